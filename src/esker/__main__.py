@@ -1,0 +1,3 @@
+from esker.cli.program import main
+
+main()

@@ -1,0 +1,1 @@
+"""From source cells to validated Parquet. Never sees a hub."""

@@ -1,0 +1,1 @@
+"""Invoke commands: take arguments, call the API, print. The only code that prints."""

@@ -1,0 +1,151 @@
+"""Turns a plain function into an Invoke task.
+
+The function takes an `Output`, then its positional arguments, then its flags as keyword-only parameters. Each is
+`Annotated[type, "help"]`, with a type of bool, int, str or Sequence[str] (repeatable). A third item spells the flag
+differently from its parameter. Every command also gets `--format` and `-v`.
+"""
+
+import inspect
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, get_args, get_origin
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+from invoke.parser.argument import Argument
+from invoke.tasks import Task
+
+from esker.cli.output import Dim, Output
+from esker.errors import ConfigError, EskerError, UnknownName, UsageError, explain
+
+Exits = Mapping[type[EskerError], int]
+AUTHORING: Exits = {ConfigError: 1}
+OPERATING: Exits = {UnknownName: 4}
+_SHORT_FLAGS = {"output": "o", "verbose": "v"}
+
+
+@dataclass(frozen=True)
+class Option:
+    parameter: str
+    flag: str
+    kind: type
+    default: Any
+    help: str
+    positional: bool = False
+    required: bool = False
+
+
+class CommandArgument(Argument):
+    """Marks the arguments of Esker's commands, whose parsing `parsing.py` mends."""
+
+    def __init__(self, option: Option) -> None:
+        names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
+        text = f"{option.help} (also without the flag)" if option.positional else option.help
+        super().__init__(names=names, kind=option.kind, default=option.default, help=text, attr_name=option.parameter)
+        self.option = option
+
+
+class Command(Task[Callable[..., None]]):
+    def __init__(self, function: Callable[..., None], name: str, exits: Exits, formats: Sequence[str], changes: bool):
+        self.function, self.exits, self.formats, self.changes = function, exits, formats, changes
+        self.options = [
+            *map(_option, list(inspect.signature(function).parameters.values())[1:]),
+            Option("format", "format", str, "text", f"How to print: {', '.join(formats)}."),
+            Option("verbose", "verbose", bool, False, "Show more, and the traceback of an error."),
+        ]
+
+        def body(context: Context, **values: Any) -> None:
+            self._call(context, values)
+
+        body.__doc__ = function.__doc__
+        super().__init__(body, name=name.rpartition(".")[2], positional=[])
+        self.full_name = name
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        return [CommandArgument(option) for option in self.options]
+
+    def _call(self, context: Context, values: dict[str, Any]) -> None:
+        # Invoke turns this off, which makes every import from a checkout compile again.
+        sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+        output = Output(values.pop("format", "text"), values.pop("verbose", False))
+        try:
+            if output.format not in self.formats:
+                raise UsageError(f"--format is one of {', '.join(self.formats)}, not {output.format!r}")
+            for option in self.options:
+                if option.required and values.get(option.parameter) is None:
+                    missing = option.flag.upper() if option.positional else f"--{option.flag}"
+                    raise UsageError(f"{self.full_name} needs {missing}", remedy=f"see 'esker {self.full_name} --help'")
+            if context.config.run.dry and self.changes:
+                output.remark([Dim(f"--dry: {self.full_name} was not run")])
+                return
+            with _terminate_as_interrupt():
+                self.function(output, **values)
+        except BrokenPipeError:
+            # The reader, such as `head`, has what it wanted.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (Exception, KeyboardInterrupt) as raised:
+            error = explain(raised)
+            code = next((code for kind, code in self.exits.items() if isinstance(error, kind)), error.exit_code)
+            report(output, error, code)
+        if output.exit_code:
+            raise Exit(code=output.exit_code)
+
+
+def report(output: Output, error: EskerError, exit_code: int) -> None:
+    output.problem(error)
+    output.exit_code = exit_code
+    if output.format == "json":
+        from esker.api._document import ErrorDocument, Problem
+
+        output.show(ErrorDocument(error=Problem.of(error, exit_code)), lambda document: [])
+
+
+def command(
+    name: str, *, changes: bool, exits: Exits | None = None, formats: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], Command]:
+    """`changes` says whether the command may write anything, so that `invoke --dry` can leave it out.
+
+    `exits` overrides the exit codes of errors, and `formats` adds to text and json.
+    """
+    return lambda function: Command(function, name, exits or {}, ("text", "json", *formats), changes)
+
+
+def pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:
+    """The values of a repeated NAME=VALUE flag."""
+    for text in texts:
+        if "=" not in text:
+            raise UsageError(f"{flag} takes NAME=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+def _option(parameter: inspect.Parameter) -> Option:
+    annotation, help, *flag = get_args(parameter.annotation)
+    kind = list if get_origin(annotation) is Sequence else (get_args(annotation) or (annotation,))[0]
+    required = parameter.default is parameter.empty
+    return Option(
+        parameter=parameter.name,
+        flag=flag[0] if flag else parameter.name.replace("_", "-"),
+        kind=kind,
+        default=None if required else parameter.default,
+        help=help,
+        positional=parameter.kind is not parameter.KEYWORD_ONLY,
+        required=required,
+    )
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """SIGTERM, which is how CI cancels a job, unwinds like Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,109 @@
+"""Where commands print: results to stdout; errors, warnings, notes and progress to stderr."""
+
+import os
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+from esker.cli.progress import ProgressBars
+from esker.errors import EskerError
+from esker.events import Event, Events
+from esker.masking import mask
+
+if TYPE_CHECKING:
+    from esker.api._document import Document, Problem
+
+D = TypeVar("D", bound="Document")
+# Users' text must not steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CELL_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+class Dim(str):
+    """A line of secondary text."""
+
+
+class Red(str):
+    """A line that reports a failure."""
+
+
+def joined(*parts: object) -> str:
+    return " · ".join(str(part) for part in parts if part)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows as columns, two spaces apart."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool | None = None) -> list[str]:
+    """Tab-separated in a pipe and aligned on a terminal, unless `tabs` says which. None is an empty cell."""
+    cells = [["" if cell is None else str(cell).translate(_CELL_ESCAPES) for cell in row] for row in (header, *rows)]
+    return ["\t".join(row) for row in cells] if (not sys.stdout.isatty() if tabs is None else tabs) else aligned(cells)
+
+
+class Output:
+    """One command's output. `exit_code` is what the command ends with."""
+
+    def __init__(self, format: str = "text", verbose: bool = False) -> None:
+        self.format, self.verbose = format, verbose
+        self.events = Events(self._on_event)
+        self.exit_code = 0
+        self._lock = threading.RLock()
+        self._bars = ProgressBars() if sys.stderr.isatty() else None
+
+    def show(self, document: D, render: Callable[[D], Iterable[str]], *, indent: bool = True) -> None:
+        """Print the document as JSON, or the lines that `render` makes of it, and take its exit code."""
+        if self.format == "json":
+            self.raw(document.model_dump_json(indent=2, by_alias=True) + "\n")
+        else:
+            self.result(render(document), indent=indent)
+        self.exit_code = document.exit_code
+
+    def result(self, lines: Iterable[str], *, indent: bool = True) -> None:
+        self._write(sys.stdout, lines, "  " if indent else "")
+
+    def raw(self, text: str) -> None:
+        """Text for a program, exactly as it is."""
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+    def remark(self, lines: Iterable[str]) -> None:
+        self._write(sys.stderr, lines, "  ")
+
+    def problem(self, problem: "Problem | EskerError") -> None:
+        """Print an error on stderr. With -v, the traceback of a raised one follows."""
+        head, *rest = problem.lines() if isinstance(problem, EskerError) else problem.lines
+        self.remark([Red(head), *(Dim(line) if line.startswith("→ ") else line for line in rest)])
+        if self.verbose and isinstance(problem, EskerError):
+            self._write(sys.stderr, ["", mask("".join(traceback.format_exception(problem)).rstrip())], "")
+
+    def _write(self, stream: TextIO, lines: Iterable[str], indent: str) -> None:
+        coloured = stream.isatty() and not os.environ.get("NO_COLOR")
+        with self._lock:
+            if self._bars:
+                self._bars.clear()
+            for line in lines:
+                colour = {Dim: "2", Red: "31"}.get(type(line)) if coloured else None
+                for part in line.split("\n"):
+                    text = _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", part)
+                    text = f"\x1b[{colour}m{text}\x1b[0m" if colour else text
+                    stream.write(f"{indent}{text}\n" if part else "\n")
+            stream.flush()
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "note":
+            self.remark([Dim(f"note: {event.text}")])
+        elif event.kind == "warning":
+            self.remark([f"warning: {event.text}"])
+        elif self._bars:
+            with self._lock:
+                self._bars.update(event)

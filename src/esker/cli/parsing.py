@@ -1,0 +1,76 @@
+"""Mends Invoke's parsing of Esker's commands, for `invoke` and `esker` alike. Other tasks parse as before.
+
+Invoke has no optional positionals, refuses `--pipeline_code`, lets a core flag after a task pass unnoticed, and exits 1
+on a usage error. This is the only module that reaches into Invoke, whose major version is pinned for that reason.
+"""
+
+import sys
+from typing import Any, NoReturn
+
+from invoke.exceptions import Exit
+from invoke.parser.parser import ParseMachine
+
+from esker.cli.command import CommandArgument, report
+from esker.cli.output import Output
+from esker.errors import UsageError, did_you_mean
+
+_handle, _complete_flag = ParseMachine.handle, ParseMachine.complete_flag
+
+
+def _arguments(context: Any) -> list[CommandArgument]:
+    return [arg for arg in context.args.values() if isinstance(arg, CommandArgument)] if context else []
+
+
+def _refuse(message: str, remedy: str | None = None) -> NoReturn:
+    words = " ".join(sys.argv).replace("=", " ")
+    report(Output("json" if "--format json" in words else "text"), UsageError(message, remedy=remedy), 2)
+    raise Exit(code=2)
+
+
+def _mended_handle(machine: Any, token: str) -> None:
+    context, arguments = machine.context, _arguments(machine.context)
+    flag = token.replace("_", "-")
+    if not arguments:
+        if not machine.ignore_unknown and context is machine.initial and token not in machine.contexts:
+            _refuse(f"no command is called {token!r}", did_you_mean(token, machine.contexts) or "see 'esker --help'")
+        _handle(machine, token)
+    elif machine.flag and machine.flag.takes_value and not machine.flag_got_value:
+        if token.startswith("-") and flag in context.flags:
+            _refuse(f"--{machine.flag.option.flag} needs a value")
+        try:
+            machine.see_value(token)
+        except ValueError:
+            _refuse(f"--{machine.flag.option.flag} takes a whole number, not {token!r}")
+    elif token in ("-h", "--help"):
+        machine.initial.flags["--help"].value = context.name
+    elif token.startswith("-"):
+        if flag not in context.flags:
+            remedy = did_you_mean(flag, context.flags) or f"see 'esker {context.name} --help'"
+            _refuse(f"{context.name} has no flag {token}", remedy)
+        machine.switch_to_flag(flag)
+    elif token in machine.contexts:
+        _complete(machine)
+        machine.see_context(token)
+    else:
+        free = [arg for arg in arguments if arg.option.positional and arg.raw_value is None]
+        if not free:
+            _refuse(f"{context.name} does not take {token!r}", did_you_mean(token, machine.contexts))
+        free[0].value = token
+
+
+def _complete(machine: Any) -> None:
+    if machine.flag and machine.flag.takes_value and not machine.flag_got_value:
+        _refuse(f"--{machine.flag.option.flag} needs a value")
+    machine.flag = None
+
+
+def _mended_complete_flag(machine: Any) -> None:
+    if isinstance(machine.flag, CommandArgument):
+        _complete(machine)
+    else:
+        _complete_flag(machine)
+
+
+def mend_invoke() -> None:
+    ParseMachine.handle = _mended_handle  # type: ignore[assignment]
+    ParseMachine.complete_flag = _mended_complete_flag  # type: ignore[assignment]

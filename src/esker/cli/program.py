@@ -1,0 +1,47 @@
+"""Gathers the commands into the collection that `invoke` and `esker` both run."""
+
+import io
+import pkgutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from invoke.collection import Collection
+from invoke.program import Program
+
+import esker
+from esker.cli.command import Command
+from esker.cli.parsing import mend_invoke
+
+
+def commands() -> list[Command]:
+    """Every command defined in this package. Its modules import nothing heavy until a command runs."""
+    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.name != "program"]
+    values = [value for name in names for value in vars(import_module(f"esker.cli.{name}")).values()]
+    return sorted({v.full_name: v for v in values if isinstance(v, Command)}.values(), key=lambda c: c.full_name)
+
+
+def _collection() -> Collection:
+    root = Collection()
+    for command in commands():
+        group = command.full_name.rpartition(".")[0]
+        if group and group not in root.collections:
+            root.add_collection(Collection(group))
+        (root.collections[group] if group else root).add_task(command)
+    return root
+
+
+def _prepare_process() -> None:
+    mend_invoke()
+    for stream in (sys.stdout, sys.stderr):
+        # Scripts parse lines that hold "·" and "→", whatever the locale.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+_prepare_process()
+namespace = _collection()
+
+
+def main() -> None:
+    Program(name="Esker", binary="esker", binary_names=["esker"], version=esker.__version__, namespace=namespace).run()

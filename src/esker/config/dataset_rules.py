@@ -1,0 +1,106 @@
+"""Rules across the keys of a dataset pipeline."""
+
+from collections.abc import Iterable
+
+from esker.config.amounts import parse_duration
+from esker.config.checks import FIELD_RULES, RULES, Check
+from esker.config.field_rules import Problems, fields_problems
+from esker.config.pipeline import Pipeline
+from esker.config.shape_errors import Keys
+from esker.contract.fields import TEMPORAL
+from esker.contract.names import DATASET_ID, DATASET_ID_FORM
+from esker.contract.values import literal
+from esker.errors import did_you_mean
+
+_DATASET_KEYS = ("source", "sources", "query", "where", "key", "entity_type", "checks", "incremental")
+
+
+def dataset_problems(pipeline: Pipeline) -> Problems:
+    if not pipeline.is_dataset:
+        if not pipeline.tasks or any(name in pipeline.file.data for name in _DATASET_KEYS):
+            yield (), "missing key 'fields' (a pipeline has fields, tasks or both)"
+        return
+    if not DATASET_ID.fullmatch(pipeline.id):
+        yield ("id",), f"{pipeline.id!r} is not {DATASET_ID_FORM}"
+    if pipeline.schema_version is None:
+        yield (), "missing key 'schema_version'; start with 1.0.0"
+    if not pipeline.shape.fields:
+        yield ("fields",), "every field is hidden"
+    yield from _source_problems(pipeline)
+    yield from fields_problems(pipeline.fields, ("fields",))
+    yield from _key_problems(pipeline)
+    for position, check in enumerate(pipeline.checks):
+        yield from _check_problems(pipeline, check, ("checks", position))
+    yield from _incremental_problems(pipeline)
+
+
+def _unknown_field(pipeline: Pipeline, names: Iterable[str], keys: Keys) -> Problems:
+    published = pipeline.shape.fields
+    for name in names:
+        if name in pipeline.fields and name not in published:
+            yield keys, f"{name!r} is hidden, so it is not in the dataset"
+        elif name not in published:
+            yield keys, f"no field is called {name!r}; {did_you_mean(name, published) or 'declare it under fields'}"
+
+
+def _source_problems(pipeline: Pipeline) -> Problems:
+    if pipeline.source and pipeline.sources:
+        yield ("sources",), "a pipeline has source or sources, not both"
+    elif not pipeline.named_sources:
+        yield (), "missing key 'source'"
+    elif pipeline.sources and not pipeline.query:
+        yield ("sources",), "needs a query that selects from them"
+    if len({name.lower() for name in pipeline.named_sources}) < len(pipeline.named_sources):
+        yield ("sources",), "two names differ only in case"
+    for name, source in pipeline.named_sources.items():
+        for keys, message in source.problems():
+            yield (*pipeline.source_keys(name), *keys), message
+
+
+def _key_problems(pipeline: Pipeline) -> Problems:
+    yield from _unknown_field(pipeline, pipeline.key, ("key",))
+    if len(set(pipeline.key)) < len(pipeline.key):
+        yield ("key",), "names a field twice"
+    for name in pipeline.key:
+        if (field := pipeline.fields.get(name)) and field.type in ("list", "object"):
+            yield ("key",), f"{name!r} is a {field.type}, which cannot be part of a key"
+    for name in ("entity_type", "incremental"):
+        if getattr(pipeline, name) and not pipeline.key:
+            yield (name,), "needs a key"
+    if pipeline.on_duplicate != "fail" and not pipeline.key and "on_duplicate" in pipeline.file.data:
+        yield ("on_duplicate",), "needs a key"
+
+
+def _check_problems(pipeline: Pipeline, check: Check, keys: Keys) -> Problems:
+    if len(check.rules) != 1:
+        yield keys, f"a check has exactly one of {', '.join(name.rstrip('_') for name in RULES)}"
+        return
+    (rule,) = check.rules
+    if (rule in FIELD_RULES) != (check.field is not None):
+        yield keys, f"{rule} {'takes no' if check.field else 'needs a'} field"
+    elif check.field:
+        yield from _unknown_field(pipeline, [check.field], (*keys, "field"))
+        if rule == "max_age" and (field := pipeline.fields.get(check.field)) and field.type not in TEMPORAL:
+            yield keys, "max_age needs a date or datetime field"
+    if check.references and bool(check.references.pipeline) == bool(check.references.dataset):
+        yield (*keys, "references"), "has exactly one of pipeline and dataset"
+    if rule == "max_changed" and not pipeline.key:
+        yield keys, "max_changed needs the pipeline to have a key"
+
+
+def _incremental_problems(pipeline: Pipeline) -> Problems:
+    if not (incremental := pipeline.incremental):
+        return
+    yield from _unknown_field(pipeline, [incremental.field], ("incremental", "field"))
+    if not (field := pipeline.fields.get(incremental.field)):
+        return
+    if field.type not in ("integer", *TEMPORAL):
+        yield ("incremental", "field"), f"{incremental.field!r} is a {field.type}, not an integer, date or datetime"
+        return
+    for name in ("start", "lookback"):
+        if (text := getattr(incremental, name)) is None:
+            continue
+        try:
+            parse_duration(text) if name == "lookback" and field.type != "integer" else literal(field, text)
+        except ValueError as error:
+            yield ("incremental", name), str(error)

@@ -1,0 +1,32 @@
+"""The `limits:` of esker.yaml. Past one, Esker refuses and names its key; it never truncates."""
+
+from datetime import timedelta
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from esker.config.amounts import Duration, Size
+from esker.contract.model import Written, key
+
+MIB, GIB = 2**20, 2**30
+
+
+class Limits(Written):
+    document_bytes: Size = key("The size of a JSON document that cannot be streamed, or an unzipped xlsx.", 2 * GIB)
+    cell_bytes: Size = key("The size of one cell.", 64 * MIB)
+    columns: PositiveInt = key("The number of columns in a source.", 20_000)
+    nesting: PositiveInt = key("The depth of JSON and XML.", 256)
+    yaml_bytes: Size = key("The size of a pipeline file.", 16 * MIB)
+    yaml_depth: PositiveInt = key("The depth of a pipeline file.", 100)
+    yaml_nodes: PositiveInt = key("The number of values in a pipeline file, after aliases.", 1_000_000)
+    compression_ratio: PositiveInt = key("How many times a file may grow, once past `compression_bytes`.", 10_000)
+    compression_bytes: Size = key("The unpacked size past which `compression_ratio` applies.", GIB)
+    compression_layers: PositiveInt = key("The number of archives and compressions inside one another.", 2)
+    archive_members: PositiveInt = key("The number of files in a zip.", 100_000)
+    pages: PositiveInt = key("The number of pages from one address.", 100_000)
+    redirects: NonNegativeInt = key("The number of redirects in one request.", 20)
+    retry_after: Duration = key("The longest Retry-After to wait for.", timedelta(minutes=15))
+    upload_parquet_bytes: Size = key("Hub server: the size of data.parquet.", 100 * GIB)
+    upload_lineage_bytes: Size = key("Hub server: the size of lineage.json.", GIB)
+    upload_other_bytes: Size = key("Hub server: the size of any other upload or request.", 16 * MIB)
+    reads_per_second: PositiveInt = key("Hub server: each user's reads.", 200)
+    writes_per_second: PositiveInt = key("Hub server: each user's writes.", 20)

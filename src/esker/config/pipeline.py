@@ -1,0 +1,129 @@
+"""A pipeline file's model."""
+
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import PrivateAttr
+
+from esker.config.amounts import Allowance, Duration, Share
+from esker.config.checks import Check, Incremental
+from esker.config.project import Timezone
+from esker.config.source import Source
+from esker.config.tasks import PipelineNeed, Task
+from esker.config.yaml_file import YamlFile
+from esker.contract.fields import Field, Shape
+from esker.contract.model import Text, Texts, Written, rule
+from esker.contract.model import key as yaml_key
+from esker.contract.names import IDENTIFIER, Handle, Identifier, PipelineId, VersionText
+from esker.errors import Location
+
+LONE_SOURCE = "source"
+
+
+class Pipeline(Written):
+    """A dataset (source and fields), a graph of tasks, or both."""
+
+    id: PipelineId = yaml_key("The pipeline's id. A dataset's is lower-case words joined by dots.", ...)
+    schema_version: VersionText | None = yaml_key("MAJOR.MINOR.PATCH: names the schema that readers rely on.")
+    pipeline_version: VersionText | None = yaml_key("The version of this file's logic. Default: schema_version.")
+    title: Text | None = yaml_key("A short name for people.")
+    description: Text | None = yaml_key("What the data is, and what one row stands for.")
+    license: Text | None = yaml_key("The terms of use, such as CC-BY-4.0.")
+    attribution: Text | None = yaml_key("Who must be credited.")
+    homepage: Text | None = yaml_key("An address with more about the data.")
+    deprecated: Text | None = yaml_key("A warning that readers of the dataset see.")
+    owner: Handle | None = yaml_key("The handle to publish under. Default: the project's.")
+    maintainer: Text | None = yaml_key("Who looks after this pipeline.")
+    tags: Texts = yaml_key("Labels for --tag.", ())
+    active: bool = yaml_key("False leaves the pipeline out of list, --all and tick.", True)
+
+    source: Source | None = yaml_key("Where the records come from.")
+    sources: dict[Identifier, Source] | None = yaml_key("Several named sources, for `query`.")
+    query: Text | None = yaml_key("One DuckDB SELECT over the sources; `fields` reads its result.")
+    fields: dict[str, Field] = yaml_key("The dataset's columns, in order.", {})
+    where: Text | None = yaml_key("An expression that is true for the rows to keep.")
+    key: Texts = yaml_key("The fields that identify a row: unique together, and never null.", ())
+    on_duplicate: Literal["fail", "keep_first", "keep_last"] = yaml_key("What a repeated key does.", "fail")
+    entity_type: Annotated[str, rule(lambda t: IDENTIFIER.fullmatch(t.replace("-", "_")), "one word")] | None = (
+        yaml_key("What a row describes, such as corp. Gives each row an esker_id.")
+    )
+    max_bad_rows: Share = yaml_key("How many bad rows are set aside instead of failing the build.", Allowance("0"))
+    checks: tuple[Check, ...] = yaml_key("Tests of the whole dataset.", ())
+    incremental: Incremental | None = yaml_key("Fetch only what is new, and merge it by key.")
+    fixture_date: date = yaml_key("The run date of fixtures.", date(2100, 1, 1))
+
+    cadence: Text | None = yaml_key("Five-field cron, or hourly, daily, weekly, monthly, quarterly or yearly.")
+    timezone: Timezone | None = yaml_key("The time zone of the cadence and run dates. Default: the project's.")
+    sla: Duration | None = yaml_key("How long a run should take at most.")
+    needs: tuple[PipelineNeed, ...] = yaml_key("Pipelines whose newest run must have an outcome.", ())
+    upstream_wait: Duration = yaml_key("How long a gate waits for a running upstream.", timedelta(minutes=60))
+    tasks: dict[str, Task] = yaml_key("Further tasks, and options for `build` and `publish`.", {})
+
+    _file: YamlFile = PrivateAttr()
+    _defaults: YamlFile = PrivateAttr()
+
+    def attach(self, file: YamlFile, project_file: YamlFile) -> None:
+        self._file, self._defaults = file, project_file
+
+    @property
+    def file(self) -> YamlFile:
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        return self._file.path.parent
+
+    def at(self, *keys: str | int) -> Location:
+        """Where these keys are written: in the pipeline's file, or under the project's `defaults`."""
+        return locate(self._file, self._defaults, *keys)
+
+    def folder_of(self, top_key: str) -> Path:
+        """The folder that paths under this key are relative to."""
+        return self._defaults.path.parent if self.at(top_key).file == self._defaults.name else self.folder
+
+    @property
+    def is_dataset(self) -> bool:
+        return bool(self.fields)
+
+    @property
+    def version(self) -> str:
+        """A dataset's schema version; for tasks alone, any version given, else the empty text."""
+        return self.schema_version or self.pipeline_version or ""
+
+    @property
+    def shape(self) -> Shape:
+        published = {name: field for name, field in self.fields.items() if not field.hidden}
+        return Shape(self.id, published, self.key, self.entity_type)
+
+    @property
+    def named_sources(self) -> dict[str, Source]:
+        return {LONE_SOURCE: self.source} if self.source else dict(self.sources or {})
+
+    def source_keys(self, name: str) -> tuple[str, ...]:
+        """The keys that lead to a source, for `at`."""
+        return ("source",) if self.source else ("sources", name)
+
+    @property
+    def reads(self) -> dict[str, Location]:
+        """The pipelines whose local output a build needs, each with the place that names it."""
+        found = {
+            source.pipeline: self.at(*self.source_keys(name), "pipeline")
+            for name, source in self.named_sources.items()
+            if source.pipeline
+        }
+        for position, check in enumerate(self.checks):
+            if check.references and check.references.pipeline and check.references.pipeline != self.id:
+                found.setdefault(check.references.pipeline, self.at("checks", position, "references"))
+        return found
+
+    @property
+    def fixtures_folder(self) -> Path:
+        stem = self._file.path.stem
+        return self.folder / ("fixtures" if stem == "pipeline" else f"{stem}_fixtures")
+
+
+def locate(file: YamlFile, project_file: YamlFile, *keys: str | int) -> Location:
+    if keys and keys[0] not in file.data and keys[0] in (project_file.data.get("defaults") or ()):
+        return project_file.at("defaults", *keys)
+    return file.at(*keys)

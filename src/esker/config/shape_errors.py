@@ -1,0 +1,82 @@
+"""Checks a file against its model, and words each fault for the person who wrote it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import ValidationError
+
+from esker.contract.model import Written
+from esker.errors import ConfigError, Finding, Location, close_matches
+
+W = TypeVar("W", bound=Written)
+Keys = tuple[str | int, ...]
+
+_EXPECTED = {
+    "string_type": "expected text",
+    "bool_type": "expected true or false",
+    "bool_parsing": "expected true or false",
+    "int_type": "expected a whole number",
+    "int_parsing": "expected a whole number",
+    "float_parsing": "expected a number",
+    "tuple_type": "expected a list",
+    "list_type": "expected a list",
+    "dict_type": "expected keys and values",
+    "model_type": "expected keys and values",
+}
+
+
+def validated(model: type[W], data: Mapping[str, Any], at: Callable[..., Location], found: list[Finding]) -> W:
+    """The model of this data, or a ConfigError with all of its faults and those already `found`."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        findings = [Finding(at(*fault["loc"]), _message(model, fault)) for fault in error.errors()]
+        raise ConfigError.of(sorted(found + findings, key=lambda finding: finding.where)) from None
+
+
+def dotted(keys: Keys) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys if key != "[key]").lstrip(".")
+
+
+def _message(model: type[Written], fault: Mapping[str, Any]) -> str:
+    keys, kind, given = fault["loc"], fault["type"], fault["input"]
+    inside = f" in {dotted(keys[:-1])}" if keys[:-1] else ""
+    if kind == "extra_forbidden":
+        known = _keys_at(model, keys[:-1])
+        nearest = close_matches(keys[-1], known)
+        if nearest:
+            return f"unknown key {keys[-1]!r}{inside}; did you mean {nearest[0]!r}?"
+        if given is None:
+            return f"unknown key {keys[-1]!r}{inside}; inside {{ }}, a text that holds a comma needs quotes"
+        return f"unknown key {keys[-1]!r}{inside}; the keys are {', '.join(known)}"
+    if kind == "missing":
+        return f"missing key {keys[-1]!r}{inside}"
+    if kind == "value_error":
+        problem = str(fault["ctx"]["error"])
+    elif kind == "literal_error":
+        problem = f"{given!r} is not one of {fault['ctx']['expected']}"
+    else:
+        problem = _EXPECTED.get(kind) or fault["msg"].replace("Input should be", "expected")
+        problem += f", not {given!r}" if isinstance(given, str) else ""
+    return f"{dotted(keys)}: {problem}" if keys else problem
+
+
+def _keys_at(model: type[Written], keys: Keys) -> list[str]:
+    """The valid keys of the mapping at this path. Steps that name no model key are a user's names or positions."""
+    steps = list(keys)
+    while steps:
+        step = steps.pop(0)
+        for name, info in model.model_fields.items():
+            if step == (info.alias or name):
+                if "dict[" in str(info.annotation) and steps:
+                    steps.pop(0)
+                model = next(_models_in(info.annotation), model)
+                break
+    return model.key_names()
+
+
+def _models_in(annotation: Any) -> Iterator[type[Written]]:
+    if isinstance(annotation, type) and issubclass(annotation, Written):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

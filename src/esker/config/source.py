@@ -1,0 +1,123 @@
+"""A pipeline's `source`: where its records come from, and how they are read and reshaped."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+
+from esker.config.project import FreeForm
+from esker.config.shape_errors import Keys
+from esker.config.yaml_file import free_form
+from esker.contract.model import SCALAR, Text, Texts, Written, as_list, key
+from esker.contract.names import Identifier
+
+KINDS = ("url", "pipeline", "dataset", "database", "python")
+Format = Literal["csv", "json", "jsonl", "xml", "xlsx", "parquet"]
+
+
+class Database(Written):
+    url: Text = key("A SQLAlchemy URL.", ...)
+    query: Text = key("The SELECT whose rows are read.", ...)
+
+
+class Auth(Written):
+    bearer: Text | None = key("A bearer token.")
+    user: Text | None = key("The user name for Basic authentication.")
+    password: Text | None = key("The password for Basic authentication.")
+
+
+class Paginate(Written):
+    by: Literal["next_url", "link_header", "cursor", "page", "offset"] = key("How the next page is found.", ...)
+    next: Text | None = key("The path of the next address or cursor in a reply.")
+    param: Text | None = key("The query parameter that carries the cursor, page number or offset.")
+    start: int | None = key("The first page number (default 1) or offset (default 0).")
+    has_more: Text | None = key("The path of a value that is false on the last page.")
+
+
+class Explode(Written):
+    path: Text = key("The path of the list.", ...)
+    index: Text | None = key("A column for each item's position, from 1.")
+    keep_empty: bool = key("Give one row of nulls for a record whose list is empty.", False)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+    @classmethod
+    def short_form(cls) -> dict[str, Any]:
+        return {"type": "string"}
+
+
+class Unpivot(Written):
+    keep: Texts = key("The columns that stay as they are.", ())
+    name: Text = key("The new column that holds the name of each other column.", "name")
+    value: Text = key("The new column that holds its cell.", "value")
+    match: Text | None = key("Unpivot only the columns whose whole name fits this regular expression.")
+    keep_nulls: bool = key("Give a row for empty cells too.", False)
+
+
+class Span(Written):
+    """The values of one `for_each` name: a list, or a range of whole numbers."""
+
+    values: Texts | None = key("The values; usually written as a plain list.")
+    from_: Text | None = key("The first number.", alias="from")
+    to: Text | None = key("The last number.")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"values": as_list(value)}
+
+    @classmethod
+    def short_form(cls) -> dict[str, Any]:
+        return {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]}
+
+
+class Source(Written):
+    """Where records come from. It has exactly one of url, pipeline, dataset, database and python."""
+
+    url: Texts | None = key("A path, glob, http(s) or fsspec URL, or a list of them.")
+    pipeline: Text | None = key("Another pipeline's id: its local output.")
+    dataset: Text | None = key("A hub reference, through esker.lock if it is listed there.")
+    database: Database | None = key("A query on a database.")
+    python: Text | None = key("file.py:function, beside the pipeline, which yields dicts.")
+
+    format: Format | None = key("Default: by extension, else content type, else first bytes.")
+    member: Text | None = key("A glob over the names inside a zip.")
+    encoding: Text | None = key("The text encoding, such as cp1252.")
+    delimiter: Text | None = key("The character between cells.")
+    quote: Text | None = key("The character around cells; '' for none.")
+    comment_prefix: Text | None = key("Lines that start with this are dropped.")
+    skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
+    skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)
+    header_rows: NonNegativeInt = key("Rows that make up the header; 0 needs column_names.", 1)
+    column_names: Texts | None = key("Names by position, replacing the header.")
+    expect_text: Texts = key("Texts that the file must contain, such as a unit in its title.", ())
+    sheet: Text | None = key("The sheet's name. Default: the first that holds the columns.")
+    sheet_number: PositiveInt | None = key("The sheet's position, from 1.")
+    records: Text | None = key("JSON: the dotted path to the records. XML: the end of their element path.")
+    total: Text | None = key("The path of the record count that a JSON reply announces.")
+    trim: bool = key("Remove the whitespace around cells.", True)
+    null_values: Texts = key("Texts that mean null, for all fields.", ())
+    decimal_mark: Literal[".", ","] | None = key("The decimal mark, for all fields.")
+    thousands_mark: Literal[".", ",", " ", "'", ""] | None = key("The thousands mark, for all fields.")
+    extra_columns: Literal["ignore", "warn", "fail"] = key("What a column that nothing reads does.", "ignore")
+
+    transform: Text | None = key("file.py:function: one record in; a dict, a list of dicts or None out.")
+    explode: Explode | None = key("One row for each item of a list.")
+    unpivot: Unpivot | None = key("One row for each cell of a wide table.")
+    for_each: dict[Identifier, Span] = key("One fetch for each value, which is also a column.", {})
+
+    method: Text = key("The HTTP method.", "GET")
+    headers: dict[str, Text] = key("HTTP headers, sent only to the address's own origin.", {})
+    url_params: dict[str, Texts] = key("Query parameters, merged with the URL's own.", {})
+    json_body: Annotated[Any, BeforeValidator(free_form)] = key("A request body, sent as JSON.")
+    auth: Auth | None = key("{bearer} or {user, password}.")
+    rate_limit: Text | None = key("The most requests, such as 10/s.")
+    paginate: Paginate | None = key("How to get the following pages.")
+    storage_options: FreeForm = key("Options for fsspec.", {})
+
+    def problems(self) -> Iterator[tuple[Keys, str]]:
+        """Faults across keys, each with the keys that lead to it."""
+        kinds = [kind for kind in KINDS if getattr(self, kind)]
+        if len(kinds) != 1:
+            yield tuple(kinds[1:2]), f"a source has exactly one of {', '.join(KINDS)}"

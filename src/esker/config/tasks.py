@@ -1,0 +1,60 @@
+"""A pipeline's `tasks` and `needs`."""
+
+from datetime import timedelta
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt
+
+from esker.config.amounts import Duration
+from esker.config.project import FreeForm
+from esker.contract.model import Text, Written, key
+
+Outcome = Literal["success", "failure", "always", "has_data"]
+
+
+class PipelineNeed(Written):
+    """A gate on another pipeline's newest finished run."""
+
+    pipeline: Text = key("The upstream pipeline's id.", ...)
+    outcome: Outcome = key("How the upstream must have ended.", "success")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"pipeline": value} if isinstance(value, str) else value
+
+    @classmethod
+    def short_form(cls) -> dict[str, Any]:
+        return {"type": "string"}
+
+
+class TaskNeed(Written):
+    """An edge from a task of this pipeline, or a gate on a task of another."""
+
+    task: Text = key("The upstream task's name.", ...)
+    pipeline: Text | None = key("The pipeline that holds the task. Default: this one.")
+    outcome: Outcome = key("How the upstream must have ended.", "success")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"task": value} if isinstance(value, str) else value
+
+    @classmethod
+    def short_form(cls) -> dict[str, Any]:
+        return {"type": "string"}
+
+
+class Task(Written):
+    """One step of a run: a handler, or options for the built-in `build` and `publish`."""
+
+    shell: tuple[Text, ...] | None = key("A command as a list of arguments, run without a shell.")
+    python: Text | None = key("file.py:function, called with the run's context.")
+    webhook: Text | None = key("An address that gets a POST of the run's status.")
+    params: FreeForm = key("Values for the handler.", {})
+    task_type: Text | None = key("A free label.")
+    active: bool = key("False leaves the task out.", True)
+    needs: tuple[TaskNeed, ...] = key("What must end before this task starts.", ())
+    run_condition: Text = key("all, any, or how many of `needs` must be met.", "all")
+    retries: NonNegativeInt = key("Further attempts after a failure.", 0)
+    retry_delay: Duration = key("The wait before the first retry.", timedelta(seconds=60))
+    retry_backoff: float = key("Each further wait is this many times longer, up to an hour.", 2, ge=1)
+    timeout: Duration | None = key("An attempt that takes longer is ended.")

@@ -1,0 +1,154 @@
+"""Sandboxed Jinja over `vars`, `env`, `run_date`, `since` and the `for_each` names."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from esker.errors import ConfigError, Location, did_you_mean
+from esker.masking import MASK, mask_address, remember
+
+if TYPE_CHECKING:
+    import jinja2
+
+NAMES = ("vars", "env", "run_date", "since")
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    # No comment syntax: "{#" is ordinary in shell arguments and addresses.
+    return ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined, keep_trailing_newline=True, comment_start_string="\0#", comment_end_string="#\0"
+    )
+
+
+@lru_cache(maxsize=256)
+def _compiled(text: str) -> "jinja2.Template":
+    return _environment().from_string(text)
+
+
+class _Lookup:
+    """`vars` or `env` in a template. It has no attributes of its own, so any name, even `items`, is looked up."""
+
+    def __init__(self, find: Callable[[str], Any]) -> None:
+        self._find = find
+
+    def __getitem__(self, name: str) -> Any:
+        return self._find(name)
+
+    def __contains__(self, name: str) -> bool:
+        return isinstance(self._find(name), str)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The values that templates may use. `extra` holds `since` and the `for_each` names."""
+
+    variables: Mapping[str, str]
+    run_date: date
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_values(self, **values: Any) -> "Scope":
+        return replace(self, extra={**self.extra, **values})
+
+    def render(self, text: str, where: Location | None = None, *, env: bool = True) -> str:
+        """Values read from `env` are remembered as secrets. With `env=False`, reading one is an error."""
+        return self._render(text, where, _secret if env else _refused)
+
+    def render_all(self, value: Any, where: Location | None = None) -> Any:
+        """`render` for every text in a nested value."""
+        if isinstance(value, dict):
+            return {name: self.render_all(item, where) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.render_all(item, where) for item in value]
+        return self.render(value, where) if isinstance(value, str) else value
+
+    def recorded(self, text: str, where: Location | None = None) -> str:
+        """An address as it may be published: `***` for every value from `env`, and no credentials."""
+        return mask_address(self._render(text, where, lambda name: MASK if name in os.environ else _secret(name)))
+
+    def variable(self, name: str, where: Location | None = None) -> str:
+        """A var's value, which may itself use `run_date` and other vars."""
+        others = {other: text for other, text in self.variables.items() if other != name}
+        return replace(self, variables=others).render(self.variables[name], where, env=False)
+
+    def values(self) -> dict[str, Any]:
+        """What a user's Python function is given."""
+        variables = {name: self.variable(name) for name in self.variables}
+        return {"vars": variables, "env": _Environ(), "run_date": self.run_date, **self.extra}
+
+    def _render(self, text: str, where: Location | None, env: Callable[[str], Any]) -> str:
+        if not is_template(text):
+            return text
+        from jinja2 import StrictUndefined
+
+        def variable(name: str) -> Any:
+            if name in self.variables:
+                return self.variable(name, where)
+            hint = did_you_mean(name, self.variables) or f"add it to vars in esker.yaml, or pass --var {name}=VALUE"
+            return StrictUndefined(f"vars.{name} is not defined; {hint}")
+
+        try:
+            return _compiled(text).render(self.extra, vars=_Lookup(variable), env=_Lookup(env), run_date=self.run_date)
+        except ConfigError:
+            raise
+        except Exception as error:
+            raise ConfigError(f"cannot fill in {text!r}: {error}", where=where) from error
+
+
+class _Environ(dict[str, str]):
+    """The environment, for Python functions. A value becomes a secret when it is read."""
+
+    def __init__(self) -> None:
+        super().__init__(os.environ)
+
+    def __getitem__(self, name: str) -> str:
+        remember(value := super().__getitem__(name))
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def _secret(name: str) -> Any:
+    from jinja2 import StrictUndefined
+
+    if name not in os.environ:
+        return StrictUndefined(f"the environment variable {name} is not set")
+    remember(os.environ[name])
+    return os.environ[name]
+
+
+def _refused(name: str) -> Any:
+    raise ValueError("env holds secrets, so it cannot be used in vars or for_each")
+
+
+def names_used(text: str) -> set[str]:
+    """The names that a template needs, such as `since` and `env.API_KEY`. Raises ValueError if it is malformed.
+
+    A name that has a `default` or is tested with `defined` is not needed.
+    """
+    if not is_template(text):
+        return set()
+    from jinja2 import TemplateSyntaxError, meta, nodes
+
+    try:
+        tree = _environment().parse(text)
+        names = meta.find_undeclared_variables(tree)
+    except TemplateSyntaxError as error:
+        raise ValueError(f"{text!r} is not a valid template: {error.message}") from None
+    guards = [node for node in tree.find_all((nodes.Filter, nodes.Test)) if isinstance(node, nodes.Filter | nodes.Test)]
+    optional = [node.node for node in guards if node.name in ("default", "d", "defined", "undefined")]
+    for node in tree.find_all(nodes.Getattr):
+        if isinstance(node.node, nodes.Name) and node.node.name in ("vars", "env") and node not in optional:
+            names.add(f"{node.node.name}.{node.attr}")
+    return names - {node.name for node in optional if isinstance(node, nodes.Name)}

@@ -1,0 +1,1 @@
+"""What a dataset promises: fields, schema forms, compatibility, references, manifests, lineage. Pure."""

@@ -1,0 +1,54 @@
+"""lineage.json: the files and pages that a dataset's rows came from."""
+
+import hashlib
+import uuid
+from datetime import datetime
+from typing import Literal
+
+from esker.contract.model import Record
+
+_NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a54-e5ce7b0a11d1")
+
+
+def lineage_id(source_url: str, sha256: str) -> str:
+    """The same address and content always give the same id, which keeps a build's bytes repeatable."""
+    return str(uuid.uuid5(_NAMESPACE, f"{source_url}\n{sha256}"))
+
+
+class Upstream(Record):
+    """The dataset that a batch was read from. `owner`, `version` and `release` are set if it is published."""
+
+    id: str
+    content_hash: str
+    owner: str | None = None
+    version: str | None = None
+    release: int | None = None
+
+
+class Batch(Record):
+    """One file or page. The derived batch of a query lists the lineage ids of its `inputs`."""
+
+    lineage_id: str
+    source_url: str
+    fetched_at: datetime
+    sha256: str
+    bytes: int
+    record_count: int
+    source_columns: tuple[str, ...]
+    source: str | None = None
+    upstream: Upstream | None = None
+    inputs: tuple[str, ...] = ()
+
+
+class Lineage(Record):
+    """Where the rows of one build came from. `columns` maps each field to the source columns that it reads."""
+
+    manifest_version: Literal["1.0"] = "1.0"
+    run_id: str
+    content_hash: str
+    batches: tuple[Batch, ...]
+    columns: dict[str, tuple[str, ...]]
+
+    def source_digest(self) -> str:
+        hashes = "\n".join(batch.sha256 for batch in self.batches if not batch.inputs)
+        return "sha256:" + hashlib.sha256(hashes.encode()).hexdigest()

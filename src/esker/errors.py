@@ -1,0 +1,154 @@
+"""One root error that says what happened, where, and what to do; and the kinds that decide an exit code."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from esker.masking import mask
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A place in one of the user's files. `file` is relative to the project where it can be."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong, or doubtful, in a project's files."""
+
+    where: Location
+    message: str
+    warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.where}: {'warning: ' if self.warning else ''}{self.message}"
+
+
+class EskerError(Exception):
+    """Any failure that Esker can explain. Its texts hold no secrets."""
+
+    exit_code: ClassVar[int] = 1
+    retryable: ClassVar[bool] = True
+    # A refusal whose wording scripts parse is printed without the name of its type.
+    named: ClassVar[bool] = True
+
+    def __init__(
+        self, message: str, *, details: Iterable[str] = (), remedy: str | None = None, where: Location | None = None
+    ) -> None:
+        self.message = mask(message)
+        self.details = tuple(mask(line) for line in details)
+        self.remedy = mask(remedy) if remedy else None
+        self.where = where
+        super().__init__(self.message)
+
+    def lines(self) -> list[str]:
+        """The error as a command prints it."""
+        head = f"{type(self).__name__}: {self.message}" if self.named else self.message
+        return [head, *self._rest()]
+
+    def _rest(self) -> list[str]:
+        return [*self.details, *([self.remedy] if self.remedy else []), *([f"→ {self.where}"] if self.where else [])]
+
+    def __str__(self) -> str:
+        return "\n".join([self.message, *self._rest()])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross process boundaries, and a subclass may have a constructor of its own.
+        return _revive, (type(self), self.__dict__)
+
+
+def _revive(kind: type[EskerError], state: dict[str, Any]) -> EskerError:
+    error = kind.__new__(kind)
+    error.__dict__.update(state)
+    error.args = (error.message,)
+    return error
+
+
+class PermanentError(EskerError):
+    """A failure that trying again cannot mend."""
+
+    retryable = False
+
+
+class UsageError(PermanentError):
+    exit_code = 2
+
+
+class ConfigError(PermanentError):
+    """A project or pipeline file is invalid."""
+
+    exit_code = 3
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding]) -> "ConfigError":
+        first = findings[0]
+        if len(findings) == 1:
+            error = cls(first.message, where=first.where)
+        else:
+            error = cls(f"{len(findings)} problems", details=map(str, findings), where=first.where)
+        error.findings = tuple(findings)
+        return error
+
+    def as_findings(self) -> tuple[Finding, ...]:
+        text = "; ".join([self.message, *self.details, *([self.remedy] if self.remedy else [])])
+        return self.findings or (Finding(self.where or Location("esker.yaml"), text),)
+
+
+class UnknownName(PermanentError):
+    """No pipeline or task has this name. The operating and inspection commands exit 4 for it."""
+
+    named = False
+
+
+class LimitExceeded(PermanentError):
+    def __init__(self, what: str, key: str, *, where: Location | None = None) -> None:
+        super().__init__(what, remedy=f"to allow more, raise limits: {{{key}: ...}} in esker.yaml", where=where)
+
+
+class MissingExtra(PermanentError):
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(
+            f"{purpose} needs Esker's '{extra}' extra",
+            remedy=f"in a clone of Esker, run: pip install '.[{extra}]'  (or: pip install 'esker[{extra}] @ git+URL')",
+        )
+
+
+class Interrupted(PermanentError):
+    exit_code = 130
+
+
+def explain(error: BaseException) -> EskerError:
+    """Any exception as an EskerError that prints as `<Type>: <message>`."""
+    if isinstance(error, EskerError):
+        return error
+    explained = Interrupted("stopped by a signal") if isinstance(error, KeyboardInterrupt) else Unexpected(error)
+    explained.__cause__ = error
+    return explained
+
+
+class Unexpected(EskerError):
+    """An error of the system or of a library, under its own type's name."""
+
+    named = False
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(f"{type(error).__name__}: {error}")
+
+
+def close_matches(name: str, known: Iterable[str]) -> list[str]:
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    return [by_folded[match] for match in difflib.get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.5)]
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """A remedy that names the nearest known names, if any is near."""
+    matches = close_matches(name, known)
+    return f"did you mean {' or '.join(map(repr, matches))}?" if matches else None

@@ -1,0 +1,61 @@
+"""Notes, warnings and progress, sent to a callback so that only the command line prints."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from esker.masking import mask
+
+
+@dataclass(frozen=True)
+class Event:
+    """A note, a warning, or a step of the long work that `text` names; `finished` ends that work."""
+
+    kind: Literal["note", "warning", "progress", "finished"]
+    text: str
+    done: int = 0
+    total: int | None = None
+    unit: str = ""
+
+
+class EskerWarning(UserWarning):
+    """How a warning reaches a Python caller that gave no callback."""
+
+
+def _warn_in_python(event: Event) -> None:
+    if event.kind == "warning":
+        warnings.warn(event.text, EskerWarning, stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Wraps the callback, which may be called from any thread."""
+
+    callback: Callable[[Event], None] = _warn_in_python
+
+    def note(self, text: str) -> None:
+        self.callback(Event("note", mask(text)))
+
+    def warn(self, text: str) -> None:
+        self.callback(Event("warning", mask(text)))
+
+    @contextmanager
+    def progress(self, text: str, total: int | None = None, unit: str = "bytes") -> Iterator[Callable[[int], None]]:
+        """Yields a function to call with each further amount done."""
+        text, done = mask(text), 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            self.callback(Event("progress", text, done, total, unit))
+
+        try:
+            yield advance
+        finally:
+            self.callback(Event("finished", text, done, total, unit))
+
+
+DEFAULT_EVENTS = Events()
+SILENT = Events(lambda event: None)

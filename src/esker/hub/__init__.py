@@ -1,0 +1,1 @@
+"""The hub's log, commits, the verified cache and the lock."""

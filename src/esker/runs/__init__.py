@@ -1,0 +1,1 @@
+"""Task graphs, the state function, the runner and the state database."""

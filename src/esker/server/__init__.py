@@ -1,0 +1,1 @@
+"""The hub server, its accounts and the catalog."""

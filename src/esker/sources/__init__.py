@@ -1,0 +1,1 @@
+"""Fetching and paging, one reader per format, and reshaping."""

@@ -1,0 +1,87 @@
+"""One pipeline as one command asked for it, and what its steps hand to one another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.config.templating import Scope
+from esker.contract.model import Record
+
+# Called just before output is replaced or a release is committed. It raises if the run has lost its lease.
+Guard = Callable[[], None]
+
+
+def unguarded() -> None:
+    """The guard of work that holds no lease."""
+
+
+class Options(Record):
+    """The flags of `run` and `push`."""
+
+    push: bool = False
+    owner: str | None = None
+    output: Path | None = None
+    # `--source`: absolute paths or globs by source name; "" stands for the only source.
+    sources: dict[str, str] = {}
+    full_refresh: bool = False
+    force_major: bool = False
+    force_untested: bool = False
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """It can be pickled, for a child process."""
+
+    project: Project
+    pipeline: Pipeline
+    options: Options
+    run_id: str
+    run_date: date
+
+    @property
+    def scope(self) -> Scope:
+        return self.project.scope(self.run_date)
+
+    @property
+    def output_folder(self) -> Path:
+        return self.project.output_folder(self.options.output)
+
+
+class Counts(Record):
+    """Rows after reshaping: read = written + filtered + rejected + duplicates."""
+
+    read: int = 0
+    written: int = 0
+    filtered: int = 0
+    rejected: int = 0
+    duplicates: int = 0
+
+
+class Built(Record):
+    """A finished build. The hashes (`sha256:<hex>`) tell whether its files are still the ones it wrote."""
+
+    parquet: Path
+    lineage: Path
+    content_hash: str
+    lineage_hash: str
+    # Of the whole dataset, which an incremental build makes larger than `counts.written`.
+    record_count: int
+    counts: Counts
+    ingested_at: datetime
+    seconds: float
+    # The hub's newest live release of the dataset when a push began to build; None if it had none.
+    started_from: int | None = None
+
+
+class Published(Record):
+    """The end of a push. `new` is false when the hub already had this data, and `release` is None in a dry run."""
+
+    owner: str
+    id: str
+    version: str
+    release: int | None
+    new: bool

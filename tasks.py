@@ -1,0 +1,29 @@
+"""Esker's commands, and the `dev.*` tasks for working on Esker itself."""
+
+from pathlib import Path
+
+from invoke import Collection, task
+
+from esker.tasks import namespace
+
+ROOT = Path(__file__).parent
+
+
+@task
+def check(context):
+    """Run ruff, strict mypy, import-linter and pytest."""
+    with context.cd(ROOT):
+        for command in ("ruff check", "ruff format --check", "mypy", "lint-imports", "pytest -q -n auto"):
+            context.run(command, echo=True, in_stream=False)
+
+
+@task
+def schemas(context):
+    """Write schemas/ from the models."""
+    from esker.api._schemas import json_schemas
+
+    for name, text in json_schemas().items():
+        (ROOT / "schemas" / name).write_text(text, encoding="utf-8")
+
+
+namespace.add_collection(Collection("dev", check, schemas))
