@@ -5,6 +5,7 @@ The function takes an `Output`, then its positional arguments, then its flags as
 differently from its parameter. Every command also gets `--format` and `-v`.
 """
 
+import copy
 import inspect
 import os
 import signal
@@ -46,8 +47,13 @@ class CommandArgument(Argument):
     def __init__(self, option: Option) -> None:
         names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
         text = f"{option.help} (also without the flag)" if option.positional else option.help
-        super().__init__(names=names, kind=option.kind, default=option.default, help=text, attr_name=option.parameter)
+        attribute = None if option.parameter in names else option.parameter
+        super().__init__(names=names, kind=option.kind, default=option.default, help=text, attr_name=attribute)
         self.option = option
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CommandArgument":
+        # Invoke deep-copies every argument of every command at start-up. Ours hold nothing that is changed in place.
+        return copy.copy(self)
 
 
 class Command(Task[Callable[..., None]]):
