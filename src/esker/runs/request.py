@@ -1,0 +1,42 @@
+"""What a command asks of one pipeline, and what came of it."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal
+
+from esker.config.pipeline import Pipeline
+from esker.errors import EskerError
+from esker.steps.job import Built, Options, Published
+
+Ending = Literal["SUCCESS", "FAILED", "SKIPPED", "CANCELLED", "PAUSED", "DUE"]
+PUBLISHED_THEN_FAILED = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """A new run, unless `reopen` names one. `instant` is set under `tick`."""
+
+    pipeline: Pipeline
+    options: Options = field(default_factory=Options)
+    key: str | None = None
+    run_date: date | None = None
+    ignore_dependencies: bool = False
+    instant: datetime | None = None
+    reopen: int | None = None
+
+
+@dataclass
+class Result:
+    """`pipeline_run_id` is None when no run was recorded. `changed_hub` holds too if the hub only may have changed."""
+
+    pipeline: Pipeline
+    status: Ending
+    reason: str | None = None
+    errors: list[EskerError] = field(default_factory=list)
+    pipeline_run_id: int | None = None
+    run_id: str | None = None
+    tasks: dict[str, str] = field(default_factory=dict)
+    seconds: float = 0
+    built: Built | None = None
+    published: Published | None = None
+    changed_hub: bool = False
