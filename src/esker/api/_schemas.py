@@ -13,6 +13,8 @@ from esker.api._document import Document
 from esker.config.pipeline import Pipeline
 from esker.config.project import Settings
 from esker.contract.lineage import Lineage
+from esker.contract.log import Entry
+from esker.contract.manifest import Manifest
 
 
 class _Generator(GenerateJsonSchema):
@@ -47,7 +49,13 @@ def json_schemas() -> dict[str, str]:
     """Each file's name and text. The document `esker/list/1` is described by `esker-list-1.json`."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"esker.api.{module.name}")
-    stored: dict[str, type[BaseModel]] = {"project.json": Settings, "pipeline.json": Pipeline, "lineage.json": Lineage}
+    stored: dict[str, type[BaseModel]] = {
+        "project.json": Settings,
+        "pipeline.json": Pipeline,
+        "lineage.json": Lineage,
+        "manifest.json": Manifest,
+        "log-entry.json": Entry,
+    }
     return {name: _text(model, "validation") for name, model in stored.items()} | {
         name: _text(model, "serialization") for name, model in _documents(Document).items()
     }

@@ -1,0 +1,97 @@
+"""manifest.json: what a release is, who made it, and the hashes of its other five files."""
+
+import json
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AwareDatetime, ConfigDict, NonNegativeInt, PositiveInt, model_validator
+
+from esker.contract.model import Record, key, rule
+from esker.contract.names import DatasetId, Handle, VersionText, published_as
+
+DATA, SCHEMA, ARROW_SCHEMA, TYPESCRIPT, LINEAGE, MANIFEST = ARTIFACTS = (
+    "data.parquet",
+    "schema.json",
+    "schema.arrow",
+    "schema.d.ts",
+    "lineage.json",
+    "manifest.json",
+)
+# The manifest is not uploaded: it lives in the log entry that commits the release.
+UPLOADED = ARTIFACTS[:-1]
+DESCRIPTIVE = ("title", "description", "license", "attribution", "homepage", "maintainer", "deprecated", "cadence")
+
+SHA256 = re.compile(r"[0-9a-f]{64}")
+_HASH = re.compile(r"sha256:[0-9a-f]{64}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_FILE_NAME = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)*")
+_FORMAT = re.compile(r"1\.[0-9]+")
+
+Sha256 = Annotated[str, rule(SHA256.fullmatch, "a SHA-256 in hex"), published_as(SHA256)]
+Hash = Annotated[str, rule(_HASH.fullmatch, "sha256: and 64 hex digits"), published_as(_HASH)]
+RunId = Annotated[str, rule(_UUID.fullmatch, "a UUID"), published_as(_UUID)]
+_FileName = Annotated[str, rule(_FILE_NAME.fullmatch, "a plain file name"), published_as(_FILE_NAME)]
+_Format = Annotated[str, rule(_FORMAT.fullmatch, "a format that this Esker reads (1.x)"), published_as(_FORMAT)]
+
+
+class Artifact(Record):
+    sha256: Sha256 = key("The file's SHA-256, as bare hex.", ...)
+    bytes: NonNegativeInt = key("The file's size.", ...)
+
+
+class Manifest(Record):
+    """One release of a dataset. Readers ignore fields that they do not know."""
+
+    # Kept, so that the copies this Esker writes of a later one's manifest lose nothing.
+    model_config = ConfigDict(extra="allow")
+
+    manifest_version: _Format = key("The version of this file's format.", "1.0")
+    owner: Handle = key("The handle that the dataset is published under.", ...)
+    domain_id: DatasetId = key("The dataset's id.", ...)
+    schema_version: VersionText = key("The version, which names the schema.", ...)
+    pipeline_version: VersionText = key("The version of the pipeline's logic.", ...)
+    run_id: RunId = key("The run that published this release.", ...)
+    published_at: AwareDatetime = key("When the release was committed.", ...)
+    ingested_at: AwareDatetime = key("When its sources were read.", ...)
+    record_count: NonNegativeInt = key("The number of rows.", ...)
+    content_hash: Hash = key("The hash of data.parquet.", ...)
+    data_hash: Hash = key("The hash of the declared fields' values, in order.", ...)
+    source_id: str = key("The id of the pipeline that built it.", ...)
+    source_digest: Hash = key("The hash of the batches' hashes.", ...)
+    produced_by: str = key("The person who pushed it.", ...)
+    lineage_hash: Hash = key("The hash of lineage.json.", ...)
+    supersedes: RunId | None = key("The run_id of the previous release of this version.")
+    release: PositiveInt = key("The release's number, which is that of its log entry.", ...)
+    artifacts: dict[_FileName, Artifact] = key("The other files of the release.", ...)
+    title: str | None = key("A short name for people.")
+    description: str | None = key("What the data is.")
+    license: str | None = key("The terms of use.")
+    attribution: str | None = key("Who must be credited.")
+    homepage: str | None = key("An address with more about the data.")
+    maintainer: str | None = key("Who looks after the pipeline.")
+    deprecated: str | None = key("A warning for readers.")
+    cadence: str | None = key("How often the dataset is meant to be refreshed.")
+    esker_version: str = key("The Esker that built it.", ...)
+    git_commit: str | None = key("The commit of the project that built it.")
+    extra: dict[str, Any] = key("What the project's manifest template adds.", {})
+
+    @model_validator(mode="after")
+    def _hashes_agree(self) -> Self:
+        if DATA not in self.artifacts:
+            raise ValueError(f"artifacts does not list {DATA}")
+        for name, stated in ((DATA, self.content_hash), (LINEAGE, self.lineage_hash)):
+            if name in self.artifacts and stated != f"sha256:{self.artifacts[name].sha256}":
+                raise ValueError(f"it gives two different hashes for {name}")
+        return self
+
+    @property
+    def reference(self) -> str:
+        """The reference to exactly this release."""
+        return f"{self.owner}/{self.domain_id}@{self.schema_version}+r{self.release}"
+
+    def text(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
+
+    def repeats(self, other: "Manifest") -> bool:
+        """Whether a reader would find the same data, described in the same words."""
+        return all(getattr(self, name) == getattr(other, name) for name in ("data_hash", *DESCRIPTIVE, "extra"))

@@ -1,0 +1,161 @@
+"""schema.json: the JSON Schema of one row, in the shape that Pydantic writes, and the way back to a Shape.
+
+A published version needs a byte-identical file for ever, so no library has a say in the text.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from esker.contract.fields import Field, Shape
+from esker.contract.values import json_value, literal
+from esker.errors import PermanentError
+
+Schema = dict[str, Any]
+
+_OWN = "x-esker"
+_DEFINITIONS = "#/$defs/"
+_FORMS: dict[str, Schema] = {
+    "date": {"type": "string", "format": "date"},
+    "datetime": {"type": "string", "format": "date-time"},
+    "json": {"type": "string", "contentMediaType": "application/json"},
+    "list": {"type": "array"},
+    **{name: {"type": name} for name in ("string", "integer", "number", "boolean")},
+}
+_KEYWORDS = {
+    "pattern": "pattern",
+    "min_length": "minLength",
+    "max_length": "maxLength",
+    "min_items": "minItems",
+    "max_items": "maxItems",
+}
+_BOUNDS = ("minimum", "maximum")
+
+
+class BadSchema(PermanentError):
+    pass
+
+
+def type_name(text: str) -> str:
+    """us.sec.companies gives UsSecCompanies."""
+    return "".join(word[:1].upper() + word[1:] for word in re.split(r"[._]", text))
+
+
+def enum_values(field: Field) -> list[Any]:
+    """The allowed values in their JSON form, each once."""
+    return list(dict.fromkeys(json_value(literal(field, text)) for text in field.enum or ()))
+
+
+def schema_json(shape: Shape) -> str:
+    definitions: Schema = {}
+    schema = _object(shape.columns(), type_name(shape.id), definitions)
+    schema |= {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        _OWN: {"entity_type": shape.entity_type, "id": shape.id, "key": list(shape.key)},
+    }
+    if definitions:
+        schema["$defs"] = _sorted(definitions)
+    return json.dumps(_sorted(schema), indent=2, ensure_ascii=False) + "\n"
+
+
+def _sorted(schema: Schema) -> Schema:
+    return dict(sorted(schema.items()))
+
+
+def _object(fields: Mapping[str, Field], title: str, definitions: Schema) -> Schema:
+    properties = {}
+    for name, field in fields.items():
+        schema = _property(field, title + type_name(name), definitions)
+        schema["title"] = name.title().replace("_", " ").strip()
+        properties[name] = _sorted(schema if field.required else schema | {"default": None})
+    required = [name for name, field in fields.items() if field.required]
+    return {"properties": properties, **({"required": required} if required else {}), "title": title, "type": "object"}
+
+
+def _property(field: Field, title: str, definitions: Schema) -> Schema:
+    value = _sorted(_value(field, title, definitions))
+    schema = value if field.required else {"anyOf": [value, {"type": "null"}]}
+    own: Schema = {name: stated for name, stated in (("unit", field.unit), ("unique", field.unique)) if stated}
+    if field.type == "decimal":
+        own |= {"precision": field.precision, "scale": field.scale}
+    if field.type not in ("integer", "number"):
+        own |= _bounds(field)
+    if own:
+        schema[_OWN] = _sorted(own)
+    if field.description:
+        schema["description"] = field.description
+    return _sorted(schema)
+
+
+def _value(field: Field, title: str, definitions: Schema) -> Schema:
+    if field.fields:
+        while title in definitions:
+            title += "_"
+        # Taken before the objects inside it choose their names.
+        definitions[title] = None
+        definitions[title] = _object(field.fields, title, definitions)
+        return {"$ref": _DEFINITIONS + title}
+    if field.type == "decimal":
+        fraction = rf"\.[0-9]{{{field.scale}}}" if field.scale else ""
+        schema: Schema = {"type": "string", "pattern": f"^-?[0-9]+{fraction}$"}
+    else:
+        schema = dict(_FORMS[field.type])
+    schema |= {word: getattr(field, name) for name, word in _KEYWORDS.items() if getattr(field, name) is not None}
+    if field.items:
+        schema["items"] = _property(field.items, title + "Item", definitions)
+    if field.enum:
+        schema["enum"] = enum_values(field)
+    return schema | _bounds(field) if field.type in ("integer", "number") else schema
+
+
+def _bounds(field: Field) -> Schema:
+    texts = {name: getattr(field, name) for name in _BOUNDS}
+    return {name: json_value(literal(field, text)) for name, text in texts.items() if text is not None}
+
+
+def shape_of(schema: Schema) -> Shape:
+    """What a schema.json promises. Raises BadSchema, since the document may come from anyone's hub."""
+    try:
+        own = schema.get(_OWN, {})
+        columns = _fields(schema, dict(schema.get("$defs", {})))
+        fields = {name: field for name, field in columns.items() if not name.startswith("esker_")}
+        key, entity_type = tuple(own.get("key", ())), own.get("entity_type")
+        if not set(key) <= set(fields):
+            raise ValueError("its key names a field that it does not have")
+        return Shape(str(own.get("id", "")), fields, key, None if entity_type is None else str(entity_type))
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise BadSchema("schema.json is not one that Esker writes", details=[reason]) from error
+
+
+def _fields(schema: Schema, definitions: Schema) -> dict[str, Field]:
+    return {name: _field(described, definitions) for name, described in schema["properties"].items()}
+
+
+def _field(schema: Schema, definitions: Schema) -> Field:
+    value = schema["anyOf"][0] if "anyOf" in schema else schema
+    own = schema.get(_OWN, {})
+    keys: Schema = {name: own.get(name) for name in ("unit", "unique", "precision", "scale")}
+    keys |= {"required": "anyOf" not in schema, "description": schema.get("description")}
+    if "$ref" in value:
+        # Each definition is used once, so a document cannot make this loop or multiply.
+        keys |= {"type": "object", "fields": _fields(definitions.pop(value["$ref"][len(_DEFINITIONS) :]), definitions)}
+    elif "scale" in own:
+        keys["type"] = "decimal"
+    else:
+        keys["type"] = [name for name, form in _FORMS.items() if form.items() <= value.items()][0]  # noqa: RUF015
+        keys |= {name: value.get(word) for name, word in _KEYWORDS.items()}
+    if keys["type"] == "list":
+        keys["items"] = _field(value["items"], definitions)
+    if "enum" in value:
+        keys["enum"] = [_text(item) for item in value["enum"]]
+    keys |= {name: _text(place[name]) for name in _BOUNDS for place in (value, own) if name in place}
+    field = Field.model_validate(keys)
+    # Raise now for a literal that is not of the field's type.
+    enum_values(field), _bounds(field)
+    return field
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,46 @@
+"""How a hub fails. "It failed" and "it may have happened" are different errors, with different exit codes."""
+
+from esker.errors import EskerError, PermanentError
+
+
+class HubUnreachable(EskerError):
+    """The hub gave no answer, or none that says whether a file exists."""
+
+
+class DamagedHub(PermanentError):
+    """The hub's files contradict one another or their hashes."""
+
+
+class NotOnHub(PermanentError):
+    """No such dataset, version or release."""
+
+
+class Refused(PermanentError):
+    """A push or yank that may not happen, in wording that scripts parse."""
+
+    named = False
+
+
+class NotSignedIn(Refused):
+    def __init__(self, remedy: str | None = None) -> None:
+        super().__init__("not signed in — run 'esker login'", remedy=remedy)
+
+
+class Overtaken(EskerError):
+    """Another entry took the number, and nothing was committed. Read the log again and judge anew."""
+
+
+class UploadGone(EskerError):
+    """hub.gc has named the upload, so it cannot be committed. Upload again."""
+
+
+class OutcomeUnknown(PermanentError):
+    """An entry may or may not have been committed."""
+
+    exit_code = 5
+
+
+class FailedAfterCommit(PermanentError):
+    """An entry was committed, and what had to follow did not finish."""
+
+    exit_code = 5

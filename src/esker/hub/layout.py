@@ -1,0 +1,48 @@
+"""Where a hub keeps things, relative to its root. Every part of a path is matched against its pattern here."""
+
+from esker.contract.log import UPLOAD_ID
+from esker.contract.manifest import UPLOADED
+from esker.contract.names import VERSION
+from esker.contract.references import BadReference, Dataset
+
+# Answered by a hub server and by nothing else.
+SERVER_MARK = "_esker.json"
+# The list of datasets, for hubs that cannot list their files: a hub server answers it and hub.site writes it.
+INDEX = "_datasets.json"
+
+
+def log_folder(dataset: Dataset) -> str:
+    return f"{dataset}/_log"
+
+
+def entry_path(dataset: Dataset, number: int) -> str:
+    return f"{log_folder(dataset)}/{number:08d}.json"
+
+
+def hint_path(dataset: Dataset) -> str:
+    return f"{log_folder(dataset)}/head.json"
+
+
+def uploads_folder(dataset: Dataset) -> str:
+    return f"{dataset}/_releases"
+
+
+def upload_folder(dataset: Dataset, upload_id: str) -> str:
+    if not UPLOAD_ID.fullmatch(upload_id):
+        raise BadReference(f"{upload_id!r} is not an upload id")
+    return f"{uploads_folder(dataset)}/{upload_id}"
+
+
+def upload_path(dataset: Dataset, upload_id: str, name: str) -> str:
+    if name not in UPLOADED:
+        raise BadReference(f"{name!r} is not one of a release's files: {', '.join(UPLOADED)}")
+    return f"{upload_folder(dataset, upload_id)}/{name}"
+
+
+def copies_folder(dataset: Dataset, version: str | None = None) -> str:
+    """The plain copies of a version, or of the latest."""
+    if version is None:
+        return str(dataset)
+    if not VERSION.fullmatch(version):
+        raise BadReference(f"{version!r} is not a version such as 1.2.0")
+    return f"{dataset}@{version}"

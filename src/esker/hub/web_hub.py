@@ -1,0 +1,129 @@
+"""A hub read over HTTP. Any static web server will do; ServerHub builds on this and can also publish."""
+
+import json
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+import httpx
+
+from esker import __version__
+from esker.config.project import http_timeout
+from esker.contract.log import Entry, Yank
+from esker.contract.references import Dataset, Reference
+from esker.errors import EskerError
+from esker.events import Events
+from esker.hub import layout
+from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub, Refused
+from esker.hub.log_reader import VERIFY, LogReader
+from esker.hub.protocol import Proposal
+from esker.masking import mask_address
+
+_LARGEST_DOCUMENT = 64 * 2**20
+
+
+class HubSaidNo(HubUnreachable):
+    named = False
+
+
+class WebHub(LogReader):
+    def __init__(self, url: str) -> None:
+        self.url = mask_address(url).rstrip("/")
+        self.client = httpx.Client(
+            base_url=url,
+            timeout=http_timeout(),
+            follow_redirects=True,
+            # A cached "no such entry" would hide a new release.
+            headers={"User-Agent": f"esker/{__version__}", "Cache-Control": "no-cache"},
+        )
+
+    @contextmanager
+    def get(self, path: str) -> Iterator[httpx.Response]:
+        """The streamed answer, which is 200 or 404."""
+        try:
+            with self.client.stream("GET", path) as response:
+                if response.status_code not in (200, 404):
+                    raise self.refusal(response)
+                yield response
+        except httpx.HTTPError as error:
+            message = f"{self.url} did not answer: {type(error).__name__}: {error}"
+            raise HubUnreachable(message, remedy="check the hub's address and the network") from error
+
+    def refusal(self, response: httpx.Response) -> EskerError:
+        """The error for an answer whose body is not read yet."""
+        return HubSaidNo(
+            f"hub {response.status_code}: {response.reason_phrase}", details=[mask_address(str(response.url))]
+        )
+
+    def read(self, path: str) -> bytes | None:
+        with self.get(path) as response:
+            if response.status_code == 404:
+                return None
+            content = bytearray()
+            for piece in response.iter_bytes():
+                content += piece
+                if len(content) > _LARGEST_DOCUMENT:
+                    raise DamagedHub(f"{self.url}/{path} is larger than any document of a hub")
+            return bytes(content)
+
+    def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
+        with self.get(path := layout.upload_path(dataset, upload_id, name)) as response:
+            if response.status_code == 404:
+                raise DamagedHub(f"{path} is missing from {self.url}", remedy=VERIFY)
+            yield from response.iter_bytes()
+
+    def is_server(self) -> bool:
+        try:
+            return json.loads(self.read(layout.SERVER_MARK) or b"")["server"] is True
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return False
+
+    def datasets(self) -> list[Dataset]:
+        if (index := self.read(layout.INDEX)) is None:
+            raise NotOnHub(
+                f"{self.url} is a static site that does not list its datasets",
+                remedy=f"its publisher can add {layout.INDEX} with 'esker hub.site'",
+            )
+        try:
+            return sorted(Reference.parse(name).dataset for name in json.loads(index)["datasets"])
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, EskerError) as error:
+            raise DamagedHub(f"{self.url}/{layout.INDEX} is not a list of datasets") from error
+
+    def address(self, dataset: Dataset) -> str:
+        return f"{self.url}/{dataset}"
+
+    def handle(self) -> str | None:
+        return None
+
+    def authenticate(self, owner: str) -> None:
+        self._read_only()
+
+    def probe(self, owner: str) -> None:
+        self._read_only()
+
+    def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
+        self._read_only()
+
+    def discard(self, dataset: Dataset, upload_id: str) -> None:
+        self._read_only()
+
+    def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
+        self._read_only()
+
+    def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
+        self._read_only()
+
+    def mend(self, dataset: Dataset, events: Events) -> None:
+        self._read_only()
+
+    def _read_only(self) -> NoReturn:
+        raise Refused(
+            f"{self.url} is a static site, so it is read-only",
+            remedy="set hub to the folder or store that the site is served from, or to a hub server",
+        )
+
+
+def index_text(datasets: list[Dataset]) -> str:
+    """The content of layout.INDEX."""
+    return json.dumps({"index_version": 1, "datasets": [str(dataset) for dataset in datasets]}, indent=2) + "\n"
