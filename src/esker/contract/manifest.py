@@ -94,4 +94,4 @@ class Manifest(Record):
 
     def repeats(self, other: "Manifest") -> bool:
         """Whether a reader would find the same data, described in the same words."""
-        return all(getattr(self, name) == getattr(other, name) for name in ("data_hash", *DESCRIPTIVE, "extra"))
+        return all(getattr(self, name) == getattr(other, name) for name in ("data_hash", *DESCRIPTIVE))

@@ -75,7 +75,7 @@ def _object(fields: Mapping[str, Field], title: str, definitions: Schema) -> Sch
 
 def _property(field: Field, title: str, definitions: Schema) -> Schema:
     value = _sorted(_value(field, title, definitions))
-    schema = value if field.required else {"anyOf": [value, {"type": "null"}]}
+    schema: Schema = value if field.required else {"anyOf": [value, {"type": "null"}]}
     own: Schema = {name: stated for name, stated in (("unit", field.unit), ("unique", field.unique)) if stated}
     if field.type == "decimal":
         own |= {"precision": field.precision, "scale": field.scale}
@@ -112,6 +112,14 @@ def _value(field: Field, title: str, definitions: Schema) -> Schema:
 def _bounds(field: Field) -> Schema:
     texts = {name: getattr(field, name) for name in _BOUNDS}
     return {name: json_value(literal(field, text)) for name, text in texts.items() if text is not None}
+
+
+def parse_schema(content: bytes) -> Schema:
+    try:
+        schema: Schema = json.loads(content)
+    except (RecursionError, ValueError) as error:
+        raise BadSchema(f"schema.json is not JSON: {error}") from error
+    return schema
 
 
 def shape_of(schema: Schema) -> Shape:

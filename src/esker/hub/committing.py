@@ -35,12 +35,16 @@ class Commit:
                 raise self._failed_after(error) from error
             return entry
         except KeyboardInterrupt as signal:
-            found = self._read_back(signal)
-            if found and self.is_ours(found):
-                raise self._failed_after(signal) from signal
-            if not found and self.remote:
-                raise self._unknown(signal) from signal
+            self.account_for(signal)
             raise
+
+    def account_for(self, interruption: BaseException) -> None:
+        """Raises if the entry is committed, or may be."""
+        found = self._read_back(interruption)
+        if found and self.is_ours(found):
+            raise self._failed_after(interruption) from interruption
+        if not found and self.remote:
+            raise self._unknown(interruption) from interruption
 
     def _create(self, create: Callable[[], Entry]) -> Entry:
         failures: list[Exception] = []

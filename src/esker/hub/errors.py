@@ -7,6 +7,10 @@ class HubUnreachable(EskerError):
     """The hub gave no answer, or none that says whether a file exists."""
 
 
+class StoreFailed(EskerError):
+    """A write to the hub's store failed."""
+
+
 class DamagedHub(PermanentError):
     """The hub's files contradict one another or their hashes."""
 

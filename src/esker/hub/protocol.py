@@ -38,7 +38,7 @@ class Hub(Protocol):
         """One of a release's five files, in pieces and not yet verified."""
 
     def datasets(self) -> list[Dataset]:
-        """Every dataset that has a log, in order."""
+        """Every dataset, in order. One whose first push never finished may be among them."""
 
     def address(self, dataset: Dataset) -> str:
         """Where a person finds the dataset."""
@@ -68,5 +68,5 @@ class Hub(Protocol):
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         """Returns None when the log already says so. A server takes the actor from the token."""
 
-    def mend(self, dataset: Dataset, events: Events) -> None:
-        """Bring the hint and the plain copies in line with the log. A failure is only a warning."""
+    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+        """Bring the hint and the plain copies, above all `version`'s, in line with the log. A failure only warns."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import httpx
 
@@ -28,7 +28,7 @@ class HubSaidNo(HubUnreachable):
 
 
 class WebHub(LogReader):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, **client_options: Any) -> None:
         self.url = mask_address(url).rstrip("/")
         self.client = httpx.Client(
             base_url=url,
@@ -36,6 +36,7 @@ class WebHub(LogReader):
             follow_redirects=True,
             # A cached "no such entry" would hide a new release.
             headers={"User-Agent": f"esker/{__version__}", "Cache-Control": "no-cache"},
+            **client_options,
         )
 
     @contextmanager
@@ -114,7 +115,7 @@ class WebHub(LogReader):
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         self._read_only()
 
-    def mend(self, dataset: Dataset, events: Events) -> None:
+    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
         self._read_only()
 
     def _read_only(self) -> NoReturn:

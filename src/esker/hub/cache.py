@@ -1,0 +1,115 @@
+"""The reader's cache. Files are kept under their hashes, and checked against them at every use."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from esker.contract.lineage import Lineage
+from esker.contract.log import Entry
+from esker.contract.manifest import DATA, LINEAGE, SCHEMA, SHA256, UPLOADED, Manifest
+from esker.contract.references import Reference
+from esker.contract.schema_json import Schema, parse_schema
+from esker.events import Events
+from esker.files import replace_text, replacing, sha256_of
+from esker.hub.errors import DamagedHub, NotOnHub
+from esker.hub.protocol import Hub
+from esker.hub.releases import Release, verified_pieces
+
+_ENTRY = "entry.json"
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "v1"
+
+    def place(self, sha256: str, name: str) -> Path:
+        return self.folder / "files" / sha256 / name
+
+    def sound(self, sha256: str, name: str) -> Path | None:
+        """The cached file, if it is there and has its hash."""
+        with suppress(FileNotFoundError):
+            if sha256_of(path := self.place(sha256, name)) == sha256:
+                return path
+        return None
+
+    def release(self, entry_sha256: str) -> Release | None:
+        path = self.sound(entry_sha256, _ENTRY)
+        return Release.of(Entry.parse(path.read_bytes())) if path else None
+
+    def keep(self, release: Release, hub_url: str) -> None:
+        """Keep a release's log entry, so that a lock or an exact reference finds it without the hub."""
+        if not self.sound(release.entry.sha256, _ENTRY):
+            with replacing(self.place(release.entry.sha256, _ENTRY)) as temporary:
+                temporary.write_bytes(release.entry.stored)
+        if self._pointed_at(pointer := self._pointer(hub_url, str(release))) != release.entry.sha256:
+            replace_text(pointer, release.entry.sha256)
+
+    def remembered(self, reference: Reference, hub_url: str) -> Release | None:
+        sha256 = self._pointed_at(self._pointer(hub_url, str(reference)))
+        release = self.release(sha256) if sha256 else None
+        return release if release and str(release) == str(reference) else None
+
+    def _pointer(self, hub_url: str, reference: str) -> Path:
+        return self.folder / "references" / hashlib.sha256(f"{hub_url}\n{reference}".encode()).hexdigest()
+
+    def _pointed_at(self, pointer: Path) -> str | None:
+        with suppress(FileNotFoundError):
+            if SHA256.fullmatch(text := pointer.read_text(errors="replace")):
+                return text
+        return None
+
+
+@dataclass(frozen=True)
+class CachedRelease:
+    """A release's files on the local disk. `connect` is called only for one that has to be fetched."""
+
+    release: Release
+    cache: Cache
+    connect: Callable[[], Hub]
+    events: Events
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.release.manifest
+
+    @property
+    def number(self) -> int:
+        return self.release.number
+
+    @property
+    def version(self) -> str:
+        return self.release.version
+
+    def file(self, name: str) -> Path:
+        if (artifact := self.manifest.artifacts.get(name)) is None:
+            raise NotOnHub(f"the manifest of {self.release} lists no {name}")
+        if cached := self.cache.sound(artifact.sha256, name):
+            return cached
+        hub, path = self.connect(), self.cache.place(artifact.sha256, name)
+        with (
+            self.events.progress(f"{self.release} {name}", artifact.bytes) as advance,
+            replacing(path) as temporary,
+            temporary.open("wb") as file,
+        ):
+            for piece in verified_pieces(hub, self.release, name):
+                advance(file.write(piece))
+        return path
+
+    def files(self) -> dict[str, Path]:
+        return {name: self.file(name) for name in UPLOADED if name in self.manifest.artifacts}
+
+    def data(self) -> Path:
+        return self.file(DATA)
+
+    def schema(self) -> Schema:
+        return parse_schema(self.file(SCHEMA).read_bytes())
+
+    def lineage(self) -> Lineage:
+        try:
+            return Lineage.model_validate_json(self.file(LINEAGE).read_bytes())
+        except ValidationError as error:
+            raise DamagedHub(f"{LINEAGE} of {self.release} is not a lineage file that this Esker reads") from error

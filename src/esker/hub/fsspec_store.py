@@ -1,0 +1,128 @@
+"""A store on any fsspec filesystem: S3, GCS, Azure and others."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import fsspec
+from fsspec.callbacks import Callback
+from fsspec.implementations.local import LocalFileSystem
+
+from esker.errors import MissingExtra, PermanentError
+from esker.hub.committing import causes
+from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Item, Store
+
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+_NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
+
+
+class BadHubAddress(PermanentError):
+    pass
+
+
+def open_fsspec(url: str, options: Mapping[str, Any], single_writer: bool) -> Store:
+    scheme = url.partition("://")[0]
+    try:
+        # A cached listing would hide entries that others commit.
+        fs, root = fsspec.url_to_fs(url, **{**options, "use_listings_cache": False})
+    except ImportError as error:
+        if scheme in _EXTRAS:
+            raise MissingExtra(f"a hub on {scheme}://", _EXTRAS[scheme]) from error
+        raise BadHubAddress(f"{url}: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise BadHubAddress(f"{url}: {error}", remedy="check hub and hub_options in esker.yaml") from error
+    if isinstance(fs, LocalFileSystem):
+        return FolderStore(Path(root), single_writer)
+    return FsspecStore(fs, root, single_writer)
+
+
+class FsspecStore(Store):
+    remote = True
+
+    def __init__(self, fs: fsspec.AbstractFileSystem, root: str, single_writer: bool = False) -> None:
+        self.fs, self.root, self.single_writer = fs, root.rstrip("/"), single_writer
+
+    def read(self, path: str) -> bytes | None:
+        with _absence_allowed():
+            return cast(bytes, self.fs.cat_file(self._full(path)))
+        return None
+
+    def open(self, path: str) -> BinaryIO:
+        return cast(BinaryIO, self.fs.open(self._full(path), "rb", block_size=PIECE_BYTES))
+
+    def list(self, folder: str) -> list[Item]:
+        prefix = self._full(folder).strip("/")
+        with _absence_allowed():
+            return [
+                Item(item["name"].rstrip("/").rpartition("/")[2], item["type"] == "directory", item["size"] or 0)
+                for item in self.fs.ls(self._full(folder), detail=True)
+                if item["name"].strip("/") != prefix
+            ]
+        return []
+
+    def modified(self, path: str) -> datetime:
+        return cast(datetime, self.fs.modified(self._full(path))).astimezone(UTC)
+
+    def create(self, path: str, content: bytes) -> None:
+        self.fs.pipe_file(self._writable(path), content, **self._only_if_absent(path))
+
+    def upload(self, path: str, file: Path, advance: Advance) -> None:
+        self.fs.put_file(str(file), self._writable(path), callback=_Progress(advance), **self._only_if_absent(path))
+
+    def replace(self, path: str, content: bytes) -> None:
+        self.fs.pipe_file(self._writable(path), content)
+
+    def copy(self, source: str, path: str) -> None:
+        try:
+            self.fs.cp_file(self._full(source), self._writable(path))
+        except NotImplementedError:
+            with self.open(source) as original, self.fs.open(self._full(path), "wb") as copy:
+                shutil.copyfileobj(original, copy, PIECE_BYTES)
+
+    def delete(self, path: str) -> None:
+        with _absence_allowed():
+            if self.fs.async_impl or not self.fs.isdir(self._full(path)):
+                self.fs.rm_file(self._full(path))
+            elif not self.list(path):
+                self.fs.rmdir(self._full(path))
+
+    def _full(self, path: str) -> str:
+        return f"{self.root}/{path.strip('/')}".rstrip("/")
+
+    def _writable(self, path: str) -> str:
+        # Object stores, which fsspec drives asynchronously, have no folders: asking for one would create a bucket.
+        if not self.fs.async_impl:
+            with suppress(FileExistsError):
+                self.fs.makedirs(self._full(path).rpartition("/")[0], exist_ok=True)
+        return self._full(path)
+
+    def _only_if_absent(self, path: str) -> dict[str, str]:
+        if not self.single_writer:
+            return {"mode": "create"}
+        with _absence_allowed():
+            self.fs.info(self._full(path))
+            raise FileExistsError(path)
+        return {}
+
+
+@contextmanager
+def _absence_allowed() -> Iterator[None]:
+    """fsspec reports a missing bucket as a missing file, but a hub that is not there is not an empty hub."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        if any(_NO_BUCKET.search(str(cause)) for cause in causes(error)):
+            raise OSError(str(error)) from error
+
+
+class _Progress(Callback):  # type: ignore[misc]
+    def __init__(self, advance: Advance) -> None:
+        super().__init__()
+        self._advance = advance
+
+    def relative_update(self, inc: int = 1) -> None:
+        self._advance(inc)

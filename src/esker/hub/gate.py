@@ -1,0 +1,115 @@
+"""The compatibility gate, which `check`, `push` and the hub server share."""
+
+import hashlib
+from typing import Literal
+
+from esker.contract.compatibility import Change, Level, bump, changes, exceeds, required_bump
+from esker.contract.log import Entry, summary_of
+from esker.contract.manifest import SCHEMA, Manifest
+from esker.contract.model import Record
+from esker.contract.references import Dataset, Reference, Version, highest
+from esker.contract.schema_json import parse_schema
+from esker.hub.errors import Refused
+from esker.hub.protocol import Hub
+from esker.hub.releases import listed_release, read_artifact
+
+Outcome = Literal["first", "same", "different", "major", "compatible", "incompatible", "no prior schema", "older"]
+
+
+class Verdict(Record):
+    """How a schema stands to its baseline. `changes` are all of them; `lines` gives those that matter."""
+
+    owner: str
+    id: str
+    version: str
+    outcome: Outcome
+    baseline: str | None = None
+    bump: Level | None = None
+    required_bump: Level | None = None
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def passes(self) -> bool:
+        return self.outcome not in ("different", "incompatible", "older")
+
+    def lines(self, verbose: bool = False) -> list[str]:
+        step = f"{self.baseline} → {self.version} ({self.bump})"
+        head = {
+            "first": f"{self.version} · no prior version",
+            "same": f"{self.version} already published",
+            "different": f"{self.version} already published with a different schema; bump schema_version",
+            "major": f"{step} · major bumps are not diffed",
+            "compatible": f"{step} · compatible",
+            "incompatible": f"{step} · incompatible",
+            "no prior schema": f"{step} · no prior schema to compare",
+            "older": f"{self.version} is older than published {self.baseline}; bump schema_version",
+        }[self.outcome]
+        unremarkable: Level = self.bump if self.bump and self.outcome == "incompatible" else "patch"
+        listed = [] if self.outcome == "major" and not verbose else self.changes
+        messages = [change.message for change in listed if exceeds(change.level, unremarkable)]
+        needed = [f"required bump: {self.required_bump}"] if self.required_bump and not self.passes else []
+        return [head, *messages, *needed]
+
+    def enforce(self, force_major: bool) -> None:
+        if self.outcome == "major" and not force_major:
+            raise Refused(f"major bump {self.baseline} → {self.version} requires --force-major")
+        if not self.passes:
+            head, *rest = self.lines()
+            raise Refused(f"{self.owner}/{self.id}@{head}" if self.outcome == "different" else head, details=rest)
+
+
+def judge(hub: Hub, dataset: Dataset, head: Entry | None, version: str, schema: bytes) -> Verdict:
+    """Judge the text of a schema.json, offered as `version`, against the log as of `head`."""
+    verdict = Verdict(owner=dataset.owner, id=dataset.id, version=version, outcome="first")
+    baseline = _baseline(head, version)
+    if not head or not baseline:
+        return verdict
+    verdict = verdict.model_copy(update={"baseline": baseline})
+    if Version.of(version) < Version.of(baseline):
+        return verdict.model_copy(update={"outcome": "older"})
+
+    state = head.summary.versions[baseline]
+    prior = listed_release(hub, dataset, head, baseline, state.live or state.newest)
+    listed = prior.manifest.artifacts.get(SCHEMA)
+    if version == baseline and (not listed or listed.sha256 == hashlib.sha256(schema).hexdigest()):
+        return verdict.model_copy(update={"outcome": "same"})
+
+    yanked = head.summary.yanked.get(prior.number)
+    found = None
+    if listed and not (yanked and yanked.purged):
+        found = changes(parse_schema(read_artifact(hub, prior, SCHEMA)), parse_schema(schema))
+    needed = None if found is None else required_bump(found)
+    step = None if version == baseline else bump(baseline, version)
+    update = {"outcome": _outcome(step, needed), "bump": step, "required_bump": needed, "changes": tuple(found or ())}
+    return verdict.model_copy(update=update)
+
+
+def _baseline(head: Entry | None, version: str) -> str | None:
+    summary = summary_of(head)
+    if version in summary.versions:
+        return version
+    same_major = [other for other in summary.live if Version.of(other).major == Version.of(version).major]
+    return highest(same_major or summary.live)
+
+
+def _outcome(step: Level | None, needed: Level | None) -> Outcome:
+    if step is None:
+        return "different"
+    if step == "major":
+        return "major"
+    if needed is None:
+        return "no prior schema"
+    return "incompatible" if exceeds(needed, step) else "compatible"
+
+
+def refuse_yanked_data(head: Entry | None, manifest: Manifest) -> None:
+    """A scheduled push must not bring back what a person withdrew."""
+    for number, yanked in summary_of(head).yanked.items():
+        if (yanked.version, yanked.data_hash) == (manifest.schema_version, manifest.data_hash):
+            release = Reference(Dataset(manifest.owner, manifest.domain_id), yanked.version, number)
+            remedy = (
+                "it was purged, so 'yank --undo' cannot bring it back: correct the data, or bump schema_version"
+                if yanked.purged
+                else f"correct the data, or bring it back with: esker yank --undo {release} --reason TEXT"
+            )
+            raise Refused(f"this is the data of {release}, which was yanked: {yanked.reason}", remedy=remedy)

@@ -1,0 +1,70 @@
+"""Opens a hub by its address."""
+
+from pathlib import Path
+
+from esker.config.project import Project
+from esker.errors import UsageError
+from esker.hub.errors import HubUnreachable
+from esker.hub.protocol import Hub
+from esker.hub.storage_hub import StorageHub
+from esker.hub.store import FolderStore
+from esker.masking import mask_address
+
+
+def is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = False) -> Hub:
+    """`url` is a --hub flag. A folder that does not exist is an error, unless it `may_be_new`, as for a first push."""
+    url = project.hub_url(url)
+    if not is_web(url):
+        hub = open_store(project, url)
+        if not may_be_new:
+            require_folder(hub)
+        return hub
+
+    from esker.hub.web_hub import WebHub
+
+    if not (site := WebHub(url)).is_server():
+        return site
+    site.client.close()
+
+    from esker.hub.server_hub import ServerHub
+
+    return ServerHub(url, project)
+
+
+def open_store(project: Project, url: str | None = None) -> StorageHub:
+    """The files themselves. `url` is a --store flag."""
+    url, single_writer = project.hub_url(url), project.settings.hub_single_writer
+    if is_web(url):
+        raise UsageError(
+            f"{mask_address(url)} is a web address, and this needs the hub's files",
+            remedy="give their folder or fsspec URL with --store",
+        )
+    if "://" not in url:
+        return StorageHub(FolderStore(Path(url), single_writer), url)
+
+    from esker.hub.fsspec_store import open_fsspec
+
+    # Options for one kind of store mean nothing to another.
+    configured = project.settings.hub
+    applies = "://" not in configured or "{" in configured.partition("://")[0] or _scheme(configured) == _scheme(url)
+    options = project.setting("hub_options") if applies else {}
+    return StorageHub(open_fsspec(url, options, single_writer), mask_address(url).rstrip("/"))
+
+
+def folder_of(hub: Hub) -> Path | None:
+    return hub.store.root if isinstance(hub, StorageHub) and isinstance(hub.store, FolderStore) else None
+
+
+def require_folder(hub: Hub) -> None:
+    if (folder := folder_of(hub)) and not folder.is_dir():
+        raise HubUnreachable(
+            f"there is no hub at {folder}", remedy="push a dataset to it first, or give another hub's address"
+        )
+
+
+def _scheme(url: str) -> str:
+    return url.partition("://")[0]

@@ -1,0 +1,193 @@
+"""A hub that is only files, in a folder or an object store. The hub server is a front for one of these."""
+
+import uuid
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of
+from esker.contract.manifest import SCHEMA, UPLOADED
+from esker.contract.names import HANDLE
+from esker.contract.references import BadReference, Dataset
+from esker.errors import EskerError, explain
+from esker.events import Events
+from esker.hub import layout
+from esker.hub.committing import Commit
+from esker.hub.copies import Copies
+from esker.hub.errors import DamagedHub, HubUnreachable, Overtaken, Refused, StoreFailed, UploadGone
+from esker.hub.gate import judge, refuse_yanked_data
+from esker.hub.log_reader import VERIFY, LogReader
+from esker.hub.protocol import Proposal
+from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
+from esker.hub.store import PIECE_BYTES, Advance, Store, temporary_name
+from esker.hub.yanking import plan_yank
+
+
+class StorageHub(LogReader):
+    def __init__(self, store: Store, url: str) -> None:
+        self.store, self.url = store, url
+        self._is_probed = False
+
+    def read(self, path: str) -> bytes | None:
+        with self.reading():
+            return self.store.read(path)
+
+    def seekable(self, dataset: Dataset, upload_id: str, name: str) -> BinaryIO:
+        path = layout.upload_path(dataset, upload_id, name)
+        with self.reading():
+            try:
+                return self.store.open(path)
+            except FileNotFoundError:
+                raise DamagedHub(f"{path} is missing from {self.url}", remedy=VERIFY) from None
+
+    def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
+        with self.seekable(dataset, upload_id, name) as file, self.reading():
+            while piece := file.read(PIECE_BYTES):
+                yield piece
+
+    def datasets(self) -> list[Dataset]:
+        found = []
+        with self.reading():
+            for owner in filter(HANDLE.fullmatch, self._folders("")):
+                for name in self._folders(owner):
+                    with suppress(BadReference):
+                        found.append(Dataset(owner, name))
+        return sorted(found)
+
+    def _folders(self, parent: str) -> list[str]:
+        return [item.name for item in self.store.list(parent) if item.is_folder]
+
+    def address(self, dataset: Dataset) -> str:
+        return f"{self.url}/{dataset}"
+
+    def handle(self) -> str | None:
+        return None
+
+    def authenticate(self, owner: str) -> None:
+        """The store's own permissions decide, when it is written."""
+
+    def probe(self, owner: str) -> None:
+        if self._is_probed:
+            return
+        with self._writing():
+            path = f"{self.store.probe_folder(owner)}/{temporary_name('probe')}"
+            try:
+                fault = self._second_create(path)
+            except NotImplementedError as error:
+                fault = str(error)
+            finally:
+                with suppress(Exception):
+                    self.store.delete(path)
+        if fault:
+            raise Refused(
+                f"{self.url} cannot be published to safely: {fault}, so two pushes at once could lose a release",
+                remedy="if only one push ever runs at a time, set hub_single_writer: true in esker.yaml",
+            )
+        self._is_probed = True
+
+    def _second_create(self, path: str) -> str | None:
+        self.store.create(path, b"first")
+        with suppress(Exception):
+            self.store.create(path, b"second")
+        return None if self.store.read(path) == b"first" else "it accepts a second create of the same name"
+
+    def put(self, dataset: Dataset, upload_id: str, name: str, file: Path, advance: Advance = lambda n: None) -> None:
+        """One file of an upload. Raises FileExistsError if it is already there."""
+        with self._writing():
+            self.store.upload(layout.upload_path(dataset, upload_id, name), file, advance)
+
+    def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
+        upload_id = uuid.uuid4().hex
+        try:
+            with events.progress(f"uploading {dataset}", sum(f.stat().st_size for f in files.values())) as advance:
+                for name in UPLOADED:
+                    self.put(dataset, upload_id, name, files[name], advance)
+        except BaseException:
+            self.discard(dataset, upload_id)
+            raise
+        return upload_id
+
+    def discard(self, dataset: Dataset, upload_id: str) -> None:
+        with suppress(EskerError):
+            self.delete_upload(dataset, upload_id)
+
+    def delete_upload(self, dataset: Dataset, upload_id: str) -> None:
+        folder = layout.upload_folder(dataset, upload_id)
+        with self._writing():
+            for item in self.store.list(folder):
+                self.store.delete(f"{folder}/{item.name}")
+            self.store.delete(folder)
+
+    def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
+        head = self.state(dataset)
+        if number_of(head) != proposal.after:
+            taken = self.entry(dataset, proposal.after + 1)
+            if taken and taken.upload_id == proposal.upload_id:
+                return taken
+            raise Overtaken(f"another change to {dataset} was committed first")
+        if proposal.upload_id in summary_of(head).collected:
+            raise UploadGone(f"hub.gc has collected the upload for {dataset}", remedy="push again")
+        if (proposal.manifest.owner, proposal.manifest.domain_id) != (dataset.owner, dataset.id):
+            raise Refused(f"the manifest is not one of {dataset}")
+        manifest = finish_manifest(self, dataset, head, proposal.manifest)
+        release = Release(release_entry(head, proposal.upload_id, manifest), manifest, proposal.upload_id)
+        schema = read_artifact(self, release, SCHEMA)
+        judge(self, dataset, head, release.version, schema).enforce(proposal.force_major)
+        refuse_yanked_data(head, release.manifest)
+        return self.append(dataset, release.entry, lambda: self.mend(dataset, release.version, events))
+
+    def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
+        def follow_up() -> None:
+            if yank.purge:
+                # Files that should be gone and are not are a failure, where a stale copy is only a warning.
+                with self._writing():
+                    Copies(self, dataset, [yank.version]).refresh()
+            else:
+                self.mend(dataset, yank.version, events)
+
+        while entry := plan_yank(self, dataset, newest_entry(self, dataset), yank, actor):
+            with suppress(Overtaken):
+                return self.append(dataset, entry, follow_up)
+        follow_up()
+        return None
+
+    def append(self, dataset: Dataset, entry: Entry, follow_up: Callable[[], object]) -> Entry:
+        """The only way in which a log grows."""
+
+        def create() -> Entry:
+            with self._writing():
+                self.store.create(layout.entry_path(dataset, entry.number), entry.stored)
+            return entry
+
+        self.probe(dataset.owner)
+        commit = Commit(self, dataset, entry.number, lambda found: found.stored == entry.stored, self.store.remote)
+        return commit.run(create, lambda committed: follow_up())
+
+    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+        try:
+            Copies(self, dataset, [version]).refresh()
+        except Exception as error:
+            events.warn(
+                f"the plain copies of {dataset} are not up to date ({explain(error).lines()[0]}); "
+                "Esker's own readers are not affected, and the next push or 'esker hub.repair' mends them"
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except EskerError:
+            raise
+        except Exception as error:
+            message = f"{self.url} cannot be read: {explain(error).message}"
+            raise HubUnreachable(message, remedy="check the hub's address and hub_options") from error
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (EskerError, FileExistsError):
+            raise
+        except Exception as error:
+            raise StoreFailed(f"{self.url} cannot be written: {explain(error).message}") from error

@@ -1,0 +1,121 @@
+"""Makes the six artifacts of a release from a finished build."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pyarrow.parquet as pq
+
+from esker import __version__
+from esker.build.data_hash import data_hash
+from esker.config.template_files import TemplateFiles
+from esker.contract import typescript
+from esker.contract.lineage import Lineage
+from esker.contract.manifest import (
+    ARROW_SCHEMA,
+    DATA,
+    DESCRIPTIVE,
+    LINEAGE,
+    MANIFEST,
+    SCHEMA,
+    TYPESCRIPT,
+    Artifact,
+    Manifest,
+)
+from esker.contract.references import Dataset
+from esker.contract.schema_json import schema_json, type_name
+from esker.errors import ConfigError, Location
+from esker.steps.job import Built, Job
+from esker.steps.provenance import git_commit, producer
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The five files, and their manifest but for what only the commit can tell."""
+
+    files: dict[str, Path]
+    manifest: Manifest
+
+
+def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Draft:
+    pipeline = job.pipeline
+    contents = {
+        SCHEMA: schema_json(pipeline.shape).encode(),
+        ARROW_SCHEMA: pq.read_schema(built.parquet).serialize().to_pybytes(),
+        TYPESCRIPT: typescript_text(job).encode(),
+    }
+    files, hashes = {DATA: built.parquet}, {DATA: built.content_hash}
+    for name, content in contents.items():
+        (scratch / name).write_bytes(content)
+        files[name], hashes[name] = scratch / name, hashlib.sha256(content).hexdigest()
+    files[LINEAGE], hashes[LINEAGE] = built.lineage, built.lineage_hash
+    manifest = Manifest(
+        owner=dataset.owner,
+        domain_id=dataset.id,
+        schema_version=pipeline.version,
+        pipeline_version=pipeline.pipeline_version or pipeline.version,
+        run_id=job.run_id,
+        published_at=datetime.now(UTC),
+        ingested_at=built.ingested_at,
+        record_count=built.record_count,
+        content_hash=built.content_hash,
+        data_hash=data_hash(built.parquet),
+        source_id=pipeline.id,
+        source_digest=Lineage.model_validate_json(built.lineage.read_bytes()).source_digest(),
+        produced_by=producer(job.project),
+        lineage_hash=built.lineage_hash,
+        release=1,
+        artifacts={
+            name: Artifact(sha256=hashes[name].removeprefix("sha256:"), bytes=file.stat().st_size)
+            for name, file in files.items()
+        },
+        esker_version=__version__,
+        git_commit=git_commit(job.project),
+        **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
+    )
+    return Draft(files, manifest)
+
+
+def typescript_text(job: Job) -> str:
+    pipeline = job.pipeline
+    return TemplateFiles(job.project.root).render(
+        TYPESCRIPT,
+        id=pipeline.id,
+        version=pipeline.version,
+        name=type_name(pipeline.id),
+        comment=typescript.comment(pipeline.title, pipeline.description),
+        fields=typescript.members(pipeline.shape.columns()),
+    )
+
+
+def with_extra(job: Job, manifest: Manifest) -> Manifest:
+    """The manifest as its template renders it, which is the same but for `extra`."""
+    fixed = manifest.model_dump(mode="json", exclude={"extra"})
+    values = {
+        **fixed,
+        "manifest": json.loads(json.dumps(fixed)),
+        "vars": {**job.project.settings.vars, **job.project.overrides},
+    }
+    text = TemplateFiles(job.project.root).render(MANIFEST, **values)
+    try:
+        rendered = json.loads(text, parse_constant=_not_json)
+        extra: Any = rendered.get("extra", {})
+    except (AttributeError, ValueError) as error:
+        remedy = "write each value as {{ value | tojson }}"
+        raise _bad_template(f"does not render a JSON object: {error}", remedy) from None
+    if changed := [name for name in rendered if name != "extra" and rendered[name] != fixed.get(name, ...)]:
+        raise _bad_template(f"cannot change or add {', '.join(changed)}", 'put your own values under "extra"')
+    if not isinstance(extra, dict):
+        raise _bad_template("renders an extra that is not an object", 'write "extra": {"name": "value"}')
+    return Manifest.model_validate(manifest.model_dump(mode="json") | {"extra": extra})
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _bad_template(fault: str, remedy: str) -> ConfigError:
+    return ConfigError(f"the manifest template {fault}", remedy=remedy, where=Location(f"templates/{MANIFEST}"))

@@ -1,0 +1,29 @@
+"""The gates of `push`. No source is fetched and no task starts until they pass."""
+
+import os
+
+from esker.events import Events
+from esker.hub.opening import folder_of
+from esker.steps.destination import Destination
+from esker.steps.fixture_gate import require_fixtures
+from esker.steps.job import Job
+
+
+def preflight(job: Job, events: Events) -> None:
+    target = Destination.of(job)
+    target.hub.authenticate(target.dataset.owner)
+    if not job.options.force_untested:
+        require_fixtures(job, events)
+    target.verdict(job.pipeline).enforce(job.options.force_major)
+    if not job.options.dry_run:
+        target.hub.probe(target.dataset.owner)
+    folder = folder_of(target.hub)
+    if folder and folder.is_relative_to(job.project.root) and _in_ci():
+        events.warn(
+            f"the hub is the folder {job.project.shown(folder)} inside the project, which a CI runner throws away; "
+            "set hub in esker.yaml, or ESKER_HUB_URL, to a lasting place"
+        )
+
+
+def _in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")

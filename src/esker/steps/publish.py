@@ -1,0 +1,166 @@
+"""Commits a build to the hub as a release."""
+
+import os
+import tempfile
+from contextlib import suppress
+from datetime import datetime
+from itertools import takewhile
+from pathlib import Path
+
+from esker.contract.log import Entry, number_of
+from esker.contract.manifest import SCHEMA, Manifest
+from esker.errors import EskerError
+from esker.events import Events
+from esker.hub.committing import Commit
+from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken, Refused, UploadGone
+from esker.hub.gate import judge, refuse_yanked_data
+from esker.hub.opening import folder_of
+from esker.hub.protocol import Proposal
+from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
+from esker.steps.artifacts import draft_release, with_extra
+from esker.steps.build import settle
+from esker.steps.destination import Destination
+from esker.steps.job import Built, Guard, Job, Published, unguarded
+from esker.steps.outputs import is_intact
+from esker.steps.releases import last_release_at
+
+__all__ = ["FailedAfterCommit", "OutcomeUnknown", "already_published", "publish"]
+
+# Each lost race means that another push has finished, so this is reached only under a flood.
+_MOST_RACES = 200
+
+
+def publish(job: Job, built: Built, events: Events, guard: Guard = unguarded) -> tuple[Published, Built]:
+    """Returns what the hub now holds, and the build behind it: an incremental push that lost a race merges again."""
+    push: _Push | None = None
+    try:
+        with tempfile.TemporaryDirectory(prefix="esker-", ignore_cleanup_errors=True) as scratch:
+            push = _Push(job, built, events, guard, Path(scratch))
+            return push.run(), push.built
+    except BaseException as error:
+        if push and not (isinstance(error, EskerError) and error.exit_code == OutcomeUnknown.exit_code):
+            push.give_up(error)
+        raise
+
+
+def already_published(job: Job, since: datetime, events: Events) -> Published | None:
+    """The release that this run committed in an earlier attempt, if it did."""
+    target = Destination.of(job)
+    entries = entries_back(target.hub, target.dataset, target.hub.state(target.dataset))
+    for entry in takewhile(lambda entry: entry.at >= since, entries):
+        if entry.manifest and entry.manifest.run_id == job.run_id:
+            target.hub.mend(target.dataset, entry.manifest.schema_version, events)
+            return _published(entry.manifest, entry.number, new=True)
+    return None
+
+
+def _published(manifest: Manifest, release: int | None, new: bool) -> Published:
+    return Published(
+        owner=manifest.owner, id=manifest.domain_id, version=manifest.schema_version, release=release, new=new
+    )
+
+
+class _Push:
+    def __init__(self, job: Job, built: Built, events: Events, guard: Guard, scratch: Path) -> None:
+        self.job, self.built, self.events, self.guard, self.scratch = job, built, events, guard, scratch
+        target = Destination.of(job)
+        self.hub, self.dataset, self.version = target.hub, target.dataset, job.pipeline.version
+        self.draft = draft_release(job, built, self.dataset, scratch)
+        self.settled_on = built.started_from
+        self.upload_id: str | None = None
+        # The last proposal sent, until it is known to have lost.
+        self.proposal: Proposal | None = None
+
+    def run(self) -> Published:
+        for _ in range(_MOST_RACES):
+            try:
+                published = self._attempt(self.hub.state(self.dataset))
+            except Overtaken:
+                self.proposal = None
+            except UploadGone:
+                self.proposal = self.upload_id = None
+            else:
+                if published.release:
+                    self.events.note(f"{self.dataset} is at {self._address()}")
+                return published
+        raise EskerError(f"{self.dataset} changed {_MOST_RACES} times during this push", remedy="push again")
+
+    def give_up(self, error: BaseException) -> None:
+        """Tidy up after a failure, unless the release turns out to be committed; then say so."""
+        if self.proposal is None:
+            self._discard()
+        elif not isinstance(error, EskerError):
+            # The hub accounts for a signal inside its commit. This one came just before or after that.
+            number = self.proposal.after + 1
+            Commit(self.hub, self.dataset, number, lambda e: e.upload_id == self.upload_id, False).account_for(error)
+        elif isinstance(error, Refused):
+            self._discard()
+
+    def _attempt(self, head: Entry | None) -> Published:
+        schema = self.draft.files[SCHEMA].read_bytes()
+        judge(self.hub, self.dataset, head, self.version, schema).enforce(self.job.options.force_major)
+        last = last_release_at(self.job, self.hub, self.dataset, head, self.events)
+        moved = (last_number := last.number if last else None) != self.settled_on
+        if moved:
+            self._take(settle(self.job, self.built, last, self.events, self.guard))
+            self.settled_on = last_number
+
+        if same := self._same_release(head):
+            self._discard()
+            if not self.job.options.dry_run:
+                self.hub.mend(self.dataset, self.version, self.events)
+            return _published(same.manifest, None if self.job.options.dry_run else same.number, new=False)
+        if last and moved:
+            self._refuse_if_older_than(last.release)
+        refuse_yanked_data(head, self.draft.manifest)
+
+        manifest = with_extra(self.job, finish_manifest(self.hub, self.dataset, head, self.draft.manifest))
+        if self.job.options.dry_run:
+            return _published(manifest, None, new=True)
+        upload_id = self.upload_id or self._stage()
+        self.guard()
+        self.proposal = Proposal(
+            upload_id=upload_id, after=number_of(head), manifest=manifest, force_major=self.job.options.force_major
+        )
+        return _published(manifest, self.hub.commit(self.dataset, self.proposal, self.events).number, new=True)
+
+    def _take(self, built: Built) -> None:
+        before, self.built = self.built, built
+        if (built.content_hash, built.lineage_hash) != (before.content_hash, before.lineage_hash):
+            self._discard()
+            self.draft = draft_release(self.job, built, self.dataset, self.scratch)
+
+    def _same_release(self, head: Entry | None) -> Release | None:
+        if not head or not (number := head.summary.live.get(self.version)):
+            return None
+        live = listed_release(self.hub, self.dataset, head, self.version, number)
+        # The template is tried on the old manifest, so that an `extra` which quotes the run or the time is no change.
+        if live.manifest.repeats(self.draft.manifest) and with_extra(self.job, live.manifest) == live.manifest:
+            return live
+        return None
+
+    def _refuse_if_older_than(self, other: Release) -> None:
+        is_full = not self.job.pipeline.incremental or self.job.options.full_refresh
+        if is_full and other.manifest.ingested_at > self.built.ingested_at:
+            raise Refused(
+                f"{other} was published during this push, from sources that were read later",
+                remedy="this build is the older one, so it was not published; push again to read the sources anew",
+            )
+
+    def _stage(self) -> str:
+        self.upload_id = self.hub.stage(self.dataset, self.draft.files, self.events)
+        if not is_intact(self.built):
+            raise EskerError("the output files changed while they were being published", remedy="push again")
+        return self.upload_id
+
+    def _discard(self) -> None:
+        if upload_id := self.upload_id:
+            self.upload_id = None
+            with suppress(EskerError):
+                self.hub.discard(self.dataset, upload_id)
+
+    def _address(self) -> str:
+        if site := os.environ.get("ESKER_WEB_URL"):
+            return f"{site.rstrip('/')}/{self.dataset}"
+        folder = folder_of(self.hub)
+        return self.job.project.shown(folder / str(self.dataset)) if folder else self.hub.address(self.dataset)

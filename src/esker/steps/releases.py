@@ -1,0 +1,45 @@
+"""The published releases that a build needs, as local files."""
+
+from esker.config.project import Project
+from esker.contract.lineage import Upstream
+from esker.contract.log import Entry, summary_of
+from esker.contract.references import Dataset, Version
+from esker.events import Events
+from esker.hub.cache import Cache, CachedRelease
+from esker.hub.protocol import Hub
+from esker.hub.reader import Reader
+from esker.hub.releases import listed_release
+from esker.sources.chunks import LocalDataset
+from esker.steps.destination import Destination
+from esker.steps.job import Job
+
+LastRelease = CachedRelease
+
+
+def fetch_dataset(project: Project, reference: str, events: Events) -> LocalDataset:
+    """A `dataset:` source: the locked release if esker.lock lists one that fits, else the hub's."""
+    found = Reader(project, events).find(reference, prefer_lock=True)
+    manifest = found.manifest
+    upstream = Upstream(
+        id=manifest.domain_id,
+        content_hash=manifest.content_hash,
+        owner=manifest.owner,
+        version=manifest.schema_version,
+        release=manifest.release,
+    )
+    return LocalDataset(found.data(), manifest.reference, upstream)
+
+
+def last_release(job: Job, events: Events) -> LastRelease | None:
+    """The newest live release of the job's major version, else of any version."""
+    target = Destination.of(job)
+    return last_release_at(job, target.hub, target.dataset, target.hub.state(target.dataset), events)
+
+
+def last_release_at(job: Job, hub: Hub, dataset: Dataset, head: Entry | None, events: Events) -> LastRelease | None:
+    live, major = summary_of(head).live, Version.of(job.pipeline.version).major
+    if not head or not live:
+        return None
+    version = max(live, key=lambda version: (Version.of(version).major == major, live[version]))
+    release = listed_release(hub, dataset, head, version, live[version])
+    return CachedRelease(release, Cache(job.project.consumer_cache), lambda: hub, events)
