@@ -21,13 +21,6 @@ _TOKEN = re.compile(r"[!-~]{1,512}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class NotSignedIn(PermanentError):
-    named = False
-
-    def __init__(self, remedy: str | None = None) -> None:
-        super().__init__("not signed in — run 'esker login'", remedy=remedy)
-
-
 class BadCredentials(PermanentError):
     pass
 

@@ -1,0 +1,156 @@
+"""The commands that manage a hub server's users, organisations and tokens."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from typing import Literal
+
+from esker.api._document import Document, Folder
+from esker.config.amounts import parse_duration
+from esker.config.project import find_project
+from esker.errors import UsageError
+from esker.server.accounts import AccountError, Accounts, HandleCheck, Token
+from esker.server.store import Store, accounts_address
+
+
+class AddUserDocument(Document):
+    """A new user."""
+
+    document: Literal["esker/hub-add-user/1"] = "esker/hub-add-user/1"
+    handle: str
+    email: str
+
+
+class AddMemberDocument(Document):
+    """A user who is now a member. `created` says that the organisation is new."""
+
+    document: Literal["esker/hub-add-member/1"] = "esker/hub-add-member/1"
+    organisation: str
+    handle: str
+    created: bool
+
+
+class RemoveMemberDocument(Document):
+    """A user who is no longer a member."""
+
+    document: Literal["esker/hub-remove-member/1"] = "esker/hub-remove-member/1"
+    organisation: str
+    handle: str
+
+
+class CreateTokenDocument(Document):
+    """A new token. `secret` is what its user signs in with, and cannot be shown again."""
+
+    document: Literal["esker/hub-create-token/1"] = "esker/hub-create-token/1"
+    secret: str
+    token: Token
+
+
+class TokensDocument(Document):
+    """The tokens of one user or of all, without their secrets."""
+
+    document: Literal["esker/hub-tokens/1"] = "esker/hub-tokens/1"
+    tokens: tuple[Token, ...]
+
+
+class RevokeTokenDocument(Document):
+    """A token that no longer works."""
+
+    document: Literal["esker/hub-revoke-token/1"] = "esker/hub-revoke-token/1"
+    token: Token
+
+
+def hub_add_user(
+    handle: str,
+    *,
+    email: str,
+    claim: bool = False,
+    store: str | None = None,
+    accounts: str | None = None,
+    project: Folder = None,
+) -> AddUserDocument:
+    """`claim` hands the user the datasets that the store already has under this handle."""
+    with _opened(project, store, accounts) as known:
+        known.add_user(handle, email, _unclaimed(project, store, claim))
+    return AddUserDocument(handle=handle, email=email)
+
+
+def hub_add_member(
+    organisation: str,
+    handle: str,
+    *,
+    claim: bool = False,
+    store: str | None = None,
+    accounts: str | None = None,
+    project: Folder = None,
+) -> AddMemberDocument:
+    """Creates the organisation if it is new."""
+    with _opened(project, store, accounts) as known:
+        created = known.add_member(organisation, handle, _unclaimed(project, store, claim))
+    return AddMemberDocument(organisation=organisation, handle=handle, created=created)
+
+
+def hub_remove_member(
+    organisation: str, handle: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
+) -> RemoveMemberDocument:
+    """The user's tokens stop working for the organisation at once."""
+    with _opened(project, store, accounts) as known:
+        known.remove_member(organisation, handle)
+    return RemoveMemberDocument(organisation=organisation, handle=handle)
+
+
+def hub_create_token(
+    handle: str,
+    *,
+    owner: str | None = None,
+    expires: str = "90d",
+    store: str | None = None,
+    accounts: str | None = None,
+    project: Folder = None,
+) -> CreateTokenDocument:
+    """`owner` limits the token to publishing under that handle. `expires` is a duration, or "never"."""
+    lifetime = _lifetime(expires)
+    with _opened(project, store, accounts) as known:
+        secret, token = known.create_token(handle, owner, lifetime)
+    return CreateTokenDocument(secret=secret, token=token)
+
+
+def hub_tokens(
+    handle: str | None = None, *, store: str | None = None, accounts: str | None = None, project: Folder = None
+) -> TokensDocument:
+    """Every token, or one user's."""
+    with _opened(project, store, accounts) as known:
+        return TokensDocument(tokens=tuple(known.tokens(handle)))
+
+
+def hub_revoke_token(
+    token: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
+) -> RevokeTokenDocument:
+    """`token` is a token's id, or its secret."""
+    with _opened(project, store, accounts) as known:
+        return RevokeTokenDocument(token=known.revoke_token(token))
+
+
+@contextmanager
+def _opened(project: Folder, store: str | None, accounts: str | None) -> Iterator[Accounts]:
+    with closing(Accounts(accounts_address(find_project(project, required=False), store, accounts))) as known:
+        yield known
+
+
+def _unclaimed(project: Folder, store: str | None, claim: bool) -> HandleCheck:
+    def check(handle: str) -> None:
+        if claim:
+            return
+        datasets = Store.open(find_project(project, required=False), store).hub.datasets()
+        if owned := [str(dataset) for dataset in datasets if dataset.owner == handle]:
+            remedy = "to hand them to this account, add --claim"
+            raise AccountError(f"the store already has datasets under {handle!r}", details=owned[:5], remedy=remedy)
+
+    return check
+
+
+def _lifetime(text: str) -> timedelta | None:
+    try:
+        return None if text == "never" else parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"--expires: {error}", remedy="a token that lasts until revoked is --expires never") from None

@@ -1,0 +1,223 @@
+"""A hub server, seen from its client. Reading is WebHub's; this adds the token and publishing."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from esker.config.credentials import credential_for, is_loopback, may_carry_token, require_private_channel
+from esker.config.project import Project, http_timeout
+from esker.contract.log import Entry, Yank
+from esker.contract.references import Dataset
+from esker.errors import EskerError, explain
+from esker.events import Events
+from esker.hub.committing import Commit
+from esker.hub.errors import (
+    DamagedHub,
+    FailedAfterCommit,
+    HubUnreachable,
+    NotSignedIn,
+    OutcomeUnknown,
+    Overtaken,
+    Refused,
+    UploadGone,
+)
+from esker.hub.protocol import Proposal
+from esker.hub.server_messages import API, Changed, Failure, Identity, Upload, UploadPlan
+from esker.hub.web_hub import HubSaidNo, WebHub
+
+M = TypeVar("M", bound=BaseModel)
+_PAUSES = (0.2, 1.0)
+_RATE_WAITS = 20
+# The server reads an upload whole before it answers, and is given time for that at this many bytes a second.
+_SLOWEST_CHECK = 2**20
+
+
+class AlreadyThere(Refused):
+    pass
+
+
+class ProxyFailed(HubSaidNo):
+    """Something in front of the server gave up, which says nothing of what the server went on to do."""
+
+
+class ServerHub(WebHub):
+    def __init__(self, url: str, project: Project, token: str | None = None) -> None:
+        """`token` replaces the one that the environment or the credentials file has for this address."""
+        if token is None and (credential := credential_for(url, project)):
+            token = credential.token
+        self._token = token
+        # A proxy would see a token that is meant to stay on this machine.
+        direct = {"http://": None} if urlsplit(url).scheme == "http" and is_loopback(url) else {}
+        super().__init__(url, auth=_Bearer(token if may_carry_token(url) else None), mounts=direct)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return _parsed(Identity, self._retried("GET", "whoami"))
+
+    def handle(self) -> str | None:
+        return self.identity.handle if self._token else None
+
+    def authenticate(self, owner: str) -> None:
+        self._retried("GET", "whoami", params={"owner": owner})
+
+    def probe(self, owner: str) -> None:
+        """The server probes its own store."""
+
+    def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
+        sizes = {name: path.stat().st_size for name, path in files.items()}
+        begun = self._retried("POST", f"{dataset}/uploads", json=UploadPlan(sizes=sizes).model_dump())
+        upload_id = _parsed(Upload, begun).upload_id
+        with events.progress(f"uploading {dataset}", sum(sizes.values())) as advance:
+            for name, path in files.items():
+                request = {"content": _Pieces(path, advance), "headers": {"Content-Length": str(sizes[name])}}
+                # An attempt whose answer was lost may have arrived. The commit checks its hash.
+                with suppress(AlreadyThere):
+                    self._retried("PUT", f"{dataset}/uploads/{upload_id}/{name}", **request, **_patience(sizes[name]))
+        return upload_id
+
+    def discard(self, dataset: Dataset, upload_id: str) -> None:
+        """A client can delete nothing on a server, so this is left to hub.gc."""
+
+    def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
+        patience = _patience(sum(artifact.bytes for artifact in proposal.manifest.artifacts.values()))
+
+        def post() -> Entry:
+            try:
+                response = self._send("POST", f"{dataset}/commit", json=proposal.model_dump(mode="json"), **patience)
+            except ProxyFailed as error:
+                raise OutcomeUnknown(error.message) from error
+            if not (entry := _entry(response, events)) or entry.upload_id != proposal.upload_id:
+                raise OutcomeUnknown(f"{self.url} answered a commit without its entry")
+            return entry
+
+        return Commit(self, dataset, proposal.after + 1, lambda entry: entry.upload_id == proposal.upload_id).run(post)
+
+    def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
+        def post() -> Entry | None:
+            return _entry(self._send("POST", f"{dataset}/yank", json=yank.model_dump()), events)
+
+        try:
+            return post()
+        except (HubUnreachable, OutcomeUnknown, KeyboardInterrupt) as error:
+            if type(error) is HubSaidNo or isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout):
+                raise
+            if isinstance(error, EskerError):
+                # A yank that did land is not made twice.
+                with suppress(EskerError):
+                    return post()
+            raise OutcomeUnknown(
+                f"the outcome is unknown: {self.url} did not confirm the yank",
+                details=explain(error).lines()[:1],
+                remedy=f"once the hub answers, 'esker releases {dataset}' shows it; repeating the command is safe",
+            ) from error
+
+    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+        try:
+            _entry(self._send("POST", f"{dataset}/mend", params={"version": version}), events)
+        except EskerError as error:
+            events.warn(f"the plain copies of {dataset} were not checked: {error.message}")
+
+    def refusal(self, response: httpx.Response) -> EskerError:
+        status = response.status_code
+        try:
+            failure = Failure.model_validate_json(response.read())
+        except ValidationError:
+            failure = Failure(type="", message=response.reason_phrase)
+        if failure.type == "TokenMissing" and not self._token:
+            return NotSignedIn()
+        if failure.type == "TokenMissing":
+            require_private_channel(self.url)
+        if failure.type == "TokenExpired":
+            return Refused("credentials expired — run 'esker login'")
+        said: dict[str, Any] = {"details": failure.details, "remedy": failure.remedy}
+        for kind in (Overtaken, UploadGone, OutcomeUnknown, FailedAfterCommit):
+            if failure.type == kind.__name__:
+                return kind(failure.message, **said)
+        if status >= httpx.codes.INTERNAL_SERVER_ERROR:
+            return (HubSaidNo if failure.type else ProxyFailed)(f"hub {status}: {failure.message}", **said)
+        refused = AlreadyThere if failure.type == "AlreadyExists" else Refused
+        return refused(f"hub {status}: {failure.message}", **said)
+
+    def _retried(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """For requests that do no harm when repeated."""
+        for pause in _PAUSES:
+            try:
+                return self._send(method, path, **request)
+            except (HubUnreachable, OutcomeUnknown):
+                time.sleep(pause)
+        return self._send(method, path, **request)
+
+    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        if not self._token:
+            raise NotSignedIn()
+        require_private_channel(self.url)
+        try:
+            response = self.client.request(method, f"{API}/{path}", follow_redirects=False, **request)
+        except httpx.HTTPError as error:
+            raise HubUnreachable(f"{self.url} did not answer: {type(error).__name__}: {error}") from error
+        if not response.is_success:
+            raise self.refusal(response)
+        return response
+
+
+class _Bearer(httpx.Auth):
+    """Adds the token, and waits out the server's rate limit. httpx drops the token on a redirect to another origin."""
+
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        if self._token:
+            request.headers["Authorization"] = f"Bearer {self._token}"
+        for _ in range(_RATE_WAITS):
+            response = yield request
+            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                return
+            time.sleep(1)
+
+
+@dataclass
+class _Pieces:
+    """A file's content, which unlike a generator can be sent again. Progress counts each byte once."""
+
+    path: Path
+    advance: Callable[[int], None]
+    counted: int = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            while piece := file.read(2**20):
+                yield piece
+                if file.tell() > self.counted:
+                    self.advance(file.tell() - self.counted)
+                    self.counted = file.tell()
+
+
+def _patience(size: int) -> dict[str, httpx.Timeout]:
+    return {"timeout": httpx.Timeout(http_timeout(), read=http_timeout() + size / _SLOWEST_CHECK)}
+
+
+def _parsed(model: type[M], response: httpx.Response) -> M:
+    try:
+        return model.model_validate_json(response.content)
+    except ValidationError:
+        raise DamagedHub(f"{response.url} did not answer as a hub server does") from None
+
+
+def _entry(response: httpx.Response, events: Events) -> Entry | None:
+    try:
+        changed = Changed.model_validate_json(response.content)
+        entry = Entry.parse(changed.entry.encode()) if changed.entry else None
+    except ValidationError:
+        raise OutcomeUnknown(f"the outcome is unknown: {response.url} did not answer as a hub server does") from None
+    for warning in changed.warnings:
+        events.warn(warning)
+    return entry

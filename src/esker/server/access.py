@@ -1,0 +1,47 @@
+"""Who may do what, and how often."""
+
+from esker.config.limits import Limits
+from esker.server.accounts import Accounts, Bearer
+from esker.server.rates import RateLimit
+from esker.server.refusals import Forbidden, TokenExpired, TokenMissing, TooFast, Unauthorized
+
+_NEW_TOKEN = "ask the hub's administrator for a new one, and run 'esker login'"
+
+
+class Access:
+    def __init__(self, accounts: Accounts, limits: Limits, private: bool) -> None:
+        self._accounts, self.private = accounts, private
+        self._rates = {"reads": RateLimit(limits.reads_per_second), "writes": RateLimit(limits.writes_per_second)}
+
+    def admit(self, token: str, address: str, *, writes: bool, public: bool) -> None:
+        """Count a request against its user, or else its address. What anyone may read needs no valid token."""
+        refusal = None
+        try:
+            who = f"user {self.user(token).token.handle}"
+        except Unauthorized as error:
+            who, refusal = f"address {address}", error
+        kind = "writes" if writes else "reads"
+        if not (rate := self._rates[kind]).admits(who):
+            raise TooFast(f"more than this server's limit of {rate.per_second:,} {kind} a second", f"{kind}_per_second")
+        if refusal and (writes or (self.private and not public)):
+            raise refusal
+
+    def user(self, token: str) -> Bearer:
+        if not token:
+            raise TokenMissing("this needs a token", remedy="send it as 'Authorization: Bearer TOKEN'")
+        if not (bearer := self._accounts.bearer(token)):
+            raise Unauthorized("the token is not known here", remedy=_NEW_TOKEN)
+        if bearer.token.state == "revoked":
+            raise Unauthorized("the token was revoked", remedy=_NEW_TOKEN)
+        if bearer.token.state == "expired":
+            raise TokenExpired("the token has expired", remedy=_NEW_TOKEN)
+        return bearer
+
+    def member(self, token: str, owner: str) -> Bearer:
+        bearer = self.user(token)
+        if owner in bearer.owners:
+            return bearer
+        if bearer.token.owner not in (None, owner):
+            raise Forbidden(f"this token publishes only as {bearer.token.owner}, not as {owner}")
+        remedy = f"the hub's administrator can run 'esker hub.add-member {owner} {bearer.token.handle}'"
+        raise Forbidden(f"{bearer.token.handle} is not a member of {owner}", remedy=remedy)

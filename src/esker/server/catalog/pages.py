@@ -1,0 +1,101 @@
+"""Renders the catalog's pages from templates/catalog/."""
+
+from collections import Counter
+from pathlib import Path
+
+from esker.config.template_files import TemplateFiles
+from esker.contract.references import Dataset, Reference, Version
+from esker.contract.schema_json import shape_of, type_name
+from esker.errors import EskerError
+from esker.hub.errors import NotOnHub
+from esker.hub.releases import Release, newest_entry, resolve
+from esker.server.catalog import formats
+from esker.server.catalog.facts import fields_of, freshness_of
+from esker.server.catalog.graph import Node, left_to_right, top_to_bottom
+from esker.server.catalog.links import Links
+from esker.server.catalog.shelf import Listing, Shelf
+from esker.server.examiner import Examiner
+from esker.server.profiles import Origin, Profile
+
+ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+class Catalog:
+    def __init__(self, shelf: Shelf, examiner: Examiner, project_root: Path) -> None:
+        self.shelf, self._examiner = shelf, examiner
+        self._templates = TemplateFiles(project_root)
+        self._templates.environment.filters.update(formats.FILTERS)
+
+    def asset(self, name: str) -> str:
+        return self._templates.render(f"catalog/assets/{name}")
+
+    def error_page(self, links: Links, heading: str, message: str) -> str:
+        return self._templates.render("catalog/error.html", links=links, heading=heading, message=message)
+
+    def list_page(self, links: Links, listing: Listing, owner: str | None = None, query: str = "") -> str:
+        owned = [card for card in listing.cards if owner in (None, card.dataset.owner)]
+        if owner and not owned:
+            raise NotOnHub(f"{owner} has published nothing here")
+        return self._templates.render(
+            "catalog/list.html",
+            links=links,
+            owner=owner,
+            query=query,
+            cards=[card for card in owned if all(word in card.words for word in query.lower().split())],
+            owners=sorted(Counter(card.dataset.owner for card in owned).items()),
+            unreadable=[dataset for dataset in listing.unreadable if owner in (None, dataset.owner)],
+        )
+
+    def dataset_page(self, links: Links, reference: Reference) -> str:
+        if reference.release:
+            raise NotOnHub("a version has a page, and a release has only its files")
+        head = newest_entry(self.shelf.hub, reference.dataset)
+        release = resolve(self.shelf.hub, reference, head)
+        shape, profile = shape_of(self.shelf.schema(release)), self._examiner.profile(release, wait=links.static)
+        history, history_is_cut = self.shelf.history(release.dataset, head.stored)
+        detail = f"{release.version} · {formats.plural(release.manifest.record_count, 'row')}"
+        tree = Node("this", release.dataset.id, detail, inputs=self._inputs(links, profile, deeper=True))
+        return self._templates.render(
+            "catalog/dataset.html",
+            links=links,
+            manifest=release.manifest,
+            versions=sorted({*head.summary.live, release.version}, key=Version.of, reverse=True),
+            freshness=freshness_of(release.manifest),
+            fields=fields_of(shape),
+            key=shape.key,
+            interface=type_name(release.dataset.id),
+            profile=profile,
+            pending=not self._examiner.has_failed(release),
+            history=history,
+            history_is_cut=history_is_cut,
+            wide=left_to_right(tree),
+            narrow=top_to_bottom(tree),
+        )
+
+    def _inputs(self, links: Links, profile: Profile | None, *, deeper: bool) -> tuple[Node, ...]:
+        return tuple(self._node(links, origin, deeper) for origin in (profile.origins if profile else ()))
+
+    def _node(self, links: Links, origin: Origin, deeper: bool) -> Node:
+        records = formats.plural(origin.records, "record")
+        if not origin.upstream:
+            parts = (origin.host, formats.plural(origin.batches, "file") if origin.batches > 1 else "", records)
+            return Node("source", origin.name, " · ".join(filter(None, parts)), formats.web_address(origin.address))
+        if not (release := self._published(origin)):
+            return Node("dataset", origin.name, f"pipeline · {records}")
+        inputs = self._inputs(links, self._examiner.profile(release, wait=links.static), deeper=False) if deeper else ()
+        link = links.page(release.dataset.owner, release.dataset.id)
+        return Node("dataset", origin.name, f"{release.version}+r{release.number} · {records}", link, inputs)
+
+    def _published(self, origin: Origin) -> Release | None:
+        """The upstream's release, if this hub has it: the lineage may speak of another hub."""
+        upstream = origin.upstream
+        if not upstream or not upstream.owner or not upstream.version:
+            return None
+        try:
+            dataset = Dataset(upstream.owner, upstream.id)
+            if not (head := self.shelf.hub.state(dataset)) or not head.summary.live:
+                return None
+            release = resolve(self.shelf.hub, Reference(dataset, upstream.version, upstream.release), head)
+        except EskerError:
+            return None
+        return release if release.manifest.content_hash == upstream.content_hash else None

@@ -1,0 +1,115 @@
+"""What the catalog reads from the hub. Whatever is named by its hash is read once."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from esker.contract.compatibility import Change, changes
+from esker.contract.log import Entry
+from esker.contract.manifest import SCHEMA, Manifest
+from esker.contract.references import Dataset, Reference, Version, highest
+from esker.contract.schema_json import Schema, parse_schema, shape_of
+from esker.errors import PermanentError
+from esker.hub.protocol import Hub
+from esker.hub.releases import Release, entries_back, read_artifact, resolve
+from esker.server.catalog.facts import Freshness, freshness_of
+
+RECENT = 20
+# A listing that was slow to make is reused for this many times as long as it took.
+_SLOW_SECONDS, _REUSE = 0.5, 10
+
+
+@dataclass(frozen=True)
+class Card:
+    """A dataset in a list. `words` is what a search looks in."""
+
+    dataset: Dataset
+    manifest: Manifest
+    words: str
+    freshness: Freshness | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    cards: list[Card]
+    unreadable: list[Dataset]
+
+
+@dataclass(frozen=True)
+class Past:
+    """A release beside the one that it took over from. `summary` stands in when there are no `changes`."""
+
+    manifest: Manifest
+    yanked: str | None
+    growth: int
+    changes: list[Change]
+    summary: str
+
+
+class Shelf:
+    def __init__(self, hub: Hub) -> None:
+        self.hub = hub
+        self._listing: tuple[float, Listing] | None = None
+        self._read_schema = lru_cache(maxsize=2048)(self._schema)
+        self.history = lru_cache(maxsize=256)(self._history)
+
+    def schema(self, release: Release) -> Schema:
+        return self._read_schema(release.entry.stored)
+
+    def listing(self) -> Listing:
+        if (kept := self._listing) and time.monotonic() < kept[0]:
+            return kept[1]
+        started, datasets = time.monotonic(), self.hub.datasets()
+        with ThreadPoolExecutor(8) as pool:
+            found = list(pool.map(self._card, datasets))
+        listing = Listing([f for f in found if isinstance(f, Card)], [f for f in found if isinstance(f, Dataset)])
+        if (took := time.monotonic() - started) > _SLOW_SECONDS:
+            self._listing = (time.monotonic() + took * _REUSE, listing)
+        return listing
+
+    def changed(self) -> None:
+        self._listing = None
+
+    def _card(self, dataset: Dataset) -> Card | Dataset | None:
+        """None if nothing is live, and the dataset itself if it is damaged, which must not hide the others."""
+        try:
+            if not (head := self.hub.state(dataset)) or not head.summary.live:
+                return None
+            release = resolve(self.hub, Reference(dataset), head)
+            fields = shape_of(self.schema(release)).fields
+        except PermanentError:
+            return dataset
+        manifest = release.manifest
+        texts = (str(dataset), manifest.title, manifest.description, *fields)
+        return Card(dataset, manifest, " ".join(filter(None, texts)).lower(), freshness_of(manifest))
+
+    def _schema(self, stored_entry: bytes) -> Schema:
+        release = Release.of(Entry.parse(stored_entry))
+        assert release
+        return parse_schema(read_artifact(self.hub, release, SCHEMA))
+
+    def _history(self, dataset: Dataset, stored_head: bytes) -> tuple[list[Past], bool]:
+        """The newest releases, and whether there are older ones."""
+        head = Entry.parse(stored_head)
+        releases = list(islice(filter(None, map(Release.of, entries_back(self.hub, dataset, head))), RECENT + 1))
+        return [self._past(release, head) for release in releases[:RECENT]], len(releases) > RECENT
+
+    def _past(self, release: Release, head: Entry) -> Past:
+        manifest, versions = release.manifest, release.entry.summary.versions
+        lower = highest(version for version in versions if Version.of(version) < Version.of(release.version))
+        number = release.entry.follows or (versions[lower].newest if lower else None)
+        before = Release.of(self.hub.entry(release.dataset, number)) if number else None
+        reason = yanked.reason if (yanked := head.summary.yanked.get(release.number)) else None
+        if not before:
+            return Past(manifest, reason, 0, [], "First release")
+        growth = manifest.record_count - before.manifest.record_count
+        if release.entry.follows:
+            same = manifest.data_hash == before.manifest.data_hash
+            return Past(manifest, reason, growth, [], "Same data, newly described" if same else "New data, same schema")
+        try:
+            found = changes(self.schema(before), self.schema(release))
+        except PermanentError:
+            return Past(manifest, reason, growth, [], f"Cannot be compared with {lower}")
+        return Past(manifest, reason, growth, found, f"Same schema as {lower}")

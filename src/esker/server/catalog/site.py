@@ -1,0 +1,119 @@
+"""Writes the catalog as files. With a copy of the datasets beside them, the site is a read-only hub."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product, takewhile
+from pathlib import Path
+
+from esker.config.project import Project
+from esker.contract.log import number_of
+from esker.contract.manifest import UPLOADED
+from esker.contract.references import Dataset, Reference
+from esker.contract.schema_json import BadSchema
+from esker.errors import PermanentError
+from esker.events import Events
+from esker.files import replace_text, replacing
+from esker.hub import layout
+from esker.hub.copies import Copies
+from esker.hub.errors import DamagedHub, NotOnHub
+from esker.hub.opening import open_store, require_folder
+from esker.hub.releases import Release, entries_back, verified_pieces
+from esker.hub.storage_hub import StorageHub
+from esker.hub.web_hub import index_text
+from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
+from esker.server.catalog.pages import ASSET_TYPES, Catalog
+from esker.server.catalog.shelf import Shelf
+from esker.server.examiner import Examiner
+from esker.server.store import Store
+
+
+class AnotherHub(PermanentError):
+    pass
+
+
+@dataclass
+class Site:
+    folder: Path
+    datasets: int = 0
+    pages: int = 0
+    unreadable: list[str] = field(default_factory=list)
+
+    def write_page(self, path: str, html: str | None) -> None:
+        """None deletes a page that an earlier run wrote: its sample may show a release that is now purged."""
+        if html is None:
+            (self.folder / path / PAGE).unlink(missing_ok=True)
+        else:
+            replace_text(self.folder / path / PAGE, html)
+            self.pages += 1
+
+
+def write_site(project: Project, store: Store, folder: Path, pages_only: bool, events: Events) -> Site:
+    require_folder(store.hub)
+    site, source, datasets = Site(folder), store.hub, store.hub.datasets()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not pages_only and folder != store.folder:
+        # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
+        store = replace(store, hub=open_store(project, str(folder)), folder=folder)
+    catalog = Catalog(Shelf(store.hub), Examiner(store, events), project.root)
+
+    # Every copy comes before any page, since a page draws its upstream datasets too.
+    with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
+        for step, dataset in product(
+            (partial(_copy, source, store.hub), partial(_write_dataset, site, catalog)), datasets
+        ):
+            try:
+                if str(dataset) not in site.unreadable:
+                    step(dataset)
+            except (BadSchema, DamagedHub, NotOnHub) as error:
+                events.warn(f"{dataset} is left out: {error.message}")
+                site.unreadable.append(str(dataset))
+            advance(1)
+    _write_lists(site, catalog, datasets)
+    return site
+
+
+def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
+    """Add what the copy lacks, each release's files before its entry."""
+    if copy is source or not (head := source.state(dataset)):
+        return
+    copied = copy.state(dataset)
+    if copied and (not (same := source.entry(dataset, copied.number)) or same.stored != copied.stored):
+        raise AnotherHub(f"{copy.url} holds another hub's {dataset}", remedy="write the site to a new folder")
+    missing = list(takewhile(lambda entry: entry.number > number_of(copied), entries_back(source, dataset, head)))
+    for entry in reversed(missing):
+        yanked = head.summary.yanked.get(entry.number)
+        if (release := Release.of(entry)) and not (yanked and yanked.purged):
+            for name in set(UPLOADED) & set(release.manifest.artifacts):
+                with replacing(Path(copy.url, release.path(name))) as temporary, temporary.open("wb") as file:
+                    file.writelines(verified_pieces(source, release, name))
+        copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
+    Copies(copy, dataset).refresh()
+
+
+def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
+    if not (head := catalog.shelf.hub.state(dataset)):
+        return
+    live = head.summary.live
+    for version in (*head.summary.versions, None):
+        exists = version in live if version else bool(live)
+        page = catalog.dataset_page(_links(2), Reference(dataset, version)) if exists else None
+        site.write_page(layout.copies_folder(dataset, version), page)
+
+
+def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:
+    listing = catalog.shelf.listing()
+    cards = [card for card in listing.cards if card.dataset in datasets and str(card.dataset) not in site.unreadable]
+    listing, site.datasets = replace(listing, cards=cards), len(cards)
+    owners = {card.dataset.owner for card in cards}
+    for owner in {dataset.owner for dataset in datasets}:
+        site.write_page(owner, catalog.list_page(_links(1), listing, owner) if owner in owners else None)
+    site.write_page("", catalog.list_page(_links(0), listing))
+    for name in ASSET_TYPES:
+        replace_text(site.folder / ASSETS / name, catalog.asset(name))
+    replace_text(site.folder / layout.INDEX, index_text(datasets))
+    # Without it, GitHub Pages leaves out every name that starts with an underscore.
+    replace_text(site.folder / ".nojekyll", "")
+
+
+def _links(depth: int) -> Links:
+    return Links(depth, web_url(), static=True)

@@ -1,0 +1,137 @@
+"""Gets a release's files from the store and has them examined: at a commit, or for its page."""
+
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from esker.contract.manifest import DATA, LINEAGE, UPLOADED, Manifest
+from esker.contract.references import Dataset
+from esker.errors import EskerError, explain
+from esker.events import Events
+from esker.files import sha256_of
+from esker.hub import layout
+from esker.hub.errors import DamagedHub
+from esker.hub.releases import Release
+from esker.server.examining import Examination, Findings, examine
+from esker.server.profiles import Profile, ProfileFolder
+from esker.server.refusals import BadUpload
+from esker.server.store import Store
+
+_SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
+_AT_ONCE = 2
+_RETRY_SECONDS = 300
+
+
+class ExaminationFailed(EskerError):
+    pass
+
+
+class Examiner:
+    def __init__(self, store: Store, events: Events) -> None:
+        self._store, self._events = store, events
+        self.profiles = ProfileFolder(store.private_folder / "profiles")
+        self._children = threading.Semaphore(_AT_ONCE)
+        self._check_once = lru_cache(maxsize=32)(self._check)
+        self._lock = threading.Lock()
+        self._working: dict[str, threading.Thread] = {}
+        self._failed_at: dict[str, float] = {}
+
+    def check(self, dataset: Dataset, upload_id: str, manifest: Manifest) -> Profile | None:
+        """Raises BadUpload unless the upload is what the manifest says. The files being at hand, it profiles them."""
+        # A commit that lost a race comes again with the same files, and must not lose each time by being slow.
+        unsettled = {"release": 1, "published_at": manifest.ingested_at, "supersedes": None, "extra": {}}
+        return self._check_once(dataset, upload_id, manifest.model_copy(update=unsettled).model_dump_json())
+
+    def _check(self, dataset: Dataset, upload_id: str, manifest_text: str) -> Profile | None:
+        manifest = Manifest.model_validate_json(manifest_text)
+        with self._local(dataset, upload_id, manifest, UPLOADED) as folder:
+            findings = self._examine(Examination(folder=folder, manifest=manifest, check=True))
+        if findings.fault:
+            raise BadUpload(findings.fault)
+        return findings.profile
+
+    def keep(self, manifest: Manifest, profile: Profile) -> None:
+        with suppress(OSError):
+            self.profiles.keep(manifest, profile)
+
+    def profile(self, release: Release, *, wait: bool) -> Profile | None:
+        """The kept profile. A missing one is computed, in the background unless it is small or `wait` is set."""
+        manifest = release.manifest
+        if kept := self.profiles.get(manifest):
+            return kept
+        with self._lock:
+            failed_at = self._failed_at.get(release.upload_id)
+            if failed_at is not None and time.monotonic() - failed_at < _RETRY_SECONDS:
+                return None
+            if not (thread := self._working.get(release.upload_id)):
+                thread = threading.Thread(target=self._compute, args=(release,), daemon=True)
+                self._working[release.upload_id] = thread
+                thread.start()
+        if wait or _is_small(manifest):
+            thread.join()
+        return self.profiles.get(manifest)
+
+    def has_failed(self, release: Release) -> bool:
+        return release.upload_id in self._failed_at
+
+    def _compute(self, release: Release) -> None:
+        manifest = release.manifest
+        try:
+            with self._local(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
+                findings = self._examine(Examination(folder=folder, manifest=manifest, check=False))
+            if not findings.profile:
+                raise ExaminationFailed(str(findings.fault or findings.unprofiled))
+            self.profiles.keep(manifest, findings.profile)
+        except Exception as error:
+            self._failed_at[release.upload_id] = time.monotonic()
+            self._events.warn(f"{manifest.reference} has no profile: {explain(error).message}")
+        finally:
+            with self._lock:
+                del self._working[release.upload_id]
+
+    def _examine(self, examination: Examination) -> Findings:
+        if _is_small(examination.manifest):
+            return examine(examination)
+        # In a process of its own, a large file leaves the server's memory as it was, and cannot take the server down.
+        with self._children:
+            command = [sys.executable, "-P", "-m", "esker.server.examining"]
+            child = subprocess.run(command, input=examination.model_dump_json().encode(), capture_output=True)
+        if child.returncode:
+            said = child.stderr.decode(errors="replace").splitlines()[-1:]
+            raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=said)
+        return Findings.model_validate_json(child.stdout)
+
+    @contextmanager
+    def _local(self, dataset: Dataset, upload_id: str, manifest: Manifest, names: tuple[str, ...]) -> Iterator[Path]:
+        """A folder that holds these files, verified."""
+        with tempfile.TemporaryDirectory(dir=self._store.scratch()) as scratch:
+            root = self._store.folder
+            folder = root / layout.upload_folder(dataset, upload_id) if root else Path(scratch)
+            for name in names:
+                path, stated = folder / name, manifest.artifacts.get(name)
+                if not root:
+                    with suppress(DamagedHub):
+                        self._download(dataset, upload_id, path)
+                if not path.is_file() or not stated:
+                    raise BadUpload(f"{name} is missing")
+                if path.stat().st_size != stated.bytes or sha256_of(path) != stated.sha256:
+                    raise BadUpload(f"{name} does not have the hash and size that the manifest gives")
+            yield folder
+
+    def _download(self, dataset: Dataset, upload_id: str, path: Path) -> None:
+        with closing(self._store.hub.open(dataset, upload_id, path.name)) as pieces:
+            first = next(pieces, b"")
+            with path.open("wb") as file:
+                file.write(first)
+                file.writelines(pieces)
+
+
+def _is_small(manifest: Manifest) -> bool:
+    size = sum(artifact.bytes for artifact in manifest.artifacts.values())
+    return size <= _SMALL_BYTES and manifest.record_count <= _SMALL_ROWS

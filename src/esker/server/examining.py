@@ -1,0 +1,98 @@
+"""Opens a release's files, to check them against their manifest and to profile them.
+
+Run as a module, it takes an Examination on stdin and writes its Findings to stdout.
+"""
+
+import sys
+from pathlib import Path
+
+from esker.contract.lineage import Lineage
+from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
+from esker.contract.model import Record
+from esker.errors import explain
+from esker.server.origins import origins_of
+from esker.server.profiles import Profile
+
+
+class Examination(Record):
+    """`folder` holds the files, whose hashes are known to be the manifest's."""
+
+    folder: Path
+    manifest: Manifest
+    check: bool
+
+
+class Findings(Record):
+    """`fault` says why the files are no release; `unprofiled` why a sound release has no profile."""
+
+    fault: str | None = None
+    profile: Profile | None = None
+    unprofiled: str | None = None
+
+
+def examine(examination: Examination) -> Findings:
+    from esker.server.profiling import column_profiles, sample_rows
+
+    folder, manifest = examination.folder, examination.manifest
+    try:
+        lineage = Lineage.model_validate_json((folder / LINEAGE).read_bytes())
+    except ValueError:
+        return Findings(fault=f"{LINEAGE} is not a lineage file")
+    if examination.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(folder, manifest)):
+        return Findings(fault=fault)
+    try:
+        columns, sample = column_profiles(folder / DATA), sample_rows(folder / DATA)
+    except Exception as error:
+        return Findings(unprofiled=explain(error).message)
+    profile = Profile(columns=columns, sample=sample, origins=origins_of(lineage), sources=lineage.columns)
+    return Findings(profile=profile)
+
+
+def _lineage_fault(lineage: Lineage, manifest: Manifest) -> str | None:
+    if lineage.content_hash != manifest.content_hash:
+        return f"{LINEAGE} describes another {DATA}"
+    if lineage.source_digest() != manifest.source_digest:
+        return f"source_digest is not that of the batches in {LINEAGE}"
+    return None
+
+
+def _data_fault(folder: Path, manifest: Manifest) -> str | None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from esker.build.data_hash import data_hash
+    from esker.contract.arrow import arrow_schema
+    from esker.contract.schema_json import BadSchema, parse_schema, shape_of
+
+    try:
+        shape = shape_of(parse_schema((folder / SCHEMA).read_bytes()))
+        promised = arrow_schema(shape)
+    except (BadSchema, ValueError, TypeError, RecursionError):
+        return f"{SCHEMA} is not one that Esker writes"
+    if shape.id != manifest.domain_id:
+        return f"{SCHEMA} is that of another dataset"
+    reading = ARROW_SCHEMA
+    try:
+        if not pa.ipc.read_schema(pa.py_buffer((folder / ARROW_SCHEMA).read_bytes())).equals(promised):
+            return f"{ARROW_SCHEMA} is not the schema in {SCHEMA}"
+        reading = DATA
+        with pq.ParquetFile(folder / DATA) as file:
+            if not file.schema_arrow.equals(promised):
+                return f"{DATA} does not have the schema in {SCHEMA}"
+            counts = {
+                file.metadata.num_rows,
+                sum(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)),
+            }
+        if counts != {manifest.record_count}:
+            rows = max(counts - {manifest.record_count})
+            return f"{DATA} has {rows:,} rows, and the manifest says {manifest.record_count:,}"
+        if data_hash(folder / DATA) != manifest.data_hash:
+            return f"data_hash is not that of the values in {DATA}"
+    except (pa.ArrowException, OSError, EOFError):
+        return f"{reading} cannot be read"
+    return None
+
+
+if __name__ == "__main__":
+    findings = examine(Examination.model_validate_json(sys.stdin.buffer.read()))
+    sys.stdout.buffer.write(findings.model_dump_json().encode())

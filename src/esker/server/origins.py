@@ -1,0 +1,50 @@
+"""Sums up a lineage file, which may list thousands of batches, as the few origins that a page can draw."""
+
+from collections import defaultdict
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from esker.contract.lineage import Batch, Lineage
+from esker.server.profiles import Origin
+
+MOST = 6
+
+
+def origins_of(lineage: Lineage) -> tuple[Origin, ...]:
+    """Each upstream dataset and each file; files are grouped by source and host when there are many."""
+    read = [batch for batch in lineage.batches if not batch.inputs]
+    groups: dict[object, list[Batch]] = defaultdict(list)
+    for number, batch in enumerate(read):
+        alone = len(read) <= MOST or batch.upstream
+        groups[number if alone else (batch.source, _place(batch)[0])].append(batch)
+    kept, rest = list(groups.values())[: MOST * 2], list(groups.values())[MOST * 2 :]
+    others = [batch for group in rest for batch in group]
+    summed = [Origin(name="other sources", batches=len(others), records=_records(others))] if others else []
+    return (*map(_origin, kept), *summed)
+
+
+def _origin(batches: list[Batch]) -> Origin:
+    first, (host, name) = batches[0], _place(batches[0])
+    if len(batches) > 1 and (last := _place(batches[-1])[1]) != name:
+        name = f"{name} … {last}"
+    return Origin(
+        name=first.upstream.id if first.upstream else name,
+        host=host,
+        address=first.source_url,
+        batches=len(batches),
+        records=_records(batches),
+        upstream=first.upstream,
+    )
+
+
+def _records(batches: list[Batch]) -> int:
+    return sum(batch.record_count for batch in batches)
+
+
+def _place(batch: Batch) -> tuple[str, str]:
+    """The host, if there is one, and a short name."""
+    try:
+        parts = urlsplit(batch.source_url)
+    except ValueError:
+        return "", batch.source_url
+    return parts.hostname or "", unquote(PurePosixPath(parts.path).name) or batch.source_url

@@ -1,0 +1,73 @@
+"""A release's profile: all that its page shows of the data and the lineage. It is computed once, and kept as a file."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from esker.contract.lineage import Upstream
+from esker.contract.manifest import Manifest
+from esker.contract.model import Record
+from esker.files import replace_text
+
+
+class Bar(Record):
+    label: str
+    rows: int
+
+
+class ColumnProfile(Record):
+    """`top` holds the commonest values; `bins` a histogram of the values, or of their `measure`."""
+
+    nulls: int
+    distinct: int | None = None
+    estimated: bool = False
+    top: tuple[Bar, ...] = ()
+    bins: tuple[Bar, ...] = ()
+    low: str | None = None
+    high: str | None = None
+    measure: Literal["characters", "items"] | None = None
+
+
+class Origin(Record):
+    """One or more batches of the lineage. `address` is that of the first."""
+
+    name: str
+    host: str = ""
+    address: str | None = None
+    batches: int
+    records: int
+    upstream: Upstream | None = None
+
+
+class Profile(Record):
+    profile_version: Literal[1] = 1
+    columns: dict[str, ColumnProfile]
+    sample: tuple[tuple[str | None, ...], ...]
+    origins: tuple[Origin, ...]
+    # The source columns of each field.
+    sources: dict[str, tuple[str, ...]]
+
+
+class ProfileFolder:
+    """A cache: a file that is missing, damaged or of another version is computed again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def get(self, manifest: Manifest) -> Profile | None:
+        try:
+            return Profile.model_validate_json(self._path(manifest).read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    def keep(self, manifest: Manifest, profile: Profile) -> None:
+        replace_text(self._path(manifest), profile.model_dump_json())
+
+    def forget(self, manifest: Manifest) -> None:
+        self._path(manifest).unlink(missing_ok=True)
+
+    def _path(self, manifest: Manifest) -> Path:
+        name = hashlib.sha256(f"{manifest.content_hash} {manifest.lineage_hash}".encode()).hexdigest()
+        return self._folder / f"{name}.json"

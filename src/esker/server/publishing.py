@@ -1,0 +1,94 @@
+"""Uploads, commits and yanks on behalf of a user. Nothing that the user says is taken on trust."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from esker.config.limits import Limits
+from esker.contract.log import UPLOAD_ID, Entry, Yank, number_of
+from esker.contract.manifest import DATA, LINEAGE, UPLOADED
+from esker.contract.references import Dataset
+from esker.errors import LimitExceeded
+from esker.events import Events
+from esker.hub.errors import NotOnHub, Overtaken
+from esker.hub.protocol import Proposal
+from esker.hub.storage_hub import StorageHub
+from esker.server.access import Access
+from esker.server.accounts import Accounts
+from esker.server.examiner import Examiner
+from esker.server.refusals import AlreadyExists, BadUpload
+
+_LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}
+
+
+@dataclass(frozen=True)
+class Publishing:
+    """Each method takes the user's token, and checks it at the last moment before it changes anything."""
+
+    hub: StorageHub
+    accounts: Accounts
+    access: Access
+    examiner: Examiner
+    limits: Limits
+
+    def require_fit(self, name: str, size: int) -> None:
+        if name not in UPLOADED:
+            raise BadUpload(f"{name!r} is not one of a release's files: {', '.join(UPLOADED)}")
+        key = _LIMIT_KEYS.get(name, "upload_other_bytes")
+        if size > (most := getattr(self.limits, key)):
+            raise LimitExceeded(f"{name} is larger than this server's limit of {most:,} bytes", key)
+
+    def begin(self, token: str, dataset: Dataset, sizes: dict[str, int]) -> str:
+        user = self.access.member(token, dataset.owner).token.handle
+        for name, size in sizes.items():
+            self.require_fit(name, size)
+        self.hub.probe(dataset.owner)
+        return self.accounts.begin_upload(dataset, user, number_of(self.hub.state(dataset)))
+
+    def require_upload(self, token: str, dataset: Dataset, upload_id: str) -> int:
+        """The length of the log when this user began the upload."""
+        user = self.access.member(token, dataset.owner).token.handle
+        began = self.accounts.upload_began_after(dataset, user, upload_id) if UPLOAD_ID.fullmatch(upload_id) else None
+        if began is None:
+            raise NotOnHub(f"{user} has no such upload to {dataset}")
+        return began
+
+    def put(self, token: str, dataset: Dataset, upload_id: str, file: Path) -> None:
+        self.require_upload(token, dataset, upload_id)
+        try:
+            self.hub.put(dataset, upload_id, file.name, file)
+        except FileExistsError:
+            raise AlreadyExists(f"{file.name} is already uploaded, and is never replaced") from None
+
+    def commit(self, token: str, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
+        began, manifest = self.require_upload(token, dataset, proposal.upload_id), proposal.manifest
+        if (manifest.owner, manifest.domain_id) != (dataset.owner, dataset.id):
+            raise BadUpload(f"the manifest is that of {manifest.owner}/{manifest.domain_id}, not of {dataset}")
+        if set(manifest.artifacts) != set(UPLOADED):
+            raise BadUpload(f"the manifest must list exactly these artifacts: {', '.join(UPLOADED)}")
+        # Two releases of one upload would share their files, and a purge of either would break the other.
+        length = number_of(self.hub.state(dataset))
+        for number in range(began + 1, length + 1):
+            if (entry := self.hub.entry(dataset, number)) and entry.upload_id == proposal.upload_id:
+                if number != proposal.after + 1:
+                    raise AlreadyExists(f"this upload is already release {number} of {dataset}")
+                return entry
+        if proposal.after != length:
+            raise Overtaken(f"the log of {dataset} has {length:,} entries, not {proposal.after:,}")
+        profile = self.examiner.check(dataset, proposal.upload_id, manifest)
+        signed = manifest.model_copy(update={"produced_by": self.access.member(token, dataset.owner).email})
+        entry = self.hub.commit(dataset, proposal.model_copy(update={"manifest": signed}), events)
+        if profile:
+            self.examiner.keep(manifest, profile)
+        return entry
+
+    def yank(self, token: str, dataset: Dataset, yank: Yank, events: Events) -> Entry | None:
+        actor = self.access.member(token, dataset.owner).email
+        entry = self.hub.yank(dataset, yank, actor, events)
+        # A profile holds sample rows, which may be the leak.
+        if yank.purge and (subject := self.hub.entry(dataset, yank.release)) and subject.manifest:
+            self.examiner.profiles.forget(subject.manifest)
+        return entry
+
+    def mend(self, token: str, dataset: Dataset, version: str, events: Events) -> None:
+        self.access.member(token, dataset.owner)
+        self.hub.mend(dataset, version, events)

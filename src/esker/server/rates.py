@@ -1,0 +1,30 @@
+"""How often each user may read and write."""
+
+import threading
+import time
+from collections.abc import Callable
+
+BURST_SECONDS = 2
+
+
+class RateLimit:
+    """Allows `per_second` on average, and at once as many as `BURST_SECONDS` are worth. It counts in one process."""
+
+    def __init__(self, per_second: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self.per_second, self._clock = per_second, clock
+        # When each user's requests so far will have been paid for.
+        self._clear_at: dict[str, float] = {}
+        self._swept_at = clock()
+        self._lock = threading.Lock()
+
+    def admits(self, user: str) -> bool:
+        with self._lock:
+            now = self._clock()
+            if now - self._swept_at > BURST_SECONDS:
+                self._clear_at = {name: moment for name, moment in self._clear_at.items() if moment > now}
+                self._swept_at = now
+            clear_at = max(self._clear_at.get(user, now), now) + 1 / self.per_second
+            if round(clear_at - now, 6) > BURST_SECONDS:
+                return False
+            self._clear_at[user] = clear_at
+            return True

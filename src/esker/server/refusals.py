@@ -1,0 +1,62 @@
+"""The ways in which the server says no, and the HTTP status of every error."""
+
+from esker.contract.references import BadReference
+from esker.errors import ConfigError, EskerError, LimitExceeded, PermanentError
+from esker.hub.errors import DamagedHub, FailedAfterCommit, NotOnHub, OutcomeUnknown, Overtaken, UploadGone
+
+
+class Unauthorized(PermanentError):
+    pass
+
+
+class TokenMissing(Unauthorized):
+    pass
+
+
+class TokenExpired(Unauthorized):
+    pass
+
+
+class Forbidden(PermanentError):
+    pass
+
+
+class AlreadyExists(PermanentError):
+    pass
+
+
+class LengthRequired(PermanentError):
+    pass
+
+
+class TooFast(LimitExceeded):
+    pass
+
+
+class BadUpload(PermanentError):
+    """The files are not what the manifest says, or not those of a release."""
+
+
+# The first that fits.
+_STATUSES: dict[type[EskerError], int] = {
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotOnHub: 404,
+    BadReference: 404,
+    AlreadyExists: 409,
+    Overtaken: 409,
+    UploadGone: 410,
+    LengthRequired: 411,
+    TooFast: 429,
+    LimitExceeded: 413,
+    ConfigError: 500,
+    DamagedHub: 500,
+    FailedAfterCommit: 500,
+    OutcomeUnknown: 500,
+    PermanentError: 422,
+    EskerError: 503,
+}
+
+
+def status_of(error: EskerError) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))

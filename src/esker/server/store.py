@@ -1,0 +1,58 @@
+"""The storage hub that the hub.* commands work on, and the places beside it where the server keeps its own files."""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from esker.config.project import Project
+from esker.errors import UsageError
+from esker.hub.opening import open_store
+from esker.hub.storage_hub import StorageHub
+
+_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Store:
+    hub: StorageHub
+    # Set if the store is on this machine's disk.
+    folder: Path | None
+    private_folder: Path
+
+    @classmethod
+    def open(cls, project: Project, flag: str | None) -> "Store":
+        return cls(open_store(project, flag), store_folder(project, flag), project.private_folder / "server")
+
+    def scratch(self) -> Path:
+        """For files on their way to or from the store. The system's folder for that is often in memory."""
+        folder = self.private_folder / "scratch"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def sweep(self) -> None:
+        """Delete what a killed server left in the scratch folder."""
+        for leftover in self.scratch().iterdir():
+            with suppress(OSError):
+                if max(path.stat().st_mtime for path in (leftover, *leftover.iterdir())) < time.time() - _DAY:
+                    shutil.rmtree(leftover)
+
+
+def store_folder(project: Project, flag: str | None) -> Path | None:
+    url = project.hub_url(flag).removeprefix("file://")
+    return None if "://" in url else Path(url).resolve()
+
+
+def accounts_address(project: Project, store: str | None, flag: str | None) -> str:
+    from esker.server.database import sqlite_file
+
+    address = str(Path(flag).expanduser()) if flag and "://" not in flag else flag
+    address = address or str(project.private_folder / "accounts.db")
+    file, folder = sqlite_file(address), store_folder(project, store)
+    if file and folder and file.is_relative_to(folder):
+        raise UsageError(
+            f"the accounts database {file} is inside the store, where readers could fetch it",
+            remedy="give --accounts a path outside it",
+        )
+    return address

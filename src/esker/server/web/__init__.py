@@ -1,0 +1,1 @@
+"""The hub server over HTTP. Only this package needs the `hub` extra."""

@@ -1,0 +1,85 @@
+"""Sends one file of a release, whole or in part, as HTTP caches and Parquet readers expect."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+
+from esker.contract.manifest import ARROW_SCHEMA, DATA, MANIFEST, TYPESCRIPT
+from esker.hub.errors import DamagedHub, NotOnHub
+from esker.hub.releases import Release
+from esker.hub.storage_hub import StorageHub
+
+CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": "Accept-Ranges, Content-Length, Content-Range, ETag",
+}
+PREFLIGHT = CORS | {
+    "Access-Control-Allow-Methods": "GET, HEAD",
+    "Access-Control-Allow-Headers": "Authorization, Cache-Control, If-Match, If-None-Match, If-Range, Range",
+    "Access-Control-Max-Age": "86400",
+}
+_TYPES = {
+    DATA: "application/vnd.apache.parquet",
+    ARROW_SCHEMA: "application/vnd.apache.arrow.stream",
+    TYPESCRIPT: "text/plain",
+}
+_ONE_RANGE = re.compile(r"bytes=(?:([0-9]{1,20})-([0-9]{1,20})?|-([0-9]{1,20}))", re.IGNORECASE)
+_PIECE = 2**19
+
+
+def download(request: Request, hub: StorageHub, release: Release, name: str) -> Response:
+    if name == MANIFEST:
+        text = release.manifest.text().encode()
+        sha256, size = hashlib.sha256(text).hexdigest(), len(text)
+    elif artifact := release.manifest.artifacts.get(name):
+        sha256, size = artifact.sha256, artifact.bytes
+    else:
+        raise NotOnHub(f"{release.manifest.reference} has no file {name!r}")
+    tag = f'"{sha256}"'
+    headers = CORS | {"ETag": tag, "Accept-Ranges": "bytes"}
+    if not _names(request.headers.get("If-Match", "*"), tag):
+        return Response(status_code=412, headers=headers)
+    if _names(request.headers.get("If-None-Match", ""), tag):
+        return Response(status_code=304, headers=headers)
+    part = _range(request.headers.get("Range", ""), size) if request.headers.get("If-Range", tag) == tag else None
+    if part is None:
+        status, part = 200, range(size)
+    elif part:
+        status, headers["Content-Range"] = 206, f"bytes {part.start}-{part.stop - 1}/{size}"
+    else:
+        return Response(status_code=416, headers=headers | {"Content-Range": f"bytes */{size}"})
+    headers["Content-Length"] = str(len(part))
+    kind = _TYPES.get(name, "application/json")
+    if request.method == "HEAD":
+        return Response(None, status, headers, kind)
+    file = io.BytesIO(text) if name == MANIFEST else hub.seekable(release.dataset, release.upload_id, name)
+    if file.seek(0, io.SEEK_END) != size:
+        file.close()
+        raise DamagedHub(f"{name} of {release.manifest.reference} does not have the size that its manifest gives")
+    return StreamingResponse(_pieces(file, part), status, headers, kind)
+
+
+def _names(header: str, tag: str) -> bool:
+    return any(each.strip().removeprefix("W/") in ("*", tag) for each in header.split(","))
+
+
+def _range(header: str, size: int) -> range | None:
+    """Empty if it lies past the end. None for no range, a malformed one or several: then the whole file is sent."""
+    if not (match := _ONE_RANGE.fullmatch(header.strip())):
+        return None
+    first, last, tail = (None if text is None else int(text) for text in match.groups())
+    if first is None:
+        return range(size)[max(size - (tail or 0), 0) :]
+    return None if last is not None and last < first else range(size)[first : None if last is None else last + 1]
+
+
+def _pieces(file: BinaryIO, part: range) -> Iterator[bytes]:
+    with file:
+        file.seek(part.start)
+        for start in part[::_PIECE]:
+            yield file.read(min(_PIECE, part.stop - start))

@@ -1,0 +1,110 @@
+"""The routes that read: the files of the layout, and the catalog's pages."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.responses import HTMLResponse
+
+from esker.contract.names import HANDLE
+from esker.contract.references import Reference
+from esker.hub import layout
+from esker.hub.errors import NotOnHub
+from esker.hub.log_reader import hint_text
+from esker.hub.releases import resolve
+from esker.hub.server_messages import ServerMark
+from esker.hub.web_hub import index_text
+from esker.server.catalog.links import ASSETS
+from esker.server.catalog.pages import ASSET_TYPES
+from esker.server.web.downloads import CORS, download
+from esker.server.web.service import TheDataset, TheService
+
+F = TypeVar("F", bound=Callable[..., Any])
+Name = Annotated[str, Path(description="An id, alone or with @1.2.0, @^1.2 or @1.2.0+r7.")]
+router = APIRouter()
+
+
+def _get(path: str, *aliases: str, tag: str = "reading", **options: Any) -> Callable[[F], F]:
+    """A route that also answers HEAD."""
+
+    def register(function: F) -> F:
+        router.get(path, tags=[tag], **options)(function)
+        for each in (path, *aliases):
+            router.api_route(each, methods=["GET", "HEAD"], include_in_schema=False, **options)(function)
+        return function
+
+    return register
+
+
+def _json(content: bytes | str) -> Response:
+    return Response(content, headers=CORS, media_type="application/json")
+
+
+@_get(f"/{layout.SERVER_MARK}")
+async def server_mark(service: TheService) -> ServerMark:
+    """Tells a hub server from a static site. It never needs a token."""
+    return ServerMark(private=service.access.private)
+
+
+@_get(f"/{layout.INDEX}")
+def datasets(service: TheService) -> Response:
+    """Every dataset, as owner/id."""
+    return _json(index_text(service.store.hub.datasets()))
+
+
+@_get(f"/{ASSETS}/{{name}}", tag="catalog", response_class=Response)
+def asset(service: TheService, name: str) -> Response:
+    """The catalog's style sheet, script and icon."""
+    if name not in ASSET_TYPES:
+        raise NotOnHub("there is no such asset")
+    return Response(service.catalog.asset(name), media_type=ASSET_TYPES[name])
+
+
+@_get("/{owner}/{id}/_log/head.json")
+def log_head(service: TheService, dataset: TheDataset) -> Response:
+    """The number of the log's newest entry."""
+    if not (head := service.store.hub.state(dataset)):
+        raise NotOnHub(f"{dataset} has no log")
+    return _json(hint_text(head.number))
+
+
+@_get("/{owner}/{id}/_log/{number:int}.json")
+def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, Path(lt=10**18)]) -> Response:
+    """One entry of the log, byte for byte."""
+    if not (entry := service.store.hub.entry(dataset, number)):
+        raise NotOnHub(f"the log of {dataset} has no entry {number}")
+    service.uploads.note(dataset, entry)
+    return _json(entry.stored)
+
+
+@_get("/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
+def release_file(request: Request, service: TheService, dataset: TheDataset, upload_id: str, artifact: str) -> Response:
+    """A file of a committed upload. Takes Range, If-Range, If-Match and If-None-Match."""
+    return download(request, service.store.hub, service.uploads.release(dataset, upload_id), artifact)
+
+
+@_get("/{owner}/{name}/{artifact}", response_class=Response)
+def artifact(request: Request, service: TheService, owner: str, name: Name, artifact: str) -> Response:
+    """One of the six artifacts, resolved from the log. Takes Range, If-Range, If-Match and If-None-Match."""
+    release = resolve(service.store.hub, Reference.parse(f"{owner}/{name}"))
+    return download(request, service.store.hub, release, artifact)
+
+
+@_get("/", tag="catalog", response_class=HTMLResponse)
+def search_page(request: Request, service: TheService, q: str = "") -> str:
+    """Every dataset, or those that hold all the words of `q`."""
+    return service.catalog.list_page(service.links(request), service.catalog.shelf.listing(), query=q)
+
+
+@_get("/{owner}", "/{owner}/", tag="catalog", response_class=HTMLResponse)
+def owner_page(request: Request, service: TheService, owner: str, q: str = "") -> str:
+    """One owner's datasets."""
+    if not HANDLE.fullmatch(owner):
+        raise NotOnHub("there is no such page")
+    return service.catalog.list_page(service.links(request), service.catalog.shelf.listing(), owner, q)
+
+
+@_get("/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
+def dataset_page(request: Request, service: TheService, owner: str, name: Name) -> str:
+    """A dataset, at its latest version or the one named."""
+    return service.catalog.dataset_page(service.links(request), Reference.parse(f"{owner}/{name}"))

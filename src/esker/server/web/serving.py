@@ -1,0 +1,71 @@
+"""Assembles a hub server, and runs it on a socket."""
+
+import os
+import socket
+from dataclasses import replace
+
+import uvicorn
+
+from esker.config.project import Project
+from esker.errors import PermanentError, UsageError
+from esker.events import Events
+from esker.hub.storage_hub import StorageHub
+from esker.server.access import Access
+from esker.server.accounts import Accounts
+from esker.server.catalog.pages import Catalog
+from esker.server.catalog.shelf import Shelf
+from esker.server.examiner import Examiner
+from esker.server.finding import UploadIndex
+from esker.server.publishing import Publishing
+from esker.server.store import Store
+from esker.server.web.app import create_app
+from esker.server.web.service import Service
+
+
+class CannotListen(PermanentError):
+    pass
+
+
+def hub_server(project: Project, store: Store, accounts: Accounts, private: bool, events: Events) -> uvicorn.Server:
+    store.sweep()
+    # Errors name their hub, and where the store is is no business of a client's.
+    store = replace(store, hub=StorageHub(store.hub.store, "this hub"))
+    limits = project.settings.limits
+    access, examiner = Access(accounts, limits, private), Examiner(store, events)
+    service = Service(
+        store=store,
+        access=access,
+        publishing=Publishing(store.hub, accounts, access, examiner, limits),
+        catalog=Catalog(Shelf(store.hub), examiner, project.root),
+        uploads=UploadIndex(store.hub),
+        limits=limits,
+        events=events,
+    )
+    config = uvicorn.Config(
+        create_app(service),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        server_header=False,
+        # Longer than clients and proxies keep an idle connection, so that they never reuse one as it closes.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=30,
+    )
+    return uvicorn.Server(config)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port < 2**16:
+        raise UsageError(f"--port is from 0 to 65535, not {port}")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        raise CannotListen(
+            f"cannot listen on {host}:{port}: {reason}", remedy="choose another --host or --port"
+        ) from None
+    # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
