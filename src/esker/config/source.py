@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
 
 from esker.config.project import FreeForm
 from esker.config.shape_errors import Keys
+from esker.config.source_rules import source_problems
 from esker.config.yaml_file import free_form
 from esker.contract.model import SCALAR, Text, Texts, Written, as_list, key
 from esker.contract.names import Identifier
 
-KINDS = ("url", "pipeline", "dataset", "database", "python")
 Format = Literal["csv", "json", "jsonl", "xml", "xlsx", "parquet"]
+
+
+def _tab_for_its_name(delimiter: str) -> str:
+    return "\t" if delimiter.lower() in ("tab", "\\t") else delimiter
 
 
 class Database(Written):
@@ -84,7 +88,7 @@ class Source(Written):
     format: Format | None = key("Default: by extension, else content type, else first bytes.")
     member: Text | None = key("A glob over the names inside a zip.")
     encoding: Text | None = key("The text encoding, such as cp1252.")
-    delimiter: Text | None = key("The character between cells.")
+    delimiter: Annotated[Text, AfterValidator(_tab_for_its_name)] | None = key("The character between cells, or tab.")
     quote: Text | None = key("The character around cells; '' for none.")
     comment_prefix: Text | None = key("Lines that start with this are dropped.")
     skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
@@ -107,7 +111,7 @@ class Source(Written):
     unpivot: Unpivot | None = key("One row for each cell of a wide table.")
     for_each: dict[Identifier, Span] = key("One fetch for each value, which is also a column.", {})
 
-    method: Text = key("The HTTP method.", "GET")
+    method: Text = key("The HTTP method. With json_body the default is POST.", "GET")
     headers: dict[str, Text] = key("HTTP headers, sent only to the address's own origin.", {})
     url_params: dict[str, Texts] = key("Query parameters, merged with the URL's own.", {})
     json_body: Annotated[Any, BeforeValidator(free_form)] = key("A request body, sent as JSON.")
@@ -116,8 +120,12 @@ class Source(Written):
     paginate: Paginate | None = key("How to get the following pages.")
     storage_options: FreeForm = key("Options for fsspec.", {})
 
+    @property
+    def made_columns(self) -> list[str]:
+        """The columns that `for_each`, `explode` and `unpivot` add."""
+        index = [self.explode.index] if self.explode and self.explode.index else []
+        return [*self.for_each, *index, *((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
+
     def problems(self) -> Iterator[tuple[Keys, str]]:
         """Faults across keys, each with the keys that lead to it."""
-        kinds = [kind for kind in KINDS if getattr(self, kind)]
-        if len(kinds) != 1:
-            yield tuple(kinds[1:2]), f"a source has exactly one of {', '.join(KINDS)}"
+        return source_problems(self)

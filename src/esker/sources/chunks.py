@@ -61,6 +61,11 @@ class Reading:
     def source(self) -> Source:
         return self.pipeline.named_sources[self.name]
 
+    @property
+    def folder(self) -> Path:
+        """Where the source's relative paths start."""
+        return self.pipeline.folder_of(self.pipeline.source_keys(self.name)[0])
+
     def at(self, *keys: str | int) -> Location:
         """Where an option of this source is written."""
         return self.pipeline.at(*self.pipeline.source_keys(self.name), *keys)

@@ -1,0 +1,259 @@
+"""Rules across the keys of a source. An option that cannot apply is refused, never ignored."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from esker.config.amounts import parse_duration
+from esker.config.shape_errors import Keys
+from esker.config.templating import NAMES, is_template, names_used
+from esker.config.user_code import FUNCTION, FUNCTION_FORM
+from esker.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from esker.config.source import Paginate, Source
+
+Problems = Iterator[tuple[Keys, str]]
+
+KINDS = ("url", "pipeline", "dataset", "database", "python")
+COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_EXTENSIONS = {
+    **dict.fromkeys(("csv", "tsv", "tab", "psv"), "csv"),
+    **dict.fromkeys(("json", "geojson"), "json"),
+    **dict.fromkeys(("jsonl", "ndjson"), "jsonl"),
+    **dict.fromkeys(("xml", "rss", "atom"), "xml"),
+    **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+}
+_TEXT = ("csv", "json", "jsonl", "xml")
+_FORMATS_OF = {
+    "encoding": _TEXT,
+    **dict.fromkeys(("delimiter", "quote", "comment_prefix"), ("csv",)),
+    **dict.fromkeys(("skip_lines", "skip_footer", "header_rows"), ("csv", "xlsx")),
+    "column_names": ("csv", "xlsx", "json", "jsonl"),
+    "expect_text": (*_TEXT, "xlsx"),
+    **dict.fromkeys(("sheet", "sheet_number"), ("xlsx",)),
+    "records": ("json", "xml"),
+    "total": ("json",),
+    "trim": (*_TEXT, "xlsx", "python"),
+}
+_HTTP = ("method", "headers", "url_params", "json_body", "auth", "rate_limit", "paginate")
+_PAGING_KEYS = {
+    "next_url": ("next",),
+    "link_header": (),
+    "cursor": ("next", "param"),
+    "page": ("param",),
+    "offset": ("param",),
+}
+# Where templates are filled in for each fetch, and so may use the `for_each` names.
+PER_FETCH = ("url", "database", "member", "headers", "url_params", "json_body", "auth")
+_NEVER_FILLED = ("pipeline", "python", "transform")
+
+
+def is_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def format_by_extension(name: str) -> str | None:
+    _, dot, extension = COMPRESSED.sub("", name).rpartition(".")
+    return _EXTENSIONS.get(extension.lower()) if dot else None
+
+
+def known_formats(source: "Source") -> set[str]:
+    """The formats of a source's files; none if only a fetch would tell."""
+    if not source.url:
+        return {"database" if source.database else "python" if source.python else "parquet"}
+    if source.format:
+        return {source.format}
+    names = [source.member] if source.member else [url.partition("?")[0] if is_http(url) else url for url in source.url]
+    formats = [format_by_extension(name) for name in names]
+    return {name for name in formats if name} if all(formats) else set()
+
+
+def seconds_between(rate: str) -> float:
+    """The pause that a rate such as 10/s or 100/5m asks for."""
+    match = re.fullmatch(
+        r"\s*([0-9]+(?:\.[0-9]+)?)\s*/\s*([0-9]*)\s*(s|sec|second|m|min|minute|h|hour|d|day)s?\s*", rate
+    )
+    if not match or not float(match[1]):
+        raise ValueError(f"{rate!r} is not a rate such as 10/s, 100/m or 1000/h")
+    return parse_duration(f"{match[2] or 1}{match[3][0]}").total_seconds() / float(match[1])
+
+
+def _is_set(source: "Source", option: str) -> bool:
+    return bool(getattr(source, option) != type(source).model_fields[option].default)
+
+
+def inapplicable(source: "Source", formats: set[str]) -> Iterator[tuple[str, str]]:
+    """The options that are for none of these formats."""
+    for option in sorted(source.model_fields_set & _FORMATS_OF.keys()):
+        if _is_set(source, option) and formats.isdisjoint(_FORMATS_OF[option]):
+            yield option, f"applies only to {', '.join(_FORMATS_OF[option])}"
+
+
+def source_problems(source: "Source") -> Problems:
+    kinds = [kind for kind in KINDS if getattr(source, kind)]
+    if len(kinds) != 1:
+        yield tuple(kinds[1:2]), f"a source has exactly one of {', '.join(KINDS)}"
+        return
+    yield from _misplaced(source, kinds[0])
+    yield from _text_problems(source)
+    yield from _table_problems(source)
+    yield from _http_problems(source)
+    yield from _reshaping_problems(source)
+    yield from _for_each_problems(source)
+    for option in sorted(source.model_fields_set):
+        for keys, text in texts_in(getattr(source, option), (option,)):
+            yield from _template_problems(source, keys, text)
+
+
+def _misplaced(source: "Source", kind: str) -> Problems:
+    urls = source.url or ()
+    unknown = any(is_template(url.partition("://")[0]) and url.lstrip().startswith("{") for url in urls)
+    allowed = {
+        **dict.fromkeys(("format", "member"), (bool(urls), "a url")),
+        **dict.fromkeys(_HTTP, (unknown or any(map(is_http, urls)), "an http(s) url")),
+        "storage_options": (unknown or any("://" in url and not is_http(url) for url in urls), "an fsspec url"),
+        "for_each": (kind not in ("pipeline", "dataset"), "url, database and python"),
+    }
+    for option, (applies, what) in allowed.items():
+        if not applies and _is_set(source, option):
+            yield (option,), f"applies only to {what}"
+    if formats := known_formats(source):
+        actual = f"this source is {' and '.join(sorted(formats))}" if urls else f"this is a {kind} source"
+        yield from (((option,), f"{message}, and {actual}") for option, message in inapplicable(source, formats))
+    if not all(url.strip() for url in urls):
+        yield ("url",), "is empty"
+    if source.python and not FUNCTION.fullmatch(source.python):
+        yield ("python",), f"{source.python!r} is not of the form {FUNCTION_FORM}"
+
+
+def _text_problems(source: "Source") -> Problems:
+    if source.encoding is not None and not is_template(source.encoding):
+        try:
+            " ".encode(source.encoding)
+        except (LookupError, ValueError):
+            yield ("encoding",), f"{source.encoding!r} is not an encoding such as utf-8, cp1252 or utf-16-le"
+    for option, lengths in (("delimiter", (1,)), ("quote", (0, 1))):
+        mark = getattr(source, option)
+        if mark is not None and not is_template(mark) and (len(mark) not in lengths or mark in ("\r", "\n")):
+            yield (option,), f"{mark!r} is not one character"
+    if source.delimiter == ('"' if source.quote is None else source.quote) or source.quote in (" ", "\t"):
+        yield ("quote",), "must differ from the delimiter, and not be white space"
+    if source.comment_prefix == "":
+        yield ("comment_prefix",), "is empty"
+    if source.decimal_mark and source.decimal_mark == source.thousands_mark:
+        yield ("thousands_mark",), "is the same as decimal_mark"
+
+
+def _table_problems(source: "Source") -> Problems:
+    names = [name for name in source.column_names or () if name]
+    if not names and (not source.header_rows or source.column_names is not None):
+        yield ("header_rows",) if source.column_names is None else ("column_names",), "needs column_names, with a name"
+    if len(set(names)) < len(names):
+        yield ("column_names",), f"has {next(name for name in names if names.count(name) > 1)!r} twice"
+    if source.sheet is not None and source.sheet_number:
+        yield ("sheet_number",), "a source has sheet or sheet_number, not both"
+
+
+def _http_problems(source: "Source") -> Problems:
+    if not is_template(source.method) and source.method.upper() not in ("GET", "POST", "PUT", "PATCH", "QUERY"):
+        yield ("method",), f"{source.method!r} is not GET, POST, PUT, PATCH or QUERY"
+    if source.json_body is not None and "method" in source.model_fields_set and source.method.upper() == "GET":
+        yield ("json_body",), "is not sent with GET; use method: POST"
+    for name in source.headers:
+        if not HEADER_NAME.fullmatch(name):
+            yield ("headers", name), "is not a header's name"
+    if auth := source.auth:
+        if (auth.bearer is not None, auth.user is not None) not in ((True, False), (False, True)) or (
+            auth.bearer is not None and auth.password is not None
+        ):
+            yield ("auth",), "is {bearer} or {user, password}"
+        if "authorization" in map(str.lower, source.headers):
+            yield ("auth",), "and the Authorization header would replace each other"
+    if source.rate_limit is not None and not is_template(source.rate_limit):
+        try:
+            seconds_between(source.rate_limit)
+        except ValueError as error:
+            yield ("rate_limit",), str(error)
+    if source.paginate:
+        yield from _paging_problems(source.paginate, known_formats(source))
+
+
+def _paging_problems(paginate: "Paginate", formats: set[str]) -> Problems:
+    needed = _PAGING_KEYS[paginate.by]
+    for name in ("next", "param"):
+        if name in needed and not getattr(paginate, name):
+            yield ("paginate",), f"by: {paginate.by} needs `{name}`"
+        elif name not in needed and getattr(paginate, name) is not None:
+            yield ("paginate", name), f"does not apply to by: {paginate.by}"
+    if paginate.start is not None and paginate.by not in ("page", "offset"):
+        yield ("paginate", "start"), f"does not apply to by: {paginate.by}"
+    for name in ("next", "has_more"):
+        if getattr(paginate, name) and formats and formats.isdisjoint(("json", "xml")):
+            yield ("paginate", name), "applies only to json and xml replies"
+
+
+def _reshaping_problems(source: "Source") -> Problems:
+    if source.transform is not None and not FUNCTION.fullmatch(source.transform):
+        yield ("transform",), f"{source.transform!r} is not of the form {FUNCTION_FORM}"
+    if source.explode and not source.explode.path:
+        yield ("explode",), "needs the path of a list"
+    made = source.made_columns
+    for name in dict.fromkeys(name for name in made if made.count(name) > 1 or not name):
+        yield ("unpivot" if source.unpivot else "explode",), f"each new column needs a name of its own, unlike {name!r}"
+    if not (unpivot := source.unpivot):
+        return
+    for name in {unpivot.name, unpivot.value} & set(unpivot.keep):
+        yield ("unpivot", "keep"), f"{name!r} is also the name of a new column; change `name` or `value`"
+    try:
+        re.compile(unpivot.match or "")
+    except re.error as error:
+        yield ("unpivot", "match"), f"is not a regular expression: {error}"
+
+
+def _for_each_problems(source: "Source") -> Problems:
+    for name, span in source.for_each.items():
+        keys, ends = ("for_each", name), (span.from_, span.to)
+        if name in NAMES:
+            yield keys, "is a name that templates already use"
+        if (None in ends) if span.values is None else (not span.values or ends != (None, None)):
+            yield keys, "is a list of values, or {from, to}"
+        elif span.values and len(set(span.values)) < len(span.values):
+            yield keys, "has a value twice, which would be fetched twice"
+        elif plain := [end for end in ends if end is not None and not is_template(end)]:
+            if not all(re.fullmatch(r"-?[0-9]{1,18}", end) for end in plain):
+                yield keys, "from and to are whole numbers"
+            elif int(plain[0]) > int(plain[-1]):
+                yield keys, "from is after to"
+
+
+def texts_in(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    """Every text in an option, with the keys that lead to it."""
+    if isinstance(value, str):
+        yield keys, value
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from texts_in(item, (*keys, position) if len(value) > 1 else keys)
+    elif isinstance(value, dict) or hasattr(value, "model_fields_set"):
+        for name, item in dict(value).items():
+            yield from texts_in(item, (*keys, name.rstrip("_")))
+
+
+def _template_problems(source: "Source", keys: Keys, text: str) -> Problems:
+    try:
+        used = {name for name in names_used(text) if "." not in name}
+    except ValueError as error:
+        yield keys, str(error)
+        return
+    if is_template(text) and keys[0] in _NEVER_FILLED:
+        yield keys, "cannot be a template"
+    if "env" in used and keys[0] == "for_each":
+        yield keys, "env holds secrets, so it cannot be used in for_each"
+    known = [*NAMES, *source.for_each]
+    for name in sorted(used - {*NAMES, "range", "dict", "namespace"}):
+        if name not in known:
+            yield keys, f"{name!r} is not defined; {did_you_mean(name, known) or f'for a var, write vars.{name}'}"
+        elif keys[0] == "for_each":
+            yield keys, f"one for_each name cannot depend on another, such as {name!r}"

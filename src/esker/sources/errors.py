@@ -1,0 +1,29 @@
+"""What can go wrong between an address and its cells."""
+
+from esker.errors import EskerError, PermanentError
+
+
+class FetchError(EskerError):
+    """The source could not be had whole. It may be there later."""
+
+
+class Refused(FetchError):
+    """The server gave an answer that asking again would not change."""
+
+    retryable = False
+
+
+class UnreadableSource(PermanentError):
+    """The content is broken, or is not what the source's options say."""
+
+
+class MissingColumn(UnreadableSource):
+    pass
+
+
+class AmbiguousColumn(UnreadableSource):
+    pass
+
+
+class ExtraColumns(UnreadableSource):
+    pass

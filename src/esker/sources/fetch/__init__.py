@@ -1,0 +1,1 @@
+"""Turns a source into local files: paths, stores, HTTP, databases and Python."""

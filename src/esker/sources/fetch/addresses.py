@@ -1,0 +1,110 @@
+"""What a `url` stands for: `for_each` values, and the files that a path or glob matches."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from esker.config.source import Span
+from esker.config.source_rules import is_http
+from esker.config.templating import Scope
+from esker.errors import ConfigError, LimitExceeded, did_you_mean
+from esker.masking import mask
+from esker.sources.chunks import Reading
+from esker.sources.errors import FetchError
+from esker.sources.fetch import stores
+
+
+@dataclass(frozen=True)
+class Address:
+    """One file, or the first page of an API. Its templates are filled in only where it is read."""
+
+    position: int
+    values: dict[str, Any] = field(default_factory=dict)
+    # The file that a path or glob matched, with any secret masked.
+    match: str | None = None
+
+    def template(self, reading: Reading) -> str:
+        return reading.override or (reading.source.url or ())[self.position]
+
+    def scope(self, reading: Reading) -> Scope:
+        return reading.scope.with_values(**self.values)
+
+    def url(self, reading: Reading) -> str:
+        return reading.override or self.scope(reading).render(self.template(reading), reading.at("url")).strip()
+
+    def file(self, reading: Reading) -> str:
+        if self.match and "***" not in self.match:
+            return self.match
+        for name in _matches(reading, self.url(reading)):
+            if mask(name) == self.match:
+                return name
+        raise FetchError(f"{self.match} is gone", where=reading.at("url"))
+
+
+def each_values(reading: Reading) -> Iterator[dict[str, Any]]:
+    """Every combination of the `for_each` values; the last name changes fastest."""
+    spans = reading.source.for_each
+    if reading.override:
+        return iter([dict.fromkeys(spans)])
+    lists = [_span_values(reading, name, span) for name, span in spans.items()]
+    return (dict(zip(spans, values, strict=True)) for values in product(*lists))
+
+
+def _span_values(reading: Reading, name: str, span: Span) -> list[str] | range:
+    where = reading.at("for_each", name)
+    if span.values is not None:
+        return [reading.scope.render(value, where, env=False) for value in span.values]
+    first, last = (reading.scope.render(end or "", where, env=False).strip() for end in (span.from_, span.to))
+    if not all(re.fullmatch(r"-?[0-9]{1,18}", end) for end in (first, last)) or int(first) > int(last):
+        raise ConfigError(f"for_each.{name}: from {first!r} to {last!r} is not a range of whole numbers", where=where)
+    numbers = range(int(first), int(last) + 1)
+    if len(numbers) > (limit := reading.project.settings.limits.pages):
+        raise LimitExceeded(f"for_each.{name} has more than {limit:,} values", "pages", where=where)
+    # from: 01 asks for 01, 02 and so on.
+    return [str(number).zfill(len(first)) for number in numbers] if re.match(r"0[0-9]", first) else numbers
+
+
+def addresses(reading: Reading) -> list[Address]:
+    """The files of a `url` source, in the order in which they are read."""
+    found = []
+    for values in each_values(reading):
+        for position in range(1 if reading.override else len(reading.source.url or ())):
+            address = Address(position, values)
+            url = address.url(reading)
+            if is_http(url):
+                found.append(address)
+            else:
+                found += [Address(position, values, mask(name)) for name in _matches(reading, url)]
+    return found
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith("file://")
+
+
+def _matches(reading: Reading, url: str) -> list[str]:
+    if not is_local(url):
+        return stores.matches(reading, url)
+    base = Path.cwd() if reading.override else reading.folder
+    pattern = os.path.expanduser(unquote(url[len("file://") :]) if "://" in url else url)  # noqa: PTH111
+    literal = Path(os.path.normpath(base / pattern))
+    if literal.is_file():
+        return [str(literal)]
+    names = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
+    paths = (Path(os.path.normpath(base / name)) for name in names)
+    # Excel keeps a lock file called ~$name beside an open workbook.
+    if files := sorted({str(path) for path in paths if path.is_file() and not path.name.startswith("~$")}):
+        return files
+    if literal.is_dir():
+        remedy: str | None = f"it is a folder; for the files in it, use a glob such as {url.rstrip('/')}/*.csv"
+    else:
+        neighbours = [path.name for path in literal.parent.iterdir()] if literal.parent.is_dir() else []
+        start = "the working directory" if reading.override else f"{reading.project.shown(base)}/"
+        remedy = did_you_mean(literal.name, neighbours) or f"a relative path starts from {start}"
+    raise FetchError(f"no file matches {url}", remedy=remedy, where=reading.at("url"))

@@ -1,0 +1,159 @@
+"""Opens zip files and compression into scratch files, whose names are never an archive's own."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from esker.config.source_rules import COMPRESSED
+from esker.errors import EskerError
+from esker.masking import mask
+from esker.sources.errors import UnreadableSource
+from esker.sources.fetch.local import scratch_path
+from esker.sources.names import listed
+from esker.sources.parts import Fetched, Input
+
+_BLOCK_BYTES = 2**20
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b\x08",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zip": rb"PK(\x03\x04|\x05\x06)",
+    "tar": rb".{257}ustar(\x0000|  \x00)",
+}
+_KIND = re.compile(b"|".join(b"(?P<%b>%b)" % (kind.encode(), mark) for kind, mark in _SIGNATURES.items()), re.DOTALL)
+OPENERS: dict[str, Callable[[Path], Any]] = {
+    "gzip": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda path: pa.input_stream(str(path), compression="zstd"),
+}
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_LITTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)")
+
+
+class MemberNeeded(UnreadableSource):
+    def __init__(self, given: Input, what: str, names: list[str]) -> None:
+        super().__init__(
+            f"{given.file.label} {what}",
+            details=[f"it holds {listed(names) or 'no files'}"],
+            remedy="choose with `member` (--member for 'esker new'): a name, or a glob over whole names",
+            where=given.reading.at("member"),
+        )
+
+
+class Growth:
+    """Counts all that one fetched file unpacks to."""
+
+    def __init__(self, given: Input) -> None:
+        limits = given.limits
+        self._given = given
+        self._left = max(limits.compression_bytes, limits.compression_ratio * given.file.size)
+
+    def copy(self, stream: Any) -> Path:
+        target = scratch_path(self._given.reading)
+        with target.open("wb") as file, self._given.events.progress(f"unpacking {self._given.file.label}") as advance:
+            while block := stream.read(_BLOCK_BYTES):
+                self._left -= len(block)
+                if self._left < 0:
+                    raise self._given.over_limit("the number of times that it grows when unpacked", "compression_ratio")
+                advance(file.write(block))
+        return target
+
+
+def unpacked(given: Input) -> Iterator[Fetched]:
+    """The file itself, or the files in it."""
+    member = given.source.member
+    if member and not given.reading.override:
+        member = given.reading.scope.with_values(**given.file.values).render(member, given.reading.at("member"))
+    elif member:
+        member = re.sub(r"\{\{.*?\}\}", "*", member)
+    return _Unpacking(Growth(given), member).files(given, 0, chosen=False)
+
+
+@contextmanager
+def _undamaged(given: Input, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        if isinstance(error, EskerError) or (isinstance(error, OSError) and error.errno):
+            raise
+        raise given.error(f"cannot open this {kind} file: {error}", "it may be cut short; get it again") from error
+
+
+def zip_members(given: Input, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    if len(archive.infolist()) > given.limits.archive_members:
+        raise given.over_limit("the number of files in it", "archive_members")
+    return [entry for entry in archive.infolist() if not entry.is_dir() and not _LITTER.search(entry.filename)]
+
+
+class _Unpacking:
+    def __init__(self, growth: Growth, member: str | None) -> None:
+        self._growth, self._member = growth, member
+
+    def files(self, given: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
+        file = given.file
+        with file.path.open("rb") as stream:
+            found = _KIND.match(stream.read(512))
+        kind = next(name for name, text in found.groupdict().items() if text) if found else None
+        if kind == "tar":
+            raise given.error("tar archives are not read", "use a zip file, or the file itself")
+        if kind == "zip" and _is_workbook(given):
+            kind = None
+        if not kind:
+            if self._member and not chosen and not given.reading.override:
+                raise given.error("it is not a zip file, so it has no members", "remove `member`", "member")
+            yield file
+        elif layers >= given.limits.compression_layers:
+            raise given.over_limit("the number of archives inside one another", "compression_layers")
+        elif kind == "zip":
+            yield from self._members(given, layers, chosen)
+        else:
+            with _undamaged(given, kind), OPENERS[kind](file.path) as stream:
+                path = self._growth.copy(stream)
+            inner = replace(file, path=path, name=COMPRESSED.sub("", file.name))
+            yield from self.files(replace(given, file=inner), layers + 1, chosen)
+
+    def _members(self, given: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
+        file = given.file
+        with _undamaged(given, "zip"), zipfile.ZipFile(file.path) as archive:
+            entries = sorted(zip_members(given, archive), key=lambda entry: entry.filename)
+            names = [entry.filename for entry in entries]
+            picked = self._picked(entries)
+            if not picked and (len(entries) != 1 or (self._member and not chosen and not _is_zip(names[0]))):
+                what = f"has no member {self._member!r}" if self._member else f"holds {len(entries):,} files"
+                raise MemberNeeded(given, what, names)
+            for entry in picked or entries:
+                with archive.open(entry) as stream:
+                    path = self._growth.copy(stream)
+                suffix = f"!{mask(entry.filename)}"
+                inner = replace(file, path=path, name=entry.filename, content_type="")
+                inner = replace(inner, label=file.label + suffix, address=file.address + suffix)
+                yield from self.files(replace(given, file=inner), layers + 1, chosen or bool(picked))
+
+    def _picked(self, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+        if not (member := self._member):
+            return []
+        literal = [entry for entry in entries if entry.filename == member]
+        return literal or [entry for entry in entries if fnmatchcase(entry.filename, member)]
+
+
+def _is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def _is_workbook(given: Input) -> bool:
+    with _undamaged(given, "zip"), zipfile.ZipFile(given.file.path) as archive:
+        names = archive.namelist()
+    return "[Content_Types].xml" in names and any(name.startswith("xl/") for name in names)

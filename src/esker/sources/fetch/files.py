@@ -1,0 +1,59 @@
+"""The batches of any kind of source, in order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from esker.config.source_rules import is_http
+from esker.events import Events
+from esker.masking import mask_address
+from esker.sources.chunks import Reading
+from esker.sources.fetch import stores
+from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
+from esker.sources.fetch.archives import unpacked
+from esker.sources.fetch.local import batch_of, published_path, scratch_path
+from esker.sources.parts import Fetched, Input
+
+
+def fetch(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> Iterator[Fetched]:
+    source = reading.source
+    if reading.override or source.url:
+        yield from _from_addresses(reading, events, addresses(reading) if only is None else only)
+    elif dataset := reading.dataset:
+        file = batch_of(dataset.path, dataset.upstream.id, dataset.address)
+        yield replace(file, format="parquet", upstream=dataset.upstream)
+    elif source.database:
+        from esker.sources.fetch.database import query_result
+
+        yield from (query_result(reading, events, source.database, values) for values in each_values(reading))
+    else:
+        from esker.sources.fetch.python_source import function_results
+
+        yield from function_results(reading, events)
+
+
+def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address]) -> Iterator[Fetched]:
+    with ExitStack() as stack:
+        client = None
+        for address in wanted:
+            if address.match is None and is_http(address.url(reading)):
+                from esker.sources.fetch.http import Client
+                from esker.sources.fetch.paging import pages
+
+                client = client or stack.enter_context(Client(reading, events))
+                yield from pages(client, address)
+            else:
+                file = replace(_stored_file(reading, events, address), values=address.values)
+                yield from unpacked(Input(reading, events, file))
+
+
+def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
+    url, name = address.url(reading), address.file(reading)
+    if is_local(url):
+        path = Path(name)
+        return batch_of(path, path.name, published_path(reading, path))
+    target = scratch_path(reading)
+    own_url = stores.download(reading, events, url, name, target)
+    recorded = address.scope(reading).recorded(address.template(reading)) if own_url == url else mask_address(own_url)
+    return batch_of(target, name.rpartition("/")[2], recorded)

@@ -1,0 +1,30 @@
+"""Local files as batches."""
+
+import uuid
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+
+from esker.files import sha256_of
+from esker.masking import mask
+from esker.sources.chunks import Reading
+from esker.sources.parts import Fetched
+
+_SMALL_BYTES = 2**20
+
+
+def scratch_path(reading: Reading) -> Path:
+    reading.scratch.mkdir(parents=True, exist_ok=True)
+    return reading.scratch / f"source-{uuid.uuid4().hex}"
+
+
+def published_path(reading: Reading, path: Path) -> str:
+    """Relative to the project, or just the name: the rest would tell about this machine."""
+    root = reading.project.root
+    return mask(path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name)
+
+
+def batch_of(path: Path, name: str, address: str) -> Fetched:
+    size = path.stat().st_size
+    digest = sha256(path.read_bytes()).hexdigest() if size < _SMALL_BYTES else sha256_of(path)
+    return Fetched(path, name, mask(name), address, digest, size, datetime.now(UTC))

@@ -1,0 +1,71 @@
+"""Files in object stores and whatever else fsspec reaches."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from esker.errors import ConfigError, EskerError, MissingExtra
+from esker.events import Events
+from esker.masking import is_secret_name, mask_address, remember
+from esker.sources.chunks import Reading
+from esker.sources.errors import FetchError
+
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+_BLOCK_BYTES = 8 * 2**20
+
+
+def _filesystem(reading: Reading, url: str) -> tuple[Any, str]:
+    from fsspec.core import url_to_fs
+
+    options = reading.scope.render_all(reading.source.storage_options, reading.at("storage_options"))
+    for name, value in options.items():
+        if is_secret_name(name) and isinstance(value, str):
+            remember(value)
+    protocol = url.partition("://")[0]
+    try:
+        filesystem, path = url_to_fs(url, **options)
+    except ImportError as error:
+        if protocol in _EXTRAS:
+            raise MissingExtra(f"reading {protocol}:// addresses", _EXTRAS[protocol]) from error
+        raise ConfigError(f"cannot read {protocol}:// addresses: {error}", where=reading.at("url")) from error
+    except ValueError as error:
+        raise ConfigError(f"cannot read {mask_address(url)}: {error}", where=reading.at("url")) from error
+    filesystem.invalidate_cache()
+    return filesystem, path
+
+
+@contextmanager
+def _explained(reading: Reading, url: str) -> Iterator[None]:
+    try:
+        yield
+    except EskerError:
+        raise
+    except Exception as error:
+        message = f"cannot read {mask_address(url)}: {type(error).__name__}: {error}"
+        raise FetchError(message, remedy="check the address and storage_options", where=reading.at("url")) from error
+
+
+def matches(reading: Reading, url: str) -> list[str]:
+    """Paths inside the store."""
+    with _explained(reading, url):
+        filesystem, path = _filesystem(reading, url)
+        if filesystem.isfile(path):
+            return [path]
+        if names := sorted(name for name, info in filesystem.glob(path, detail=True).items() if info["type"] == "file"):
+            return names
+    raise FetchError(f"no file matches {mask_address(url)}", where=reading.at("url"))
+
+
+def download(reading: Reading, events: Events, url: str, path: str, target: Path) -> str:
+    """Copies one of the matches of `url`, and returns its own URL."""
+    with _explained(reading, url):
+        filesystem, pattern = _filesystem(reading, url)
+        size = filesystem.size(path)
+        progress = events.progress(f"fetching {path.rpartition('/')[2]}", size)
+        with filesystem.open(path, "rb") as stream, target.open("wb") as file, progress as advance:
+            while block := stream.read(_BLOCK_BYTES):
+                advance(file.write(block))
+        if size is not None and target.stat().st_size < size:
+            raise OSError(f"only {target.stat().st_size:,} of {size:,} bytes came")
+    return url.replace(pattern.lstrip("/"), path.lstrip("/"), 1)

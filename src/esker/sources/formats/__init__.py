@@ -1,0 +1,1 @@
+"""One reader per format. Each turns a local file into parts."""

@@ -1,0 +1,186 @@
+"""The fast CSV reader: Arrow parses a block, once one regular expression has proved that it will read it right.
+
+Arrow alone would merge rows after a stray quote. Rows of an odd width are handed to the exact reader one by one.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from esker.sources.formats.csv_exact import Dialect, Row, Splitter, bad_row, is_whole
+from esker.sources.formats.header import Layout, is_blank
+from esker.sources.formats.text import count_lines, holds, physical_lines
+from esker.sources.json_values import text_array
+from esker.sources.nodes import cleaned
+from esker.sources.parts import Input, Part, integers
+
+_CUTS_TRIED = 64
+
+
+@cache
+def _grammar(dialect: Dialect, inner_quotes: bool) -> str:
+    """Whole records. With `inner_quotes`, a cell such as `12" pipe` is allowed."""
+    quote, delimiter = (rf"\x{ord(mark):02x}" for mark in (dialect.quote, dialect.delimiter))
+    ends = rf"{delimiter}\r\n"
+    pad = dialect.padding
+    bare = f"[{pad}]*(?:[^{quote}{pad}{ends}][^{ends}]*)?" if inner_quotes else f"[^{quote}{ends}]*"
+    cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|{bare})"
+    return rf"\A{cell}(?:[{ends}]{cell})*\z"
+
+
+def likely_end(data: bytes, quote: bytes) -> int:
+    """The last line end that, by the number of quotes before it, is not inside a cell."""
+    if not quote or quote not in data:
+        return len(data)
+    end, quotes = len(data), data.count(quote)
+    for _ in range(_CUTS_TRIED):
+        if quotes % 2 == 0:
+            return end or len(data)
+        opening = data.rfind(quote, 0, end)
+        start = data.rfind(b"\n", 0, opening) + 1 or data.rfind(b"\r", 0, opening) + 1
+        end, quotes = start, quotes - data.count(quote, start, end)
+    return len(data)
+
+
+class Block:
+    """Whole lines of a file, from the start of a record."""
+
+    def __init__(self, data: bytes, dialect: Dialect) -> None:
+        self.data, self.dialect = data, dialect
+
+    @cached_property
+    def _strict(self) -> bool:
+        quote = self.dialect.quote.encode()
+        return not quote or quote not in self.data or holds(self.data, _grammar(self.dialect, False))
+
+    def is_plain(self) -> bool:
+        data, dialect = self.data, self.dialect
+        # Arrow drops a byte order mark at the start of any block.
+        if not (dialect.delimiter + dialect.quote).isascii() or data.startswith(b"\xef\xbb\xbf") or 0 in data:
+            return False
+        comment = (dialect.comment or "").encode()
+        if comment and (data.startswith(comment) or b"\n" + comment in data or b"\r" + comment in data):
+            return False
+        return self._strict or holds(data, _grammar(dialect, True))
+
+    def parse(self, width: int, positions: Iterable[int]) -> tuple[dict[int, pa.Array], dict[int, str]]:
+        """These cells of the records that have `width` cells, and the text of the others by their place."""
+        odd: dict[int, str] = {}
+
+        def set_aside(row: csv.InvalidRow) -> str:
+            odd[row.number - 1] = row.text
+            return "skip"
+
+        wanted = tuple(positions)
+        names, conversion = _options(width, wanted)
+        reading = csv.ReadOptions(use_threads=False, block_size=len(self.data) + 1, column_names=names)
+        parsing = csv.ParseOptions(
+            delimiter=self.dialect.delimiter,
+            quote_char=self.dialect.quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        )
+        table = csv.read_csv(pa.BufferReader(self.data), reading, parsing, conversion)
+        arrays = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
+        return dict(zip(wanted, arrays, strict=True)), odd
+
+    def starts(self, records: int) -> pa.Array:
+        """The line on which each record starts, from 0."""
+        if count_lines(self.data) + (self.data[-1:] not in b"\r\n") == records:
+            return pa.arange(0, records)
+        if not self._strict:
+            return integers([row.line for row in Splitter(self.data.decode(), self.dialect)])
+        quotes = pc.count_substring(physical_lines(self.data), self.dialect.quote)
+        before = pc.subtract(pc.cumulative_sum(quotes), quotes)
+        return pc.indices_nonzero(pc.equal(pc.bit_wise_and(before, 1), 0)).cast(pa.int64())
+
+
+@cache
+def _options(width: int, positions: tuple[int, ...]) -> tuple[list[str], csv.ConvertOptions]:
+    wanted = list(map(str, positions))
+    return list(map(str, range(width))), csv.ConvertOptions(
+        include_columns=wanted,
+        column_types=dict.fromkeys(wanted, pa.string()),
+        check_utf8=False,
+        strings_can_be_null=True,
+        null_values=[""],
+    )
+
+
+def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
+    """Which rows have nothing in any of these arrays, if there are such rows."""
+    if not all(array.null_count for array in arrays):
+        return None
+    empty = reduce(pc.and_, (array.is_null() for array in arrays))
+    return empty if empty.true_count else None
+
+
+class FastReader:
+    """`width` is the number of cells that most rows are expected to have."""
+
+    def __init__(self, given: Input, layout: Layout, width: int) -> None:
+        self._given, self._layout, self._width = given, layout, width
+
+    def part(self, block: Block, first_row: int, first_line: int) -> Part | None:
+        """None if the block needs the exact reader."""
+        if not block.is_plain():
+            return None
+        layout, trim = self._layout, self._given.source.trim
+        positions, surplus = layout.positions or [0], range(len(layout.header.names), self._width)
+        parsed, odd = block.parse(self._width, [*positions, *surplus])
+        size = len(parsed[positions[0]])
+        if any(cleaned(parsed[place], True).null_count < size for place in surplus):
+            return None
+        cells = {place: cleaned(parsed[place], trim) for place in positions}
+        blank = _all_null([array if trim else cleaned(array, True) for array in cells.values()])
+        if blank is not None and len(parsed) < self._width:
+            blank = _all_null(
+                [cleaned(array, True) for array in block.parse(self._width, range(self._width))[0].values()]
+            )
+        if odd or blank is not None:
+            return self._mended(block, cells, odd, blank, (first_row, first_line))
+        rows = pa.arange(first_row, first_row + size)
+        return Part(layout.table(size, cells), rows, lambda: pc.add(block.starts(size), first_line), complete=True)
+
+    def _mended(
+        self,
+        block: Block,
+        cells: dict[int, pa.Array],
+        odd: dict[int, str],
+        blank: pa.Array | None,
+        first: tuple[int, int],
+    ) -> Part:
+        """Drops the blank records, and puts each odd one back in its place or among the bad rows."""
+        given, header = self._given, self._layout.header
+        first_row, first_line = first
+        total = len(next(iter(cells.values()))) + len(odd)
+        everything = pa.arange(0, total)
+        places = everything.filter(pc.invert(pc.is_in(everything, integers(list(odd)))))
+        if blank is not None:
+            filled = pc.invert(blank)
+            places, cells = places.filter(filled), {place: array.filter(filled) for place, array in cells.items()}
+        rows = {place: Row(0, block.dialect.record(text, 0)[0], text) for place, text in odd.items()}
+        rows = {place: row for place, row in rows.items() if not is_blank(row.cells)}
+        counted = pc.is_in(everything, pa.concat_arrays([places, integers(list(rows))]))
+        numbers = pc.add(pc.cumulative_sum(counted.cast(pa.int64())), first_row - 1)
+
+        if whole := {place: row.cells for place, row in rows.items() if is_whole(row.cells, header)}:
+            places = pa.concat_arrays([places, integers(list(whole))])
+            order = pc.sort_indices(places)
+            places = places.take(order)
+            for place, array in cells.items():
+                more = cleaned(text_array([row[place] for row in whole.values()]), given.source.trim)
+                cells[place] = pa.concat_arrays([array, more]).take(order)
+
+        lines = cache(lambda: pc.add(block.starts(total), first_line))
+        bad = tuple(
+            bad_row(given, header, row, numbers[place].as_py(), lines()[place].as_py())
+            for place, row in rows.items()
+            if place not in whole
+        )
+        table = self._layout.table(len(places), cells)
+        return Part(table, numbers.take(places), lambda: lines().take(places), bad, complete=True)

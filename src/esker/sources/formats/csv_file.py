@@ -1,0 +1,147 @@
+"""A CSV file: its header and delimiter, then its rows, block by block."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from esker.sources.formats.csv_exact import LINE, Dialect, Row, Splitter, dialect_of, exact_part, is_whole
+from esker.sources.formats.csv_fast import Block, FastReader, likely_end
+from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
+from esker.sources.formats.text import Lines, count_lines
+from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
+
+DELIMITERS = (",", ";", "\t", "|")
+_EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?[\r\n]', re.IGNORECASE)
+_SAMPLE_ROWS = 20
+
+
+def read(given: Input) -> Iterator[Part]:
+    return without_footer(CsvFile(given).parts(), given.source.skip_footer)
+
+
+class CsvFile:
+    def __init__(self, given: Input) -> None:
+        self._given, self._lines = given, Lines(given)
+        self._next_row = 1
+
+    def dialect(self, delimiter: str) -> Dialect:
+        source = self._given.source
+        return dialect_of(delimiter, '"' if source.quote is None else source.quote, source.comment_prefix)
+
+    def head(self) -> str:
+        """The start of the file, after `skip_lines`."""
+        lines, skipped = self._lines, self._given.source.skip_lines
+        lines.grow()
+        while True:
+            ends = re.finditer(rb"\r\n?|\n|(?<=[^\r\n])\Z", lines.data)
+            if lines.line <= skipped:
+                lines.drop(max((end.end() for end in islice(ends, skipped + 1 - lines.line)), default=0))
+            large = len(lines.data) > self._given.limits.cell_bytes and lines.data
+            if lines.final or (lines.line > skipped and (large or count_lines(lines.data) > 2 * SEARCHED_LINES)):
+                return lines.data.decode()
+            self._check_unfinished(lines.partial, self._given.source.delimiter)
+            lines.grow()
+
+    def parts(self) -> Iterator[Part]:
+        given, lines = self._given, self._lines
+        head, wanted = self.head(), Wanted(given.reading)
+        header = self._header(head, wanted)
+        given.found["delimiter"] = header.within
+        dialect, layout = self.dialect(header.within), Layout(given, header, wanted)
+        first = next(Splitter(head, dialect, header.end).filled(), None)
+        width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
+        fast = FastReader(given, layout, width if width <= given.limits.columns else header.width)
+        lines.drop(len(head[: header.end].encode()))
+        del head
+        if not first:
+            yield exact_part(given, layout, [], 1, 1)
+        while True:
+            if lines.data:
+                yield from self._block(fast, layout, dialect)
+            if lines.final:
+                return
+            self._check_unfinished(lines.partial, dialect.delimiter)
+            lines.grow()
+
+    def _header(self, head: str, wanted: Wanted) -> Header:
+        given, source = self._given, self._given.source
+        hint = _EXCEL_HINT.match(head)
+        start = hint.end() if hint else 0
+        delimiters: Sequence[str] = [source.delimiter] if source.delimiter else [hint[1]] if hint else DELIMITERS
+        if len(delimiters) > 1 and (source.column_names or not wanted.required or not wanted.certain):
+            delimiters = sorted(delimiters, key=lambda mark: self._splitting(head, start, mark), reverse=True)
+        if not source.header_rows:
+            return Header(source.column_names or (), self._lines.line, delimiters[0], start)
+        candidates = self._candidates(head, start, delimiters)
+        if source.column_names and (header := next(candidates, None)):
+            return renamed(given, header)
+        return wanted.choose(given, candidates)
+
+    def _splitting(self, head: str, start: int, delimiter: str) -> tuple[bool, int, int]:
+        """How well a delimiter splits the first line, and the lines after it in the same way."""
+        rows = islice(Splitter(head, self.dialect(delimiter), start).filled(), _SAMPLE_ROWS)
+        widths = [len(row.cells) for row in rows] or [0]
+        expected = len(self._given.source.column_names or ()) or widths[0]
+        return expected in widths and expected > 1, widths.count(expected), widths[0]
+
+    def _candidates(self, head: str, start: int, delimiters: Sequence[str]) -> Iterator[Header]:
+        source = self._given.source
+        number, searched = self._lines.line + count_lines(head[:start].encode()), 0
+        for line in LINE.finditer(head, start):
+            searched += not (source.comment_prefix and line[1].startswith(source.comment_prefix))
+            if searched > SEARCHED_LINES:
+                return
+            if line[1].replace('"', "").strip().strip("".join(delimiters)):
+                for delimiter in delimiters:
+                    splitter = Splitter(head, self.dialect(delimiter), line.start())
+                    rows = list(islice(splitter.filled(), source.header_rows))
+                    if len(rows) == source.header_rows and rows[0].line == 0:
+                        yield Header(joined_names([row.cells for row in rows]), number, delimiter, splitter.position)
+            number += 1
+
+    def _block(self, fast: FastReader, layout: Layout, dialect: Dialect) -> Iterator[Part]:
+        """Reads the whole records that are held, and leaves an unfinished one."""
+        lines = self._lines
+        end = len(lines.data) if lines.final else likely_end(lines.data, dialect.quote.encode())
+        if part := fast.part(Block(lines.data[:end], dialect), self._next_row, lines.line):
+            self._next_row += part.count
+            lines.drop(end)
+            yield part
+            return
+        splitter = Splitter(lines.data.decode(), dialect)
+        rows = self._exact_rows(splitter)
+        while some := list(islice(rows, PART_RECORDS)):
+            yield exact_part(self._given, layout, some, self._next_row, lines.line)
+            self._next_row += len(some)
+        lines.drop(len(splitter.text[: splitter.position].encode()))
+
+    def _exact_rows(self, splitter: Splitter) -> Iterator[Row]:
+        yield from splitter.filled()
+        if not (broken := splitter.broken):
+            return
+        given, final, line = self._given, self._lines.final, self._lines.line + splitter.line
+        rest = (found[1] for found in LINE.finditer(splitter.text, splitter.position))
+        filled = (text for text in rest if not is_blank(text.split(splitter.dialect.delimiter)))
+        footer = list(islice(filled, given.source.skip_footer + 1))
+        if len(footer) <= given.source.skip_footer:
+            # Notes under a table are not held to its quoting.
+            yield from (Row(splitter.line, [], text) for text in footer if final)
+        elif broken.cell is None or final:
+            fault = "a quote is never closed" if broken.cell is not None else "text follows a closing quote"
+            remedy = "mend the file; or, if quotes in it are ordinary characters, add quote: ''"
+            raise given.error(f"broken quoting in the row that starts at line {line}: {fault}", remedy, "quote")
+        elif len(broken.cell) > given.limits.cell_bytes:
+            raise given.over_limit(f"the quoted cell at line {line}, which may lack its closing quote,", "cell_bytes")
+
+    def _check_unfinished(self, partial: bytes, delimiter: str | None) -> None:
+        """Refuses an endless line before it fills the memory."""
+        given, limits = self._given, self._given.limits
+        if len(partial) <= limits.cell_bytes:
+            return
+        line = self._lines.line + count_lines(self._lines.data)
+        mark = max((mark.encode() for mark in ([delimiter] if delimiter else DELIMITERS)), key=partial.count)
+        cells = partial.split(mark, limits.columns)
+        if len(cells) > limits.columns and b'"' not in partial:
+            raise given.over_limit(f"the number of columns in line {line}", "columns")
+        if max(map(len, cells)) > limits.cell_bytes:
+            raise given.over_limit(f"a cell in line {line}", "cell_bytes")

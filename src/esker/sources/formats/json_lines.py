@@ -1,0 +1,65 @@
+"""JSON Lines. Lines that share a shape are read by Arrow; the others are parsed one by one."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.sources.formats.json_shapes import shaped_groups
+from esker.sources.formats.text import Lines, physical_lines
+from esker.sources.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than
+from esker.sources.nodes import Joined, Taken
+from esker.sources.parts import PART_BYTES, Input, Malformed, Part, record_part
+
+
+def read(given: Input) -> Iterator[Part]:
+    allow_nesting(given.limits.nesting)
+    window, first_row = Lines(given, PART_BYTES), 1
+    while not window.final:
+        if len(window.partial) > min(given.limits.document_bytes, 8 * given.limits.cell_bytes + PART_BYTES):
+            key = "document_bytes" if len(window.partial) > given.limits.document_bytes else "cell_bytes"
+            raise given.over_limit(f"line {window.line}", key)
+        window.grow()
+        lines = pc.ascii_trim_whitespace(physical_lines(window.data).view(pa.string()))
+        places = pc.indices_nonzero(pc.binary_length(lines)).cast(pa.int64())
+        if len(places):
+            texts = lines if len(places) == len(lines) else lines.take(places)
+            yield _part(given, texts, pc.add(places, window.line), first_row)
+        first_row += len(places)
+        window.line, window.data = window.line + len(lines), b""
+
+
+def _part(given: Input, texts: pa.Array, lines: pa.Array, first_row: int) -> Part:
+    source = given.source
+    # These want whole records, with each one's keys in its own order.
+    by_record = given.whole or source.transform or source.explode or source.unpivot
+    groups, rest = ([], pa.arange(0, len(texts))) if by_record else shaped_groups(texts, source.trim, given.limits)
+    records = [_parsed(given, text) for text in texts.take(rest).to_pylist()]
+    exact = record_part(given, records, lines.take(rest).to_pylist(), 0, quotes=True)
+    bad = tuple(replace(row, row=first_row + rest[row.row].as_py()) for row in exact.bad)
+    if len(exact.rows) or not groups:
+        groups.append((exact.node, rest.take(exact.rows)))
+    node, places = groups[0]
+    if len(groups) > 1:
+        places = pa.concat_arrays([places for _, places in groups])
+        order = pc.sort_indices(places)
+        node, places = Taken(Joined([node for node, _ in groups]), order), places.take(order)
+    return Part(node, pc.add(places, first_row), lambda: lines.take(places), bad)
+
+
+def _parsed(given: Input, text: str) -> Any:
+    try:
+        value = DECODER.decode(text)
+    except RecursionError:
+        raise given.over_limit("the nesting", "nesting") from None
+    except RepeatedKey as error:
+        return Malformed(str(error), text)
+    except json.JSONDecodeError as error:
+        remedy = "if the file is one JSON document, set format: json"
+        return Malformed(f"is not valid JSON at column {error.colno}: {error.msg}", text, remedy)
+    if len(text) > 2 * given.limits.nesting and deeper_than(value, given.limits.nesting):
+        raise given.over_limit("the nesting", "nesting")
+    return value

@@ -1,0 +1,174 @@
+"""What a format's reader is given, and what it yields."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.config.limits import Limits
+from esker.config.source import Source
+from esker.contract.lineage import Upstream
+from esker.errors import LimitExceeded
+from esker.events import Events
+from esker.sources.chunks import BadRow, Reading
+from esker.sources.errors import UnreadableSource
+from esker.sources.json_values import Values, dump
+from esker.sources.names import shortened
+from esker.sources.nodes import Node, Taken
+
+# Records that are Python objects take many times their size in the file, so few are held at once.
+PART_RECORDS = 8_192
+PART_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """One batch, as a local file. `name` suggests its format; `sha256` and `size` are of what was fetched."""
+
+    path: Path
+    name: str
+    label: str
+    address: str
+    sha256: str
+    size: int
+    fetched_at: datetime
+    content_type: str = ""
+    format: str | None = None
+    upstream: Upstream | None = None
+    # The `for_each` values. They are None under `--source`.
+    values: dict[str, Any] = field(default_factory=dict)
+    # A later page: it shares its columns with the batch before it.
+    continues: bool = False
+
+
+@dataclass
+class Input:
+    """A file being read for a pipeline. Its reader notes in `found` the options that it had to work out."""
+
+    reading: Reading
+    events: Events
+    file: Fetched
+    batch: int = 0
+    # Whether to read even the columns that the pipeline does not name.
+    whole: bool = False
+    found: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def source(self) -> Source:
+        return self.reading.source
+
+    @property
+    def limits(self) -> Limits:
+        return self.reading.project.settings.limits
+
+    def error(self, what: str, remedy: str | None = None, option: str | None = None) -> UnreadableSource:
+        where = self.reading.at(option or "url")
+        return UnreadableSource(f"{self.file.label}: {what}", remedy=remedy, where=where)
+
+    def over_limit(self, what: str, key: str) -> LimitExceeded:
+        unit = " bytes" if key.endswith("_bytes") else ""
+        text = f"{self.file.label}: {what} is over the limit of {getattr(self.limits, key):,}{unit}"
+        return LimitExceeded(text, key, where=self.reading.at("url"))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some records of one batch. `complete` says that the batch has no columns but these, as under a header."""
+
+    node: Node
+    rows: pa.Array
+    lines: Callable[[], pa.Array]
+    bad: tuple[BadRow, ...] = ()
+    complete: bool = False
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + len(self.bad)
+
+    def take(self, indices: pa.Array) -> "Part":
+        lines = self.lines
+        return replace(
+            self, node=Taken(self.node, indices), rows=self.rows.take(indices), lines=lambda: lines().take(indices)
+        )
+
+
+def integers(numbers: Sequence[int | None]) -> pa.Array:
+    return pa.array(numbers, pa.int64())
+
+
+def unlined(node: Node, first_row: int) -> Part:
+    """Records of a format that has no lines, and the same columns throughout."""
+    size = node.size
+    return Part(node, pa.arange(first_row, first_row + size), lambda: pa.nulls(size, pa.int64()), complete=True)
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """In place of a record that could not be parsed."""
+
+    reason: str
+    text: str
+    remedy: str | None = None
+
+
+def record_part(given: Input, records: list[Any], lines: Sequence[int | None], first_row: int, quotes: bool) -> Part:
+    rows: Sequence[int] = range(first_row, first_row + len(records))
+    bad = []
+    if set(map(type, records)) - {dict}:
+        records = [_as_record(record, given.source.column_names) for record in records]
+        good = [place for place, record in enumerate(records) if isinstance(record, dict)]
+        bad = [
+            BadRow(given.batch, row, line, record.reason, record.remedy, record.text)
+            for record, row, line in zip(records, rows, lines, strict=True)
+            if isinstance(record, Malformed)
+        ]
+        records, rows, lines = [records[i] for i in good], [rows[i] for i in good], [lines[i] for i in good]
+    node = Values(records, trim=given.source.trim, quotes=quotes)
+    return Part(node, integers(rows), lambda: integers(lines), tuple(bad))
+
+
+def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malformed:
+    if isinstance(value, dict | Malformed):
+        return value
+    if not isinstance(value, list):
+        return Malformed(f"{shortened(dump(value))} is not an object", dump(value))
+    if not names:
+        return Malformed("is a list, not an object", dump(value), "check `records`, or name its items in column_names")
+    if len(value) != len(names):
+        return Malformed(f"has {len(value)} items, but column_names has {len(names)}", dump(value))
+    return {name: item for name, item in zip(names, value, strict=True) if name}
+
+
+def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]], quotes: bool = True) -> Iterator[Part]:
+    """Gathers records, each given with its line and its rough size."""
+    held: list[Any] = []
+    lines: list[int | None] = []
+    first_row, size = 1, 0
+    for record, line, length in records:
+        held.append(record)
+        lines.append(line)
+        size += length
+        if len(held) >= PART_RECORDS or size >= PART_BYTES:
+            yield record_part(given, held, lines, first_row, quotes)
+            held, lines, first_row, size = [], [], first_row + len(held), 0
+    if held:
+        yield record_part(given, held, lines, first_row, quotes)
+
+
+def without_footer(parts: Iterable[Part], footer: int) -> Iterator[Part]:
+    held: deque[Part] = deque()
+    total = released = 0
+    for part in parts:
+        held.append(part)
+        total += part.count
+        while held and released + held[0].count <= total - footer:
+            released += held[0].count
+            yield held.popleft()
+    for part in held:
+        kept = part.take(pc.indices_nonzero(pc.less_equal(part.rows, total - footer)))
+        yield replace(kept, bad=tuple(row for row in part.bad if row.row <= total - footer))

@@ -1,0 +1,198 @@
+"""The way into a source: open it, and take its chunks."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from esker.config.source_rules import inapplicable
+from esker.config.user_code import load_function
+from esker.contract.lineage import Batch, lineage_id
+from esker.errors import ConfigError
+from esker.events import Event, Events
+from esker.sources.chunks import Chunk, Opened, Reading
+from esker.sources.fetch.addresses import Address as Address
+from esker.sources.fetch.addresses import addresses as addresses
+from esker.sources.fetch.files import fetch
+from esker.sources.formats.detection import format_of, parts_of
+from esker.sources.gathering import evened
+from esker.sources.json_values import DECODER, dump, from_python
+from esker.sources.nodes import KeyPath
+from esker.sources.parts import Fetched, Input, Part
+from esker.sources.paths import dotted
+from esker.sources.raw_records import raw_parts
+from esker.sources.reshaping import Reshaper, records_of
+from esker.sources.selection import Selection
+
+
+@dataclass
+class _Tally:
+    """What lineage says of a batch once it is read."""
+
+    records: int = 0
+    columns: dict[KeyPath, None] = field(default_factory=dict)
+
+    def add(self, given: Input, part: Part) -> None:
+        self.records += part.count
+        limit = given.limits.columns
+        if not (part.complete and self.columns):
+            self.columns |= dict.fromkeys(part.node.columns())
+        if len(self.columns) > limit:
+            # An object with a key for each date or id is one column, however many keys it has.
+            self.columns = dict.fromkeys(path[:1] for path in self.columns)
+        if len(self.columns) > limit:
+            raise given.over_limit("the number of columns", "columns")
+
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(dotted, self.columns)))
+
+
+class SourceReader:
+    """Fetches as far as it is read, and keeps the files, so that it can be read again."""
+
+    def __init__(self, reading: Reading, events: Events, files: Iterable[Fetched]) -> None:
+        self._reading, self._events = reading, events
+        self._pending = iter(files)
+        self._files: list[Fetched] = []
+        self._failure: Exception | None = None
+        self._tallies: dict[int, _Tally] = {}
+        self._strict = True
+        self.opened: list[Opened] = []
+
+    def chunks(self) -> Iterator[Chunk]:
+        return evened(self._chunks())
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Whole source records, before reshaping. Bad rows are left out."""
+        for given in self._inputs(whole=True):
+            for part in self._counted(given):
+                yield from from_python(records_of(part, given.file.values))
+
+    def batches(self) -> list[Batch]:
+        name = None if self._reading.pipeline.source else self._reading.name
+        return [
+            Batch(
+                lineage_id=opened.lineage_id,
+                source_url=file.address,
+                fetched_at=file.fetched_at,
+                sha256=file.sha256,
+                bytes=file.size,
+                record_count=self._tallies[place].records,
+                source_columns=self._tallies[place].names(),
+                source=name,
+                upstream=file.upstream,
+            )
+            for place, (opened, file) in enumerate(zip(self.opened, self._files, strict=False))
+        ]
+
+    @cached_property
+    def _transform(self) -> Callable[..., Any] | None:
+        reading = self._reading
+        if not reading.source.transform:
+            return None
+        return load_function(reading.source.transform, reading.folder, reading.project.root, reading.at("transform"))
+
+    def _chunks(self) -> Iterator[Chunk]:
+        transform, selection = self._transform, None
+        spellings: dict[str, str] = {}
+        for given in self._inputs(whole=False):
+            if selection and not given.file.continues:
+                selection.finish()
+            if not selection or not given.file.continues:
+                selection = Selection(given, Reshaper(self._reading, given.file.label, transform), spellings)
+            for part in self._counted(given):
+                yield from selection.chunks(given, part, self._strict)
+        if selection and self._strict:
+            selection.finish()
+
+    def _inputs(self, whole: bool) -> Iterator[Input]:
+        place = 0
+        while place < len(self._files) or self._fetch_next():
+            yield Input(self._reading, self._events, self._files[place], place, whole)
+            place += 1
+
+    def _fetch_next(self) -> bool:
+        # A generator that has raised seems finished, which would pass for a shorter source.
+        if self._failure:
+            raise self._failure
+        try:
+            file = next(self._pending, None)
+        except Exception as error:
+            self._failure = error
+            raise
+        self._files += [file] if file else []
+        return file is not None
+
+    def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
+        format, reading = format_of(given), self._reading
+        if not reading.override and len(reading.source.url or ()) == 1:
+            for option, message in inapplicable(reading.source, {format}):
+                raise ConfigError(f"{option}: {message}, and {given.file.label} is {format}", where=reading.at(option))
+        return format, parts_of(given, format)
+
+    def _counted(self, given: Input) -> Iterator[Part]:
+        """A file's parts. Its entry in `opened` is made once its reader has found the delimiter."""
+        file, tally = given.file, _Tally()
+        format, parts = self._open(given)
+        parts = iter(parts)
+        part = next(parts, None)
+        if given.batch == len(self.opened):
+            identity = lineage_id(file.address, file.sha256)
+            self.opened.append(Opened(identity, file.label, format, given.found.get("delimiter")))
+        self._tallies.setdefault(given.batch, tally)
+        while part:
+            tally.add(given, part)
+            yield part
+            part = next(parts, None)
+        self._tallies[given.batch] = tally
+
+
+class _FixtureReader(SourceReader):
+    def __init__(self, reading: Reading, events: Events, records: list[Any]) -> None:
+        text = dump(from_python(records)).encode(errors="replace")
+        file = Fetched(Path(), "", "the fixture", "fixture", sha256(text).hexdigest(), len(text), datetime.now(UTC))
+        super().__init__(reading, events, [file])
+        self._records, self._strict = records, False
+
+    def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
+        return raw_parts(given, self._records)
+
+
+def _without_repeats(events: Events) -> Events:
+    said: set[Event] = set()
+
+    def callback(event: Event) -> None:
+        if event not in said:
+            if event.kind in ("note", "warning"):
+                said.add(event)
+            events.callback(event)
+
+    return Events(callback)
+
+
+def open_source(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> SourceReader:
+    """`only` picks some of `addresses(reading)`."""
+    events = _without_repeats(events)
+    return SourceReader(reading, events, fetch(reading, events, only))
+
+
+def open_records(reading: Reading, records: list[dict[str, Any]], events: Events) -> SourceReader:
+    """A `raw_` fixture: it is reshaped, nothing is fetched, and no column counts as missing."""
+    return _FixtureReader(reading, _without_repeats(events), records)
+
+
+def parse_records(text: str) -> Any:
+    """The JSON of a `raw_` fixture, with its numbers as they were spelled. Raises ValueError."""
+    try:
+        return DECODER.decode(text.removeprefix("\ufeff"))
+    except RecursionError:
+        raise json.JSONDecodeError("it is nested too deeply", text, 0) from None
+
+
+def dump_records(value: Any) -> str:
+    """The text of a `raw_` fixture."""
+    return dump(from_python(value), indent="") + "\n"
