@@ -46,9 +46,7 @@ _PAGING_KEYS = {
     "page": ("param",),
     "offset": ("param",),
 }
-# Where templates are filled in for each fetch, and so may use the `for_each` names.
-PER_FETCH = ("url", "database", "member", "headers", "url_params", "json_body", "auth")
-_NEVER_FILLED = ("pipeline", "python", "transform")
+_FILLED_ONCE = ("for_each", "storage_options")
 
 
 def is_http(url: str) -> bool:
@@ -208,7 +206,7 @@ def _reshaping_problems(source: "Source") -> Problems:
     for name in {unpivot.name, unpivot.value} & set(unpivot.keep):
         yield ("unpivot", "keep"), f"{name!r} is also the name of a new column; change `name` or `value`"
     try:
-        re.compile(unpivot.match or "")
+        re.compile(unpivot.match if unpivot.match and not is_template(unpivot.match) else "")
     except re.error as error:
         yield ("unpivot", "match"), f"is not a regular expression: {error}"
 
@@ -247,13 +245,11 @@ def _template_problems(source: "Source", keys: Keys, text: str) -> Problems:
     except ValueError as error:
         yield keys, str(error)
         return
-    if is_template(text) and keys[0] in _NEVER_FILLED:
-        yield keys, "cannot be a template"
     if "env" in used and keys[0] == "for_each":
         yield keys, "env holds secrets, so it cannot be used in for_each"
     known = [*NAMES, *source.for_each]
     for name in sorted(used - {*NAMES, "range", "dict", "namespace"}):
         if name not in known:
             yield keys, f"{name!r} is not defined; {did_you_mean(name, known) or f'for a var, write vars.{name}'}"
-        elif keys[0] == "for_each":
-            yield keys, f"one for_each name cannot depend on another, such as {name!r}"
+        elif keys[0] in _FILLED_ONCE:
+            yield keys, f"is the same for every fetch, so it cannot use {name!r}"

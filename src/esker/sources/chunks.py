@@ -56,10 +56,12 @@ class Reading:
     scratch: Path = Path()
     # False leaves the source cache as it is, for commands that write nothing.
     caching: bool = True
+    # The source with its templates filled in, or with options on trial. Only sources/ sets it.
+    filled: Source | None = None
 
     @property
     def source(self) -> Source:
-        return self.pipeline.named_sources[self.name]
+        return self.filled or self.pipeline.named_sources[self.name]
 
     @property
     def folder(self) -> Path:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from esker.sources.chunks import Chunk, Opened, Reading
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
+from esker.sources.filling import RESHAPING, filled
 from esker.sources.formats.detection import format_of, parts_of
 from esker.sources.gathering import evened
 from esker.sources.json_values import DECODER, dump, from_python
@@ -54,13 +54,17 @@ class _Tally:
 class SourceReader:
     """Fetches as far as it is read, and keeps the files, so that it can be read again."""
 
+    # Whether a column can be missing, and the options whose templates are filled in (None for all).
+    _strict = True
+    _options: tuple[str, ...] | None = None
+
     def __init__(self, reading: Reading, events: Events, files: Iterable[Fetched]) -> None:
         self._reading, self._events = reading, events
         self._pending = iter(files)
         self._files: list[Fetched] = []
         self._failure: Exception | None = None
         self._tallies: dict[int, _Tally] = {}
-        self._strict = True
+        self._transforms: dict[str, Callable[..., Any]] = {}
         self.opened: list[Opened] = []
 
     def chunks(self) -> Iterator[Chunk]:
@@ -89,21 +93,20 @@ class SourceReader:
             for place, (opened, file) in enumerate(zip(self.opened, self._files, strict=False))
         ]
 
-    @cached_property
-    def _transform(self) -> Callable[..., Any] | None:
-        reading = self._reading
-        if not reading.source.transform:
-            return None
-        return load_function(reading.source.transform, reading.folder, reading.project.root, reading.at("transform"))
+    def _reshaper(self, given: Input) -> Reshaper:
+        reading, name = given.reading, given.source.transform or ""
+        if name and name not in self._transforms:
+            self._transforms[name] = load_function(name, reading.folder, reading.project.root, reading.at("transform"))
+        return Reshaper(reading, given.file.label, self._transforms.get(name))
 
     def _chunks(self) -> Iterator[Chunk]:
-        transform, selection = self._transform, None
+        selection = None
         spellings: dict[str, str] = {}
         for given in self._inputs(whole=False):
             if selection and not given.file.continues:
                 selection.finish()
             if not selection or not given.file.continues:
-                selection = Selection(given, Reshaper(self._reading, given.file.label, transform), spellings)
+                selection = Selection(given, self._reshaper(given), spellings)
             for part in self._counted(given):
                 yield from selection.chunks(given, part, self._strict)
         if selection and self._strict:
@@ -112,7 +115,8 @@ class SourceReader:
     def _inputs(self, whole: bool) -> Iterator[Input]:
         place = 0
         while place < len(self._files) or self._fetch_next():
-            yield Input(self._reading, self._events, self._files[place], place, whole)
+            file = self._files[place]
+            yield Input(filled(self._reading, file.values, self._options), self._events, file, place, whole)
             place += 1
 
     def _fetch_next(self) -> bool:
@@ -152,11 +156,13 @@ class SourceReader:
 
 
 class _FixtureReader(SourceReader):
+    _strict, _options = False, RESHAPING
+
     def __init__(self, reading: Reading, events: Events, records: list[Any]) -> None:
         text = dump(from_python(records)).encode(errors="replace")
         file = Fetched(Path(), "", "the fixture", "fixture", sha256(text).hexdigest(), len(text), datetime.now(UTC))
         super().__init__(reading, events, [file])
-        self._records, self._strict = records, False
+        self._records = records
 
     def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
         return raw_parts(given, self._records)

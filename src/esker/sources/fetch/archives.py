@@ -1,6 +1,7 @@
 """Opens zip files and compression into scratch files, whose names are never an archive's own."""
 
 import bz2
+import errno
 import gzip
 import lzma
 import re
@@ -11,12 +12,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from esker.config.source_rules import COMPRESSED
-from esker.errors import EskerError
 from esker.masking import mask
 from esker.sources.errors import UnreadableSource
 from esker.sources.fetch.local import scratch_path
@@ -33,8 +33,33 @@ _SIGNATURES = {
     "tar": rb".{257}ustar(\x0000|  \x00)",
 }
 _KIND = re.compile(b"|".join(b"(?P<%b>%b)" % (kind.encode(), mark) for kind, mark in _SIGNATURES.items()), re.DOTALL)
+
+
+class _Inflating:
+    """A zlib stream, which is what HTTP calls deflate."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._inflater = file, zlib.decompressobj()
+
+    def read(self, size: int) -> bytes:
+        while not self._inflater.eof:
+            data = self._inflater.unconsumed_tail or self._file.read(_BLOCK_BYTES)
+            if block := self._inflater.decompress(data, size):
+                return block
+            if not data:
+                raise EOFError("it ends too early")
+        return b""
+
+
+@contextmanager
+def _inflated(path: Path) -> Iterator[_Inflating]:
+    with path.open("rb") as file:
+        yield _Inflating(file)
+
+
 OPENERS: dict[str, Callable[[Path], Any]] = {
     "gzip": gzip.open,
+    "deflate": _inflated,
     "bz2": bz2.open,
     "xz": lzma.open,
     "zstd": lambda path: pa.input_stream(str(path), compression="zstd"),
@@ -74,12 +99,7 @@ class Growth:
 
 def unpacked(given: Input) -> Iterator[Fetched]:
     """The file itself, or the files in it."""
-    member = given.source.member
-    if member and not given.reading.override:
-        member = given.reading.scope.with_values(**given.file.values).render(member, given.reading.at("member"))
-    elif member:
-        member = re.sub(r"\{\{.*?\}\}", "*", member)
-    return _Unpacking(Growth(given), member).files(given, 0, chosen=False)
+    return _Unpacking(Growth(given), given.source.member).files(given, 0, chosen=False)
 
 
 @contextmanager
@@ -87,7 +107,7 @@ def _undamaged(given: Input, kind: str) -> Iterator[None]:
     try:
         yield
     except DAMAGE as error:
-        if isinstance(error, EskerError) or (isinstance(error, OSError) and error.errno):
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         raise given.error(f"cannot open this {kind} file: {error}", "it may be cut short; get it again") from error
 

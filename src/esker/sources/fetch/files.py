@@ -13,6 +13,7 @@ from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.local import batch_of, published_path, scratch_path
+from esker.sources.filling import filled
 from esker.sources.parts import Fetched, Input
 
 
@@ -30,19 +31,20 @@ def fetch(reading: Reading, events: Events, only: Sequence[Address] | None = Non
     else:
         from esker.sources.fetch.python_source import function_results
 
-        yield from function_results(reading, events)
+        yield from (function_results(filled(reading, values), events, values) for values in each_values(reading))
 
 
 def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address]) -> Iterator[Fetched]:
     with ExitStack() as stack:
         client = None
         for address in wanted:
+            reading = filled(reading, address.values)
             if address.match is None and is_http(address.url(reading)):
                 from esker.sources.fetch.http import Client
                 from esker.sources.fetch.paging import pages
 
                 client = client or stack.enter_context(Client(reading, events))
-                yield from pages(client, address)
+                yield from pages(client, reading, address)
             else:
                 file = replace(_stored_file(reading, events, address), values=address.values)
                 yield from unpacked(Input(reading, events, file))

@@ -16,7 +16,7 @@ LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
 class BrokenQuote(Exception):
-    """`cell` is the text from the opening quote on if that is never closed, and None if text follows the closing one."""
+    """`cell` is the text from the opening quote on if that is never closed; None if text follows the closing one."""
 
     def __init__(self, cell: str | None) -> None:
         self.cell = cell

@@ -95,6 +95,8 @@ class Wanted:
     def choose(self, given: Input, candidates: Iterable[Header]) -> Header:
         seen = []
         for header in candidates:
+            if not self.named and not self.pattern:
+                return header
             if self.required and all(map(header.holds, self.required)) and self._fits(header):
                 return header
             seen.append(header)

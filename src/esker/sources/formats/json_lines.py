@@ -27,7 +27,11 @@ def read(given: Input) -> Iterator[Part]:
         places = pc.indices_nonzero(pc.binary_length(lines)).cast(pa.int64())
         if len(places):
             texts = lines if len(places) == len(lines) else lines.take(places)
-            yield _part(given, texts, pc.add(places, window.line), first_row)
+            # What a Python function gave has no lines that its author could look up.
+            numbers = (
+                pa.nulls(len(places), pa.int64()) if given.file.format == "python" else pc.add(places, window.line)
+            )
+            yield _part(given, texts, numbers, first_row)
         first_row += len(places)
         window.line, window.data = window.line + len(lines), b""
 

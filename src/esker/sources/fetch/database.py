@@ -1,0 +1,120 @@
+"""A `database` source. Its rows stream to scratch files, because a batch's hash comes before its first row."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy
+from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
+
+from esker.config.source import Database
+from esker.errors import ConfigError, MissingExtra
+from esker.events import Events
+from esker.masking import remember
+from esker.sources.chunks import Reading
+from esker.sources.errors import FetchError
+from esker.sources.fetch.local import published_path, scratch_path, with_values_named
+from esker.sources.formats import arrow_folder
+from esker.sources.parts import PART_RECORDS, Fetched
+
+
+def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
+    scope, where = reading.scope.with_values(**values), reading.at("database", "url")
+    url = _parsed(reading, scope.render(database.url, where))
+    query = scope.render(database.query, reading.at("database", "query"))
+    address = scope.recorded(database.url, where)
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:" and "uri" not in url.query:
+        path = Path(os.path.normpath(reading.folder / Path(url.database).expanduser()))
+        if not path.is_file():
+            raise FetchError(f"there is no SQLite file {reading.project.shown(path)}", where=where)
+        url = url.set(database=path.as_uri()).update_query_dict({"mode": "ro", "uri": "true"})
+        address = f"sqlite:///{published_path(reading, path)}"
+    folder = scratch_path(reading)
+    folder.mkdir()
+    digest, size = hashlib.sha256(), 0
+    with (
+        _connected(reading, url, address) as connection,
+        events.progress(f"querying {address}", unit="rows") as advance,
+    ):
+        for number, batch in enumerate(_batches(connection, query)):
+            digest.update(content := arrow_folder.write(folder, number, batch))
+            size += len(content)
+            advance(batch.num_rows)
+    label = with_values_named(address, values)
+    return Fetched(
+        folder, "", label, address, digest.hexdigest(), size, datetime.now(UTC), "", "database", values=values
+    )
+
+
+def _parsed(reading: Reading, text: str) -> sqlalchemy.URL:
+    try:
+        url = sqlalchemy.make_url(text)
+    except (ArgumentError, ValueError):
+        remedy = "write one such as sqlite:///data.db or postgresql://user@host/name"
+        raise ConfigError("database.url is not a SQLAlchemy URL", remedy=remedy, where=reading.at("database")) from None
+    remember(url.password or "")
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+@contextmanager
+def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[sqlalchemy.Connection]:
+    """Nothing is committed."""
+    where = reading.at("database", "url")
+    try:
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    except (ImportError, NoSuchModuleError) as error:
+        if url.drivername == "postgresql+psycopg":
+            raise MissingExtra("reading from PostgreSQL", "postgres") from error
+        raise ConfigError(
+            f"no driver for {url.drivername}: {error}", remedy="install it with pip", where=where
+        ) from error
+    try:
+        with engine.connect() as connection:
+            where = reading.at("database", "query")
+            if engine.driver == "psycopg":
+                _prepare_postgres(connection)
+            yield connection
+    except SQLAlchemyError as error:
+        first, *rest = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines() or [""]
+        raise FetchError(f"{address}: {first}", details=rest, where=where) from error
+
+
+def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
+    from psycopg.types.string import TextLoader
+
+    driver: Any = connection.connection.driver_connection
+    # As text, JSON keeps the spelling of its numbers, and an interval its months.
+    for kind in ("json", "jsonb", "interval"):
+        driver.adapters.register_loader(kind, TextLoader)
+    connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+    connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
+
+
+def _batches(connection: sqlalchemy.Connection, query: str) -> Iterator[pa.RecordBatch]:
+    """At least one."""
+    options = {"stream_results": True, "no_parameters": True, "max_row_buffer": PART_RECORDS}
+    with connection.exec_driver_sql(query.strip().removesuffix(";"), execution_options=options) as result:
+        names = list(result.keys())
+        rows = result.fetchmany(PART_RECORDS)
+        while True:
+            columns = zip(*rows, strict=True) if rows else [()] * len(names)
+            yield pa.RecordBatch.from_arrays([_array(column) for column in columns], names)
+            if not (rows := result.fetchmany(PART_RECORDS)):
+                return
+
+
+def _array(values: Sequence[Any]) -> pa.Array:
+    """Values of one type keep it. A mixed column, which SQLite allows, becomes text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if (len(kinds) <= 1 or kinds == {int, float}) and kinds.isdisjoint((dict, uuid.UUID)):
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError, TypeError):
+            pass
+    return arrow_folder.as_texts(list(values))

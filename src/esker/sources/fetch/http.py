@@ -1,0 +1,191 @@
+"""One download: redirects, retries, the rate limit and the cache."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from types import TracebackType
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+
+from esker.config.amounts import duration_text
+from esker.config.project import http_timeout
+from esker.config.source_rules import is_http, seconds_between
+from esker.errors import LimitExceeded
+from esker.events import Events
+from esker.files import sha256_of
+from esker.masking import mask, mask_address
+from esker.sources.chunks import Reading
+from esker.sources.errors import FetchError, Refused
+from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
+from esker.sources.fetch.http_cache import CacheEntry
+from esker.sources.fetch.local import batch_of, scratch_path
+from esker.sources.fetch.request import Request, plain_headers
+from esker.sources.fetch.urls import is_same_origin, without_params
+from esker.sources.parts import Input
+
+# The pauses before the second and later attempts, in seconds.
+BACKOFF = (0.5, 1.0, 2.0, 4.0)
+_REDIRECTS = (301, 302, 303, 307, 308)
+_QUOTED_BYTES = 4_096
+_QUOTED_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A whole, decoded body, with the address that it came from after redirects."""
+
+    path: Path
+    sha256: str
+    url: str
+    headers: Mapping[str, str]
+
+
+class _Again(Exception):
+    def __init__(self, reason: str, pause: float | None = None) -> None:
+        self.reason, self.pause = reason, pause
+
+
+class Client:
+    def __init__(self, reading: Reading, events: Events) -> None:
+        self.reading, self.events = reading, events
+        self._client = httpx.Client(timeout=http_timeout(), headers=plain_headers())
+        self._limits = reading.project.settings.limits
+        self._last_sent = float("-inf")
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._client.close()
+
+    def get(self, request: Request, url: str, label: str) -> Reply:
+        """`url` is the request's own, or that of a later page. `label` names it in messages."""
+        pauses = iter(BACKOFF)
+        while True:
+            try:
+                return self._follow(request, url, label)
+            except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
+                raise Refused(f"cannot fetch {label}: {error}", where=self.reading.at("url")) from None
+            except httpx.TransportError as error:
+                again = _Again(f"{type(error).__name__}: {error}")
+            except _Again as error:
+                again = error
+            if (pause := next(pauses, None)) is None:
+                remedy = "ESKER_HTTP_TIMEOUT allows more seconds" if "Timeout" in again.reason else None
+                message = f"cannot fetch {label} in {len(BACKOFF) + 1} attempts: {again.reason}"
+                raise FetchError(message, remedy=remedy, where=self.reading.at("url"))
+            pause = max(pause, again.pause or 0)
+            if pause > BACKOFF[-1]:
+                self.events.note(f"waiting {pause:.0f}s, as {label} asks")
+            time.sleep(pause)
+
+    def _follow(self, request: Request, url: str, label: str) -> Reply:
+        for _ in range(self._limits.redirects + 1):
+            outcome = self._exchange(self._fit_for(request, url, label), label)
+            if isinstance(outcome, Reply):
+                return outcome
+            status, url = outcome
+            if status == 303 or (status in (301, 302) and request.method == "POST"):
+                request = replace(request, method="GET", body=None)
+        what = f"{label} redirects more than {self._limits.redirects} times"
+        raise LimitExceeded(what, "redirects", where=self.reading.at("url"))
+
+    def _fit_for(self, request: Request, url: str, label: str) -> Request:
+        """Another origin gets nothing that was configured."""
+        try:
+            at_home = is_same_origin(request.url, url)
+        except ValueError:
+            at_home = None
+        if at_home is None or not is_http(url):
+            raise Refused(f"{label} leads to {mask_address(url)}, which is not an http(s) address")
+        if at_home:
+            return replace(request, url=url)
+        host = urlsplit(url).netloc.rpartition("@")[2]
+        if request.body:
+            message = f"{label} leads to {host}, and json_body is never sent to another origin"
+            raise Refused(message, remedy="if you trust it, put it in `url`", where=self.reading.at("url"))
+        if (bare := without_params(url, request.params)) != url:
+            self.events.warn(f"{request.recorded} leads to {host}, which is not given the configured parameters")
+        return Request(request.method, bare, request.recorded, {})
+
+    def _exchange(self, request: Request, label: str) -> Reply | tuple[int, str]:
+        """The reply, or a redirect's status and address."""
+        cache = self.reading.project.source_cache
+        entry = CacheEntry(cache, request.url, request.headers) if request.method == "GET" else None
+        conditions, target = entry.conditions() if entry else {}, scratch_path(self.reading)
+        while True:
+            self._keep_pace()
+            headers = {name: value.encode() for name, value in (request.headers | conditions).items()}
+            with self._client.stream(request.method, request.url, headers=headers, content=request.body) as response:
+                if response.status_code in _REDIRECTS and "location" in response.headers:
+                    return response.status_code, urljoin(request.url, response.headers["location"])
+                if response.status_code != 304 or not entry or not conditions:
+                    self._require_success(response, label)
+                    path = self._download(response, target, label)
+                    break
+            if entry.restore(target):
+                return Reply(target, entry.headers["sha256"], request.url, {**entry.headers, **response.headers})
+            conditions = {}
+        reply = Reply(path, sha256_of(path), request.url, dict(response.headers))
+        if entry and self.reading.caching:
+            entry.store(path, reply.sha256, reply.headers)
+        return reply
+
+    def _keep_pace(self) -> None:
+        if rate := self.reading.source.rate_limit:
+            time.sleep(max(0, self._last_sent + seconds_between(rate) - time.monotonic()))
+            self._last_sent = time.monotonic()
+
+    def _require_success(self, response: httpx.Response, label: str) -> None:
+        status = response.status_code
+        if status in (200, 201, 203, 204):
+            return
+        said = f"HTTP {status} {response.reason_phrase}".strip()
+        if status in (408, 429) or status >= 500:
+            pause = _retry_after(response.headers.get("retry-after", ""))
+            if pause and pause > self._limits.retry_after.total_seconds():
+                what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {duration_text(self._limits.retry_after)}"
+                raise LimitExceeded(what, "retry_after", where=self.reading.at("url"))
+            raise _Again(said, pause)
+        # Masked before it is shortened, or half of a secret could remain.
+        text = mask(next(response.iter_bytes(_QUOTED_BYTES), b"").decode(errors="replace"))
+        text = " ".join(re.sub(r"<[^>]*>|[\x00-\x1f\x7f-\x9f]", " ", text).split())[:_QUOTED_LENGTH]
+        remedy = "check `auth` and `headers`; some servers want a User-Agent" if status in (401, 403) else None
+        details = [f"it says: {text}"] if text else []
+        raise Refused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url"))
+
+    def _download(self, response: httpx.Response, target: Path, label: str) -> Path:
+        """Raw, then decoded: httpx would not notice that a compressed body is cut short."""
+        length = response.headers.get("content-length", "")
+        progress = self.events.progress(f"fetching {label}", int(length) if length.isdecimal() else None)
+        with target.open("wb") as file, progress as advance:
+            for block in response.iter_raw():
+                advance(file.write(block))
+        coding = response.headers.get("content-encoding", "").lower().strip().removeprefix("x-")
+        if coding in ("br", "compress"):
+            raise Refused(f"{label} came as {coding}", remedy="remove any Accept-Encoding header")
+        if coding not in OPENERS:
+            return target
+        growth = Growth(Input(self.reading, self.events, batch_of(target, label, label)))
+        try:
+            with OPENERS[coding](target) as stream:
+                return growth.copy(stream)
+        except DAMAGE as error:
+            raise _Again(f"the {coding} body is damaged or cut short: {error}") from error
+        finally:
+            target.unlink()
+
+
+def _retry_after(text: str) -> float | None:
+    try:
+        if re.fullmatch(r"[0-9.]+", text.strip()):
+            return float(text)
+        moment = parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()

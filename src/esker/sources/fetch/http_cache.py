@@ -1,0 +1,61 @@
+"""Replies kept for revalidation. A copy is used only after the server has said that it is current."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from esker.files import replacing, sha256_of
+from esker.masking import mask
+
+_FOLDER = "http-1"
+_KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition", "link")
+_BLOCK_BYTES = 2**22
+_OVERLAP = 2**12
+
+
+class CacheEntry:
+    """One file: a line of JSON with the headers and the body's hash, then the body. Its name is a hash of the request."""
+
+    def __init__(self, cache: Path, url: str, headers: Mapping[str, str]) -> None:
+        self._path = cache / _FOLDER / hashlib.sha256(json.dumps([url, sorted(headers.items())]).encode()).hexdigest()
+        self.headers: dict[str, str] = {}
+        with suppress(OSError, ValueError, TypeError), self._path.open("rb") as file:
+            self.headers = dict(json.loads(file.readline(2**20)))
+
+    def conditions(self) -> dict[str, str]:
+        names = {"etag": "if-none-match", "last-modified": "if-modified-since"}
+        return {condition: self.headers[name] for name, condition in names.items() if name in self.headers}
+
+    def restore(self, target: Path) -> bool:
+        """False if the copy is damaged or was replaced meanwhile."""
+        with suppress(FileNotFoundError), self._path.open("rb") as file, target.open("wb") as copy:
+            file.readline(2**20)
+            shutil.copyfileobj(file, copy)
+        return target.exists() and sha256_of(target) == self.headers.get("sha256")
+
+    def store(self, body: Path, sha256: str, headers: Mapping[str, str]) -> None:
+        kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
+        line = json.dumps(kept | {"sha256": sha256})
+        usable = ("etag" in kept or "last-modified" in kept) and "no-store" not in headers.get("cache-control", "")
+        # A cache that cannot be written costs only time.
+        with suppress(OSError):
+            if not usable or mask(line) != line or _holds_secret(body):
+                self._path.unlink(missing_ok=True)
+                return
+            with replacing(self._path) as temporary, temporary.open("wb") as file, body.open("rb") as content:
+                file.write(line.encode() + b"\n")
+                shutil.copyfileobj(content, file)
+
+
+def _holds_secret(path: Path) -> bool:
+    """APIs repeat the key that they were given, in links and in echoes of the query."""
+    tail = ""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        while block := file.read(_BLOCK_BYTES):
+            text, tail = (tail + block).replace("\\/", "/"), block[-_OVERLAP:]
+            if mask(text) != text:
+                return True
+    return False

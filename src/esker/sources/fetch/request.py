@@ -1,0 +1,84 @@
+"""The request that a source's options describe, and what of it may go to which address."""
+
+import base64
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+from urllib.parse import unquote, urlsplit
+
+from esker.errors import ConfigError
+from esker.masking import is_secret_name, mask_address, remember
+from esker.sources.chunks import Reading
+from esker.sources.fetch.addresses import Address
+from esker.sources.fetch.urls import Pairs, query_of, with_params
+
+
+@dataclass(frozen=True)
+class Request:
+    """`url` includes `params`. `recorded` is the same without secrets."""
+
+    method: str
+    url: str
+    recorded: str
+    headers: dict[str, str]
+    params: Pairs = ()
+    body: bytes | None = None
+
+
+def plain_headers() -> dict[str, str]:
+    return {"user-agent": f"esker/{version('esker')}", "accept": "*/*", "accept-encoding": "gzip"}
+
+
+def request_for(reading: Reading, address: Address) -> Request:
+    source, scope, url = reading.source, address.scope(reading), address.url(reading)
+    try:
+        parts = urlsplit(url)
+        valid = parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError(f"{mask_address(url)!r} is not a valid address", where=reading.at("url"))
+    headers = {}
+    if parts.username is not None:
+        headers["authorization"] = _basic(unquote(parts.username), unquote(parts.password or ""))
+        url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    if reading.override:
+        return Request("GET", url, mask_address(url), headers)
+
+    where = reading.at("url_params")
+    written = [(name, text) for name, texts in source.url_params.items() for text in texts]
+    params = [(name, scope.render(text, where)) for name, text in written]
+    url, recorded = with_params(url, params), scope.recorded(address.template(reading))
+    if "://" in recorded:
+        recorded = mask_address(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
+    secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name)]
+    body = None
+    if source.json_body is not None:
+        body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()
+        headers["content-type"] = "application/json"
+    method = "POST" if body and "method" not in source.model_fields_set else source.method.upper()
+    return Request(
+        method, url, recorded, headers | _headers(reading, address), [*dict.fromkeys(params + secrets)], body
+    )
+
+
+def _headers(reading: Reading, address: Address) -> dict[str, str]:
+    scope, auth = address.scope(reading), reading.source.auth
+    headers = {
+        name.lower(): scope.render(text, reading.at("headers", name)).strip()
+        for name, text in reading.source.headers.items()
+    }
+    if auth:
+        texts = (auth.bearer, auth.user, auth.password)
+        bearer, user, password = (scope.render(text or "", reading.at("auth")) for text in texts)
+        remember(bearer)
+        headers["authorization"] = _basic(user, password) if auth.bearer is None else f"Bearer {bearer.strip()}"
+    for name, value in headers.items():
+        if any(mark in value for mark in "\r\n\0"):
+            raise ConfigError(f"the header {name} holds a line break", where=reading.at("headers"))
+    return headers
+
+
+def _basic(user: str, password: str) -> str:
+    remember(password)
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()

@@ -1,0 +1,77 @@
+"""An xlsx workbook: which sheet, its header, and its rows."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from esker.sources.formats.csv_exact import Row, exact_part
+from esker.sources.formats.detection import require_texts
+from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
+from esker.sources.formats.workbook import Workbook
+from esker.sources.names import fold, listed
+from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
+
+
+def read(given: Input) -> Iterator[Part]:
+    return without_footer(_parts(given), given.source.skip_footer)
+
+
+def sheets_to_try(given: Input, book: Workbook) -> list[str]:
+    name, number, names = given.source.sheet, given.source.sheet_number, book.names
+    if name is not None:
+        found = [name] if name in names else [other for other in names if fold(other) == fold(name)]
+        if len(found) != 1:
+            raise given.error(f"it has no sheet {name!r}", f"its sheets are {listed(names)}", "sheet")
+        return found
+    if number is None:
+        return book.worksheets(hidden=False) + book.worksheets(hidden=True)
+    if number > len(names):
+        raise given.error(f"it has no sheet number {number}", f"its sheets are {listed(names)}", "sheet_number")
+    return [names[number - 1]]
+
+
+def filled_rows(given: Input, book: Workbook, sheet: str, after: int = 0) -> Iterator[Row]:
+    rows = islice(enumerate(book.rows(sheet), 1), max(after, given.source.skip_lines), None)
+    return (Row(number, cells, "") for number, cells in rows if not is_blank(cells))
+
+
+def _candidates(given: Input, book: Workbook) -> Iterator[Header]:
+    height = given.source.header_rows
+    for sheet in sheets_to_try(given, book):
+        rows = list(islice(filled_rows(given, book, sheet), SEARCHED_LINES + height))
+        for place, row in enumerate(rows[: len(rows) - height + 1]):
+            if place and row.line > given.source.skip_lines + SEARCHED_LINES:
+                break
+            window = rows[place : place + height]
+            end = window[-1].line if window else row.line - 1
+            yield Header(joined_names([row.cells for row in window]), row.line, sheet, end)
+
+
+def _parts(given: Input) -> Iterator[Part]:
+    book, wanted, source = Workbook(given), Wanted(given.reading), given.source
+    candidates = _candidates(given, book)
+    if source.column_names and (header := next(candidates, None)):
+        header = renamed(given, header)
+    else:
+        header = wanted.choose(given, candidates)
+    if source.expect_text:
+        require_texts(given, _texts_missing(book, header.within, list(source.expect_text)))
+    layout, first_row = Layout(given, header, wanted), 1
+    rows = (_fitted(row, header) for row in filled_rows(given, book, header.within, header.end))
+    while (some := list(islice(rows, PART_RECORDS))) or first_row == 1:
+        yield exact_part(given, layout, some, first_row, 0)
+        first_row += len(some) or 1
+
+
+def _fitted(row: Row, header: Header) -> Row:
+    """A sheet has no short rows, and only `column_names` can make one long."""
+    cells = row.cells + [""] * (len(header.names) - len(row.cells))
+    return Row(row.line, cells, "\t".join(cells) if len(cells) > len(header.names) else "")
+
+
+def _texts_missing(book: Workbook, first: str, missing: list[str]) -> list[str]:
+    for sheet in dict.fromkeys([first, *book.worksheets(hidden=False)]):
+        for cells in book.rows(sheet):
+            line = " ".join(filter(None, cells))
+            if not (missing := [text for text in missing if text not in line]):
+                return []
+    return missing
