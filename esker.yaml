@@ -3,4 +3,8 @@ esker: 1
 owner: example
 owners:
   example: {name: Example publisher, email: data@example.org}
+  field-team: {name: Made-up team that runs the gauges, email: field@example.org}
+  analysis-team: {name: Made-up team that reports on them, email: analysis@example.org}
 hub: hub
+vars:
+  first_year: 1990

@@ -48,6 +48,8 @@ class Lineage(Record):
     content_hash: str
     batches: tuple[Batch, ...]
     columns: dict[str, tuple[str, ...]]
+    # Built with --source, or on an output that was. `push` refuses such an output as a source.
+    source_overridden: bool = False
 
     def source_digest(self) -> str:
         hashes = "\n".join(batch.sha256 for batch in self.batches if not batch.inputs)

@@ -1,0 +1,88 @@
+"""DuckDB, locked down: no extensions, no network, no files but those named, and settings that cannot be changed."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from esker.config.project import Project
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sql_text(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def _unglobbed(path: Path) -> str:
+    return "".join(f"[{character}]" if character in "*?[" else character for character in str(path))
+
+
+def _path_list(paths: Iterable[Path]) -> str:
+    return ", ".join({sql_text(form) for path in paths for form in (str(path), _unglobbed(path))})
+
+
+def parquet_scan(path: Path) -> str:
+    """The SQL that reads exactly this file, even if its path looks like a glob or a Hive partition."""
+    return f"read_parquet({sql_text(_unglobbed(path))}, hive_partitioning = false)"
+
+
+def connect(
+    project: Project, scratch: Path, paths: Iterable[Path] = (), threads: int | None = None, memory: int | None = None
+) -> Connection:
+    """A connection that spills into `scratch`, and reads only there and `paths`."""
+    limit = min(project.settings.memory_limit, memory or project.settings.memory_limit)
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "memory_limit": f"{limit}B",
+        "temp_directory": str(scratch / "spill"),
+        **({"threads": threads} if threads else {}),
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute(f"""
+        SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
+        SET enable_external_file_cache = false;
+        SET allowed_paths = [{_path_list(paths)}]; SET allowed_directories = [{_path_list([scratch])}];
+        SET enable_external_access = false; SET lock_configuration = true
+    """)
+    return connection
+
+
+def complaint(error: Exception) -> str:
+    """DuckDB's message without its class of error, and without the generated SQL that it quotes."""
+    first, *rest = str(error).split("\n\nLINE ")[0].split("\n")
+    hints = [line for line in rest if line.startswith("Did you mean")]
+    return " ".join([first.partition(" Error: ")[2] or first, *hints])
+
+
+class RowEngine:
+    """Computes columns from columns, row by row. Each calling thread does its own work."""
+
+    def __init__(self, project: Project, scratch: Path) -> None:
+        self._connection = connect(project, scratch, threads=1)
+        # TRY() refuses the built-in error(), so a cast that always fails stands in for it.
+        self._connection.execute("CREATE MACRO error(why) AS CASE WHEN ('error: ' || why)::BOOLEAN THEN NULL END")
+
+    def select(
+        self, expressions: Iterable[str], columns: Mapping[str, pa.Array], values: Mapping[str, Any] | None = None
+    ) -> list[pa.Array]:
+        with self._connection.cursor() as cursor:
+            cursor.register("chunk", pa.table(dict(columns)))
+            selected = ", ".join(f"{expression} AS c{n}" for n, expression in enumerate(expressions))
+            table = cursor.sql(f"SELECT {selected} FROM chunk", params=values or None).to_arrow_table()
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+    def apply(self, expression: str, values: pa.Array) -> pa.Array:
+        """One expression over the column `x`."""
+        return self.select([expression], {"x": values})[0]
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,163 @@
+"""Incremental datasets: where to fetch from, and merging what was fetched into a base."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from esker.build.assemble import canonical_order, numbered, write_select
+from esker.build.engine import RowEngine, connect, parquet_scan, quoted
+from esker.build.parquet import row_groups, stored_schema
+from esker.build.parts import DROPPED, Part
+from esker.build.plan import Plan
+from esker.build.typed_chunks import KEPT_BEFORE
+from esker.build.values.context import Context, Findings
+from esker.build.values.convert import convert
+from esker.build.values.evidence import Evidence
+from esker.config.amounts import parse_duration
+from esker.config.pipeline import Pipeline
+from esker.contract.arrow import arrow_schema
+from esker.contract.compatibility import changes
+from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.contract.lineage import Batch
+from esker.contract.schema_json import schema_json, shape_of
+from esker.contract.values import json_value, literal
+from esker.errors import PermanentError
+
+
+class CannotMerge(PermanentError):
+    def __init__(self, pipeline: Pipeline, message: str, details: Sequence[str] = ()) -> None:
+        remedy = "to start over from the source, pass --full-refresh"
+        super().__init__(message, details=details, remedy=remedy, where=pipeline.at("incremental"))
+
+
+@dataclass(frozen=True)
+class Base:
+    """The dataset that fetched rows are merged into. `name` is how messages refer to it."""
+
+    name: str
+    path: Path
+    batches: Sequence[Batch]
+
+
+class _Instant(datetime):
+    """`{{ since }}` for a datetime field. It prints in ISO form, which is what an API expects."""
+
+    def __str__(self) -> str:
+        return str(json_value(datetime.combine(self.date(), self.timetz())))
+
+
+def refuse_incompatible(pipeline: Pipeline, base: Base) -> None:
+    if (stored := stored_schema(base.path)) is None:
+        raise CannotMerge(pipeline, f"{base.name} was not written by Esker")
+    found = changes(json.loads(stored), json.loads(schema_json(pipeline.shape)))
+    if breaking := [change.message for change in found if change.level == "major"]:
+        raise CannotMerge(pipeline, f"the schema has changed too much to build on {base.name}", breaking)
+
+
+def since(pipeline: Pipeline, base: Base | None) -> Any:
+    """The base's newest value less `lookback`, else `start`; None if there is neither."""
+    assert pipeline.incremental
+    name, start, lookback = pipeline.incremental.field, pipeline.incremental.start, pipeline.incremental.lookback
+    value = None
+    if base and name in pq.read_schema(base.path).names:
+        newest = [pc.max(table[name]).as_py() for table in row_groups(base.path, [name])]
+        value = max((candidate for candidate in newest if candidate is not None), default=None)
+    if value is None:
+        value = None if start is None else literal(pipeline.fields[name], start)
+    elif lookback and isinstance(value, date):
+        back = parse_duration(lookback)
+        # A date goes back whole days, and never less than was asked for.
+        value -= back if isinstance(value, datetime) else timedelta(days=-(-back // timedelta(days=1)))
+    elif lookback:
+        value -= literal(pipeline.fields[name], lookback)
+    return _Instant.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
+
+
+def write_removed(plan: Plan, parts: Sequence[Part], fetched: Path, path: Path) -> None:
+    """The keys that `where` dropped. A key that also has a kept row stays, unless a later row is to win."""
+    key = ", ".join(map(quoted, plan.pipeline.key))
+    selects, files, kept = [], [], 0
+    for part in parts:
+        if (file := part.folder / DROPPED).exists():
+            selects.append(f"SELECT {key}, {KEPT_BEFORE} + {kept} AS {KEPT_BEFORE} FROM {parquet_scan(file)}")
+            files.append(file)
+        kept += part.tally.kept
+    schema = pa.schema(arrow_schema(plan.pipeline.shape).field(name).with_nullable(True) for name in plan.pipeline.key)
+    same_key = " AND ".join(f"kept.{quoted(name)} = dropped.{quoted(name)}" for name in plan.pipeline.key)
+    later = f"AND kept.esker_n >= {KEPT_BEFORE}" if plan.pipeline.on_duplicate == "keep_last" and not plan.query else ""
+    with pq.ParquetWriter(path, schema) as writer, closing(connect(plan.project, fetched.parent, files)) as connection:
+        if selects:
+            sql = f"""SELECT DISTINCT {key} FROM ({" UNION ALL ".join(selects)}) dropped
+                      ANTI JOIN {numbered(fetched)} kept ON {same_key} {later}"""
+            for batch in connection.sql(sql).to_arrow_reader():
+                writer.write_batch(batch.cast(schema))
+
+
+def merge(plan: Plan, base: Base | None, fetched: Path, removed: Path, path: Path) -> int:
+    """A fetched row replaces the base's, unless the two are equal: then it keeps its old lineage."""
+    shape = plan.pipeline.shape
+    key = ", ".join(map(quoted, shape.key))
+    rows, inputs = f"FROM {parquet_scan(fetched)}", [fetched, removed]
+    if base:
+        inputs.append(old := _adapted(plan, base, fetched, removed, path.with_name("base.parquet")))
+        equal = " AND ".join(f"new.{quoted(name)} IS NOT DISTINCT FROM old.{quoted(name)}" for name in shape.fields)
+        lineage = [f"if({equal}, old.{name}, new.{name}) AS {name}" for name in (LINEAGE_COLUMN, ROW_COLUMN)]
+        rows = f"""
+            SELECT new.* REPLACE ({", ".join(lineage)})
+            FROM {parquet_scan(fetched)} new LEFT JOIN {parquet_scan(old)} old USING ({key})
+            UNION ALL BY NAME FROM {parquet_scan(old)} ANTI JOIN {parquet_scan(fetched)} USING ({key})
+        """
+    sql = f"FROM ({rows}) ANTI JOIN {parquet_scan(removed)} USING ({key}) {canonical_order(plan)}"
+    return write_select(plan, sql, inputs, path)
+
+
+def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -> Path:
+    """The base under the new schema: new fields null, and the rows that will stay validated again."""
+    pipeline, text = plan.pipeline, schema_json(plan.pipeline.shape)
+    if stored_schema(base.path) == text:
+        return base.path
+    if absent := set(pipeline.key) - set(pq.read_schema(base.path).names):
+        raise CannotMerge(pipeline, f"{base.name} has no field {min(absent)!r}, which is part of the key")
+    # Read back from schema.json, the fields hold their promises without their reading options and defaults.
+    fields = shape_of(json.loads(text)).fields
+    schema = pa.schema(field.with_nullable(True) for field in arrow_schema(pipeline.shape))
+    key = ", ".join(map(quoted, pipeline.key))
+    going = f"SELECT {key}, true AS esker_going FROM {parquet_scan(fetched)} UNION SELECT *, true FROM {parquet_scan(removed)}"
+    with (
+        closing(connect(plan.project, path.parent, [base.path, fetched, removed])) as connection,
+        closing(RowEngine(plan.project, path.parent)) as engine,
+        pq.ParquetWriter(path, schema) as writer,
+    ):
+        for rows in connection.sql(
+            f"FROM {parquet_scan(base.path)} LEFT JOIN ({going}) USING ({key})"
+        ).to_arrow_reader():
+            columns = {name: rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in schema.names}
+            for name, field in fields.items():
+                context = Context(engine, Evidence(), (), Findings(), pa.repeat(0, len(rows)), name, plain=True)
+                required = field.required or name in pipeline.key
+                columns[name] = convert(columns[name], field.model_copy(update={"required": required}), context)
+                for fault in context.findings.faults:
+                    if len(values := fault.values.filter(rows["esker_going"].take(fault.positions).is_null())):
+                        said = (
+                            f"{fault.field}  {repr(values[0].as_py()) + ' ' if values[0].is_valid else ''}{fault.rule}"
+                        )
+                        raise CannotMerge(pipeline, f"rows of {base.name} do not fit the new schema", [said])
+            writer.write_table(pa.table(columns).cast(schema))
+    return path
+
+
+def batches_in_use(base: Base | None, fetched: Sequence[Batch], path: Path) -> list[Batch]:
+    """The base's batches that rows still point at, then the fetched ones. A batch seen before keeps its first fetch."""
+    used = {id for table in row_groups(path, [LINEAGE_COLUMN]) for id in pc.unique(table[LINEAGE_COLUMN]).to_pylist()}
+    older = list(base.batches) if base else []
+    used |= {id for batch in older if batch.lineage_id in used for id in batch.inputs}
+    kept = {batch.lineage_id: batch for batch in older if batch.lineage_id in used}
+    return [*kept.values(), *(batch for batch in fetched if batch.lineage_id not in kept)]

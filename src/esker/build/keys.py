@@ -1,0 +1,71 @@
+"""Uniqueness over a whole dataset: its key, and the fields that are `unique`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+
+from esker.build.engine import Connection, connect, parquet_scan, quoted
+from esker.build.plan import Plan
+from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.contract.values import json_value
+from esker.errors import PermanentError
+
+_SHOWN_VALUES, _SHOWN_ROWS = 10, 5
+# Grouping spills well, and this keeps a large build's memory near a small one's.
+_GROUPING_MEMORY = 160_000_000
+
+
+class DuplicateKey(PermanentError):
+    pass
+
+
+def _repeated(path: Path, names: Sequence[str]) -> str:
+    columns = ", ".join(map(quoted, names))
+    present = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in names)
+    return f"SELECT {columns} FROM {parquet_scan(path)} WHERE {present} GROUP BY ALL HAVING count(*) > 1"
+
+
+def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> int:
+    """How many values of these fields occur more than once."""
+    with closing(connect(plan.project, scratch, [path])) as connection:
+        ((count,),) = connection.execute(f"SELECT count(*) FROM ({_repeated(path, names)})").fetchall()
+    return int(count)
+
+
+def refuse_repeated(plan: Plan, path: Path, names: Sequence[str], labels: Mapping[str, str], scratch: Path) -> None:
+    if not (count := count_repeated(plan, path, names, scratch)):
+        return
+    with closing(connect(plan.project, scratch, [path])) as connection:
+        examples = _examples(connection, path, names).to_pylist()
+    details = []
+    for example in examples:
+        value = ", ".join(repr(json_value(example[name])) for name in names)
+        places = [
+            labels.get(row["batch"], "an earlier build") + (f" record {row['number']}" if row["number"] else "")
+            for row in example["esker_rows"]
+        ]
+        more = example["esker_count"] - len(places)
+        details.append(f"{value}  in {', '.join(places)}{f' and {more:,} more' if more else ''}")
+    is_key = tuple(names) == plan.pipeline.key
+    what = f"key ({', '.join(names)})" if is_key else f"unique field {names[0]}"
+    raise DuplicateKey(
+        f"{count:,} {'value' if count == 1 else 'values'} of the {what} {'occurs' if count == 1 else 'occur'} more than once",
+        details=details,
+        remedy="add a field to key, or set on_duplicate: keep_first or keep_last"
+        if is_key
+        else "remove unique, or filter with where",
+        where=plan.pipeline.at("key") if is_key else plan.pipeline.at("fields", names[0], "unique"),
+    )
+
+
+def _examples(connection: Connection, path: Path, names: Sequence[str]) -> pa.Table:
+    columns = ", ".join(map(quoted, names))
+    return connection.sql(f"""
+        SELECT {columns}, count(*) AS esker_count,
+            min_by({{batch: {LINEAGE_COLUMN}, number: {ROW_COLUMN}}}, esker_n, {_SHOWN_ROWS}) AS esker_rows
+        FROM (SELECT *, row_number() OVER () AS esker_n FROM {parquet_scan(path)})
+        SEMI JOIN ({_repeated(path, names)} ORDER BY ALL LIMIT {_SHOWN_VALUES}) USING ({columns})
+        GROUP BY {columns} ORDER BY {columns}
+    """).to_arrow_table()

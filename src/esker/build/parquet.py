@@ -1,0 +1,115 @@
+"""The only Parquet writer. Its bytes depend on the rows alone, not on how they were cut into chunks."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from esker.build.engine import RowEngine
+from esker.build.values.text import as_text
+from esker.contract.arrow import arrow_schema
+from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
+from esker.contract.schema_json import schema_json
+
+GROUP_ROWS = 122_880
+# The file's metadata holds its schema.json under this key.
+SCHEMA_KEY = "esker:schema"
+_GROUP_TEXT_BYTES = 256 * 2**20
+
+
+class DatasetWriter:
+    """Takes tables of the published fields and the two lineage columns, and adds `esker_id`."""
+
+    def __init__(self, path: Path, shape: Shape, engine: RowEngine) -> None:
+        self.rows = 0
+        self._shape, self._engine = shape, engine
+        self._schema = arrow_schema(shape)
+        # A batch's id is the same for many rows, so it stays a dictionary until it is on disk.
+        position = self._schema.get_field_index(LINEAGE_COLUMN)
+        encoded = self._schema.field(position).with_type(pa.dictionary(pa.int32(), pa.string()))
+        self._given = self._schema.set(position, encoded)
+        self._pending = self._given.empty_table()
+        self._writer = pq.ParquetWriter(
+            path,
+            self._given,
+            compression="zstd",
+            compression_level=3,
+            dictionary_pagesize_limit=128 * 1024,
+            store_schema=False,
+        )
+
+    def __enter__(self) -> "DatasetWriter":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        try:
+            if not kind:
+                self._flush(everything=True)
+                stored = base64.b64encode(self._schema.serialize().to_pybytes()).decode()
+                self._writer.add_key_value_metadata({"ARROW:schema": stored})
+                self._writer.add_key_value_metadata({SCHEMA_KEY: schema_json(self._shape)})
+        finally:
+            self._writer.close()
+
+    def write(self, table: pa.Table) -> None:
+        if not table.num_rows:
+            return
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        if self._shape.entity_type:
+            columns[ID_COLUMN] = self._entity_ids(table)
+        typed = [columns[field.name].cast(field.type) for field in self._given]
+        self._pending = pa.concat_tables([self._pending, pa.table(typed, schema=self._given)])
+        self.rows += table.num_rows
+        self._flush(everything=False)
+
+    def _entity_ids(self, table: pa.Table) -> pa.Array:
+        shape = self._shape
+        texts = {name: as_text(table[name].combine_chunks(), self._engine) for name in shape.key}
+        parts = self._engine.select([f'url_encode("{name}")' for name in texts], texts)
+        return pc.binary_join_element_wise(f"esker:{shape.id.partition('.')[0]}:{shape.entity_type}", *parts, ":")
+
+    def _flush(self, *, everything: bool) -> None:
+        while self._pending.num_rows:
+            group = self._pending.slice(0, GROUP_ROWS)
+            size = _rows_that_fit(group)
+            if size is None and group.num_rows < GROUP_ROWS and not everything:
+                return
+            group = group.slice(0, size).combine_chunks()
+            position = group.schema.get_field_index(LINEAGE_COLUMN)
+            group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
+            self._writer.write_table(group, row_group_size=GROUP_ROWS)
+            self._pending = self._pending.slice(group.num_rows)
+
+
+def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The dictionary goes into the file as it is, so it must not show what else its chunks held."""
+    encoded = ids.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(encoded.indices, ids.dictionary.take(encoded.dictionary))
+
+
+def _rows_that_fit(group: pa.Table) -> int | None:
+    """With very long texts a row group ends early, to bound memory. None if it need not."""
+    if group.nbytes <= _GROUP_TEXT_BYTES:
+        return None
+    sizes = pa.repeat(0, group.num_rows)
+    for column in group.columns:
+        if pa.types.is_string(column.type):
+            sizes = pc.add(sizes, pc.binary_length(column).fill_null(0))
+    first_beyond: int = pc.index(pc.greater(pc.cumulative_sum(sizes), _GROUP_TEXT_BYTES), True).as_py()
+    return None if first_beyond < 0 else first_beyond + 1
+
+
+def row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns)
+
+
+def stored_schema(path: Path) -> str | None:
+    """The schema.json that a dataset's file was written under."""
+    text = (pq.read_metadata(path).metadata or {}).get(SCHEMA_KEY.encode())
+    return text.decode() if text else None

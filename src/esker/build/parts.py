@@ -1,0 +1,106 @@
+"""One pass over some of a source's batches, into a part: a Parquet file of the good rows, and what became of the rest."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from esker.build.engine import RowEngine
+from esker.build.overlap import overlapped
+from esker.build.parquet import DatasetWriter
+from esker.build.plan import Plan
+from esker.build.rejects import Tally, tolerates
+from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
+from esker.build.values.evidence import Evidence
+from esker.contract.lineage import Batch
+from esker.events import Events
+from esker.sources.chunks import Chunk, Opened
+
+ROWS, REJECTS, DROPPED = "rows.parquet", "rejects.parquet", "dropped.parquet"
+
+
+class Cells(Protocol):
+    """A source's reader, or a query's result."""
+
+    @property
+    def opened(self) -> Sequence[Opened]: ...
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+    def batches(self) -> list[Batch]: ...
+
+
+@dataclass
+class Part:
+    """`folder` holds ROWS and, if there were any, REJECTS and the keys that `where` DROPPED."""
+
+    folder: Path
+    tally: Tally = field(default_factory=Tally)
+    notes: dict[str, None] = field(default_factory=dict)
+    batches: list[Batch] = field(default_factory=list)
+    # How messages name each batch, by lineage id.
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+def write_part(plan: Plan, cells: Cells, folder: Path, events: Events) -> Part:
+    folder.mkdir(parents=True, exist_ok=True)
+    evidence = Evidence()
+    with closing(RowEngine(plan.project, folder)) as engine:
+        part = _one_pass(plan, cells, folder, engine, evidence, events)
+        while not evidence.settle():
+            part = _one_pass(plan, cells, folder, engine, evidence, events)
+    part.batches = cells.batches()
+    part.labels = {batch.lineage_id: batch.label for batch in cells.opened}
+    return part
+
+
+def _one_pass(plan: Plan, cells: Cells, folder: Path, engine: RowEngine, evidence: Evidence, events: Events) -> Part:
+    part = Part(folder)
+    with ExitStack() as stack:
+        rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine))
+        rejects, dropped = (stack.enter_context(closing(_Spool(folder / name))) for name in (REJECTS, DROPPED))
+        advance = stack.enter_context(events.progress(f"building {plan.pipeline.id}", unit="rows"))
+        work = partial(type_chunk, plan, engine, evidence, cells.opened)
+        for typed in stack.enter_context(closing(overlapped(work, cells.chunks()))):
+            if typed.dropped is not None:
+                dropped.write(_counted_from(part.tally.kept, typed.dropped))
+            _count(part, typed)
+            if typed.rejects is not None and tolerates(plan):
+                rejects.write(typed.rejects)
+            rows.write(typed.rows)
+            advance(typed.read)
+    return part
+
+
+def _count(part: Part, typed: Typed) -> None:
+    part.tally.add(Tally(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
+    if typed.rejects is not None:
+        part.tally.add_rejects(typed.rejects)
+    part.notes |= dict.fromkeys(typed.notes)
+
+
+def _counted_from(kept: int, dropped: pa.Table) -> pa.Table:
+    return dropped.set_column(dropped.num_columns - 1, KEPT_BEFORE, pc.add(dropped[KEPT_BEFORE], kept))
+
+
+class _Spool:
+    """A Parquet file that exists only once something is written to it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writer: pq.ParquetWriter | None = None
+        path.unlink(missing_ok=True)
+
+    def write(self, table: pa.Table) -> None:
+        self._writer = self._writer or pq.ParquetWriter(self._path, table.schema)
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()

@@ -1,0 +1,152 @@
+"""`query`: one SELECT over the sources' cells, whose result is what `fields` reads."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from esker.build.engine import complaint, connect, parquet_scan, quoted
+from esker.build.parts import Cells
+from esker.build.plan import Plan
+from esker.build.sql_tree import Select
+from esker.build.values.context import without
+from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.contract.lineage import Batch, lineage_id
+from esker.errors import PermanentError, did_you_mean
+from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened
+from esker.sources.names import fold
+
+_PROVENANCE = (LINEAGE_COLUMN, ROW_COLUMN)
+
+
+class QueryFailed(PermanentError):
+    pass
+
+
+class QueryResult:
+    """Reads the sources into `scratch` when it is made. Its batches are theirs, then the derived one."""
+
+    def __init__(self, plan: Plan, query: Select, sources: Mapping[str, Cells], scratch: Path) -> None:
+        self._plan, self._query, self._scratch = plan, query, scratch
+        self.opened: list[Opened] = []
+        self._inputs: list[Batch] = []
+        self._bad: list[BadRow] = []
+        self._views = {name: self._spool(name, cells) for name, cells in sources.items()}
+        ids = tuple(batch.lineage_id for batch in self._inputs)
+        digest = hashlib.sha256("\n".join([plan.pipeline.query or "", *ids]).encode()).hexdigest()
+        address = f"query:{plan.pipeline.id}"
+        self._derived = Batch(
+            lineage_id=lineage_id(address, digest),
+            source_url=address,
+            fetched_at=datetime.now(UTC),
+            sha256=digest,
+            bytes=0,
+            record_count=0,
+            source_columns=(),
+            inputs=ids,
+        )
+        semicolons = any(batch.delimiter == ";" for batch in self.opened)
+        self.opened.append(Opened(self._derived.lineage_id, "the query's result", "query", ";" if semicolons else None))
+
+    def batches(self) -> list[Batch]:
+        return [*self._inputs, self._derived]
+
+    def _spool(self, name: str, cells: Cells) -> str:
+        """Writes a source to disk, and returns the SQL that reads it."""
+        pipeline = self._plan.pipeline
+        nulls = pa.array(() if pipeline.source else pipeline.named_sources[name].null_values, pa.string())
+        # Unless the query names them, they would spoil DISTINCT *, UNION and natural joins.
+        with_provenance = any(mentioned.lower() in _PROVENANCE for mentioned in self._query.names)
+        scans, spellings = [], dict[str, str]()
+        for chunk in cells.chunks():
+            self._bad += [replace(bad, batch=bad.batch + len(self.opened)) for bad in chunk.bad]
+            columns = {
+                spellings.setdefault(column.lower(), column): _nulled(values, nulls)
+                for column, values in zip(chunk.names, chunk.cells, strict=True)
+                if column not in _PROVENANCE
+            }
+            if len(columns) < len([column for column in chunk.names if column not in _PROVENANCE]):
+                message = f"{name} has columns whose names differ only in case, which SQL cannot tell apart"
+                raise QueryFailed(message, remedy="rename them with column_names", where=pipeline.at("query"))
+            if with_provenance or not columns:
+                ids = pa.array([batch.lineage_id for batch in list(cells.opened)], pa.string())
+                columns |= {LINEAGE_COLUMN: ids.take(chunk.batches), ROW_COLUMN: chunk.rows}
+            path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}.parquet"
+            pq.write_table(pa.table(columns), path, compression="lz4")
+            scans.append(f"FROM {parquet_scan(path)}")
+        self.opened += cells.opened
+        self._inputs += (batches := cells.batches())
+        known = [column for batch in batches for column in batch.source_columns] or self._query.names or ["empty"]
+        empty = ", ".join(f"NULL::VARCHAR AS {quoted(column)}" for column in {c.lower(): c for c in known}.values())
+        return " UNION ALL BY NAME ".join(scans) or f"SELECT {empty} WHERE false"
+
+    def chunks(self) -> Iterator[Chunk]:
+        count, bad = 0, tuple(self._bad)
+        # One thread, because sums of floats vary with the order in which they are added.
+        with closing(connect(self._plan.project, self._scratch, threads=1)) as connection:
+            try:
+                for name, sql in self._views.items():
+                    connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
+                result = connection.sql(self._query.sql, params=self._query.values or None).to_arrow_reader(CHUNK_ROWS)
+                names = result.schema.names
+                positions = [self._position(column, names) for column in self._plan.columns]
+                for rows in result:
+                    count += rows.num_rows
+                    yield self._chunk(rows, positions, bad)
+                    bad = ()
+                if bad:
+                    yield self._chunk(pa.RecordBatch.from_pylist([], result.schema), positions, bad)
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                if isinstance(error, duckdb.IOException) or getattr(error, "errno", None):
+                    raise
+                raise self._failure(error) from error
+        self._derived = self._derived.model_copy(update={"record_count": count, "source_columns": tuple(names)})
+
+    def _failure(self, error: Exception) -> QueryFailed:
+        remedy = None
+        if "Out of Memory" in str(error):
+            remedy = "raise memory_limit in esker.yaml"
+        elif "VARCHAR" in str(error):
+            remedy = "source cells are text: cast them, as in amount::decimal(18, 2)"
+        return QueryFailed(complaint(error), remedy=remedy, where=self._plan.pipeline.at("query"))
+
+    def _position(self, column: Column, names: list[str]) -> int | None:
+        for spelling in (str, fold):
+            for wanted in column.names:
+                found = [position for position, name in enumerate(names) if spelling(name) == spelling(wanted)]
+                if len(found) > 1:
+                    message = f"the query gives {len(found)} columns called {wanted!r}"
+                    raise QueryFailed(message, remedy="name them apart with AS", where=column.where)
+                if found:
+                    return found[0]
+        if column.allow_absent:
+            return None
+        remedy = did_you_mean(column.names[0], names) or f"its columns are {', '.join(names)}"
+        raise QueryFailed(f"the query gives no column {column.names[0]!r}", remedy=remedy, where=column.where)
+
+    def _chunk(self, rows: pa.RecordBatch, positions: list[int | None], bad: tuple[BadRow, ...]) -> Chunk:
+        count, names, derived = rows.num_rows, rows.schema.names, len(self.opened) - 1
+        batches, numbers = pa.nulls(count, pa.int32()), pa.nulls(count, pa.int64())
+        if all(name in names for name in _PROVENANCE):
+            ids = pa.array([batch.lineage_id for batch in self.opened[:derived]], pa.string())
+            batches = pc.index_in(rows.column(names.index(LINEAGE_COLUMN)).cast(pa.string()), ids)
+            numbers = without(rows.column(names.index(ROW_COLUMN)).cast(pa.int64()), batches.is_null())
+        return Chunk(
+            names=tuple(column.names[0] for column in self._plan.columns),
+            cells=tuple(pa.nulls(count) if position is None else rows.column(position) for position in positions),
+            batches=batches.fill_null(derived),
+            rows=numbers,
+            lines=lambda: pa.nulls(count, pa.int64()),
+            bad=bad,
+        )
+
+
+def _nulled(values: pa.Array, nulls: pa.Array) -> pa.Array:
+    return without(values, pc.is_in(values, nulls)) if len(nulls) and pa.types.is_string(values.type) else values

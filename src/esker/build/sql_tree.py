@@ -1,0 +1,124 @@
+"""Users' SQL as a tree: parsing it, and refusing whatever could see more than its own rows."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from esker.build.engine import Connection
+from esker.config.templating import Scope
+from esker.errors import did_you_mean
+
+Node = dict[str, Any]
+
+_CLOCK = re.compile(
+    r"now|today|ago|transaction_timestamp|get_current_time(stamp)?|(current_)?localtime(stamp)?"
+    r"|current_(date|time|timestamp)|pg_conf_load_time|pg_postmaster_start_time"
+)
+_CLOCK_WORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+_OUTSIDE = re.compile(
+    r"random|setseed|uuid|uuidv[47]|gen_random_uuid|reservoir_quantile|current_\w+|txid_current|(curr|next|set)val"
+    r"|getvariable|getenv|version|in_search_path|stats|vector_type|write_log|sleep_ms|pg_\w+|format_type"
+    r"|get_block_size|json_(de)?serialize_(sql|plan)"
+)
+_TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "json_each", "json_tree")
+
+
+class BadSql(ValueError):
+    """What is wrong with a piece of SQL. The caller knows where it is written."""
+
+
+@dataclass(frozen=True)
+class Select:
+    """A checked SELECT, the values to bind, and the names that it mentions."""
+
+    sql: str
+    values: Mapping[str, Any]
+    names: tuple[str, ...]
+    tree: Node
+
+
+def parse(connection: Connection, sql: str) -> Node:
+    """The serialised form of exactly one SELECT."""
+    ((text,),) = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    tree: Node = json.loads(text)
+    if tree["error"] and tree["error_type"] == "parser":
+        raise BadSql(tree["error_message"])
+    if tree["error"] or len(tree["statements"]) != 1:
+        hint = "; a PIVOT must list its values with IN (...)" if "pivot" in sql.lower() else ""
+        raise BadSql(f"only one SELECT is allowed{hint}")
+    return tree
+
+
+def unparse(connection: Connection, tree: Node) -> str:
+    ((sql,),) = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
+    return str(sql)
+
+
+def nodes(tree: Any) -> Iterator[Node]:
+    """Every node of a tree."""
+    pending = [tree]
+    while pending:
+        if isinstance(item := pending.pop(), dict):
+            yield item
+            pending.extend(reversed(item.values()))
+        elif isinstance(item, list):
+            pending.extend(reversed(item))
+
+
+def refuse_impure(tree: Node) -> None:
+    for node in nodes(tree):
+        name = str(node.get("function_name", "")).lower()
+        words = [word.lower() for word in node.get("column_names", ())] if node.get("class") == "COLUMN_REF" else []
+        # With one argument, age() counts from today.
+        implicit_today = name == "age" and len(node["arguments"]) + len(node["qualified_name"]["path"]) < 3
+        if _CLOCK.fullmatch(name) or implicit_today or (len(words) == 1 and words[0] in _CLOCK_WORDS):
+            raise BadSql(f"{name or words[0]} reads the clock, so builds would not repeat; use $run_date")
+        if _OUTSIDE.fullmatch(name) or (name == "age" and node.get("schema") and len(node["arguments"]) < 2):
+            raise BadSql(f"{name}() is not allowed: SQL cannot read settings, files or random numbers")
+        if node.get("sample"):
+            raise BadSql("sampling is not allowed: it is random")
+
+
+def bound_values(tree: Node, scope: Scope) -> dict[str, Any]:
+    """`$run_date` and the vars that the tree uses."""
+    values: dict[str, Any] = {}
+    for name in (node["identifier"] for node in nodes(tree) if node.get("class") == "PARAMETER"):
+        if name != "run_date" and name not in scope.variables:
+            hint = did_you_mean(name, ["run_date", *scope.variables]) or "add it to vars in esker.yaml"
+            raise BadSql(f"${name} is not run_date or a var; {hint}")
+        values[name] = scope.run_date if name == "run_date" else scope.variable(name)
+    return values
+
+
+def checked_select(connection: Connection, sql: str, tables: Collection[str], scope: Scope) -> Select:
+    tree = parse(connection, sql)
+    refuse_impure(tree)
+    _refuse_other_tables(tree, frozenset(table.lower() for table in tables))
+    names = [node["column_names"][-1] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
+    names += [name for node in nodes(tree) for name in node.get("using_columns", ())]
+    select = tree["statements"][0]["node"]
+    return Select(unparse(connection, tree), bound_values(tree, scope), tuple(dict.fromkeys(names)), select)
+
+
+def _refuse_other_tables(node: Any, visible: frozenset[str]) -> None:
+    if isinstance(node, list):
+        for item in node:
+            _refuse_other_tables(item, visible)
+    if not isinstance(node, dict):
+        return
+    for cte in (node.get("cte_map") or {}).get("map", ()):
+        _refuse_other_tables(cte["value"], visible)
+        visible |= {cte["key"].lower()}
+    kind = node.get("type")
+    if kind == "RECURSIVE_CTE_NODE":
+        _refuse_other_tables(node["left"], visible)
+        visible |= {node["cte_name"].lower()}
+    elif kind == "BASE_TABLE" and (name := ".".join(node["qualified_name"]["path"])).lower() not in visible:
+        raise BadSql(f"there is no table {name!r}; the tables are {', '.join(sorted(visible))}")
+    elif kind == "TABLE_FUNCTION" and (name := node["function"]["function_name"]).lower() not in _TABLE_FUNCTIONS:
+        raise BadSql(f"{name}() is not allowed: SQL cannot read settings, files or the network")
+    elif kind == "SHOW_REF" or kind in ("INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "DELETE_QUERY_NODE"):
+        raise BadSql("only one SELECT is allowed")
+    _refuse_other_tables([child for key, child in node.items() if key != "cte_map"], visible)

@@ -1,0 +1,146 @@
+"""What the conversion of one column knows, and where it reports."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.build.engine import RowEngine
+from esker.build.values.evidence import Evidence, Fact
+from esker.build.values.text import as_text
+from esker.sources.chunks import Opened
+
+# "parse": there is no value. "doubt": there are two, and no tolerance of bad rows covers that. "rule": it breaks one.
+Kind = Literal["parse", "doubt", "rule"]
+MISSING_REMEDY = 'if it means "missing", add null_values: [{value}]'
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The rows of a chunk at which a field breaks one rule. `{value}` in `remedy` stands for the value."""
+
+    field: str
+    kind: Kind
+    rule: str
+    remedy: str | None
+    positions: pa.Array
+    values: pa.Array
+
+
+@dataclass
+class Findings:
+    """All that typing one chunk finds."""
+
+    faults: list[Fault] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    assumed_false: set[Fact] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Context:
+    engine: RowEngine
+    evidence: Evidence
+    opened: Sequence[Opened]
+    findings: Findings
+    # Each value's batch.
+    batches: pa.Array
+    # The field's path, such as `parts[].mass`.
+    field: str = ""
+    # Inside a list: the row of each value.
+    parents: pa.Array | None = None
+    # The values are results of SQL, so a decimal is rounded and empty text is null.
+    computed: bool = False
+    # The text was made from typed values, so it has one reading whatever the field's marks and formats say.
+    plain: bool = False
+    trim: bool = True
+
+    def inside(self, step: str, parents: pa.Array | None = None) -> "Context":
+        if parents is None:
+            return replace(self, field=self.field + step)
+        rows = parents if self.parents is None else self.parents.take(parents)
+        return replace(self, field=self.field + step, parents=rows, batches=self.batches.take(parents))
+
+    def fault(self, where: pa.Array, values: pa.Array, kind: Kind, rule: str, remedy: str | None = None) -> None:
+        """Report the values at which `where` is true."""
+        if where.true_count:
+            positions = pc.indices_nonzero(where)
+            shown = as_text(values.take(positions), self.engine)
+            rows = positions if self.parents is None else self.parents.take(positions)
+            self.findings.faults.append(Fault(self.field, kind, rule, remedy, rows.cast(pa.int64()), shown))
+
+    def unreadable(self, where: pa.Array, texts: pa.Array, rule: str, remedy: str) -> None:
+        """Report texts that do not parse. One without digits is more likely a placeholder than a misspelling."""
+        if where.true_count:
+            digits = matches(pc.if_else(where, texts, None), r"\d")
+            self.fault(pc.and_not(where, digits), texts, "parse", rule, MISSING_REMEDY)
+            self.fault(digits, texts, "parse", rule, remedy)
+
+    def note(self, text: str) -> None:
+        self.findings.notes[f"{self.field}: {text}"] = None
+
+    @cached_property
+    def present_batches(self) -> range:
+        if not len(self.batches):
+            return range(0)
+        bounds = pc.min_max(self.batches).as_py()
+        return range(bounds["min"], bounds["max"] + 1)
+
+    def rows_where(self, test: Callable[[int], bool]) -> pa.Array:
+        """True for each value whose batch passes the test."""
+        return self.rows_in(filter(test, self.present_batches))
+
+    def rows_in(self, batches: Iterable[int]) -> pa.Array:
+        return pc.is_in(self.batches, pa.array(list(batches), self.batches.type))
+
+    def batches_of(self, where: pa.Array) -> list[int]:
+        return list(pc.unique(self.batches.filter(where)).to_pylist()) if where.true_count else []
+
+    def learn(self, where: pa.Array, fact: str, *, whole_file: bool = False) -> None:
+        self.evidence.learn((batch, "" if whole_file else self.field, fact) for batch in self.batches_of(where))
+
+    def knows(self, batch: int, fact: str, *, whole_file: bool = False) -> bool:
+        asked = (batch, "" if whole_file else self.field, fact)
+        if not (known := asked in self.evidence):
+            self.findings.assumed_false.add(asked)
+        return known
+
+    def proven(self, doubtful: pa.Array, first: str, second: str) -> tuple[pa.Array, pa.Array]:
+        """The doubtful values whose column proves only the first reading, and those where it proves only the second."""
+        known = {batch: (self.knows(batch, first), self.knows(batch, second)) for batch in self.batches_of(doubtful)}
+        only = [
+            [batch for batch, facts in known.items() if facts == wanted] for wanted in ((True, False), (False, True))
+        ]
+        return pc.and_(doubtful, self.rows_in(only[0])), pc.and_(doubtful, self.rows_in(only[1]))
+
+
+def matches(texts: pa.Array, pattern: str) -> pa.Array:
+    """False for nulls."""
+    return pc.match_substring_regex(texts, pattern).fill_null(False)
+
+
+def lost(before: pa.Array, after: pa.Array) -> pa.Array:
+    """Where there was a value and now there is none."""
+    return pc.and_(before.is_valid(), after.is_null())
+
+
+def without(values: pa.Array, where: pa.Array) -> pa.Array:
+    """The values, with null where `where` is true."""
+    return pc.if_else(where, pa.scalar(None, values.type), values) if where.true_count else values
+
+
+def cast_all(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Arrow's strict cast, or None if any value fails. A short trial comes first, because failures are slow."""
+    try:
+        values.slice(0, 32).cast(kind)
+        return values.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def per_distinct(texts: pa.Array, read: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    """A Python function over the distinct texts, for the few spellings that no vectorised reader takes."""
+    encoded = texts.dictionary_encode()
+    return pa.array([read(text) for text in encoded.dictionary.to_pylist()], kind).take(encoded.indices)

@@ -1,0 +1,123 @@
+"""Decimal and thousands marks: from numbers as people write them to plain ones, without guessing."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.build.values.context import Context, matches, without
+from esker.contract.fields import Field
+
+_GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}
+_ONE_DOT_THREE_DIGITS = r"^[+−-]?[1-9]\d{0,2}\.\d{3}$"
+# These formats spell their own numbers with a dot, which cannot be told from a text cell with a thousands dot.
+_NATIVE_NUMBERS = ("json", "jsonl", "xlsx", "python")
+_PIN = "add decimal_mark: '.' or decimal_mark: ',' (or a thousands_mark)"
+
+
+def _spelling(decimal: str, thousands: str | None) -> str:
+    groups = [pattern for mark, pattern in _GROUP_MARKS.items() if mark != decimal and thousands in (None, mark)]
+    wholes = [r"\d+", *(rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" for group in groups)]
+    if "," in groups:
+        wholes.append(r"[1-9]\d?(?:,\d\d)+,\d{3}")  # lakh and crore
+    point = _GROUP_MARKS[decimal]
+    return rf"^[+−-]?(?:(?:{'|'.join(wholes)})(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,4}})?$"
+
+
+def pinned_mark(field: Field) -> str | None:
+    return field.decimal_mark or {".": ",", ",": "."}.get(field.thousands_mark or "")
+
+
+def _dot_is_doubtful(batch: int, context: Context) -> bool:
+    opened = context.opened[batch]
+    if opened.delimiter == ";":
+        return True
+    return context.knows(batch, "comma", whole_file=opened.format not in _NATIVE_NUMBERS)
+
+
+def reads_plainly(field: Field, context: Context) -> bool:
+    """Whether texts that are all plain numbers can be taken as they are, with nothing to learn from them."""
+    if context.plain or pinned_mark(field):
+        return context.plain or pinned_mark(field) == "."
+    return not any(_dot_is_doubtful(b, context) or context.knows(b, "doubt") for b in context.present_batches)
+
+
+def plain_numbers(texts: pa.Array, field: Field, context: Context, rule: str) -> pa.Array:
+    """The texts as `-1234.5`, and null where one is no number or has two readings."""
+    pinned = "." if context.plain else pinned_mark(field)
+    dot = matches(texts, _spelling(".", field.thousands_mark))
+    comma = matches(texts, _spelling(",", field.thousands_mark))
+    if pinned == ".":
+        as_dot, as_comma, doubtful = dot, pc.and_not(dot, dot), pc.and_not(dot, dot)
+    elif pinned == ",":
+        as_dot, as_comma, doubtful = _under_comma(texts, comma, field, context)
+    else:
+        as_dot, as_comma, doubtful = _by_evidence(texts, dot, comma, field, context)
+    readable = pc.or_(as_dot, as_comma)
+    remedy = "check decimal_mark and thousands_mark; an expr can remove units and signs such as $ and %"
+    context.unreadable(pc.and_not(texts.is_valid(), pc.or_(readable, doubtful)), texts, rule, remedy)
+
+    plain = without(texts, pc.invert(readable))
+    content = _content(plain)
+    for mark in (" ", "\xa0", "\u202f", "\u2009", "'", "’", "−"):
+        if mark.encode() in content:
+            plain = pc.replace_substring(plain, mark, "-" if mark == "−" else "")
+    from_dot = pc.replace_substring(plain, ",", "") if b"," in content and as_dot.true_count else plain
+    if not as_comma.true_count:
+        return from_dot
+    from_comma = pc.replace_substring(pc.replace_substring(plain, ".", "") if b"." in content else plain, ",", ".")
+    return pc.if_else(as_comma, from_comma, from_dot)
+
+
+def _content(texts: pa.Array) -> bytes:
+    return bytes(texts.buffers()[2] or b"")
+
+
+def holds_any(texts: pa.Array, characters: bytes) -> bool:
+    """A quick test on the raw bytes, which may also see text outside a slice."""
+    content = _content(texts)
+    return any(character in content for character in characters)
+
+
+def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: Context) -> tuple[pa.Array, ...]:
+    native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
+    if field.thousands_mark == "." or not native.true_count:
+        nothing = pc.and_not(comma, comma)
+        return nothing, comma, nothing
+    own_number = pc.and_(native, matches(texts, r"^-?\d+\.\d+(?:[eE][+-]?\d{1,4})?$"))
+    doubtful = pc.and_(own_number, comma)
+    remedy = "add thousands_mark: '.' if the dot marks thousands, or thousands_mark: '' if it is a decimal point"
+    context.fault(doubtful, texts, "doubt", "has two readings", remedy)
+    return pc.and_not(own_number, comma), pc.and_not(comma, own_number), doubtful
+
+
+def _by_evidence(
+    texts: pa.Array, dot: pa.Array, comma: pa.Array, field: Field, context: Context
+) -> tuple[pa.Array, ...]:
+    only_dot, only_comma, both = pc.and_not(dot, comma), pc.and_not(comma, dot), pc.and_(dot, comma)
+    context.learn(only_dot, "dot")
+    context.learn(only_comma, "comma")
+    context.learn(only_comma, "comma", whole_file=True)
+    marked = matches(without(texts, pc.invert(both)), "[.,]")
+    as_dot = pc.or_(only_dot, pc.and_not(both, marked))
+    if not marked.true_count:
+        return as_dot, only_comma, marked
+
+    dotted = pc.and_(marked, matches(texts, _ONE_DOT_THREE_DIGITS))
+    plain = pc.and_(dotted, context.rows_in(b for b in context.batches_of(dotted) if not _dot_is_doubtful(b, context)))
+    doubtful = pc.and_not(marked, plain)
+    context.learn(doubtful, "doubt")
+    proven_dot, proven_comma = context.proven(doubtful, "dot", "comma")
+    native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
+    proven_comma = pc.and_not(proven_comma, pc.and_(dotted, native))
+    for proven, mark in ((proven_dot, "."), (proven_comma, ",")):
+        if proven.true_count:
+            context.note(f"other values prove that '{mark}' is the decimal mark; decimal_mark: '{mark}' pins that")
+    unproven = pc.and_not(doubtful, pc.or_(proven_dot, proven_comma))
+    context.fault(unproven, texts, "doubt", "has two readings, and its column does not prove one", _PIN)
+
+    taken_as_dot = pc.or_(plain, proven_dot)
+    if field.type == "integer":
+        # Nobody writes the whole number 1 as 1.000 unless asked to; a thousand is likelier, but not proven.
+        suspect = pc.and_(taken_as_dot, dotted)
+        context.fault(suspect, texts, "parse", "is not an integer, unless the dot marks thousands", _PIN)
+        taken_as_dot, unproven = pc.and_not(taken_as_dot, suspect), pc.or_(unproven, suspect)
+    return pc.or_(as_dot, taken_as_dot), pc.or_(only_comma, proven_comma), unproven

@@ -1,0 +1,102 @@
+"""Integers, numbers and decimals from text. Only `number` ever passes through a float."""
+
+from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
+from decimal import Context as DecimalContext
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.build.values.context import Context, cast_all, lost, matches, per_distinct, without
+from esker.build.values.number_marks import holds_any, plain_numbers, reads_plainly
+from esker.contract.arrow import arrow_type
+from esker.contract.fields import Field
+from esker.contract.values import literal
+
+_RULES = {"integer": "is not an integer", "number": "is not a number", "decimal": "is not a number"}
+
+
+def parse_numbers(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+    if (values := _all_plain(texts, field, context)) is not None:
+        return values
+    plain = plain_numbers(texts, field, context, _RULES[field.type])
+    if field.type == "number":
+        return finite(plain.cast(pa.float64()), texts, context)
+    return (
+        _integers(plain, texts, field, context) if field.type == "integer" else _decimals(plain, texts, field, context)
+    )
+
+
+def finite(numbers: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+    infinite = pc.invert(pc.is_finite(numbers)).fill_null(False)
+    context.fault(infinite, shown, "parse", "is not a finite number")
+    return without(numbers, infinite)
+
+
+def _all_plain(texts: pa.Array, field: Field, context: Context) -> pa.Array | None:
+    """The quick way for a clean column. Arrow's casts are strict, apart from hexadecimal and overflowing decimals."""
+    if holds_any(texts, b"xX," if field.type != "decimal" else b"xX,eE"):
+        return None
+    if field.type == "decimal" and (pc.max(pc.binary_length(texts)).as_py() or 0) + (field.scale or 0) > 38:
+        return None
+    values = cast_all(texts, arrow_type(field))
+    if values is None or field.type == "integer":
+        return values
+    if field.type == "number" and pc.is_finite(values).false_count:
+        return None
+    return values if not holds_any(texts, b".") or reads_plainly(field, context) else None
+
+
+def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+    if holds_any(plain, b".+"):
+        plain = pc.replace_substring_regex(plain, r"^\+|(\d)\.0*$", r"\1")
+    values = without(plain, pc.invert(matches(plain, r"^-?\d{1,18}$"))).cast(pa.int64())
+    values = _with_rare_spellings(values, plain, r"[eE]|\d{19}|^-?\.", field, rounding=False)
+    remedy = "round it in the expr, or use type: decimal" if context.computed else "use type: decimal or number"
+    context.fault(lost(plain, values), shown, "parse", "is not a 64-bit integer", remedy)
+    return values
+
+
+def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+    scale, whole = field.scale or 0, field.precision - (field.scale or 0)
+    rounding = context.computed and context.plain
+    if rounding:
+        simple = without(plain, matches(plain, "[eE]"))
+        values = context.engine.apply(f"TRY_CAST(x AS DECIMAL({field.precision}, {scale}))", simple)
+        values = without(values, _too_long(values, field))
+    else:
+        fits = matches(plain, rf"^[+-]?0?\d{{0,{whole}}}(?:\.\d{{0,{scale}}})?$")
+        values = without(plain, pc.invert(fits)).cast(arrow_type(field))
+    values = _with_rare_spellings(values, plain, r"[eE]|^[+-]?00|0$", field, rounding=rounding)
+    if (failed := lost(plain, values)).true_count:
+        too_fine = pc.and_(failed, matches(plain, "$^" if rounding else rf"\.\d{{{scale}}}\d*[1-9]|[eE]-"))
+        rule = f"has more than {scale} decimal places"
+        context.fault(too_fine, shown, "parse", rule, "raise scale, or round it in an expr")
+        rule = f"has more than {whole} digits before the point"
+        context.fault(pc.and_not(failed, too_fine), shown, "parse", rule, "raise precision (at most 38)")
+    return values
+
+
+def _too_long(values: pa.Array, field: Field) -> pa.Array:
+    """Rounding up can add a digit, which DuckDB's cast does not notice."""
+    largest = pa.scalar(Decimal((0, (9,) * field.precision, -(field.scale or 0))), values.type)
+    return pc.greater(pc.abs(values), largest).fill_null(False)
+
+
+def _with_rare_spellings(values: pa.Array, plain: pa.Array, pattern: str, field: Field, *, rounding: bool) -> pa.Array:
+    """Fills in, exactly, the unread texts that fit the pattern: exponents, padding zeros, 19 digits."""
+    if not (unread := lost(plain, values)).true_count:
+        return values
+    candidates = without(plain, pc.invert(unread))
+
+    def exact(text: str) -> Any:
+        try:
+            if rounding:
+                step = Decimal(1).scaleb(-(field.scale or 0))
+                text = str(Decimal(text).quantize(step, ROUND_HALF_UP, DecimalContext(prec=field.precision)))
+            return literal(field, text)
+        except (ValueError, InvalidOperation):
+            return None
+
+    rare = without(candidates, pc.invert(matches(candidates, pattern)))
+    return pc.coalesce(values, per_distinct(rare, exact, values.type))

@@ -1,0 +1,28 @@
+"""Typed values as text, spelt as in their JSON form."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.build.engine import RowEngine
+
+
+def as_text(values: pa.Array, engine: RowEngine) -> pa.Array:
+    """Null where a value has no text, as for bytes that are not UTF-8."""
+    kind = values.type
+    if pa.types.is_string(kind):
+        return values
+    if pa.types.is_timestamp(kind):
+        text = pc.replace_substring(values.cast(pa.string()), " ", "T")
+        return pc.replace_substring_regex(text, r"(?:(\.\d*[1-9])|\.)0*(Z|[+-]\d+|)$", r"\1\2")
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_date(kind) or pa.types.is_null(kind):
+        return values.cast(pa.string())
+    if pa.types.is_nested(kind):
+        return engine.apply("to_json(x)::VARCHAR", values)
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return engine.apply("TRY(decode(x))", values)
+    if pa.types.is_decimal256(kind):
+        return values.cast(pa.string())
+    if pa.types.is_decimal(kind):
+        # DuckDB leaves out the zero before the point when all digits come after it.
+        return pc.replace_substring_regex(engine.apply("x::VARCHAR", values), r"^(-?)\.", r"\10.")
+    return engine.apply("x::VARCHAR", values.cast(pa.float32()) if pa.types.is_float16(kind) else values)

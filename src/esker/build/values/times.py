@@ -1,0 +1,215 @@
+"""Dates and datetimes from text."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.build.engine import sql_text
+from esker.build.values.context import Context, cast_all, lost, matches, per_distinct, without
+from esker.build.values.date_spellings import readings
+from esker.contract.fields import Field
+
+_WALL, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
+_PARTS = (
+    r"(?is)^(?P<day>.+?)(?:(?:T|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})0*)?)?[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<zone_hours>[01]\d)(?::?(?P<zone_minutes>[0-5]\d))?)?)?$"
+)
+_DIRECTIVES = {
+    **dict.fromkeys("YG", r"\d{4}"),
+    **dict.fromkeys("aAbBp", "[a-z]+"),
+    "y": r"\d\d", "j": r"\d{1,3}", "f": r"\d{1,6}", "u": r"\d", "w": r"\d", "%": "%",
+    "z": r"[+-]\d\d(?::?\d\d)?", "Z": r"(?:UTC|GMT|\w+/[\w/-]+)",
+}
+_UNIX = {"unix": (11, 6), "unix_ms": (14, 3)}
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Wall-clock times, with the offset from UTC of those that state one."""
+
+    wall: pa.Array
+    offsets: pa.Array
+
+    def take(self, indices: pa.Array) -> "_Moments":
+        return _Moments(self.wall.take(indices), self.offsets.take(indices))
+
+    def or_else(self, other: "_Moments") -> "_Moments":
+        ours = self.wall.is_valid()
+        return _Moments(pc.if_else(ours, self.wall, other.wall), pc.if_else(ours, self.offsets, other.offsets))
+
+
+def parse_times(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+    formats = () if context.plain else field.date_format or ()
+    if not formats and (values := _all_iso(texts, field, context)) is not None:
+        return values
+    encoded = texts.dictionary_encode()
+    if formats:
+        moments = _by_formats(encoded.dictionary, formats, context).take(encoded.indices)
+        moments = _with_own_dates(moments, texts, field, context)
+        rule = f"does not fit date_format {' or '.join(formats)}"
+        context.unreadable(lost(texts, moments.wall), texts, rule, "correct date_format, or list several")
+    else:
+        moments = _by_evidence(texts, encoded, field, context)
+    if field.type == "date":
+        return dates_of(moments.wall, texts, context)
+    stated = pc.subtract(moments.wall, moments.offsets).cast(_INSTANT)
+    assumed = instants_of(without(moments.wall, moments.offsets.is_valid()), texts, field, context)
+    return within_calendar(pc.coalesce(stated, assumed), texts, context)
+
+
+def _all_iso(texts: pa.Array, field: Field, context: Context) -> pa.Array | None:
+    values = cast_all(texts, pa.date32() if field.type == "date" else _INSTANT)
+    if values is None and field.type == "datetime" and (wall := cast_all(texts, _WALL)) is not None:
+        values = instants_of(wall, texts, field, context)
+    return None if values is None else within_calendar(values, texts, context)
+
+
+def within_calendar(values: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+    """Years beyond 1 to 9999 have no JSON form."""
+    first, last = (date.min, date.max) if values.type == pa.date32() else _instant_range()
+    outside = pc.or_(pc.less(values, first), pc.greater(values, last)).fill_null(False)
+    context.fault(outside, shown, "parse", "is outside the years 1 to 9999")
+    return without(values, outside)
+
+
+def _instant_range() -> tuple[datetime, datetime]:
+    return datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
+
+def dates_of(wall: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+    dates = wall.cast(pa.date32())
+    timed = pc.not_equal(dates.cast(_WALL), wall).fill_null(False)
+    context.fault(timed, shown, "parse", "has a time of day", "use type: datetime, or cut the time off in an expr")
+    return within_calendar(without(dates, timed), shown, context)
+
+
+def instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+    """Wall-clock times in the field's `assume_timezone`. A time that the clocks skipped or repeated is a fault."""
+    if field.assume_timezone == "UTC" or wall.null_count == len(wall):
+        return wall.cast(_INSTANT)
+    zone = sql_text(field.assume_timezone)
+    instant = f"timezone({zone}, x)"
+    shifts = [f"timezone({zone}, {instant} + INTERVAL ({minutes}) MINUTE) = x" for minutes in (0, -60, -30, 30, 60)]
+    single = f"CASE WHEN {shifts[0]} AND NOT ({' OR '.join(shifts[1:])}) THEN {instant} END"
+    instants = context.engine.apply(single, wall).cast(_INSTANT)
+    rule = f"does not exist, or occurs twice, in {field.assume_timezone}"
+    context.fault(lost(wall, instants), shown, "parse", rule, f"to take the later one, use expr: {_at_zone(zone)}")
+    return instants
+
+
+def _at_zone(zone: str) -> str:
+    return f"raw.COLUMN::timestamp AT TIME ZONE {zone}"
+
+
+def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: Context) -> _Moments:
+    day_first, month_first = (moments.take(encoded.indices) for moments in _free_form(encoded.dictionary))
+    context.learn(lost(day_first.wall, month_first.wall), "day first")
+    context.learn(lost(month_first.wall, day_first.wall), "month first")
+    moments = day_first.or_else(month_first)
+    unread = lost(texts, moments.wall)
+    too_fine = pc.and_(unread, matches(without(texts, pc.invert(unread)), r":\d\d\.\d{7}"))
+    remedy = "to cut it to microseconds, use expr: raw.COLUMN::timestamptz"
+    context.fault(too_fine, texts, "parse", "is finer than a microsecond", remedy)
+    remedy = "add a date_format such as '%d/%m/%y'; two-digit years always need one"
+    context.unreadable(pc.and_not(unread, too_fine), texts, f"is not a {field.type}", remedy)
+
+    doubtful = pc.not_equal(day_first.wall, month_first.wall).fill_null(False)
+    if not doubtful.true_count:
+        return moments
+    by_day, by_month = context.proven(doubtful, "day first", "month first")
+    for proven, order, form in ((by_day, "day", "%d/%m/%Y"), (by_month, "month", "%m/%d/%Y")):
+        if proven.true_count:
+            pin = spelt_like(form, texts.filter(proven)[0].as_py())
+            context.note(f"other values prove that the {order} comes first; date_format: '{pin}' pins that")
+    unproven = pc.and_not(doubtful, pc.or_(by_day, by_month))
+    if unproven.true_count:
+        example = texts.filter(unproven)[0].as_py()
+        remedy = " or ".join(f"date_format: '{spelt_like(form, example)}'" for form in ("%d/%m/%Y", "%m/%d/%Y"))
+        context.fault(unproven, texts, "doubt", "has two readings, and its column does not prove one", f"add {remedy}")
+    return _Moments(without(pc.if_else(by_month, month_first.wall, moments.wall), unproven), moments.offsets)
+
+
+def spelt_like(form: str, example: str) -> str:
+    """A date's format, with the example's separator and time of day."""
+    form = form.replace("/", (re.findall(r"\d([-/.] ?)\d", example) or ["/"])[0])
+    if clock := re.search(r"(?i)(T|,? +)\d{1,2}:\d\d(:\d\d)?(\.\d+)?( ?[ap]m)?( ?(?=Z|[+-]))?", example):
+        gap, seconds, fraction, half, zone = clock.groups()
+        form += f"{gap}{'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{'.%f' * bool(fraction)}"
+        form += (f"{half[:-2]}%p" if half else "") + ("" if zone is None else f"{zone}%z")
+    return form
+
+
+def _free_form(texts: pa.Array) -> tuple[_Moments, _Moments]:
+    """Each text read day first and month first. Only the distinct calendar dates pass through Python."""
+    parts = pc.extract_regex(texts, _PARTS)
+
+    def part(name: str) -> pa.Array:
+        return pc.struct_field(parts, name)
+
+    def number(text: pa.Array) -> pa.Array:
+        return pc.utf8_lpad(text, 1, "0").cast(pa.int64())
+
+    hour, half = number(part("hour")), pc.utf8_lower(part("half"))
+    twelve_hours = pc.not_equal(half, "")
+    impossible = pc.if_else(twelve_hours, pc.or_(pc.equal(hour, 0), pc.greater(hour, 12)), pc.greater(hour, 23))
+    hour = pc.if_else(pc.and_(twelve_hours, pc.equal(hour, 12)), 0, hour)
+    hour = without(pc.if_else(pc.equal(half, "p"), pc.add(hour, 12), hour), impossible)
+    seconds = pc.add(pc.multiply(pc.add(pc.multiply(hour, 60), number(part("minute"))), 60), number(part("second")))
+    clock = pc.add(pc.multiply(seconds, 10**6), number(pc.utf8_rpad(part("fraction"), 6, "0"))).cast(pa.duration("us"))
+    minutes = pc.add(pc.multiply(number(part("zone_hours")), 60), number(part("zone_minutes")))
+    offsets = pc.multiply(minutes, pc.if_else(pc.equal(part("sign"), "-"), -60 * 10**6, 60 * 10**6))
+    offsets = without(offsets, pc.equal(part("zone"), "")).cast(pa.duration("us"))
+
+    def moments(order: int) -> _Moments:
+        days = per_distinct(part("day"), lambda text: readings(text)[order], pa.date32())
+        return _Moments(pc.add(days.cast(_WALL), clock), offsets)
+
+    return moments(0), moments(1)
+
+
+def _by_formats(texts: pa.Array, formats: tuple[str, ...], context: Context) -> _Moments:
+    moments = _Moments(pa.nulls(len(texts), _WALL), pa.nulls(len(texts), pa.duration("us")))
+    for form in formats:
+        if form in _UNIX:
+            whole, fraction = _UNIX[form]
+            given, guard = texts, rf"^-?\d{{1,{whole}}}(?:\.\d{{1,{fraction}}}0*)?$"
+            sql = f"make_timestamp((x::DECIMAL(30, {fraction}) * {10**fraction})::BIGINT)"
+        else:
+            given = pc.replace_substring_regex(texts, "Z$", "+00:00") if "%z" in form else texts
+            guard, sql = _guard(form), f"try_strptime(x, {sql_text(form)})::TIMESTAMP"
+        wall = context.engine.apply(sql, without(given, pc.invert(matches(given, guard)))).cast(_WALL)
+        in_utc = form in _UNIX or "%z" in form.lower()
+        offsets = pa.repeat(pa.scalar(0 if in_utc else None, pa.duration("us")), len(texts))
+        moments = moments.or_else(_Moments(wall, offsets))
+    return moments
+
+
+def _guard(form: str) -> str:
+    """DuckDB's strptime takes 24 for a %Y, `infinity` for anything, and 2024111 for %Y%m%d."""
+    pieces = re.findall(r"%-?.|\s+|.", form, re.DOTALL)
+    numeric = [piece.startswith("%") and _DIRECTIVES.get(piece[-1], r"\d").startswith(r"\d") for piece in pieces]
+    pattern = ""
+    for position, piece in enumerate(pieces):
+        if not piece.startswith("%"):
+            pattern += r"\s+" if piece.isspace() else rf"\x{{{ord(piece):x}}}"
+        elif piece[-1] in _DIRECTIVES:
+            pattern += _DIRECTIVES[piece[-1]]
+        else:
+            crowded = any(numeric[max(position - 1, 0) : position] + numeric[position + 1 : position + 2])
+            pattern += r"\d\d" if crowded and "-" not in piece else r"\d\d?"
+    return f"(?i)^{pattern}$"
+
+
+def _with_own_dates(moments: _Moments, texts: pa.Array, field: Field, context: Context) -> _Moments:
+    """A sheet's date cells and the values of `map` are ISO, whatever format the text cells have."""
+    if not (unread := lost(texts, moments.wall)).true_count:
+        return moments
+    sheets = context.rows_where(lambda batch: context.opened[batch].format == "xlsx")
+    mapped = pc.is_in(texts, pa.array(list(field.map.values()), pa.string()))
+    own = pc.and_(pc.and_(unread, pc.or_(sheets, mapped)), matches(texts, r"^\d{4}-\d\d-\d\d"))
+    encoded = without(texts, pc.invert(own)).dictionary_encode()
+    return moments.or_else(_free_form(encoded.dictionary)[0].take(encoded.indices))

@@ -1,0 +1,200 @@
+"""The `build` task: resolve what it reads, build, check, and only then replace the outputs."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow.parquet as pq
+
+from esker.build.checks import AGAINST_RELEASE, Others, run_checks
+from esker.build.dataset import Dataset, assemble, read_here
+from esker.build.incremental import Base, since
+from esker.build.parts import Part
+from esker.build.plan import Plan, make_plan
+from esker.contract.lineage import Batch, Lineage
+from esker.events import Events
+from esker.files import sha256_of
+from esker.sources.chunks import Reading
+from esker.sources.reader import open_source
+from esker.steps.increments import Increment, base_of
+from esker.steps.job import Built, Counts, Guard, Job, unguarded
+from esker.steps.outputs import local_output
+from esker.steps.scratch import scratch_folder, traceless_folder
+from esker.steps.upstream import Upstreams
+
+if TYPE_CHECKING:
+    from esker.steps.releases import LastRelease
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A dataset that is whole, and has yet to pass its checks."""
+
+    path: Path
+    batches: Sequence[Batch]
+    rejected: Path | None
+    counts: Counts
+    ingested_at: datetime
+    overridden: bool
+
+
+def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
+    started, ingested_at = time.monotonic(), datetime.now(UTC)
+    last = _last_release(job, events)
+    base, overridden = base_of(job, last)
+    plan = plan_of(job, base)
+    upstreams = Upstreams(job, events, overridden)
+    with _scratch(job) as scratch:
+        readings, references = upstreams.readings(plan, scratch), upstreams.references()
+        parts = _read(plan, readings, scratch, events)
+        dataset = assemble(plan, parts, scratch, events.note)
+        path, batches = dataset.path, dataset.batches
+        if job.pipeline.incremental:
+            increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
+            increment.save(plan, dataset, parts)
+            path, batches = increment.merge_into(plan, base, scratch)
+        if last:
+            _note_changed_columns(dataset.batches, last, events)
+        run_checks(plan, path, _others(job, references, last), scratch, events)
+        candidate = _Candidate(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
+        built = _install(job, plan, candidate, scratch, guard)
+    _note_counts(job, built.counts, events)
+    return built.model_copy(update={"seconds": time.monotonic() - started, "started_from": last and last.number})
+
+
+def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, guard: Guard = unguarded) -> Built:
+    """Brings a build up to date with a release that was pushed or yanked while it ran."""
+    if (number := last and last.number) == built.started_from:
+        return built
+    base, _ = base_of(job, last)
+    plan, increment = plan_of(job, base), Increment.kept_for(job)
+    if job.pipeline.incremental and not job.options.full_refresh:
+        # After a yank the new base may be older than what was fetched for, so there would be a gap.
+        if not increment.exists or (number or 0) < (built.started_from or 0):
+            return build(job, events, guard)
+        output = local_output(job.project, job.pipeline, job.options.output)
+        references = Upstreams(job, events).references()
+        with _scratch(job) as scratch:
+            path, batches = increment.merge_into(plan, base, scratch)
+            run_checks(plan, path, _others(job, references, last), scratch, events)
+            rejected = scratch / "rejected.jsonl" if output.rejected.exists() else None
+            if rejected:
+                rejected.write_bytes(output.rejected.read_bytes())
+            overridden = output.lineage().source_overridden
+            candidate = _Candidate(path, batches, rejected, built.counts, built.ingested_at, overridden)
+            built = _install(job, plan, candidate, scratch, guard).model_copy(update={"seconds": built.seconds})
+    else:
+        with _scratch(job) as scratch:
+            run_checks(plan, built.parquet, _others(job, {}, last), scratch, events, only=AGAINST_RELEASE)
+    return built.model_copy(update={"started_from": number})
+
+
+def plan_of(job: Job, base: Base | None) -> Plan:
+    value = since(job.pipeline, base) if job.pipeline.incremental else None
+    return make_plan(job.project, job.pipeline, job.scope if value is None else job.scope.with_values(since=value))
+
+
+def _last_release(job: Job, events: Events) -> "LastRelease | None":
+    if not job.options.push:
+        return None
+    from esker.steps.releases import last_release
+
+    return last_release(job, events)
+
+
+def _scratch(job: Job) -> AbstractContextManager[Path]:
+    return traceless_folder() if job.options.dry_run else scratch_folder(job.project)
+
+
+def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Events) -> list[Part]:
+    if plan.project.settings.cluster and not plan.query:
+        from esker.build.cluster import read_on_cluster
+
+        if parts := read_on_cluster(plan, next(iter(readings.values())), scratch, events):
+            return parts
+    return read_here(plan, {name: open_source(reading, events) for name, reading in readings.items()}, scratch, events)
+
+
+def _others(job: Job, references: Mapping[int, Path], last: "LastRelease | None") -> Others:
+    if not last:
+        return Others(references)
+    compares_rows = any(check.max_changed for check in job.pipeline.checks)
+    return Others(references, last.manifest.record_count, last.data() if compares_rows else None)
+
+
+def _counts(dataset: Dataset) -> Counts:
+    tally = dataset.tally
+    return Counts(
+        read=tally.read,
+        written=tally.kept - dataset.duplicates,
+        filtered=tally.filtered,
+        rejected=tally.rejected,
+        duplicates=dataset.duplicates,
+    )
+
+
+def _install(job: Job, plan: Plan, candidate: _Candidate, scratch: Path, guard: Guard) -> Built:
+    lineage = Lineage(
+        run_id=job.run_id,
+        content_hash=f"sha256:{sha256_of(candidate.path)}",
+        # The same file named twice is one batch.
+        batches=tuple({batch.lineage_id: batch for batch in candidate.batches}.values()),
+        columns=_column_lineage(plan, candidate.batches),
+        source_overridden=candidate.overridden,
+    )
+    lineage_path = scratch / "lineage.json"
+    lineage_path.write_bytes(lineage.model_dump_json(indent=2).encode() + b"\n")
+    output = local_output(job.project, job.pipeline, job.options.output)
+    built = Built(
+        parquet=output.parquet,
+        lineage=output.lineage_path,
+        content_hash=lineage.content_hash,
+        lineage_hash=f"sha256:{sha256_of(lineage_path)}",
+        record_count=pq.read_metadata(candidate.path).num_rows,
+        counts=candidate.counts,
+        ingested_at=candidate.ingested_at,
+        seconds=0,
+    )
+    output.replace(candidate.path, lineage_path, candidate.rejected, guard)
+    return built
+
+
+def _column_lineage(plan: Plan, batches: Sequence[Batch]) -> dict[str, tuple[str, ...]]:
+    """With several sources, a column is named after its source: `towns.name`."""
+    pipeline = plan.pipeline
+    known = {
+        name: {column for batch in batches if batch.source == name for column in batch.source_columns} or None
+        for name in pipeline.named_sources
+    }
+    return {
+        name: tuple(
+            f"{source}.{column}" if pipeline.sources else column for source, column in plan.origins(name, known)
+        )
+        for name in pipeline.shape.fields
+    }
+
+
+def _note_counts(job: Job, counts: Counts, events: Events) -> None:
+    rejected = job.project.shown(local_output(job.project, job.pipeline, job.options.output).rejected)
+    for count, fate in (
+        (counts.filtered, "filtered by where"),
+        (counts.rejected, "rejected" if job.options.dry_run else f"rejected; see {rejected}"),
+        (counts.duplicates, "dropped as duplicates"),
+    ):
+        if count:
+            events.note(f"{count:,} of {counts.read:,} rows {fate}")
+
+
+def _note_changed_columns(fetched: Sequence[Batch], last: "LastRelease", events: Events) -> None:
+    published = last.lineage().batches
+    # An incremental release also lists the batches of earlier pushes.
+    newest = [batch for batch in published if batch.fetched_at >= last.manifest.ingested_at] or published
+    before, now = ({c for b in batches if not b.inputs for c in b.source_columns} for batches in (newest, fetched))
+    for names, change in ((now - before, "new in"), (before - now, "gone from")):
+        if names and before and now:
+            listed = ", ".join(sorted(names)[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+            events.note(f"columns {change} the source since the last release: {listed}")

@@ -1,0 +1,195 @@
+"""A pipeline file drafted from a whole source, and proved by building it."""
+
+import json
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import combinations, count
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from esker.build.dataset import read_here
+from esker.build.engine import RowEngine
+from esker.build.inference import ColumnProfile, Keys
+from esker.build.keys import count_repeated
+from esker.build.parts import ROWS, Part
+from esker.build.rejects import refuse_bad_rows
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.config.registry import pipeline_from
+from esker.config.template_files import TemplateFiles
+from esker.config.yaml_file import read_yaml
+from esker.errors import PermanentError
+from esker.events import SILENT, Events
+from esker.files import replace_text
+from esker.sources.names import fold
+from esker.sources.reader import open_source
+from esker.sources.survey import survey
+from esker.steps.preview import Trial, trial
+
+_KEY_CANDIDATES, _WIDE = 6, 5
+_KEY_TYPES = ("string", "integer", "date", "datetime")
+
+
+class EmptySource(PermanentError):
+    pass
+
+
+@dataclass
+class DraftField:
+    column: str
+    keys: Keys
+    remark: str | None = None
+
+
+@dataclass
+class Draft:
+    project: Project
+    path: Path
+    id: str
+    source: dict[str, Any]
+    fields: dict[str, DraftField] = field(
+        default_factory=lambda: {"unknown": DraftField("unknown", {"type": "string"})}
+    )
+    key: Sequence[str] = ()
+    rows: int = 0
+
+    def save(self) -> Pipeline:
+        """Writes the file, and reads it back as any other command would."""
+        schema = self.project.root / "schemas" / "pipeline.json"
+        text = TemplateFiles(self.project.root).render(
+            "scaffold/pipeline.yaml",
+            draft=self,
+            yaml=_yaml,
+            unpivot=self._unpivot(),
+            schema=Path(
+                *[".."] * len(self.path.parent.relative_to(self.project.root).parts), "schemas", schema.name
+            ).as_posix()
+            if schema.exists() and self.path.is_relative_to(self.project.root)
+            else None,
+        )
+        replace_text(self.path, text)
+        file = read_yaml(self.path, self.project.shown(self.path), self.project.settings.limits)
+        return pipeline_from(file, self.project)
+
+    def _unpivot(self) -> Keys | None:
+        """A table is wide when many columns are named like years, dates or amounts."""
+        wide = [one.column for one in self.fields.values() if re.match(r"\W?(FY|Q)?\d", one.column)]
+        keep = [one.column for one in self.fields.values() if one.column not in wide]
+        name = "year" if all(re.fullmatch(r"\d{4}", column) for column in wide) else "name"
+        return {"keep": keep, "name": name, "value": "value"} if len(wide) >= _WIDE and keep else None
+
+
+def complete(draft: Draft, events: Events) -> Pipeline:
+    """Finds the source's options, its fields and a key, saving the draft as it goes."""
+    with trial(draft.project, draft.save(), {}, events) as first:
+        draft.source |= survey(replace(first.readings["source"], columns=None), events)
+    with trial(draft.project, draft.save(), {}, events) as second:
+        draft.fields = _fields(second, events)
+    while True:
+        with trial(draft.project, draft.save(), {}, events) as attempt:
+            (part,) = read_here(
+                attempt.plan, {"source": open_source(attempt.readings["source"], SILENT)}, attempt.scratch, SILENT
+            )
+            if not _loosen(draft, part):
+                refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
+                draft.key, draft.rows = _key(attempt, part), part.tally.kept
+                return draft.save()
+
+
+def _fields(trial: Trial, events: Events) -> dict[str, DraftField]:
+    reader = open_source(replace(trial.readings["source"], columns=None), events)
+    profiles: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
+    rows = 0
+    with closing(RowEngine(trial.plan.project, trial.scratch)) as engine:
+        for chunk in reader.chunks():
+            rows += len(chunk)
+            for name, cells in zip(chunk.names, chunk.cells, strict=True):
+                profiles[name].add(cells, engine)
+    if not rows or not profiles:
+        raise EmptySource("the source has no records", remedy="check the address; for JSON or XML, try --records")
+    present = [{fold(column) for column in batch.source_columns} for batch in reader.batches() if batch.record_count]
+    in_doubt = any(batch.delimiter == ";" for batch in reader.opened) or any(
+        p.has_decimal_commas for p in profiles.values()
+    )
+    fields: dict[str, DraftField] = {}
+    for column, profile in profiles.items():
+        # An object's members are columns of their own.
+        if not column or (any(other.startswith(f"{column}.") for other in profiles) and not profile.values):
+            continue
+        keys, remark = profile.reading(dots_in_doubt=in_doubt)
+        name = _field_name(column, fields)
+        keys |= {"from": column} if name != column else {}
+        keys |= {"required": False} if profile.values < rows or "null_values" in keys else {}
+        keys |= {"allow_absent": True} if any(fold(column) not in columns for columns in present) else {}
+        fields[name] = DraftField(column, keys, remark)
+    return fields
+
+
+def _field_name(column: str, taken: dict[str, DraftField]) -> str:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", column).replace("%", " pct ").casefold()
+    letters = unicodedata.normalize("NFKD", spaced).encode("ascii", "ignore").decode()
+    stem = "_".join(re.findall(r"[a-z0-9]+", letters))[:60].rstrip("_") or "column"
+    stem = f"c_{stem}" if re.match(r"\d|raw$|esker_", stem) else stem
+    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
+
+
+def _loosen(draft: Draft, part: Part) -> bool:
+    """Widens the fields that the real build refused. False if there was nothing to widen."""
+    changed = False
+    for path, rule in part.tally.by_rule:
+        if one := draft.fields.get(re.split(r"\W", path)[0]):
+            before = one.keys
+            if rule == "is missing" and path in draft.fields:
+                one.keys = before | {"required": False}
+            else:
+                one.keys = {"type": "string"} | {
+                    k: before[k] for k in ("from", "required", "allow_absent") if k in before
+                }
+                one.remark = f"as a {before['type']}, a value {rule}"
+            changed |= one.keys != before
+    return changed
+
+
+def _key(trial: Trial, part: Part) -> tuple[str, ...]:
+    path = part.folder / ROWS
+    fields = trial.plan.pipeline.fields
+    names = [name for name, field in fields.items() if field.required and field.type in _KEY_TYPES]
+    names.sort(key=lambda name: not re.search(r"(^|_)(id|key|code|no|nr)$", name))
+    if pq.read_metadata(path).num_rows < 2:
+        return ()
+    options = [option for size in (1, 2, 3) for option in combinations(names[:_KEY_CANDIDATES], size)]
+    return next((option for option in options if not count_repeated(trial.plan, path, option, trial.scratch)), ())
+
+
+def _yaml(value: Any) -> str:
+    """A value on one line, quoted only where it must be."""
+    if isinstance(value, dict):
+        return (
+            value["type"]
+            if list(value) == ["type"]
+            else "{" + ", ".join(f"{k}: {_yaml(v)}" for k, v in value.items()) + "}"
+        )
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if re.fullmatch(r"(?!(?i:null|true|false)$)[^\W\d]([\w ./-]*\w)?|\.\./[\w./-]+", value):
+        return value
+    return "'" + value.replace("'", "''") + "'" if value.isprintable() else _escaped(value)
+
+
+def _escaped(text: str) -> str:
+    return (
+        '"'
+        + "".join(
+            c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" if ord(c) > 0xFFFF else f"\\u{ord(c):04x}"
+            for c in text
+        )
+        + '"'
+    )

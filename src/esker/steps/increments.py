@@ -1,0 +1,85 @@
+"""An incremental pipeline's base, and the rows that a push fetched, kept in case it must merge them again."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from esker.build.dataset import Dataset, refuse_repeated_values
+from esker.build.incremental import Base, CannotMerge, batches_in_use, merge, refuse_incompatible, write_removed
+from esker.build.keys import refuse_repeated
+from esker.build.parquet import stored_schema
+from esker.build.parts import Part
+from esker.build.plan import Plan
+from esker.contract.lineage import Batch
+from esker.contract.model import Record
+from esker.steps.job import Job
+from esker.steps.outputs import NoOutput, local_output
+
+if TYPE_CHECKING:
+    from esker.steps.releases import LastRelease
+
+
+class _Fetched(Record):
+    batches: tuple[Batch, ...]
+    labels: dict[str, str]
+
+
+def base_of(job: Job, last: "LastRelease | None") -> tuple[Base | None, bool]:
+    """The hub's release for a push and the local output for a run; and whether that was built with `--source`."""
+    if not job.pipeline.incremental or job.options.full_refresh:
+        return None, False
+    if job.options.push:
+        base, overridden = (
+            last and Base(f"release {last.number} on the hub", last.data(), last.lineage().batches),
+            False,
+        )
+    else:
+        output = local_output(job.project, job.pipeline, job.options.output)
+        if not output.parquet.exists():
+            return None, False
+        try:
+            lineage = output.lineage()
+        except NoOutput as error:
+            raise CannotMerge(job.pipeline, error.message) from error
+        base, overridden = (
+            Base(job.project.shown(output.parquet), output.parquet, lineage.batches),
+            lineage.source_overridden,
+        )
+    if base:
+        refuse_incompatible(job.pipeline, base)
+    return base, overridden
+
+
+@dataclass(frozen=True)
+class Increment:
+    """A folder with the fetched rows, the keys to remove, and the fetched batches."""
+
+    folder: Path
+
+    @classmethod
+    def kept_for(cls, job: Job) -> "Increment":
+        home = job.output_folder if job.options.dry_run else job.project.private_folder
+        return cls(home / "increments" / job.pipeline.id / job.run_id)
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "fetched.json").exists()
+
+    def save(self, plan: Plan, dataset: Dataset, parts: list[Part]) -> None:
+        shutil.rmtree(self.folder.parent, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        write_removed(plan, parts, dataset.in_source_order, self.folder / "removed.parquet")
+        shutil.move(dataset.path, self.folder / "rows.parquet")
+        fetched = _Fetched(batches=tuple(dataset.batches), labels=dict(dataset.labels))
+        (self.folder / "fetched.json").write_bytes(fetched.model_dump_json().encode())
+
+    def merge_into(self, plan: Plan, base: Base | None, scratch: Path) -> tuple[Path, list[Batch]]:
+        fetched = _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
+        path = scratch / "merged.parquet"
+        merge(plan, base, self.folder / "rows.parquet", self.folder / "removed.parquet", path)
+        if base:
+            if stored_schema(base.path) != stored_schema(path):
+                refuse_repeated(plan, path, plan.pipeline.key, fetched.labels, scratch)
+            refuse_repeated_values(plan, path, fetched.labels, scratch)
+        return path, batches_in_use(base, fetched.batches, path)

@@ -1,0 +1,80 @@
+"""A look at a pipeline's rows, or at its source's cells, that leaves nothing behind."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from esker.build.dataset import assemble, read_here
+from esker.build.parts import ROWS
+from esker.build.plan import Plan
+from esker.build.rejects import BadRows, Tally
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.contract.values import json_value
+from esker.errors import EskerError, UsageError
+from esker.events import Events
+from esker.sources.chunks import Reading
+from esker.sources.reader import open_source
+from esker.steps.build import plan_of
+from esker.steps.job import Job, Options
+from esker.steps.scratch import traceless_folder
+from esker.steps.upstream import Upstreams
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A pipeline, ready to be read in a folder that will be removed."""
+
+    plan: Plan
+    readings: dict[str, Reading]
+    scratch: Path
+
+
+@contextmanager
+def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events: Events) -> Iterator[Trial]:
+    """An incremental pipeline is read from its `start`, so that there is something to see."""
+    if not pipeline.is_dataset:
+        raise UsageError(f"{pipeline.id} has tasks only, so it has no rows")
+    job = Job(project, pipeline, Options(sources=sources, dry_run=True), str(uuid.uuid4()), project.scope().run_date)
+    plan = plan_of(job, None)
+    with traceless_folder() as scratch:
+        yield Trial(plan, Upstreams(job, events).readings(plan, scratch), scratch)
+
+
+def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str, Any]], Tally]:
+    """The whole source is read, because a value's reading can depend on any other in its file."""
+    sources = {name: open_source(reading, events) for name, reading in trial.readings.items()}
+    (part,) = read_here(trial.plan, sources, trial.scratch, events)
+    path = part.folder / ROWS
+    try:
+        path = assemble(trial.plan, [part], trial.scratch, events.note).path
+    except BadRows as error:
+        events.warn("\n".join([f"a build would fail: {error.message}", error.remedy or ""]))
+    except EskerError as error:
+        events.warn(f"a build would fail: {error}")
+    with pq.ParquetFile(path) as file:
+        first = next(file.iter_batches(max(limit, 1), columns=list(trial.plan.pipeline.shape.fields)), None)
+    return json_value(first.slice(0, limit).to_pylist()) if first else [], part.tally
+
+
+def first_cells(reading: Reading, limit: int, events: Events) -> tuple[tuple[str, ...], list[dict[str, Any]]]:
+    """Every column of a source after reshaping, and its first rows of cells."""
+    hints = reading.hints or tuple(name for column in reading.columns or () for name in column.names)
+    names, rows = dict[str, None](), list[dict[str, Any]]()
+    for chunk in open_source(replace(reading, columns=None, hints=hints), events).chunks():
+        names |= dict.fromkeys(chunk.names)
+        rows += pa.table(list(chunk.cells), list(chunk.names)).slice(0, limit - len(rows)).to_pylist()
+        if len(rows) >= limit:
+            break
+    return tuple(names), [{name: _cell(row.get(name)) for name in names} for row in rows]
+
+
+def _cell(value: Any) -> Any:
+    value = json_value(value)
+    return value if value is None or isinstance(value, str | int) else str(value)
