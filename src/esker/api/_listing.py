@@ -7,9 +7,10 @@ from typing import Literal
 from esker.api._document import Document, Folder, Problem
 from esker.config.cadence import next_instant
 from esker.config.pipeline import Pipeline
-from esker.config.project import find_project
+from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
+from esker.runs.places import sqlite_file
 from esker.runs.times import zone_of
 
 
@@ -43,8 +44,7 @@ def list_pipelines(*, brief: bool = False, project: Folder = None) -> ListDocume
     found = find_project(project)
     registry = Registry(found)
     active = [pipeline for pipeline in registry.pipelines if pipeline.active]
-    paused: set[str] = set()
-    succeeded: dict[str, datetime] = {}
+    paused, succeeded = _recorded(found, [pipeline.id for pipeline in active if not pipeline.is_dataset], brief)
     now, output = datetime.now(UTC), found.output_folder()
 
     def listed(pipeline: Pipeline) -> Listed:
@@ -66,6 +66,17 @@ def list_pipelines(*, brief: bool = False, project: Folder = None) -> ListDocume
 
     problems = tuple(Problem.of(broken.error, 1) for broken in registry.broken)
     return ListDocument(pipelines=tuple(map(listed, active)), problems=problems)
+
+
+def _recorded(project: Project, task_only: list[str], brief: bool) -> tuple[set[str], dict[str, datetime | None]]:
+    """The paused pipelines, and the last success of those without a dataset."""
+    if (brief and not task_only) or ((file := sqlite_file(project)) and not file.exists()):
+        return set(), {}
+    from esker.runs import queries
+    from esker.runs.database import snapshot
+
+    with snapshot(project) as session:
+        return queries.paused_pipelines(session), {id: queries.last_success(session, id) for id in task_only}
 
 
 def _modified(path: Path) -> datetime | None:

@@ -1,44 +1,82 @@
 """`run` and `push`."""
 
-import uuid
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Literal, TypedDict, TypeVar, Unpack
 
-from esker.api._document import Document
+from esker.api._document import Folder
+from esker.api._reports import OnReport, Reports, carry_out, raise_failure
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.events import DEFAULT_EVENTS
-from esker.runs.overrides import source_overrides
-from esker.steps.job import Job, Options
+from esker.events import DEFAULT_EVENTS, Events
+from esker.runs.order import Order
+
+R = TypeVar("R", bound=Reports)
 
 
-class Early(Document):
-    lines: tuple[str, ...]
+class RunDocument(Reports):
+    document: Literal["esker/run/1"] = "esker/run/1"
 
 
-def run(id, *, push=False, source=(), variables=None, output=None, project=None, events=DEFAULT_EVENTS, **flags):
-    import tempfile
+class PushDocument(Reports):
+    document: Literal["esker/push/1"] = "esker/push/1"
 
-    from esker.steps.build import build
 
-    found = find_project(project, variables)
-    pipeline = Registry(found).get(id)
-    with tempfile.TemporaryDirectory() as scratch:
-        output = scratch if flags.get("dry_run") else output
-        options = Options(
-            push=push, sources=source_overrides(pipeline, source), output=output and Path(output).absolute(), **flags
-        )
-        job = Job(found, pipeline, options, str(uuid.uuid4()), found.scope().run_date)
-        if push:
-            from esker.steps.preflight import preflight
+class RunFlags(TypedDict, total=False):
+    """The flags of `run`. `source` holds `[NAME=]PATH` texts, and `variables` is `--var`."""
 
-            preflight(job, events)
-        built = build(job, events)
-        name, last = f"{id}@{pipeline.version}", []
-        if push:
-            from esker.steps.publish import publish
+    all: bool
+    tags: Sequence[str]
+    with_upstream: bool
+    jobs: int | None
+    output: Folder
+    source: Sequence[str]
+    variables: Mapping[str, str]
+    full_refresh: bool
+    dry_run: bool
+    run_key: str | None
+    run_date: date | str | None
+    ignore_dependencies: bool
 
-            published, built = publish(job, built, events)
-            name = f"{published.owner}/{name}"
-            last = [f"{'pushed' if published.new else 'unchanged'} {name}"]
-    middle = f"{built.record_count:,} records · {built.seconds:.1f}s · {found.shown(built.parquet)}"
-    return Early(document="esker/run/1", lines=(name, middle, *last))
+
+class PushFlags(RunFlags, total=False):
+    owner: str | None
+    force_major: bool
+    force_untested: bool
+
+
+def run(
+    id: str | None = None,
+    *,
+    on_report: OnReport = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+    **flags: Unpack[RunFlags],
+) -> RunDocument:
+    """A failure of one pipeline alone is raised; among several, it is in the document.
+
+    `on_report` is called as each pipeline ends.
+    """
+    return _carry_out(RunDocument, Order("run", id, **flags), on_report, project, events)
+
+
+def push(
+    id: str | None = None,
+    *,
+    on_report: OnReport = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+    **flags: Unpack[PushFlags],
+) -> PushDocument:
+    """As `run`, and publishes."""
+    return _carry_out(PushDocument, Order("push", id, **flags), on_report, project, events)
+
+
+def _carry_out(kind: type[R], order: Order, on_report: OnReport, project: Folder, events: Events) -> R:
+    registry = Registry(find_project(project, order.variables))
+    selection = order.select(registry)
+    with order.prepared(registry, selection, events) as (context, requests):
+        document = kind(**carry_out(context, requests, selection, on_report, invalid_code=1))
+    if order.is_single:
+        raise_failure(document)
+    return document

@@ -1,5 +1,6 @@
 """A pipeline's `tasks` and `needs`."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ from esker.config.project import FreeForm
 from esker.contract.model import Text, Written, key
 
 Outcome = Literal["success", "failure", "always", "has_data"]
+BUILD, PUBLISH = BUILT_IN = ("build", "publish")
+HANDLERS = ("shell", "python", "webhook")
 
 
 class PipelineNeed(Written):
@@ -34,6 +37,10 @@ class TaskNeed(Written):
     pipeline: Text | None = key("The pipeline that holds the task. Default: this one.")
     outcome: Outcome = key("How the upstream must have ended.", "success")
 
+    @property
+    def upstream(self) -> str:
+        return f"{self.pipeline}.{self.task}" if self.pipeline else self.task
+
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"task": value} if isinstance(value, str) else value
@@ -56,5 +63,28 @@ class Task(Written):
     run_condition: Text = key("all, any, or how many of `needs` must be met.", "all")
     retries: NonNegativeInt = key("Further attempts after a failure.", 0)
     retry_delay: Duration = key("The wait before the first retry.", timedelta(seconds=60))
-    retry_backoff: float = key("Each further wait is this many times longer, up to an hour.", 2, ge=1)
+    retry_backoff: float = key("Each further wait is this many times longer, up to an hour.", 2, ge=1, le=3600)
     timeout: Duration | None = key("An attempt that takes longer is ended.")
+
+    @property
+    def required(self) -> int:
+        """How many of `needs` must be met."""
+        counts = {"all": len(self.needs), "any": min(1, len(self.needs))}
+        return counts[self.run_condition] if self.run_condition in counts else int(self.run_condition)
+
+
+def active_tasks(pipeline_id: str, written: Mapping[str, Task], is_dataset: bool) -> dict[str, Task]:
+    """The tasks of a run, built-in ones included, each with the edges that count."""
+    tasks = {BUILD: Task(), PUBLISH: Task(), **written} if is_dataset else dict(written)
+    left_out = {name for name, task in tasks.items() if not task.active}
+
+    def edges(name: str) -> tuple[TaskNeed, ...]:
+        needs = [TaskNeed(task=BUILD)] if is_dataset and name == PUBLISH else []
+        needs += [
+            n.model_copy(update={"pipeline": None}) if n.pipeline == pipeline_id else n for n in tasks[name].needs
+        ]
+        # Nothing waits for a task that is left out; but it never fails or has data, so those edges stay, unmet.
+        waived = {(None, other, outcome) for other in left_out for outcome in ("success", "always")}
+        return tuple(dict.fromkeys(n for n in needs if (n.pipeline, n.task, n.outcome) not in waived))
+
+    return {name: task.model_copy(update={"needs": edges(name)}) for name, task in tasks.items() if task.active}

@@ -14,13 +14,14 @@ PUBLISHED_THEN_FAILED = 5
 
 @dataclass(frozen=True)
 class Request:
-    """A new run, unless `reopen` names one. `instant` is set under `tick`."""
+    """A new run, unless `reopen` names one. Under `tick`, `instant` is the newest of the cadence, if there is one."""
 
     pipeline: Pipeline
     options: Options = field(default_factory=Options)
     key: str | None = None
     run_date: date | None = None
     ignore_dependencies: bool = False
+    tick: bool = False
     instant: datetime | None = None
     reopen: int | None = None
 

@@ -1,0 +1,185 @@
+"""`steps`, `status`, `explain`, `history` and `logs`. Each reads one snapshot and writes nothing."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypedDict, Unpack
+
+from esker.api._document import Document, Folder
+from esker.config.project import Project, find_project
+from esker.config.registry import Registry
+from esker.contract.model import Record
+from esker.errors import UnknownName, UsageError, did_you_mean
+from esker.runs import queries
+from esker.runs.database import Session, snapshot
+from esker.runs.definitions import written_task
+from esker.runs.explanation import Explanation, explanation
+from esker.runs.graph import Graph
+from esker.runs.model import AttemptStatus, Run, Status
+from esker.runs.places import log_file, log_folder
+from esker.runs.selector import Selector
+from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
+from esker.runs.task_state import assess
+
+_HISTORY_LIMIT = 20
+
+
+class Selecting(TypedDict, total=False):
+    """At most one of these names the run. With none, it is the unfinished one."""
+
+    run_id: int | str | None
+    run_key: str | None
+    latest: bool
+
+
+class Step(Record):
+    """`parameters` has the handler's value and `params`, with their templates as written."""
+
+    task: str
+    status: Status | None
+    handler: str
+    task_type: str | None
+    run_condition: str
+    parameters: dict[str, Any]
+
+
+class StepsDocument(Document):
+    """With no run, the steps are those of the pipeline's file."""
+
+    document: Literal["esker/steps/1"] = "esker/steps/1"
+    pipeline: str
+    run: RunView | None
+    steps: tuple[Step, ...]
+
+
+class StatusDocument(StatusView, Document):
+    document: Literal["esker/status/1"] = "esker/status/1"
+
+
+class ExplainDocument(Explanation, Document):
+    document: Literal["esker/explain/1"] = "esker/explain/1"
+
+
+class HistoryDocument(Document):
+    """Newest first. `task_runs` is filled when a task is named."""
+
+    document: Literal["esker/history/1"] = "esker/history/1"
+    pipeline: str
+    task: str | None
+    runs: tuple[RunView, ...]
+    task_runs: tuple[TaskView, ...]
+
+
+class AttemptLog(Record):
+    """`file` is None when this machine has none; `text` is then the end of the log, from the state database."""
+
+    number: int
+    status: AttemptStatus
+    file: str | None
+    text: str
+
+
+class LogsDocument(Document):
+    document: Literal["esker/logs/1"] = "esker/logs/1"
+    pipeline: str
+    task: str
+    pipeline_run_id: int
+    attempts: tuple[AttemptLog, ...]
+
+
+def steps(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StepsDocument:
+    selector = Selector(**selecting)
+    with _looking_at(id, project) as (_, graph, session):
+        run = selector.require(session, id) if selector.given else selector.find(session, id)
+        graph = run.definition if run else graph
+        listed = tuple(_step(graph, name, run) for name in graph.order())
+        return StepsDocument(pipeline=id, run=run_view(session, run) if run else None, steps=listed)
+
+
+def status(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StatusDocument:
+    selector = Selector(**selecting)
+    with _looking_at(id, project) as (_, _, session):
+        return StatusDocument(**dict(status_view(session, selector.require(session, id))))
+
+
+def explain(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> ExplainDocument:
+    selector = Selector(**selecting)
+    with _looking_at(id, project) as (_, graph, session):
+        return ExplainDocument(**dict(explanation(session, _run_with(session, selector, id, graph, task), task)))
+
+
+def history(
+    id: str,
+    *,
+    task: str | None = None,
+    all: bool = False,
+    limit: int | None = None,
+    project: Folder = None,
+    **selecting: Unpack[Selecting],
+) -> HistoryDocument:
+    """`all` gives the newest `limit` runs (20) in place of one."""
+    selector = Selector(**selecting)
+    if all and selector.given:
+        raise UsageError("--all takes no --run-id, --run-key or --latest")
+    if limit is not None and (limit < 1 or not all):
+        raise UsageError("--limit goes with --all, and is at least 1")
+    with _looking_at(id, project) as (_, graph, session):
+        if all:
+            runs = queries.recent_runs(session, id, min(limit or _HISTORY_LIMIT, 2**31 - 1), task)
+        else:
+            runs = [selector.require(session, id) if task is None else _run_with(session, selector, id, graph, task)]
+        tried: list[TaskView] = []
+        if task is not None:
+            if not runs:
+                _require_task(id, task, graph.tasks)
+            paused = bool(queries.pause_of(session, id))
+            tried = [task_view(run.tasks[task], assess(run, paused, session.now)[task], session.now) for run in runs]
+        views = tuple(run_view(session, run) for run in runs)
+        return HistoryDocument(pipeline=id, task=task, runs=views, task_runs=tuple(tried))
+
+
+def logs(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> LogsDocument:
+    selector = Selector(**selecting)
+    with _looking_at(id, project) as (found, graph, session):
+        run = _run_with(session, selector, id, graph, task)
+        stored = queries.stored_logs(session, run.tasks[task])
+    attempts = []
+    for attempt in run.tasks[task].attempts:
+        path = log_file(log_folder(found), id, run.run_id, task, attempt.number)
+        file = found.shown(path) if path.is_file() else None
+        text = path.read_bytes().decode(errors="replace") if file else stored[attempt.number]
+        attempts.append(AttemptLog(number=attempt.number, status=attempt.status, file=file, text=text))
+    return LogsDocument(pipeline=id, task=task, pipeline_run_id=run.id, attempts=tuple(attempts))
+
+
+@contextmanager
+def _looking_at(id: str, project: Folder) -> Iterator[tuple[Project, Graph, Session]]:
+    found = find_project(project)
+    graph = Graph.of(Registry(found).get(id))
+    with snapshot(found) as session:
+        yield found, graph, session
+
+
+def _run_with(session: Session, selector: Selector, id: str, graph: Graph, task: str) -> Run:
+    """The task need be only in the run: it may have left the file since."""
+    run = selector.find(session, id)
+    if run and task in graph.tasks and task not in run.tasks:
+        raise UnknownName(f"run {run.id} of {id} started before it had the task {task!r}")
+    _require_task(id, task, run.tasks if run else graph.tasks)
+    return run or selector.require(session, id)
+
+
+def _require_task(id: str, task: str, known: Collection[str]) -> None:
+    if task not in known:
+        raise UnknownName(f"{id} has no task {task!r}", remedy=did_you_mean(task, known) or f"see: esker steps {id}")
+
+
+def _step(graph: Graph, name: str, run: Run | None) -> Step:
+    task, handler = graph.tasks[name], graph.handler(name)
+    return Step(
+        task=name,
+        status=run.tasks[name].status if run else None,
+        handler=handler,
+        task_type=task.task_type,
+        run_condition=task.run_condition,
+        parameters={key: value for key, value in written_task(task).items() if key in (handler, "params")},
+    )

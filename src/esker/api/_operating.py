@@ -1,0 +1,159 @@
+"""`tick`, `retry`, `pause`, `resume` and `cancel`."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Literal
+
+from esker.api._document import Document, Folder, Problem
+from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
+from esker.config.project import find_project
+from esker.config.registry import Registry
+from esker.errors import ConfigError, UsageError
+from esker.events import DEFAULT_EVENTS, Events
+from esker.masking import mask
+from esker.runs import ledger, queries
+from esker.runs.audit import audited
+from esker.runs.context import Context, check_jobs, current_actor
+from esker.runs.database import snapshot
+from esker.runs.places import log_folder
+from esker.runs.request import Request
+from esker.runs.schedule import due_requests, foretell
+from esker.runs.secrets import remember_secrets
+from esker.runs.selection import Selection, select_many
+from esker.runs.selector import RunStateError, Selector
+from esker.runs.times import parse_moment
+
+
+class TickDocument(Reports):
+    """In a dry run, what would start has the status DUE."""
+
+    document: Literal["esker/tick/1"] = "esker/tick/1"
+    now: datetime
+
+
+class RetryDocument(Reports):
+    document: Literal["esker/retry/1"] = "esker/retry/1"
+
+
+class PauseDocument(Document):
+    document: Literal["esker/pause/1"] = "esker/pause/1"
+    pipeline: str
+    reason: str
+
+
+class ResumeDocument(Document):
+    """`open_run` is the run that the pause left open."""
+
+    document: Literal["esker/resume/1"] = "esker/resume/1"
+    pipeline: str
+    was_paused: bool
+    open_run: int | None
+
+
+class CancelDocument(Document):
+    document: Literal["esker/cancel/1"] = "esker/cancel/1"
+    pipeline: str
+    pipeline_run_id: int
+    reason: str
+
+
+def tick(
+    *,
+    push: bool = False,
+    now: datetime | str | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    on_report: OnReport = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> TickDocument:
+    """Runs what is due. Failures are in the document."""
+    check_jobs(jobs)
+    moment = datetime.now(UTC) if now is None else parse_moment("--now", now)
+    if moment > datetime.now(UTC) and not dry_run:
+        raise UsageError("--now is in the future, and would use up instants before their time", remedy="add --dry-run")
+    registry, actor = Registry(found := find_project(project)), current_actor(scheduled=True)
+    selection = select_many(registry)
+    with snapshot(found) as session:
+        requests = due_requests(session, found, selection.pipelines, moment, push)
+        foretold = foretell(session, requests) if dry_run else []
+    if dry_run:
+        problems = tuple(Problem.of(error) for error in selection.invalid.values())
+        reports = tuple(RunReport.of(result, found, dry_run=True) for result in foretold)
+        for report in reports:
+            if on_report:
+                on_report(report)
+        return TickDocument(now=moment, runs=reports, problems=problems, exit_status=3 if problems else 0)
+    for request in requests:
+        remember_secrets(found, request.pipeline)
+    arguments = {"push": push, "now": now and moment, "jobs": jobs}
+    with audited(registry, actor, "tick", arguments, [request.pipeline.id for request in requests]) as database:
+        context = Context(found, database, actor, events, log_folder(found), jobs)
+        return TickDocument(now=moment, **carry_out(context, requests, selection, on_report, ConfigError.exit_code))
+
+
+def retry(
+    id: str,
+    *,
+    run_id: int | str | None = None,
+    run_key: str | None = None,
+    latest: bool = False,
+    jobs: int | None = None,
+    variables: Mapping[str, str] | None = None,
+    on_report: OnReport = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> RetryDocument:
+    """Continues a failed or abandoned run. `variables` gives again the secret ones, which a run does not keep."""
+    check_jobs(jobs)
+    selector, actor = Selector(run_id, run_key, latest), current_actor()
+    registry = Registry(found := find_project(project, variables))
+    pipeline = registry.get(id)
+    remember_secrets(found, pipeline)
+    with audited(registry, actor, "retry", {"id": id, **vars(selector), "jobs": jobs}, [id]) as database:
+        with database.reading() as session:
+            request = Request(pipeline, reopen=selector.require(session, id).id)
+        context = Context(found, database, actor, events, log_folder(found), jobs)
+        document = RetryDocument(**carry_out(context, [request], Selection([pipeline], {}), on_report, 3))
+    raise_failure(document)
+    return document
+
+
+def pause(id: str, *, reason: str, project: Folder = None) -> PauseDocument:
+    """Until `resume`, nothing of this pipeline starts."""
+    registry, actor = _registry_with(id, project, reason), current_actor()
+    with (
+        audited(registry, actor, "pause", {"id": id, "reason": reason}, [id]) as database,
+        database.writing() as session,
+    ):
+        ledger.pause(session, id, reason, actor)
+    return PauseDocument(pipeline=id, reason=mask(reason))
+
+
+def resume(id: str, *, project: Folder = None) -> ResumeDocument:
+    registry = _registry_with(id, project)
+    with audited(registry, current_actor(), "resume", {"id": id}, [id]) as database, database.writing() as session:
+        was_paused, run = bool(queries.pause_of(session, id)), queries.open_run(session, id)
+        ledger.resume(session, id)
+    return ResumeDocument(pipeline=id, was_paused=was_paused, open_run=run.id if run and not run.lease else None)
+
+
+def cancel(id: str, *, reason: str, project: Folder = None) -> CancelDocument:
+    """Ends the open run. Its runner, wherever it is, then stops its tasks."""
+    registry, actor = _registry_with(id, project, reason), current_actor()
+    with (
+        audited(registry, actor, "cancel", {"id": id, "reason": reason}, [id]) as database,
+        database.writing() as session,
+    ):
+        if not (run := queries.open_run(session, id)):
+            raise RunStateError(f"{id} has no active run", remedy=f"see: esker history {id} --all")
+        ledger.end_run(session, run, "CANCELLED", actor, f"cancelled by {actor.name}: {reason}")
+    return CancelDocument(pipeline=id, pipeline_run_id=run.id, reason=mask(reason))
+
+
+def _registry_with(id: str, project: Folder, reason: str | None = None) -> Registry:
+    if reason is not None and not reason.strip():
+        raise UsageError("--reason needs a text")
+    registry = Registry(find_project(project))
+    remember_secrets(registry.project, registry.get(id))
+    return registry

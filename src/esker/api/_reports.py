@@ -1,0 +1,116 @@
+"""What the commands that run pipelines return."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import PrivateAttr
+
+from esker.api._document import Document, Problem
+from esker.config.project import Project
+from esker.contract.model import Record
+from esker.errors import EskerError, Interrupted
+from esker.runs.batch import Batch
+from esker.runs.context import Context
+from esker.runs.request import Ending, Request, Result
+from esker.runs.results import exit_code, failure_code
+from esker.runs.selection import Selection
+from esker.steps.job import Counts, Published
+
+
+class BuildReport(Record):
+    """`output` is relative to the project when it is inside, and None in a dry run."""
+
+    record_count: int
+    counts: Counts
+    seconds: float
+    output: Path | None
+    content_hash: str
+
+
+class RunReport(Record):
+    """One pipeline's part in a command. The ids are None when no run was recorded; `tasks` has each one's status."""
+
+    pipeline: str
+    version: str | None
+    status: Ending
+    reason: str | None
+    dry_run: bool
+    pipeline_run_id: int | None
+    run_id: str | None
+    seconds: float
+    tasks: dict[str, str]
+    build: BuildReport | None
+    published: Published | None
+    problems: tuple[Problem, ...]
+
+    _errors: Sequence[EskerError] = PrivateAttr(())
+
+    @property
+    def errors(self) -> Sequence[EskerError]:
+        """The problems as they were raised."""
+        return self._errors
+
+    @classmethod
+    def of(cls, result: Result, project: Project, dry_run: bool = False) -> Self:
+        build = None
+        if built := result.built:
+            output = None if dry_run else Path(project.shown(built.parquet))
+            build = BuildReport(output=output, **built.model_dump(include=set(BuildReport.model_fields)))
+        report = cls(
+            pipeline=result.pipeline.id,
+            version=result.pipeline.version or None,
+            status=result.status,
+            reason=result.reason,
+            dry_run=dry_run,
+            pipeline_run_id=None if dry_run else result.pipeline_run_id,
+            run_id=None if dry_run else result.run_id,
+            seconds=result.seconds,
+            tasks=result.tasks,
+            build=build,
+            published=result.published,
+            problems=tuple(Problem.of(error, failure_code(error)) for error in result.errors),
+        )
+        report._errors = result.errors
+        return report
+
+
+OnReport = Callable[[RunReport], None] | None
+
+
+class Reports(Document):
+    """`runs` is in the order in which they ended. `problems` belong to no run, such as an invalid file."""
+
+    runs: tuple[RunReport, ...]
+    problems: tuple[Problem, ...]
+    exit_status: int
+
+    @property
+    def exit_code(self) -> int:
+        return self.exit_status
+
+
+def carry_out(
+    context: Context, requests: Sequence[Request], selection: Selection, on_report: OnReport, invalid_code: int
+) -> dict[str, Any]:
+    """The fields of a `Reports`. `invalid_code` is the exit code that an invalid file gives in this command."""
+    reports = []
+
+    def report(result: Result) -> None:
+        reports.append(RunReport.of(result, context.project, requests[0].options.dry_run))
+        if on_report:
+            on_report(reports[-1])
+
+    results = Batch(context, requests, selection.invalid).run(report)
+    problems = [Problem.of(error, invalid_code) for error in selection.invalid.values()]
+    if context.stop.is_set() and not any(isinstance(error, Interrupted) for r in results for error in r.errors):
+        problems.append(Problem.of(Interrupted("stopped by a signal")))
+    return {"runs": reports, "problems": problems, "exit_status": exit_code(results, [p.exit_code for p in problems])}
+
+
+def raise_failure(document: Reports) -> None:
+    """For a command on one pipeline: its first error is raised, with the command's exit code."""
+    if document.exit_code:
+        error = next((error for run in document.runs for error in run.errors), Interrupted("stopped by a signal"))
+        vars(error)["exit_code"] = document.exit_code
+        raise error

@@ -1,0 +1,208 @@
+"""The commands that show runs. They write nothing, and their lines are not indented."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+from esker import api
+from esker.cli.command import OPERATING, command
+from esker.cli.output import Dim, Output, joined, table
+
+if TYPE_CHECKING:
+    from esker.api._audit import AuditDocument
+    from esker.api._inspecting import ExplainDocument, HistoryDocument, LogsDocument, StatusDocument, StepsDocument
+    from esker.runs.explanation import DependencyView
+    from esker.runs.status import AttemptView, PauseView, RunView
+
+Code = Annotated[str, "The pipeline.", "pipeline-code"]
+TaskCode = Annotated[str, "The task."]
+RunId = Annotated[str | None, "The run with this number or UUID."]
+RunKey = Annotated[str | None, "The run with this key."]
+Latest = Annotated[bool, "The newest run. Default: the unfinished one."]
+
+
+@command("steps", changes=False, exits=OPERATING)
+def steps(out: Output, id: Code, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False) -> None:
+    """Show a pipeline's tasks, with their statuses if a run is selected or open."""
+    out.show(api.steps(id, run_id=run_id, run_key=run_key, latest=latest), _steps, indent=False)
+
+
+@command("status", changes=False, exits=OPERATING)
+def status(out: Output, id: Code, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False) -> None:
+    """Show a run, and how far each of its tasks has come."""
+    out.show(api.status(id, run_id=run_id, run_key=run_key, latest=latest), _status, indent=False)
+
+
+@command("explain", changes=False, exits=OPERATING)
+def explain(
+    out: Output, id: Code, *, task_code: TaskCode, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+) -> None:
+    """Say why a task is in its state, and what would make it run."""
+    out.show(api.explain(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _explain, indent=False)
+
+
+@command("history", changes=False, exits=OPERATING)
+def history(
+    out: Output,
+    id: Code,
+    *,
+    task_code: Annotated[str | None, "Show this task in each run."] = None,
+    all: Annotated[bool, "The newest runs, in place of one."] = False,
+    limit: Annotated[int | None, "How many runs --all shows. Default: 20."] = None,
+    run_id: RunId = None,
+    run_key: RunKey = None,
+    latest: Latest = False,
+) -> None:
+    """Show the runs of a pipeline, or of one task, newest first."""
+    document = api.history(id, task=task_code, all=all, limit=limit, run_id=run_id, run_key=run_key, latest=latest)
+    out.show(document, _run_history if task_code is None else _task_history, indent=False)
+
+
+@command("logs", changes=False, exits=OPERATING)
+def logs(
+    out: Output, id: Code, *, task_code: TaskCode, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+) -> None:
+    """Show the log of each attempt of a task."""
+    out.show(api.logs(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _logs, indent=False)
+
+
+@command("audit", changes=False, exits=OPERATING)
+def audit(
+    out: Output,
+    id: Annotated[str | None, "Only this pipeline, which may have been deleted.", "pipeline-code"] = None,
+    *,
+    since: Annotated[str | None, "From this ISO date or time, which is UTC unless it has an offset."] = None,
+) -> None:
+    """Show who asked for what, and how the definitions changed."""
+    out.show(api.audit(id, since=since), _audit, indent=False)
+
+
+def _utc(moment: datetime | None) -> str | None:
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC" if moment else None
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _first_line(text: str | None) -> str | None:
+    return text and text.partition("\n")[0]
+
+
+def _one_line(text: str | None) -> str | None:
+    return text and " ".join(text.split())
+
+
+def _steps(document: "StepsDocument") -> list[str]:
+    rows = [(s.task, s.status, s.handler, s.task_type, s.run_condition, _json(s.parameters)) for s in document.steps]
+    return table(["TASK_CODE", "STATUS", "HANDLER", "TASK_TYPE", "RUN_CONDITION", "PARAMETERS"], rows)
+
+
+def _run_status(run: "RunView") -> str:
+    return joined(run.status, _one_line(run.reason), run.abandoned and "no runner is at work on it")
+
+
+def _pause(pause: "PauseView") -> str:
+    return f"paused: {joined(_one_line(pause.reason), f'by {pause.paused_by}', _utc(pause.paused_at))}"
+
+
+def _status(document: "StatusDocument") -> Iterator[str]:
+    run = document.run
+    yield f"pipeline: {document.pipeline}"
+    yield f"run: {joined(run.pipeline_run_id, run.run_id)}"
+    yield f"key: {run.run_key}"
+    yield f"trigger kind: {run.trigger_kind}"
+    yield f"run date: {run.run_date}"
+    yield f"status: {_run_status(run)}"
+    yield f"start: {_utc(run.start_date)}"
+    yield f"duration: {run.duration_seconds:,.1f}s"
+    yield f"SLA: {'(none)' if run.sla_seconds is None else joined(run.sla_status, f'within {run.sla_seconds:,.10g}s')}"
+    if document.pause:
+        yield _pause(document.pause)
+    rows = [
+        (t.task, t.status, len(t.attempts), t.rows_written, t.duration_seconds, _first_line(t.error))
+        for t in document.tasks
+    ]
+    yield from table(["TASK", "STATUS", "ATTEMPTS", "ROWS_WRITTEN", "DURATION_SECONDS", "ERROR"], rows)
+    yield f"blocked by failures: {', '.join(document.blocked_by_failures) or '(none)'}"
+
+
+def _explain(document: "ExplainDocument") -> Iterator[str]:
+    run, task = document.run, document.task
+    own = [dependency for dependency in document.dependencies if not dependency.of_pipeline]
+    yield f"{document.pipeline}.{task.task}: {document.state}"
+    if task.reason:
+        yield f"because: {_one_line(task.reason)}"
+    yield f"run: {joined(run.pipeline_run_id, run.run_key, _run_status(run))}"
+    if document.pause:
+        yield _pause(document.pause)
+    yield from map(_attempt, task.attempts) if task.attempts else ["attempts: (none)"]
+    met = sum(dependency.met for dependency in own)
+    yield f"condition: {joined(document.run_condition, f'{document.required} of {len(own)} required', f'{met} met')}"
+    yield from map(_dependency, document.dependencies)
+    for gate in document.dependencies:
+        if gate.waiting_since:
+            until = gate.waiting_until and f"until {_utc(gate.waiting_until)}"
+            yield f"gate wait: {joined(gate.upstream, f'since {_utc(gate.waiting_since)}', until)}"
+    if task.not_before:
+        yield f"retry at: {_utc(task.not_before)}"
+    yield f"what would make it run: {document.advice}"
+    yield document.command
+
+
+def _attempt(attempt: "AttemptView") -> str:
+    times = " to ".join(filter(None, (_utc(attempt.started_at), _utc(attempt.ended_at))))
+    final = attempt.retryable is False and "not retryable"
+    return f"attempt {attempt.number}: {joined(attempt.status, times, _first_line(attempt.error), final)}"
+
+
+def _dependency(dependency: "DependencyView") -> str:
+    edge = f"{dependency.upstream} ({dependency.outcome.upper()})"
+    run = dependency.upstream_run_id and f"upstream run {dependency.upstream_run_id}"
+    told = joined(edge, "met" if dependency.met else "not met", dependency.reason, run)
+    return f"{'pipeline ' if dependency.of_pipeline else ''}dependency: {told}"
+
+
+def _run_history(document: "HistoryDocument") -> list[str]:
+    header = "PIPELINE_RUN_ID STATUS RUN_DATE START_DATE END_DATE SLA_STATUS"
+    actors = "STARTED_BY STARTED_BY_KIND ENDED_BY ENDED_BY_KIND"
+    rows = [
+        (
+            *(run.pipeline_run_id, run.status, run.run_date, _utc(run.start_date), _utc(run.end_date), run.sla_status),
+            *(run.started_by, run.started_by_kind, run.ended_by, run.ended_by_kind, run.run_key),
+        )
+        for run in document.runs
+    ]
+    return table(f"{header} {actors} RUN_KEY".split(), rows)
+
+
+def _task_history(document: "HistoryDocument") -> list[str]:
+    header = "PIPELINE_RUN_ID STATUS ATTEMPTS SOURCE_COUNT TARGET_COUNT START_DATE END_DATE ERROR_MESSAGE"
+    rows = [
+        (
+            *(task.pipeline_run_id, task.status, len(task.attempts), task.rows_read, task.rows_written),
+            *(_utc(task.start_date), _utc(task.end_date), task.error),
+        )
+        for task in document.task_runs
+    ]
+    return table(header.split(), rows)
+
+
+def _logs(document: "LogsDocument") -> Iterator[str]:
+    if not document.attempts:
+        yield Dim(f"{document.pipeline}.{document.task} has not started in run {document.pipeline_run_id}")
+    for attempt in document.attempts:
+        yield Dim(joined(f"attempt {attempt.number}", attempt.status, attempt.file))
+        yield from attempt.text.splitlines()
+
+
+def _audit(document: "AuditDocument") -> Iterator[str]:
+    requests = [(_utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
+    changes = [
+        (_utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)
+        for c in document.changes
+    ]
+    yield from table(["AT", "ACTOR", "KIND", "COMMAND", "OUTCOME", "ARGUMENTS"], requests)
+    yield ""
+    yield from table(["AT", "ACTOR", "KIND", "TABLE", "ROW", "OPERATION", "BEFORE", "AFTER", "MIGRATION"], changes)

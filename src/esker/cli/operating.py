@@ -1,0 +1,69 @@
+"""The commands that operate schedules and runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from esker import api
+from esker.cli.command import OPERATING, command, pairs
+from esker.cli.inspecting import Code, Latest, RunId, RunKey
+from esker.cli.output import Dim, Output, joined
+from esker.cli.running import Jobs, Reporter
+
+if TYPE_CHECKING:
+    from esker.api._operating import ResumeDocument
+
+Reason = Annotated[str, "Why. It is recorded, and shown to whoever looks."]
+
+
+@command("tick", changes=True, exits=OPERATING)
+def tick(
+    out: Output,
+    *,
+    push: Annotated[bool, "Publish the datasets too."] = False,
+    now: Annotated[str | None, "Act as at this ISO time, which is UTC unless it has an offset."] = None,
+    dry_run: Annotated[bool, "Say what is due; run and record nothing."] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Run whatever is due, upstream first. Call it from cron or CI."""
+    Reporter(out, several=True).show("nothing is due", api.tick, push=push, now=now, dry_run=dry_run, jobs=jobs)
+
+
+@command("retry", changes=True, exits=OPERATING)
+def retry(
+    out: Output,
+    id: Code,
+    *,
+    run_id: RunId = None,
+    run_key: RunKey = None,
+    latest: Latest = False,
+    jobs: Jobs = None,
+    var: Annotated[Sequence[str], "NAME=VALUE: a var to give again, since a run keeps no secret ones."] = (),
+) -> None:
+    """Continue a failed or abandoned run. Tasks that succeeded are not repeated."""
+    flags = {"run_id": run_id, "run_key": run_key, "latest": latest, "jobs": jobs, "variables": pairs("--var", var)}
+    Reporter(out, several=False).show("nothing to retry", api.retry, id=id, **flags)
+
+
+@command("pause", changes=True, exits=OPERATING)
+def pause(out: Output, id: Code, *, reason: Reason) -> None:
+    """Start nothing of a pipeline until it is resumed. Running tasks finish."""
+    out.show(api.pause(id, reason=reason), lambda document: [joined(f"paused {id}", document.reason)])
+
+
+@command("resume", changes=True, exits=OPERATING)
+def resume(out: Output, id: Code) -> None:
+    """Let a paused pipeline run again."""
+    out.show(api.resume(id), _resumed)
+
+
+@command("cancel", changes=True, exits=OPERATING)
+def cancel(out: Output, id: Code, *, reason: Reason) -> None:
+    """End a pipeline's active run, wherever it is running."""
+    out.show(api.cancel(id, reason=reason), lambda d: [joined(f"cancelled run {d.pipeline_run_id} of {id}", d.reason)])
+
+
+def _resumed(document: "ResumeDocument") -> Iterator[str]:
+    id = document.pipeline
+    yield f"resumed {id}" if document.was_paused else joined("skipped", f"{id} is not paused")
+    if document.open_run:
+        yield Dim(f"run {document.open_run} is open; the next tick continues it, and so does: esker retry {id}")

@@ -1,0 +1,142 @@
+"""Decides, in one transaction, whether a request starts a run, continues one, or has nothing to do."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+
+from esker.errors import PermanentError
+from esker.runs import ledger, queries
+from esker.runs.context import Context
+from esker.runs.database import Session
+from esker.runs.flags import restored_job, stored_flags
+from esker.runs.graph import Graph
+from esker.runs.lease import Lease, is_live
+from esker.runs.model import Run
+from esker.runs.request import Request, Result
+from esker.runs.results import result_of, retry_command
+from esker.runs.schedule import instant_key, next_move
+from esker.runs.selector import RunStateError
+from esker.runs.times import zone_of
+from esker.steps.job import Job
+
+
+class KeyUsed(PermanentError):
+    pass
+
+
+@dataclass(frozen=True)
+class Admitted:
+    run: Run
+    job: Job
+
+
+@dataclass
+class Admission:
+    """`abandoned` is the run that had to be ended as failed, if any."""
+
+    context: Context
+    session: Session
+    request: Request
+    lease: Lease
+    abandoned: Run | None = None
+
+    def decide(self) -> Admitted | Result:
+        if pause := queries.pause_of(self.session, self.request.pipeline.id):
+            return self._skipped(f"paused: {pause.reason}")
+        if self.request.tick:
+            return self._tick()
+        if self.request.reopen:
+            return self._retry(queries.run_by_id(self.session, self.request.reopen))
+        return self._start_by_hand()
+
+    def _skipped(self, reason: str) -> Result:
+        return Result(self.request.pipeline, "SKIPPED", reason)
+
+    def _clear_the_way(self, spared: int | None = None) -> None:
+        run = queries.open_run(self.session, self.request.pipeline.id)
+        if run and is_live(self.session, run):
+            raise RunStateError(
+                f"run {run.id} of {run.pipeline} is already active, started by {run.started_by}",
+                remedy=f"wait for it, or end it: esker cancel {run.pipeline} --reason TEXT",
+            )
+        if run and run.id != spared:
+            self.abandoned = ledger.end_abandoned(self.session, run, self.context.actor)
+
+    def _start_by_hand(self) -> Admitted | Result:
+        key = self.request.key
+        used = queries.run_by_key(self.session, self.request.pipeline.id, key) if key else None
+        if not (used and used.uses_key):
+            self._clear_the_way()
+            return self._start(key or f"manual:{uuid.uuid4()}", None)
+        if used.status in ("SUCCESS", "SKIPPED"):
+            rest = f"; for the tasks that gates skipped: {retry_command(used)}" if used.gated_tasks else ""
+            return self._skipped(f"run {used.id} already succeeded with the key {key}{rest}")
+        if used.is_open:
+            self._clear_the_way(spared=used.id)
+        ending = {"FAILED": "failed", "CANCELLED": "was cancelled"}.get(used.status, "was left open")
+        remedy = "give another --run-key" if used.status == "CANCELLED" else f"to continue it: {retry_command(used)}"
+        raise KeyUsed(f"the key {key} belongs to run {used.id} of {used.pipeline}, which {ending}", remedy=remedy)
+
+    def _retry(self, run: Run) -> Admitted | Result:
+        if run.status == "SUCCESS" and not run.gated_tasks:
+            return self._skipped(f"run {run.id} already succeeded")
+        if run.status in ("CANCELLED", "SKIPPED"):
+            message = f"run {run.id} of {run.pipeline} was {run.status.lower()}, so there is nothing to continue"
+            raise RunStateError(
+                message, remedy=f"start a new one: esker {'push' if run.pushes else 'run'} {run.pipeline}"
+            )
+        self._clear_the_way(spared=run.id)
+        return self._reopen(run)
+
+    def _tick(self) -> Admitted | Result:
+        instant = self.request.instant
+        move, run = next_move(self.session, self.request.pipeline.id, instant) or (None, None)
+        if move == "start" and instant:
+            self._clear_the_way()
+            return self._start(instant_key(instant), instant)
+        if run is None:
+            return self._skipped("another tick has taken this instant")
+        if move == "busy":
+            return self._skipped(f"run {run.id} is still active")
+        if move == "continue":
+            ledger.update_run(self.session, run, continued=run.continued or bool(run.lease))
+            return self._reopen(run)
+        if move == "give up":
+            self._clear_the_way()
+        result = result_of(self.context.project, self.request.pipeline, self.abandoned or run)
+        # What that run published is no doing of this command.
+        return Result(result.pipeline, "FAILED" if self.abandoned else "SKIPPED", result.reason, result.errors)
+
+    def _start(self, key: str, instant: datetime | None) -> Admitted:
+        request, project = self.request, self.context.project
+        graph = Graph.of(request.pipeline)
+        today = (instant or self.session.now).astimezone(zone_of(request.pipeline, project)).date()
+        job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.run_date or today)
+        run_id = ledger.create_run(
+            self.session,
+            graph.for_dry_run() if request.options.dry_run else graph,
+            self.context.actor,
+            pipeline=request.pipeline.id,
+            run_id=job.run_id,
+            run_key=key,
+            run_date=job.run_date,
+            instant=instant,
+            flags=stored_flags(project, request),
+            from_source=bool(request.options.sources),
+        )
+        return self._admitted(run_id, job)
+
+    def _reopen(self, run: Run) -> Admitted:
+        job = restored_job(self.context.project, self.request.pipeline, run)
+        if run.definition.dataset != job.pipeline.is_dataset:
+            raise RunStateError(f"{run.pipeline} has changed its kind since run {run.id}", remedy="start a new run")
+        if Graph.of(job.pipeline).tasks != run.definition.tasks:
+            self.context.events.note(
+                f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
+            )
+        ledger.reopen(self.session, run, forgive_failures=not self.request.tick)
+        return self._admitted(run.id, job)
+
+    def _admitted(self, run_id: int, job: Job) -> Admitted:
+        self.lease.take(self.session, run_id)
+        return Admitted(queries.run_by_id(self.session, run_id), job)

@@ -1,0 +1,138 @@
+"""Carries out the requests of one command, upstream first."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from graphlib import TopologicalSorter
+
+from esker.config.amounts import duration_text
+from esker.errors import EskerError, Interrupted, explain
+from esker.runs import queries
+from esker.runs.admission import Admission, Admitted
+from esker.runs.context import Context
+from esker.runs.lease import Cancelled, Lease
+from esker.runs.request import Request, Result
+from esker.runs.results import result_of, retry_command
+from esker.runs.runner import INTERRUPTED, Runner
+from esker.runs.status import webhook_body
+from esker.runs.validation import upstreams_of
+from esker.runs.webhook import post
+
+
+class Batch:
+    """`invalid` are the pipelines that cannot run at all."""
+
+    def __init__(self, context: Context, requests: Sequence[Request], invalid: Collection[str] = ()) -> None:
+        self._context = context
+        self._requests = {request.pipeline.id: request for request in requests}
+        self._unmade = set(invalid)
+        self._results: dict[str, Result] = {}
+
+    def run(self, report: Callable[[Result], None]) -> list[Result]:
+        """After a signal, `context.stop` is set and the requests not yet begun are left out."""
+        order = TopologicalSorter(
+            {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
+        )
+        several = (self._context.jobs or 1) > 1 and len(self._requests) > 1
+        try:
+            for result in self._in_threads(order) if several else self._in_turn(order):
+                report(result)
+        except KeyboardInterrupt:
+            self._context.stop.set()
+        return list(self._results.values())
+
+    def _in_turn(self, order: TopologicalSorter[str]) -> Iterator[Result]:
+        for id in order.static_order():
+            if result := self._take(id):
+                yield result
+
+    def _in_threads(self, order: TopologicalSorter[str]) -> Iterator[Result]:
+        from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+        order.prepare()
+        working: dict[Future[Result | None], str] = {}
+        with ThreadPoolExecutor(self._context.jobs) as pool:
+            while (ready := order.get_ready()) or working:
+                try:
+                    working |= {pool.submit(self._take, id): id for id in ready}
+                    for future in wait(working, return_when=FIRST_COMPLETED).done:
+                        order.done(working.pop(future))
+                        if result := future.result():
+                            yield result
+                except KeyboardInterrupt:
+                    self._context.stop.set()
+
+    def _take(self, id: str) -> Result | None:
+        if self._context.stop.is_set():
+            return None
+        request = self._requests[id]
+        if stopped_by := self._failed_upstreams(request):
+            result = Result(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
+        else:
+            try:
+                result = carry_out(self._context, request)
+            except Exception as error:
+                result = Result(request.pipeline, "FAILED", errors=[explain(error)])
+        if stopped_by or result.errors:
+            self._unmade.add(id)
+        self._results[id] = result
+        return result
+
+    def _failed_upstreams(self, request: Request) -> list[str]:
+        """Those that no gate will catch. Under `tick` there are none: there a `pipeline` source only orders."""
+        pipeline = request.pipeline
+        gated = [] if request.ignore_dependencies else pipeline.needs
+        wanted = [need.pipeline for need in gated if need.outcome in ("success", "has_data")]
+        unrecorded = [id for id in wanted if not self._recorded_failure(id)]
+        return [] if request.tick else sorted(self._unmade.intersection([*pipeline.reads, *unrecorded]))
+
+    def _recorded_failure(self, id: str) -> bool:
+        result = self._results.get(id)
+        return bool(result and result.pipeline_run_id and result.status == "FAILED")
+
+
+def carry_out(context: Context, request: Request) -> Result:
+    with Lease(context.database) as lease:
+        with context.database.writing() as session:
+            admission = Admission(context, session, request, lease)
+            decided = admission.decide()
+        result = _run(context, lease, decided) if isinstance(decided, Admitted) else decided
+    if old := admission.abandoned:
+        context.events.warn(f"run {old.id} of {old.pipeline} was {old.reason}, and now counts as failed")
+    if not request.options.dry_run:
+        _tell_of_failures(context, [old.id if old else None, result.status == "FAILED" and result.pipeline_run_id])
+    return result
+
+
+def _run(context: Context, lease: Lease, admitted: Admitted) -> Result:
+    runner = Runner(context, lease, admitted.job, admitted.run)
+    runner.run()
+    run = runner.latest
+    result = result_of(context.project, admitted.job.pipeline, run, runner.endings)
+    result.changed_hub |= runner.crew.changed_hub
+    if runner.error:
+        result.status = "CANCELLED" if isinstance(runner.error, Cancelled) else "FAILED"
+        result.reason = runner.error.message
+        result.errors.append(runner.error)
+    elif run.is_open:
+        context.events.note(f"run {run.id} stays open; after 'esker resume {run.pipeline}', tick or retry continues it")
+    elif context.stop.is_set() and run.status == "FAILED":
+        result.reason = INTERRUPTED
+        if not any(isinstance(error, Interrupted) for error in result.errors):
+            result.errors.append(Interrupted("stopped by a signal"))
+    if run.ended_at and run.definition.sla is not None and run.sla_status(run.ended_at) == "BREACHED":
+        context.events.warn(f"{run.pipeline} took longer than its SLA of {duration_text(run.definition.sla)}")
+    if result.errors and result.changed_hub and not result.published:
+        context.events.warn(f"the release may have been published; '{retry_command(run)}' will not publish it twice")
+    return result
+
+
+def _tell_of_failures(context: Context, run_ids: Sequence[int | None]) -> None:
+    project = context.project
+    for run_id in filter(None, run_ids if project.settings.on_failure else ()):
+        try:
+            with context.database.reading() as session:
+                body = webhook_body(session, queries.run_by_id(session, run_id))
+            post(project.setting("on_failure", "webhook"), body, project.file.at("on_failure", "webhook"))
+        except EskerError as error:
+            context.events.warn(f"on_failure was not told: {error.message}")
+        except KeyboardInterrupt:
+            context.stop.set()

@@ -1,0 +1,68 @@
+"""The built-in tasks, `build` and `publish`, and the gates that come before a push."""
+
+import hashlib
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from esker.config.tasks import BUILD
+from esker.events import Events
+from esker.runs.work import Assignment, Yield
+from esker.steps.job import Built, Guard, Job, Published
+
+# The hub's log is dated by other clocks than the state database's.
+_CLOCK_SKEW = timedelta(hours=1)
+_FILES = ("parquet", "lineage")
+
+
+def check_push(job: Job, events: Events) -> Yield:
+    from esker.steps.preflight import preflight
+
+    preflight(job, events)
+    return Yield()
+
+
+def run_built_in(assignment: Assignment, events: Events, guard: Guard) -> Yield:
+    if assignment.name != BUILD:
+        return _publish(assignment, events, guard)
+    from esker.steps.build import build
+
+    built = build(assignment.job, events, guard)
+    return Yield(built.counts.read, built.counts.written, built.counts.written > 0, _product(assignment.job, built))
+
+
+def _publish(assignment: Assignment, events: Events, guard: Guard) -> Yield:
+    from esker.steps.build import build
+    from esker.steps.outputs import is_intact
+    from esker.steps.publish import already_published, publish
+
+    job, product = assignment.job, assignment.build
+    assert product
+    built = built_of(product, job.project.root)
+    published = already_published(job, assignment.run_started - _CLOCK_SKEW, events) if assignment.attempt > 1 else None
+    if published is None:
+        if product["definition"] != _fingerprint(job) or not is_intact(built):
+            events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
+            built = build(job, events, guard)
+        published, built = publish(job, built, events, guard)
+    product = {**_product(job, built), "published": published.model_dump(mode="json")}
+    return Yield(built.record_count, built.record_count if published.new else 0, published.new, product)
+
+
+def _fingerprint(job: Job) -> str:
+    """Tells whether a build's files still answer to the definition whose schema would be published with them."""
+    return hashlib.sha256(job.pipeline.model_dump_json(exclude={"tasks"}).encode()).hexdigest()
+
+
+def _product(job: Job, built: Built) -> dict[str, Any]:
+    # Paths are kept relative, since another checkout may continue the run.
+    paths = {name: job.project.shown(getattr(built, name)) for name in _FILES}
+    return {"built": built.model_dump(mode="json") | paths, "definition": _fingerprint(job)}
+
+
+def built_of(product: dict[str, Any], root: Path) -> Built:
+    return Built.model_validate(product["built"] | {name: root / product["built"][name] for name in _FILES})
+
+
+def published_of(product: dict[str, Any]) -> Published | None:
+    return Published.model_validate(product["published"]) if "published" in product else None

@@ -1,0 +1,59 @@
+"""What all the runs of one command share."""
+
+import getpass
+import os
+import socket
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast, get_args
+
+from esker.config.project import Project
+from esker.errors import UsageError
+from esker.events import Events
+from esker.runs.database import Database
+from esker.runs.model import Actor, ActorKind
+
+_CI_USERS = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR", "CIRCLE_USERNAME", "BUILD_REQUESTEDFOR")
+_TASKS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Context:
+    """`stop` is set by a signal. `jobs` is the flag, if it was given."""
+
+    project: Project
+    database: Database
+    actor: Actor
+    events: Events
+    logs: Path
+    jobs: int | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def tasks_at_once(self) -> int:
+        return self.jobs or _TASKS_AT_ONCE
+
+
+def current_actor(*, scheduled: bool = False) -> Actor:
+    name = next(filter(None, map(os.environ.get, ("ESKER_ACTOR", *_CI_USERS))), None) or _user_at_host()
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    scheduled |= "schedule" in (os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("CI_PIPELINE_SOURCE"))
+    usual = "SCHEDULE" if scheduled else "ORCHESTRATOR" if in_ci else "HUMAN"
+    kind = (os.environ.get("ESKER_ACTOR_KIND") or usual).upper()
+    if kind not in get_args(ActorKind):
+        raise UsageError(f"ESKER_ACTOR_KIND is one of {', '.join(get_args(ActorKind))}, not {kind!r}")
+    return Actor(name, cast(ActorKind, kind))
+
+
+def _user_at_host() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
+
+
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None and jobs < 1:
+        raise UsageError("--jobs is at least 1")

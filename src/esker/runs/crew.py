@@ -1,0 +1,158 @@
+"""The attempts of one run that are at work.
+
+Built-in tasks work on the thread that calls `serve`, so that Ctrl-C unwinds a build as it would any program. Child
+processes are watched from threads of their own.
+"""
+
+import queue
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from esker.config.tasks import BUILT_IN, PUBLISH
+from esker.errors import Interrupted, explain
+from esker.events import Event, Events
+from esker.runs.built_in import published_of, run_built_in
+from esker.runs.context import Context
+from esker.runs.lease import Lease
+from esker.runs.log import event_lines
+from esker.runs.model import AttemptStatus
+from esker.runs.request import PUBLISHED_THEN_FAILED
+from esker.runs.work import Assignment, Ended, Yield
+
+
+class Crew:
+    """`changed_hub` says that a release was committed, or may have been."""
+
+    def __init__(self, context: Context, lease: Lease) -> None:
+        self.busy: set[str] = set()
+        self.changed_hub = False
+        self._context, self._lease = context, lease
+        self._halt = threading.Event()
+        self._endings: queue.SimpleQueue[Ended] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Callable[[], Ended] | None] = queue.SimpleQueue()
+        self._watchers: list[threading.Thread] = []
+        self._server = threading.current_thread()
+        self._served: str | None = None
+        self._committing = self._woken = self._dismissed = False
+
+    def start(self, assignment: Assignment) -> None:
+        name, guard = assignment.name, partial(self._guard, assignment.handler)
+        if assignment.handler in BUILT_IN and not assignment.task.timeout:
+            self.start_here(name, lambda events: run_built_in(assignment, events, guard))
+            return
+        from esker.runs.supervisor import Supervisor
+
+        supervisor = Supervisor(assignment, self._context.events, guard, self._halt)
+        self.busy.add(name)
+        self._watchers.append(threading.Thread(target=self._watch, args=(name, supervisor.run)))
+        self._watchers[-1].start()
+
+    def start_here(self, name: str, work: Callable[[Events], Yield]) -> None:
+        self.busy.add(name)
+        self._served = name
+        self._inbox.put(partial(self._perform, name, work))
+
+    def wait(self, seconds: float) -> list[Ended]:
+        """The attempts that have ended, as soon as there is one."""
+        endings: list[Ended] = []
+        try:
+            while True:
+                ended = self._endings.get(timeout=0 if endings else seconds)
+                if ended.task in self.busy:
+                    self.busy.remove(ended.task)
+                    self._take_in(ended)
+                    endings.append(ended)
+        except queue.Empty:
+            return endings
+
+    def halt(self) -> None:
+        """Ask every attempt to stop."""
+        if self._halt.is_set():
+            return
+        self._halt.set()
+        # A build that waits on the network sees no flag. The command line unwinds on SIGTERM, so that can wake it.
+        unwinds = (
+            self._server is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.default_int_handler
+        )
+        if unwinds and self._served and self._server.ident and not (self._committing or self._context.stop.is_set()):
+            self._woken = True
+            signal.pthread_kill(self._server.ident, signal.SIGTERM)
+
+    def dismiss(self) -> list[Ended]:
+        """Stop whatever is still at work, and let `serve` return."""
+        self.halt()
+        endings = []
+        while self.busy:
+            endings += self.wait(1)
+        for watcher in self._watchers:
+            watcher.join()
+        self._dismissed = True
+        self._inbox.put(None)
+        return endings
+
+    def serve(self) -> None:
+        while not self._dismissed:
+            try:
+                if work := self._inbox.get():
+                    self._endings.put(work())
+            except KeyboardInterrupt as interrupt:
+                self._on_signal()
+                if name := self._served:
+                    self._endings.put(Ended(name, "CANCELLED", explain(interrupt)))
+
+    def _on_signal(self) -> None:
+        if not self._woken:
+            self._context.stop.set()
+
+    def _watch(self, name: str, supervise: Callable[[], Ended]) -> None:
+        try:
+            self._endings.put(supervise())
+        except Exception as error:
+            self._endings.put(Ended(name, "FAILED", explain(error)))
+
+    def _perform(self, name: str, work: Callable[[Events], Yield]) -> Ended:
+        lines: list[str] = []
+
+        def relay(event: Event) -> None:
+            if event.kind == "progress":
+                self._stop_if_halted()
+            lines.extend(event_lines(event))
+            self._context.events.callback(event)
+
+        try:
+            self._stop_if_halted()
+            return Ended(name, "SUCCESS", made=work(Events(relay)), log="\n".join(lines))
+        except (Exception, KeyboardInterrupt) as raised:
+            if signalled := _by_signal(raised):
+                self._on_signal()
+            error = explain(raised)
+            status: AttemptStatus = "CANCELLED" if signalled or isinstance(error, Interrupted) else "FAILED"
+            return Ended(name, status, error, log="\n".join([*lines, *error.lines()]))
+
+    def _stop_if_halted(self) -> None:
+        if self._halt.is_set() or self._context.stop.is_set():
+            raise Interrupted("the run was stopped")
+
+    def _guard(self, handler: str) -> None:
+        self._stop_if_halted()
+        self._lease.check()
+        self._committing |= handler == PUBLISH
+
+    def _take_in(self, ended: Ended) -> None:
+        if ended.task == self._served:
+            self._served = None
+        if ended.task == PUBLISH:
+            published = published_of(ended.made.product or {})
+            cut_short = self._committing and ended.status not in ("SUCCESS", "FAILED")
+            unknown = ended.error is not None and ended.error.exit_code == PUBLISHED_THEN_FAILED
+            self.changed_hub |= cut_short or unknown or bool(published and published.new)
+            self._committing = False
+
+
+def _by_signal(error: BaseException | None) -> bool:
+    """Libraries wrap an interrupt in errors of their own."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _by_signal(error.__cause__ or error.__context__)
+    )

@@ -1,0 +1,169 @@
+"""Opens the state database, SQLite or PostgreSQL, and hands out transactions on it.
+
+Writers take turns, on both kinds, so code inside `writing` may read and then decide without a race.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from esker.config.project import Project
+from esker.errors import ConfigError, EskerError, MissingExtra
+from esker.masking import mask_address
+from esker.runs import tables
+from esker.runs.places import lock_folder, sqlite_file
+
+_WAIT_SECONDS = 60
+_CONNECT_SECONDS = 10
+_WRITERS_LOCK = int.from_bytes(b"esker")
+
+
+class StateError(EskerError):
+    """The state database cannot be used."""
+
+
+@dataclass(frozen=True)
+class Session:
+    """One transaction. `now` is the database's clock, and `locks` holds this machine's lease files."""
+
+    connection: sa.Connection
+    now: datetime
+    locks: Path
+
+    def execute(
+        self, statement: sa.Executable, rows: list[dict[str, Any]] | None = None
+    ) -> "sa.CursorResult[*tuple[Any, ...]]":
+        return self.connection.execute(statement, rows)
+
+
+class Database:
+    """Close it, or use it in a `with` block. Its transactions may be used from several threads."""
+
+    def __init__(self, project: Project, file: Path | None = None, *, read_only: bool = False) -> None:
+        """`file` stands in for the project's database."""
+        self.file = file or sqlite_file(project)
+        self.name = project.shown(self.file) if self.file else mask_address(project.state_url)
+        self.locks = lock_folder(project, self.file)
+        self._engine = _sqlite(self.file, read_only) if self.file else _postgres(project)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._engine.dispose()
+
+    def prepare(self, session: Session) -> None:
+        """Create the tables, or bring them up to date."""
+        stored = self.revision(session)
+        if stored is None:
+            _create(session.connection)
+        elif stored != tables.REVISION:
+            from esker.runs.migrations import upgrade
+
+            upgrade(session.connection)
+
+    def revision(self, session: Session) -> str | None:
+        """None when Esker has no tables here yet."""
+        if not sa.inspect(session.connection).has_table(tables.VERSION_TABLE):
+            return None
+        stored = session.execute(sa.select(tables.version)).scalar() or ""
+        if stored > tables.REVISION:
+            message = f"{self.name} has format {stored}, and this Esker reads up to {tables.REVISION}"
+            raise StateError(message, remedy="upgrade Esker")
+        return stored
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        turn = (
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'",
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})",
+        )
+        with self._transaction(("BEGIN IMMEDIATE",) if self.file else turn) as session:
+            yield session
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        snapshot = "BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+        with self._transaction((snapshot,)) as session:
+            yield session
+
+    @contextmanager
+    def _transaction(self, opening: tuple[str, ...]) -> Iterator[Session]:
+        try:
+            with self._engine.begin() as connection:
+                for statement in opening:
+                    connection.exec_driver_sql(statement)
+                # SQLite runs inside this process, so its clock is ours.
+                now = (
+                    datetime.now(UTC) if self.file else connection.exec_driver_sql("SELECT clock_timestamp()").one()[0]
+                )
+                yield Session(connection, now.astimezone(UTC), self.locks)
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            remedy = "check `state` in esker.yaml, or ESKER_STATE_URL"
+            raise StateError(f"cannot use the state database {self.name}: {cause}", remedy=remedy) from error
+
+
+@contextmanager
+def snapshot(project: Project) -> Iterator[Session]:
+    """For inspection: nothing is written or created, and a database that does not exist yet reads as empty."""
+    with Database(project, read_only=True) as database:
+        if database.file is None or database.file.exists():
+            with database.reading() as session:
+                if (stored := database.revision(session)) == tables.REVISION:
+                    yield session
+                    return
+            if stored is not None:
+                raise StateError(
+                    f"{database.name} has an older format", remedy="the next run, push or tick upgrades it"
+                )
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as connection:
+        tables.metadata.create_all(connection, checkfirst=False)
+        yield Session(connection, datetime.now(UTC), database.locks)
+
+
+def _create(connection: sa.Connection) -> None:
+    tables.metadata.create_all(connection, checkfirst=False)
+    for statement in tables.append_only_statements(
+        connection.dialect.name, [tables.requests.name, tables.changes.name]
+    ):
+        connection.exec_driver_sql(statement)
+    connection.execute(tables.version.insert().values(version_num=tables.REVISION))
+
+
+def _sqlite(file: Path, read_only: bool) -> sa.Engine:
+    # No write-ahead log: readers would have to create files, and a copy of the one file would miss commits.
+    def connect() -> sqlite3.Connection:
+        if not read_only:
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise sqlite3.OperationalError(f"its folder cannot be made: {error.strerror}") from error
+        # Even a reader opens it for writing, since it may have to undo what a killed writer left half done.
+        address = f"{file.as_uri()}?mode={'rw' if read_only else 'rwc'}"
+        connection = sqlite3.connect(address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection.execute(f"PRAGMA query_only = {read_only}")
+        return connection
+
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, max_overflow=-1)
+
+
+def _postgres(project: Project) -> sa.Engine:
+    try:
+        url = sa.make_url(project.state_url)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        message = f"state: {mask_address(project.state_url)!r} is neither a file nor a postgresql:// URL"
+        raise ConfigError(message, where=project.file.at("state"))
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(_CONNECT_SECONDS), **url.query})
+    try:
+        return sa.create_engine(url, pool_pre_ping=True, max_overflow=-1)
+    except ImportError:
+        raise MissingExtra("a PostgreSQL state database", "postgres") from None

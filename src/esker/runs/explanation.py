@@ -1,0 +1,122 @@
+"""Why one task is in its state, and what would make it run."""
+
+import shlex
+from datetime import datetime
+
+from esker.config.tasks import PUBLISH, Outcome
+from esker.contract.model import Record
+from esker.runs.database import Session
+from esker.runs.graph import Edge
+from esker.runs.model import Decision, Run, State
+from esker.runs.results import retry_command
+from esker.runs.status import PauseView, RunView, StatusView, TaskView, status_view
+from esker.runs.task_state import TaskState, assess
+
+
+class DependencyView(Record):
+    """`decision` and `upstream_run_id` are what a gate recorded. `waiting_until` is set while it waits."""
+
+    upstream: str
+    outcome: Outcome
+    of_pipeline: bool
+    met: bool
+    reason: str
+    decision: Decision | None
+    upstream_run_id: int | None
+    waiting_since: datetime | None
+    waiting_until: datetime | None
+
+
+class Explanation(Record):
+    """`advice` says what would make the task run, and `command` does it."""
+
+    pipeline: str
+    state: State
+    run: RunView
+    pause: PauseView | None
+    task: TaskView
+    run_condition: str
+    required: int
+    dependencies: tuple[DependencyView, ...]
+    advice: str
+    command: str
+
+
+def explanation(session: Session, run: Run, name: str) -> Explanation:
+    status, definition = status_view(session, run), run.definition.tasks[name]
+    states = assess(run, bool(status.pause), session.now)
+    own = [_dependency(run, link.edge, link.standing == "met", link.why) for link in states[name].links]
+    shared = [
+        _dependency(run, edge, False, f"{edge.upstream} has not been judged") for edge in run.definition.edges(None)
+    ]
+    advice, command = _way_forward(run, status, states, name)
+    return Explanation(
+        pipeline=run.pipeline,
+        state=states[name].state,
+        run=status.run,
+        pause=status.pause,
+        task=next(task for task in status.tasks if task.task == name),
+        run_condition=definition.run_condition,
+        required=definition.required,
+        dependencies=(*own, *shared),
+        advice=advice,
+        command=command,
+    )
+
+
+def _dependency(run: Run, edge: Edge, met: bool, reason: str) -> DependencyView:
+    gate = run.gates.get(str(edge))
+    since = gate.since if gate else None
+    return DependencyView(
+        upstream=edge.upstream,
+        outcome=edge.outcome,
+        of_pipeline=edge.task is None,
+        met=gate.admits if gate else met,
+        reason=gate.reason if gate else reason,
+        decision=gate.decision if gate else None,
+        upstream_run_id=gate.upstream_run_id if gate else None,
+        waiting_since=since,
+        waiting_until=since + run.definition.upstream_wait if since and gate and gate.decision == "WAITING" else None,
+    )
+
+
+def _way_forward(run: Run, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str]:
+    state, id = states[name].state, run.pipeline
+    anew = f"esker {'push' if run.pushes else 'run'} {id}"
+    advice, command = _within_run(run, status, states, name) or ("a new run", anew)
+    if name == PUBLISH and run.definition.dataset and not run.pushes:
+        advice, command = "a push", f"esker push {id}"
+    elif refusals := [e for task in (None, name) for e in _refusing_edges(run, task)]:
+        upstreams = dict.fromkeys(
+            f"esker {'push' if e.upstream_task == PUBLISH else 'run'} {e.pipeline}" for e in refusals
+        )
+        again = anew if run.status in ("SKIPPED", "CANCELLED") else retry_command(run)
+        advice, command = "an upstream run with the outcome it needs", " && ".join([*upstreams, again])
+    elif state == "unsatisfiable":
+        advice = "a new run in which its dependencies have the outcomes it needs"
+    if status.pause and state != "running":
+        waits = run.is_open and not status.run.abandoned
+        return f"resuming {id}", f"esker resume {id}" if waits else f"esker resume {id} && {command}"
+    return advice, command
+
+
+def _within_run(run: Run, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str] | None:
+    state, selector = states[name].state, f"{run.pipeline} --run-id {run.id}"
+    if state in ("success", "unsatisfiable"):
+        return None
+    if status.run.abandoned:
+        return "continuing the run, which has no runner", retry_command(run)
+    if run.status == "FAILED":
+        return "mending the failure, then a retry", retry_command(run)
+    if not run.is_open:
+        return None
+    if state in ("failed", "blocked by failure"):
+        return "mending the failure, then a retry once the run has ended", retry_command(run)
+    if state == "running":
+        return "nothing, it is running; to see its log", f"esker logs {selector} --task_code {shlex.quote(name)}"
+    return "nothing but time, the runner is at work; to follow it", f"esker status {selector}"
+
+
+def _refusing_edges(run: Run, task: str | None) -> list[Edge]:
+    refusals = run.refusals(task)
+    return [edge for edge in run.definition.edges(task) if run.gates.get(str(edge)) in refusals]

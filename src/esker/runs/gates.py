@@ -1,0 +1,93 @@
+"""Judges the edges between pipelines. `judge` is pure; `look` gathers what it needs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from esker.runs import queries
+from esker.runs.database import Session
+from esker.runs.graph import Edge, Graph
+from esker.runs.lease import is_live
+from esker.runs.model import Gate, Run
+from esker.runs.times import utc_text
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """`newest` is the newest finished run that counts. Runs up to `consumed` are not new; `with_data` is newer."""
+
+    running: int | None
+    newest: Run | None
+    consumed: int = 0
+    with_data: int | None = None
+
+
+@dataclass(frozen=True)
+class Asker:
+    """The run that wants to pass."""
+
+    pipeline: str
+    graph: Graph
+    scheduled: bool
+    ignores_gates: bool = False
+
+    @classmethod
+    def of(cls, run: Run) -> "Asker":
+        return cls(run.pipeline, run.definition, run.instant is not None, run.flags["ignore_dependencies"])
+
+
+def look(session: Session, asker: Asker, edge: Edge, since: datetime | None = None) -> Gate:
+    """`since` is when this gate began to wait, if it has."""
+    if asker.ignores_gates:
+        return Gate("BYPASSED", f"{edge.upstream} was bypassed by --ignore-dependencies")
+    assert edge.pipeline
+    active = queries.open_run(session, edge.pipeline)
+    consumed = queries.last_consumed(session, asker.pipeline, edge) if asker.scheduled else 0
+    seeks_data = asker.scheduled and edge.outcome == "has_data"
+    upstream = Upstream(
+        running=active.id if active and is_live(session, active) else None,
+        newest=queries.newest_finished(session, edge),
+        consumed=consumed,
+        with_data=queries.newest_with_data(session, edge, after=consumed) if seeks_data else None,
+    )
+    return judge(edge, upstream, asker.graph, since, session.now)
+
+
+def judge(edge: Edge, upstream: Upstream, graph: Graph, since: datetime | None, now: datetime) -> Gate:
+    deadline = (since or now) + graph.upstream_wait
+    if upstream.running and now < deadline:
+        reason = f"{edge.pipeline} is running (run {upstream.running}); waiting until {utc_text(deadline)}"
+        return Gate("WAITING", reason, upstream.running, since or now)
+    run = upstream.newest
+    if run is None:
+        never = "is still running, and has never finished" if upstream.running else "has never run"
+        return Gate("REFUSED", f"{edge.upstream} {never}", None, since)
+    ending, has_data = _ending(edge, run)
+    told = f"{edge.upstream} {ending} in run {run.id}"
+    met = {
+        "success": ending == "succeeded",
+        "has_data": ending == "succeeded" and has_data,
+        "failure": ending == "failed",
+        "always": True,
+    }[edge.outcome]
+    if not met and ending in ("failed", "was blocked by a failure", "was cancelled") and edge.outcome != "failure":
+        return Gate("REFUSED", told, run.id, since)
+    if upstream.with_data:
+        return Gate("MET", f"{edge.upstream} had data in run {upstream.with_data}", upstream.with_data, since)
+    if not met:
+        lack = "but did not fail" if edge.outcome == "failure" else "with no data"
+        return Gate("UNMET", f"{told}, {lack}" if ending == "succeeded" else told, run.id, since)
+    if run.id <= upstream.consumed:
+        return Gate("UNMET", f"nothing new from {edge.upstream} since its run {run.id}", run.id, since)
+    return Gate("MET", f"{told}, with data" if edge.outcome == "has_data" else told, run.id, since)
+
+
+def _ending(edge: Edge, run: Run) -> tuple[str, bool]:
+    """How the upstream run or task ended, and whether it had data."""
+    words = {"SUCCESS": "succeeded", "FAILED": "failed", "CANCELLED": "was cancelled"}
+    if edge.upstream_task is None:
+        return words[run.status], any(task.has_data for task in run.tasks.values())
+    if not (task := run.tasks.get(edge.upstream_task)):
+        return "took no part", False
+    if task.skipped_as == "blocked by failure":
+        return "was blocked by a failure", False
+    return words.get(task.status, "was skipped"), task.has_data

@@ -1,0 +1,62 @@
+"""An attempt's log, masked as it is written."""
+
+import codecs
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from esker.events import Event
+from esker.masking import MASK, mask
+
+_TAIL = 64_000
+_LONGEST_LINE = 1_000_000
+
+
+class Log:
+    """Text is held until its line ends, so that no secret slips through in two pieces. `tail` is the last of it."""
+
+    def __init__(self, path: Path, hidden: Sequence[str]) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.tail = ""
+        self._hidden, self._held = hidden, ""
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._file = path.open("w", encoding="utf-8", errors="replace", newline="")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._file:
+            self.end_line()
+
+    def write(self, chunk: bytes) -> None:
+        lines, newline, self._held = (self._held + self._decoder.decode(chunk)).rpartition("\n")
+        self._emit(self._masked(lines + newline))
+        if len(self._held) > _LONGEST_LINE:
+            masked = self._masked(self._held)
+            self._emit(masked[:-_TAIL])
+            self._held = masked[-_TAIL:]
+
+    def end_line(self) -> None:
+        if self._held:
+            self.write(b"\n")
+
+    def add(self, lines: Sequence[str]) -> None:
+        """Esker's own words, after the child's."""
+        self.end_line()
+        self._emit(self._masked("".join(f"{line}\n" for line in lines)))
+
+    def _masked(self, text: str) -> str:
+        text = mask(text)
+        for secret in self._hidden:
+            text = text.replace(secret, MASK)
+        return text
+
+    def _emit(self, text: str) -> None:
+        self._file.write(text)
+        self._file.flush()
+        self.tail = (self.tail + text)[-_TAIL:]
+
+
+def event_lines(event: Event) -> list[str]:
+    return [f"{event.kind}: {event.text}"] if event.kind in ("note", "warning") else []

@@ -1,0 +1,119 @@
+"""Reads of the state database. Each goes through an index, so none slows down as history grows."""
+
+from collections import defaultdict
+from dataclasses import fields, replace
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from esker.config.tasks import PUBLISH
+from esker.runs.database import Session
+from esker.runs.graph import Edge, Graph
+from esker.runs.model import Attempt, Gate, Pause, Run, TaskRun
+from esker.runs.tables import attempts, consumed, gates, pauses, runs, task_runs
+
+Condition = sa.ColumnElement[bool]
+
+
+def _columns(table: sa.Table, model: Any) -> list[sa.Column[Any]]:
+    return [table.c[field.name] for field in fields(model) if field.name in table.c]
+
+
+def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[Run]:
+    """Newest first, with their tasks and gates."""
+    query = sa.select(*_columns(runs, Run)).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
+    rows = session.execute(query).mappings().all()
+    found = [Run(**{**row, "definition": Graph.model_validate(row["definition"])}) for row in rows]
+    # Databases limit the number of values in one statement.
+    for start in range(0, len(found), 500):
+        _fill(session, {run.id: run for run in found[start : start + 500]})
+    return found
+
+
+def _fill(session: Session, by_id: dict[int, Run]) -> None:
+    ours = task_runs.c.pipeline_run_id.in_(by_id)
+    tried = defaultdict(list)
+    query = sa.select(*_columns(attempts, Attempt)).join(task_runs).where(ours).order_by(attempts.c.number)
+    for attempt in session.execute(query):
+        tried[attempt.task_run_id].append(Attempt(*attempt))
+    for task in session.execute(sa.select(*_columns(task_runs, TaskRun)).where(ours).order_by(task_runs.c.id)):
+        by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(tried[task.id]))
+    query = sa.select(gates.c.pipeline_run_id, gates.c.edge, *_columns(gates, Gate))
+    for run_id, edge, *gate in session.execute(query.where(gates.c.pipeline_run_id.in_(by_id))):
+        by_id[run_id].gates[edge] = Gate(*gate)
+
+
+def find_run(session: Session, *conditions: Condition) -> Run | None:
+    return next(iter(find_runs(session, *conditions)), None)
+
+
+def run_by_id(session: Session, run_id: int | None) -> Run:
+    (run,) = find_runs(session, runs.c.id == run_id)
+    return run
+
+
+def recent_runs(session: Session, pipeline: str, limit: int, task: str | None = None) -> list[Run]:
+    having = [] if task is None else [_has_task(task_runs.c.task == task)]
+    return find_runs(session, runs.c.pipeline == pipeline, *having, limit=limit)
+
+
+def open_run(session: Session, pipeline: str) -> Run | None:
+    return find_run(session, runs.c.open_for == pipeline)
+
+
+def run_by_key(session: Session, pipeline: str, key: str) -> Run | None:
+    """The run that used the key, or else the newest that a gate skipped."""
+    keyed = runs.c.pipeline == pipeline, runs.c.run_key == key
+    return find_run(session, *keyed, runs.c.uses_key) or find_run(session, *keyed)
+
+
+def newest_used_instant(session: Session, pipeline: str) -> datetime | None:
+    query = sa.select(sa.func.max(runs.c.instant)).where(runs.c.pipeline == pipeline, runs.c.uses_key == sa.true())
+    return session.execute(query).scalar()
+
+
+def last_success(session: Session, pipeline: str) -> datetime | None:
+    query = sa.select(runs.c.ended_at).where(runs.c.pipeline == pipeline, runs.c.status == "SUCCESS")
+    return session.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
+
+
+def _has_task(*conditions: Condition) -> Condition:
+    return sa.exists().where(task_runs.c.pipeline_run_id == runs.c.id, *conditions)
+
+
+def _counting(edge: Edge) -> list[Condition]:
+    """The runs that a gate takes into account."""
+    conditions = [runs.c.pipeline == edge.pipeline, runs.c.status.in_(["SUCCESS", "FAILED", "CANCELLED"])]
+    if edge.upstream_task == PUBLISH:
+        conditions.append(~_has_task(task_runs.c.task == PUBLISH, task_runs.c.skipped_as == "skipped"))
+    return [*conditions, ~runs.c.from_source]
+
+
+def newest_finished(session: Session, edge: Edge) -> Run | None:
+    return find_run(session, *_counting(edge))
+
+
+def newest_with_data(session: Session, edge: Edge, after: int) -> int | None:
+    whose = task_runs.c.task == edge.upstream_task if edge.upstream_task else runs.c.status == "SUCCESS"
+    query = sa.select(runs.c.id).where(*_counting(edge), runs.c.id > after, _has_task(whose, task_runs.c.has_data))
+    return session.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
+
+
+def last_consumed(session: Session, pipeline: str, edge: Edge) -> int:
+    query = sa.select(consumed.c.upstream_run_id).where(consumed.c.pipeline == pipeline, consumed.c.edge == str(edge))
+    return session.execute(query).scalar() or 0
+
+
+def pause_of(session: Session, pipeline: str) -> Pause | None:
+    row = session.execute(sa.select(pauses).where(pauses.c.pipeline == pipeline)).first()
+    return Pause(*row) if row else None
+
+
+def paused_pipelines(session: Session) -> set[str]:
+    return set(session.execute(sa.select(pauses.c.pipeline)).scalars())
+
+
+def stored_logs(session: Session, task: TaskRun) -> dict[int, str]:
+    query = sa.select(attempts.c.number, attempts.c.log).where(attempts.c.task_run_id == task.id)
+    return {number: log or "" for number, log in session.execute(query)}

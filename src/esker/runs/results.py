@@ -1,0 +1,63 @@
+"""Turns a run into what its command reports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.config.tasks import BUILT_IN
+from esker.errors import ConfigError, EskerError, Interrupted, PermanentError
+from esker.runs.built_in import built_of, published_of
+from esker.runs.model import Run
+from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, Result
+from esker.runs.work import Ended, TaskFailed
+
+
+class GateRefused(PermanentError):
+    pass
+
+
+def retry_command(run: Run) -> str:
+    return f"esker retry {run.pipeline} --run-id {run.id}"
+
+
+def result_of(project: Project, pipeline: Pipeline, run: Run, endings: Mapping[str, Ended] | None = None) -> Result:
+    """`endings` has the errors as they were raised, and any product that could not be recorded."""
+    endings = endings or {}
+    status: Ending = "PAUSED" if run.status == "QUEUED" or run.status == "IN_PROGRESS" else run.status
+    tasks = {name: task.status for name, task in run.tasks.items()}
+    result = Result(pipeline, status, run.reason, [], run.id, run.run_id, dict(tasks))
+    result.seconds = run.seconds(run.started_at)
+    for name, task in run.tasks.items():
+        ended = endings.get(name)
+        if name in BUILT_IN and (product := task.product or (ended and ended.made.product)):
+            result.built, result.published = built_of(product, project.root), published_of(product)
+        if task.status == "FAILED":
+            recorded = TaskFailed(f"{run.pipeline}.{name}: {task.error}", remedy=f"to try again: {retry_command(run)}")
+            result.errors.append((ended and ended.error) or recorded)
+    result.changed_hub = bool(result.published and result.published.new)
+    result.errors += _gate_errors(pipeline, run)
+    if status == "FAILED" and not result.errors and not endings:
+        result.errors.append(TaskFailed(f"run {run.id} of {run.pipeline} was {run.reason}"))
+    return result
+
+
+def _gate_errors(pipeline: Pipeline, run: Run) -> Iterator[GateRefused]:
+    for name in (None, *run.tasks):
+        if reasons := [gate.reason for gate in run.refusals(name) if gate.decision == "REFUSED"]:
+            message = f"{run.pipeline}{f'.{name}' if name else ''} did not run: {'; '.join(reasons)}"
+            where = pipeline.at(*(("tasks", name) if name else ()), "needs")
+            flags = "" if run.instant else ", or add --with-upstream or --ignore-dependencies"
+            yield GateRefused(message, remedy=f"get the upstream to succeed first{flags}", where=where)
+
+
+def failure_code(error: EskerError) -> int:
+    """A run that has begun fails with 1, even if the cause is a template that cannot be filled in."""
+    return 1 if isinstance(error, ConfigError) else error.exit_code
+
+
+def exit_code(results: Sequence[Result], others: Sequence[int]) -> int:
+    """`others` are the codes of the errors that belong to no run."""
+    codes = {*others, *(failure_code(error) for result in results for error in result.errors)}
+    if PUBLISHED_THEN_FAILED in codes or (codes and any(result.changed_hub for result in results)):
+        return PUBLISHED_THEN_FAILED
+    return Interrupted.exit_code if Interrupted.exit_code in codes else min(codes, default=0)

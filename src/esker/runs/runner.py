@@ -1,0 +1,198 @@
+"""Takes one admitted run to its end: the pipeline's gates, the gates of a push, and then its tasks."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from esker.config.tasks import BUILD, PUBLISH
+from esker.errors import EskerError, explain
+from esker.runs import gates, ledger, queries
+from esker.runs.built_in import check_push
+from esker.runs.context import Context
+from esker.runs.crew import Crew
+from esker.runs.database import Session, StateError
+from esker.runs.lease import TERM, Lease
+from esker.runs.model import OPEN, Run, Status
+from esker.runs.places import log_file
+from esker.runs.status import webhook_body
+from esker.runs.task_state import assess
+from esker.runs.times import utc_text
+from esker.runs.work import Assignment, Ended
+from esker.steps.job import Job
+
+INTERRUPTED = "interrupted by a signal"
+_BEAT_SECONDS = 0.25
+_PREFLIGHT = "."  # no task can have this name
+
+
+class Runner:
+    """After `run`, `endings` has each task's last attempt, and `error` whatever took the run from this runner.
+
+    All state is written from one thread of its own, which no signal interrupts. Each beat is one transaction.
+    """
+
+    def __init__(self, context: Context, lease: Lease, job: Job, run: Run) -> None:
+        self.latest = run
+        self.endings: dict[str, Ended] = {}
+        self.error: EskerError | None = None
+        self.crew = Crew(context, lease)
+        self._context, self._lease, self._job = context, lease, job
+        self._unrecorded: list[Ended] = []
+        self._starts: list[Callable[[], None]] = []
+        self._notes: list[Callable[[], None]] = []
+        self._cleared = not run.pushes or run.tasks[PUBLISH].status == "SUCCESS"
+
+    def run(self) -> None:
+        thread = threading.Thread(target=self._drive)
+        thread.start()
+        self.crew.serve()
+        thread.join()
+
+    def _drive(self) -> None:
+        try:
+            heard = time.monotonic()
+            while not self._lease.released:
+                try:
+                    self._beat()
+                    heard = time.monotonic()
+                except StateError:
+                    # The database may come back while the lease lasts, unless it is unknown what was started.
+                    if self._starts or time.monotonic() - heard > TERM.total_seconds():
+                        raise
+                if not self._lease.released:
+                    self._unrecorded += self._keep(self.crew.wait(_BEAT_SECONDS))
+        except Exception as error:
+            self.error = explain(error)
+        finally:
+            self._keep(self.crew.dismiss())
+
+    def _keep(self, endings: list[Ended]) -> list[Ended]:
+        self.endings |= {PUBLISH if ended.task == _PREFLIGHT else ended.task: ended for ended in endings}
+        return endings
+
+    def _beat(self) -> None:
+        self._notes = []
+        with self._lease.writing() as session:
+            self._reload(session)
+            for ended in self._unrecorded:
+                self._record(session, ended)
+            if self.latest.is_open:
+                self._advance(session)
+            run = self.latest
+        self._lease.released = run.lease is None
+        actions, self._unrecorded, self._starts = self._notes + self._starts, [], []
+        for action in actions:
+            action()
+
+    def _reload(self, session: Session) -> Run:
+        self.latest = queries.run_by_id(session, self.latest.id)
+        return self.latest
+
+    def _record(self, session: Session, ended: Ended) -> None:
+        if ended.task == _PREFLIGHT:
+            self._cleared = ended.error is None
+            if ended.error and not self._context.stop.is_set():
+                self._refuse_push(session, ended)
+            return
+        ledger.end_attempt(session, self.latest, ended, may_retry=not self._context.stop.is_set())
+        task = self._reload(session).tasks[ended.task]
+        if ended.error and task.not_before:
+            retry = f"retry {task.failures} of {self.latest.definition.tasks[ended.task].retries}"
+            text = f"{ended.error.lines()[0]}; {retry} at {utc_text(task.not_before)}"
+            self._notes.append(partial(self._context.events.warn, text))
+
+    def _refuse_push(self, session: Session, ended: Ended) -> None:
+        """The refusal counts as a failed attempt of `publish`, and no task starts."""
+        ledger.start_attempt(session, self.latest.tasks[PUBLISH])
+        ledger.end_attempt(session, self.latest, Ended(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False)
+        for task in self._reload(session).tasks.values():
+            if task.status in OPEN:
+                ledger.skip(session, task, "skipped", "the push was refused")
+        self._end(session, "FAILED", "the push was refused")
+
+    def _advance(self, session: Session) -> None:
+        paused = queries.pause_of(session, self.latest.pipeline)
+        stopping = self._context.stop.is_set()
+        if self.latest.status == "QUEUED" and not (paused or stopping):
+            self._admit(session)
+        if self.latest.status == "IN_PROGRESS":
+            self._advance_tasks(session, held=bool(paused or stopping))
+        if stopping:
+            self.crew.halt()
+        if not self.latest.is_open or self.crew.busy or self._starts:
+            return
+        if stopping:
+            self._end(session, "FAILED", INTERRUPTED)
+        elif paused:
+            ledger.update_run(session, self.latest, lease=None, reason=paused.reason)
+            self._reload(session)
+
+    def _admit(self, session: Session) -> None:
+        self._judge_gates(session, None)
+        run = self.latest
+        if refusals := run.refusals(None):
+            self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals))
+        elif self.crew.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
+            return
+        elif self._cleared:
+            ledger.update_run(session, run, status="IN_PROGRESS")
+            self._reload(session)
+        else:
+            self._starts.append(partial(self.crew.start_here, _PREFLIGHT, partial(check_push, self._job)))
+
+    def _judge_gates(self, session: Session, task: str | None) -> bool:
+        """Whether any judgement changed."""
+        run, changed = self.latest, False
+        for edge in run.definition.edges(task):
+            before = run.gates.get(str(edge))
+            if edge.pipeline and (before is None or before.decision == "WAITING"):
+                gate = gates.look(session, gates.Asker.of(run), edge, before.since if before else None)
+                if gate != before:
+                    ledger.record_gate(session, run.id, edge, gate)
+                    changed = True
+                    if gate.decision == "WAITING":
+                        self._notes.append(partial(self._context.events.note, gate.reason))
+        if changed:
+            self._reload(session)
+        return changed
+
+    def _advance_tasks(self, session: Session, held: bool) -> None:
+        while True:
+            states = assess(self.latest, held, session.now)
+            gated = [name for name, task in states.items() if task.state == "waiting on a gate"]
+            if not any(self._judge_gates(session, name) for name in gated):
+                break
+        ready = [name for name, task in states.items() if task.state == "not run"]
+        ready = ready[: self._context.tasks_at_once - len(self.crew.busy)]
+        for name in ready:
+            ledger.start_attempt(session, self.latest.tasks[name])
+        if ledger.record_skips(session, self.latest, states) or ready:
+            self._reload(session)
+        self._starts += [partial(self.crew.start, self._assignment(session, name)) for name in ready]
+        statuses = {task.status for task in self.latest.tasks.values()}
+        if statuses.isdisjoint(OPEN):
+            status: Status = "FAILED" if "FAILED" in statuses else "SUCCESS" if "SUCCESS" in statuses else "SKIPPED"
+            reasons = [f"{name}: {self.latest.tasks[name].reason}" for name in self.latest.gated_tasks]
+            self._end(session, status, "; ".join(reasons) or ("no task had to run" if status == "SKIPPED" else None))
+
+    def _assignment(self, session: Session, name: str) -> Assignment:
+        run, attempt = self.latest, len(self.latest.tasks[name].attempts)
+        handler = run.definition.handler(name)
+        return Assignment(
+            job=self._job,
+            name=name,
+            task=run.definition.tasks[name],
+            handler=handler,
+            attempt=attempt,
+            pipeline_run_id=run.id,
+            run_key=run.run_key,
+            run_started=run.started_at,
+            log=log_file(self._context.logs, run.pipeline, run.run_id, name, attempt),
+            build=run.tasks[BUILD].product if handler == PUBLISH else None,
+            body=webhook_body(session, run) if handler == "webhook" else None,
+        )
+
+    def _end(self, session: Session, status: Status, reason: str | None) -> None:
+        ledger.end_run(session, self._reload(session), status, self._context.actor, reason)
+        self._reload(session)

@@ -1,0 +1,86 @@
+"""What `tick` has to do about each pipeline."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal
+
+from esker.config.cadence import newest_instant
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.runs import gates, queries
+from esker.runs.database import Session
+from esker.runs.graph import waves
+from esker.runs.lease import is_live
+from esker.runs.model import Run
+from esker.runs.request import Request, Result
+from esker.runs.times import zone_of
+from esker.runs.validation import upstreams_of
+from esker.steps.job import Options
+
+# "held": gates turned this instant away, wholly or in part, and would say just the same now.
+Move = Literal["start", "continue", "give up", "held", "busy"]
+
+
+def instant_key(instant: datetime) -> str:
+    return f"schedule:{instant:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def next_move(session: Session, pipeline: str, instant: datetime | None) -> tuple[Move, Run | None] | None:
+    """The move and the run that it concerns, or None when there is nothing to do. It changes nothing."""
+    used = queries.newest_used_instant(session, pipeline) if instant else None
+    last = queries.run_by_key(session, pipeline, instant_key(instant)) if instant else None
+    due = instant is not None and (used is None or instant > used) and not (last and last.uses_key)
+    if run := queries.open_run(session, pipeline):
+        if is_live(session, run):
+            return ("busy", run) if due else None
+        if due:
+            return "start", run
+        return "give up" if (run.lease and run.continued) or run.flags["withheld"] else "continue", run
+    if due:
+        return ("held", last) if last and _still_refused(session, last) else ("start", None)
+    if last and last.instant == used and last.status == "SUCCESS" and last.gated_tasks:
+        return "held" if _still_refused(session, last) else "continue", last
+    return None
+
+
+def _still_refused(session: Session, run: Run) -> bool:
+    for task in (None, *run.gated_tasks):
+        for edge in run.definition.edges(task):
+            before = run.gates.get(str(edge))
+            if before and before.refuses and gates.look(session, gates.Asker.of(run), edge).reason != before.reason:
+                return False
+    return True
+
+
+def due_requests(
+    session: Session, project: Project, pipelines: Iterable[Pipeline], now: datetime, push: bool
+) -> list[Request]:
+    """For the pipelines with something to do, or to say. Admission decides again, in a writer's turn."""
+    requests = []
+    for pipeline in pipelines:
+        instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
+        move, _ = next_move(session, pipeline.id, instant) or (None, None)
+        if move:
+            requests.append(Request(pipeline, Options(push=push), tick=True, instant=instant))
+    return requests
+
+
+def foretell(session: Session, requests: Sequence[Request]) -> list[Result]:
+    """What a tick would do, upstream first. Gates are not judged, since they turn on the runs before them."""
+    results = []
+    by_id = {request.pipeline.id: request for request in requests}
+    for wave in waves({id: by_id.keys() & upstreams_of(request.pipeline) for id, request in by_id.items()}):
+        for request in map(by_id.__getitem__, wave):
+            move, run = next_move(session, request.pipeline.id, request.instant) or ("start", None)
+            told = {
+                "start": request.instant and instant_key(request.instant),
+                "held": run and f"{run.run_key}, if its gates admit it: {run.reason}",
+                "continue": run and f"to continue run {run.id}",
+                "give up": run and f"to end the abandoned run {run.id} as failed",
+                "busy": run and f"run {run.id} is still active",
+            }[move]
+            if pause := queries.pause_of(session, request.pipeline.id):
+                results.append(Result(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
+            else:
+                results.append(Result(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(told)))
+    return results

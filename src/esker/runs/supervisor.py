@@ -1,0 +1,140 @@
+"""Runs one attempt as a child process, and watches it to its end."""
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
+
+from esker.config.amounts import duration_text
+from esker.errors import EskerError, Interrupted, explain
+from esker.events import Event, Events
+from esker.runs.log import Log, event_lines
+from esker.runs.model import AttemptStatus
+from esker.runs.processes import Child, child_process
+from esker.runs.secrets import also_hidden_in_logs
+from esker.runs.work import Assignment, Ended, TaskFailed, TimedOut, Yield
+from esker.steps.job import Guard
+
+_GRACE_SECONDS = 3
+_POLL_SECONDS = 0.05
+_PIPE_BYTES = 2**20
+
+
+class Supervisor:
+    """Setting `halt` stops the child. One that runs Python talks to us as child.py describes."""
+
+    def __init__(self, assignment: Assignment, events: Events, guard: Guard, halt: threading.Event) -> None:
+        self._assignment, self._events, self._guard, self._halt = assignment, events, guard, halt
+        self._label = f"{assignment.job.pipeline.id}.{assignment.name}"
+        self._answer: Yield | EskerError | None = None
+        self._stopped: AttemptStatus | None = None
+
+    def run(self) -> Ended:
+        job, name = self._assignment.job, self._assignment.name
+        with Log(self._assignment.log, also_hidden_in_logs(job.project, job.pipeline)) as self._log:
+            try:
+                status, answer = self._judge(self._run_shell() if self._assignment.task.shell else self._run_python())
+            except EskerError as error:
+                status, answer = "FAILED", error
+            if isinstance(answer, Yield):
+                self._log.end_line()
+                return Ended(name, status, made=answer, log=self._log.tail)
+            self._log.add(answer.lines())
+            return Ended(name, status, answer, log=self._log.tail)
+
+    def _environment(self) -> dict[str, str]:
+        facts = {f"ESKER_{name.upper()}": str(value) for name, value in self._assignment.facts().items()}
+        return {**os.environ, **facts, "ESKER_ACTOR_KIND": "WORKER"}
+
+    def _run_shell(self) -> int:
+        assignment = self._assignment
+        command = assignment.job.scope.render_all(assignment.task.shell, assignment.where)
+        environment = self._environment() | {"ESKER_PARAMS": json.dumps(assignment.params())}
+        try:
+            with child_process(command, assignment.folder, environment) as child:
+                return self._watch(child, None)
+        except (OSError, ValueError) as error:
+            hint = "shell is a list of a program and its arguments; for a command line, write [sh, -c, LINE]"
+            remedy = "make it executable, with chmod +x" if isinstance(error, PermissionError) else hint
+            message = f"{self._label} cannot run {command[0]!r}: {getattr(error, 'strerror', error)}"
+            raise TaskFailed(message, remedy=remedy, where=assignment.where) from error
+
+    def _run_python(self) -> int:
+        ours, theirs = Pipe()
+        command = [sys.executable, "-P", "-u", "-m", "esker.runs.child", str(theirs.fileno())]
+        with ours, theirs, child_process(command, None, self._environment(), [theirs.fileno()]) as child:
+            theirs.close()
+            with suppress(ConnectionError):
+                ours.send(self._assignment)
+            return self._watch(child, ours)
+
+    def _watch(self, child: Child, channel: Connection | None) -> int:
+        """The child's exit status, or 0 if it had to be killed."""
+        timeout = self._assignment.task.timeout
+        deadline = time.monotonic() + (timeout.total_seconds() if timeout else float("inf"))
+        sources: list[Any] = [child.output, *([channel] if channel else [])]
+        while True:
+            status = child.process.poll()
+            ready: list[Any] = wait(
+                sources, 0 if status is not None else _POLL_SECONDS if sources else _POLL_SECONDS / 10
+            )
+            for source in ready:
+                if not (self._read(source) if source == child.output else self._listen(source)):
+                    sources.remove(source)
+            if status is not None:
+                if channel not in ready:
+                    return status
+            elif self._stopped and time.monotonic() > deadline:
+                return 0
+            elif not self._stopped and (self._halt.is_set() or time.monotonic() > deadline):
+                self._stopped = "CANCELLED" if self._halt.is_set() else "TIMED_OUT"
+                deadline = time.monotonic() + _GRACE_SECONDS
+                child.ask_to_stop()
+
+    def _read(self, descriptor: int) -> bool:
+        self._log.write(chunk := os.read(descriptor, _PIPE_BYTES))
+        return bool(chunk)
+
+    def _listen(self, channel: Connection) -> bool:
+        try:
+            message = channel.recv()
+            if message == "guard":
+                channel.send(self._refusal())
+        except (EOFError, OSError):
+            return False
+        if isinstance(message, Event):
+            self._events.callback(message)
+            self._log.add(event_lines(message))
+        elif isinstance(message, Yield | EskerError):
+            self._answer = message
+        return True
+
+    def _refusal(self) -> EskerError | None:
+        try:
+            self._guard()
+        except Exception as error:
+            return explain(error)
+        return None
+
+    def _judge(self, exit_status: int) -> tuple[AttemptStatus, Yield | EskerError]:
+        assignment, timeout = self._assignment, self._assignment.task.timeout
+        if isinstance(self._answer, Yield):
+            return "SUCCESS", self._answer
+        if self._stopped == "TIMED_OUT" and timeout:
+            where = assignment.job.pipeline.at("tasks", assignment.name, "timeout")
+            return "TIMED_OUT", TimedOut(f"{self._label} took longer than {duration_text(timeout)}", where=where)
+        if self._stopped:
+            return "CANCELLED", Interrupted(f"{self._label} was stopped")
+        if self._answer:
+            return "FAILED", self._answer
+        if exit_status == 0 and assignment.task.shell:
+            return "SUCCESS", Yield()
+        self._log.end_line()
+        how = f"was killed by signal {-exit_status}" if exit_status < 0 else f"exited with status {exit_status}"
+        last = "".join(self._log.tail.strip().splitlines()[-1:]).strip()[:300]
+        error = TaskFailed(f"{self._label} {how}{f': {last}' if last else ''}", where=assignment.where)
+        return "FAILED" if assignment.task.shell else "LOST", error
