@@ -80,7 +80,7 @@ def _property(field: Field, title: str, definitions: Schema) -> Schema:
     if field.type == "decimal":
         own |= {"precision": field.precision, "scale": field.scale}
     if field.type not in ("integer", "number"):
-        own |= _bounds(field)
+        own |= bounds(field)
     if own:
         schema[_OWN] = _sorted(own)
     if field.description:
@@ -106,10 +106,10 @@ def _value(field: Field, title: str, definitions: Schema) -> Schema:
         schema["items"] = _property(field.items, title + "Item", definitions)
     if field.enum:
         schema["enum"] = enum_values(field)
-    return schema | _bounds(field) if field.type in ("integer", "number") else schema
+    return schema | bounds(field) if field.type in ("integer", "number") else schema
 
 
-def _bounds(field: Field) -> Schema:
+def bounds(field: Field) -> Schema:
     texts = {name: getattr(field, name) for name in _BOUNDS}
     return {name: json_value(literal(field, text)) for name, text in texts.items() if text is not None}
 
@@ -161,7 +161,7 @@ def _field(schema: Schema, definitions: Schema) -> Field:
     keys |= {name: _text(place[name]) for name in _BOUNDS for place in (value, own) if name in place}
     field = Field.model_validate(keys)
     # Raise now for a literal that is not of the field's type.
-    enum_values(field), _bounds(field)
+    enum_values(field), bounds(field)
     return field
 
 

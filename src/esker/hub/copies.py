@@ -76,7 +76,7 @@ class Copies:
             except Exception as error:
                 failures.append(error)
 
-        attempt(self._match_hint, head)
+        attempt(self.refresh_hint, head)
         for version, release in self.wanted(head).items():
             attempt(self._match_folder, version, release)
         for yanked in head.summary.yanked.values():
@@ -84,7 +84,7 @@ class Copies:
                 attempt(self._purge, yanked.version, yanked.upload_id)
         return failures
 
-    def _match_hint(self, head: Entry) -> None:
+    def refresh_hint(self, head: Entry) -> None:
         path, text = layout.hint_path(self.dataset), hint_text(head.number)
         if self.store.read(path) != text:
             self.store.replace(path, text)

@@ -4,9 +4,9 @@ from contextlib import suppress
 from functools import cached_property
 
 from esker.config.project import Project
-from esker.contract.log import Entry
+from esker.contract.log import Entry, summary_of
 from esker.contract.names import DATASET_ID
-from esker.contract.references import BadReference, Reference, Version, highest
+from esker.contract.references import BadReference, Reference, highest
 from esker.errors import EskerError, PermanentError, did_you_mean
 from esker.events import Events
 from esker.hub.cache import Cache, CachedRelease
@@ -28,6 +28,7 @@ class Reader:
     def __init__(self, project: Project, events: Events, hub: str | None = None) -> None:
         self.project, self.events, self.flag = project, events, hub
         self.cache = Cache(project.consumer_cache)
+        self.warns_of_superseded = True
         self._hubs: dict[str, Hub] = {}
 
     @cached_property
@@ -80,7 +81,7 @@ class Reader:
             if not reference.release or not (known := self.cache.remembered(reference, mask_address(url))):
                 raise
             self.events.warn(f"the hub cannot be reached, so {known} is read from the cache; it may have been yanked")
-            self._warn_if_deprecated(known)
+            self._warn(known, None, url, exact=True)
             return self._cached(known, url)
         self._warn(release, head, url, exact=bool(reference.release))
         return self._cached(release, url)
@@ -111,22 +112,19 @@ class Reader:
         return CachedRelease(release, self.cache, lambda: self.hub(url), self.events)
 
     def _warn(self, release: Release, head: Entry | None, url: str, exact: bool) -> None:
-        newest = release
-        if head:
-            live = head.summary.live
-            if yanked := head.summary.yanked.get(release.number):
-                self.events.warn(f"{release} was yanked{' and purged' if yanked.purged else ''}: {yanked.reason}")
-            if (latest := highest(live)) and Version.of(latest) > Version.of(release.version):
+        live = summary_of(head).live
+        is_newest = live.get(release.version, 0) <= release.number
+        if yanked := summary_of(head).yanked.get(release.number):
+            self.events.warn(f"{release} was yanked{' and purged' if yanked.purged else ''}: {yanked.reason}")
+        if self.warns_of_superseded:
+            if (latest := highest([*live, release.version])) != release.version:
                 self.events.warn(f"{release.dataset}@{release.version} is superseded by {latest}")
-            if live.get(release.version, 0) > release.number:
-                if exact and not yanked:
-                    self.events.warn(f"{release} is superseded by r{live[release.version]}")
-                with suppress(EskerError):
-                    newest = listed_release(
-                        self.hub(url), release.dataset, head, release.version, live[release.version]
-                    )
-        self._warn_if_deprecated(newest)
-
-    def _warn_if_deprecated(self, release: Release) -> None:
-        if release.manifest.deprecated:
-            self.events.warn(f"{release.dataset}@{release.version} is deprecated: {release.manifest.deprecated}")
+            elif exact and not is_newest:
+                self.events.warn(f"{release} is superseded by r{live[release.version]}")
+        # A version is deprecated by a later push, which a reader who is locked to an earlier one must hear of.
+        newest = release
+        if head and not is_newest:
+            with suppress(EskerError):
+                newest = listed_release(self.hub(url), release.dataset, head, release.version, live[release.version])
+        if deprecated := newest.manifest.deprecated or release.manifest.deprecated:
+            self.events.warn(f"{release.dataset}@{release.version} is deprecated: {deprecated}")

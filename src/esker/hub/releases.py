@@ -84,6 +84,14 @@ def resolve(hub: Hub, reference: Reference, head: Entry | None = None) -> Releas
     )
 
 
+def newest_live(hub: Hub, dataset: Dataset, head: Entry | None, near: str) -> Release | None:
+    """The newest live release with the major version of `near`, else of any version."""
+    if not head or not (live := head.summary.live):
+        return None
+    version = max(live, key=lambda version: (Version.of(version).major == Version.of(near).major, live[version]))
+    return listed_release(hub, dataset, head, version, live[version])
+
+
 def exact_release(hub: Hub, reference: Reference, head: Entry) -> Release:
     """The release that `+rN` names, whether or not it is yanked or purged."""
     release = Release.of(_linked_entry(hub, reference.dataset, head, reference.release or 0))

@@ -70,7 +70,7 @@ class StorageHub(LogReader):
     def probe(self, owner: str) -> None:
         if self._is_probed:
             return
-        with self._writing():
+        with self.writing():
             path = f"{self.store.probe_folder(owner)}/{temporary_name('probe')}"
             try:
                 fault = self._second_create(path)
@@ -94,7 +94,7 @@ class StorageHub(LogReader):
 
     def put(self, dataset: Dataset, upload_id: str, name: str, file: Path, advance: Advance = lambda n: None) -> None:
         """One file of an upload. Raises FileExistsError if it is already there."""
-        with self._writing():
+        with self.writing():
             self.store.upload(layout.upload_path(dataset, upload_id, name), file, advance)
 
     def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
@@ -114,7 +114,7 @@ class StorageHub(LogReader):
 
     def delete_upload(self, dataset: Dataset, upload_id: str) -> None:
         folder = layout.upload_folder(dataset, upload_id)
-        with self._writing():
+        with self.writing():
             for item in self.store.list(folder):
                 self.store.delete(f"{folder}/{item.name}")
             self.store.delete(folder)
@@ -141,7 +141,7 @@ class StorageHub(LogReader):
         def follow_up() -> None:
             if yank.purge:
                 # Files that should be gone and are not are a failure, where a stale copy is only a warning.
-                with self._writing():
+                with self.writing():
                     Copies(self, dataset, [yank.version]).refresh()
             else:
                 self.mend(dataset, yank.version, events)
@@ -156,7 +156,7 @@ class StorageHub(LogReader):
         """The only way in which a log grows."""
 
         def create() -> Entry:
-            with self._writing():
+            with self.writing():
                 self.store.create(layout.entry_path(dataset, entry.number), entry.stored)
             return entry
 
@@ -184,7 +184,7 @@ class StorageHub(LogReader):
             raise HubUnreachable(message, remedy="check the hub's address and hub_options") from error
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         try:
             yield
         except (EskerError, FileExistsError):

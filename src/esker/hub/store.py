@@ -85,23 +85,23 @@ class FolderStore(Store):
 
     def read(self, path: str) -> bytes | None:
         try:
-            return (self.root / path).read_bytes()
+            return self._at(path).read_bytes()
         except FileNotFoundError:
             return None
 
     def open(self, path: str) -> BinaryIO:
-        return (self.root / path).open("rb")
+        return self._at(path).open("rb")
 
     def list(self, folder: str) -> list[Item]:
         items = []
-        with suppress(FileNotFoundError), os.scandir(self.root / folder) as found:
+        with suppress(FileNotFoundError), os.scandir(self._at(folder)) as found:
             for item in found:
                 with suppress(FileNotFoundError):
                     items.append(Item(item.name, item.is_dir(), item.stat().st_size))
         return items
 
     def modified(self, path: str) -> datetime:
-        return datetime.fromtimestamp((self.root / path).stat().st_mtime, UTC)
+        return datetime.fromtimestamp(self._at(path).stat().st_mtime, UTC)
 
     def create(self, path: str, content: bytes) -> None:
         with self._creating(path) as file:
@@ -113,16 +113,16 @@ class FolderStore(Store):
                 advance(target.write(piece))
 
     def replace(self, path: str, content: bytes) -> None:
-        with replacing(self.root / path) as temporary:
+        with replacing(self._at(path)) as temporary:
             temporary.write_bytes(content)
 
     def copy(self, source: str, path: str) -> None:
         # Not a hard link: someone who edits a plain copy must not damage the release.
-        with replacing(self.root / path) as temporary:
-            shutil.copyfile(self.root / source, temporary)
+        with replacing(self._at(path)) as temporary:
+            shutil.copyfile(self._at(source), temporary)
 
     def delete(self, path: str) -> None:
-        target = self.root / path
+        target = self._at(path)
         if target.is_symlink() or not target.is_dir():
             target.unlink(missing_ok=True)
             return
@@ -133,13 +133,16 @@ class FolderStore(Store):
                 raise
 
     def probe_folder(self, folder: str) -> str:
-        wanted = self.root / folder
+        wanted = self._at(folder)
         return os.path.relpath(next(path for path in (wanted, *wanted.parents) if path.exists()), self.root)
+
+    def _at(self, path: str) -> Path:
+        return Path(os.path.normpath(self.root / path))
 
     @contextmanager
     def _creating(self, path: str) -> Iterator[BinaryIO]:
         """Opening with O_EXCL would let readers see half a file; a hard link appears whole, and only once."""
-        target = Path(os.path.normpath(self.root / path))
+        target = self._at(path)
         new_folders = [folder for folder in target.parents if not folder.exists()]
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(temporary_name(target.name))

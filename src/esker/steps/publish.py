@@ -66,7 +66,6 @@ class _Push:
         target = Destination.of(job)
         self.hub, self.dataset, self.version = target.hub, target.dataset, job.pipeline.version
         self.draft = draft_release(job, built, self.dataset, scratch)
-        self.settled_on = built.started_from
         self.upload_id: str | None = None
         # The last proposal sent, until it is known to have lost.
         self.proposal: Proposal | None = None
@@ -100,10 +99,11 @@ class _Push:
         schema = self.draft.files[SCHEMA].read_bytes()
         judge(self.hub, self.dataset, head, self.version, schema).enforce(self.job.options.force_major)
         last = last_release_at(self.job, self.hub, self.dataset, head, self.events)
-        moved = (last_number := last.number if last else None) != self.settled_on
+        moved = (last_number := last.number if last else None) != self.built.started_from
         if moved:
             self._take(settle(self.job, self.built, last, self.events, self.guard))
-            self.settled_on = last_number
+            if self.built.started_from != last_number:
+                raise Overtaken("the dataset was built again, on a later release")
 
         if same := self._same_release(head):
             self._discard()

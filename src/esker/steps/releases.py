@@ -2,13 +2,13 @@
 
 from esker.config.project import Project
 from esker.contract.lineage import Upstream
-from esker.contract.log import Entry, summary_of
-from esker.contract.references import Dataset, Version
+from esker.contract.log import Entry
+from esker.contract.references import Dataset
 from esker.events import Events
 from esker.hub.cache import Cache, CachedRelease
 from esker.hub.protocol import Hub
 from esker.hub.reader import Reader
-from esker.hub.releases import listed_release
+from esker.hub.releases import newest_live
 from esker.sources.chunks import LocalDataset
 from esker.steps.destination import Destination
 from esker.steps.job import Job
@@ -37,9 +37,5 @@ def last_release(job: Job, events: Events) -> LastRelease | None:
 
 
 def last_release_at(job: Job, hub: Hub, dataset: Dataset, head: Entry | None, events: Events) -> LastRelease | None:
-    live, major = summary_of(head).live, Version.of(job.pipeline.version).major
-    if not head or not live:
-        return None
-    version = max(live, key=lambda version: (Version.of(version).major == major, live[version]))
-    release = listed_release(hub, dataset, head, version, live[version])
-    return CachedRelease(release, Cache(job.project.consumer_cache), lambda: hub, events)
+    release = newest_live(hub, dataset, head, job.pipeline.version)
+    return CachedRelease(release, Cache(job.project.consumer_cache), lambda: hub, events) if release else None

@@ -1,0 +1,114 @@
+"""Keeping esker.lock: `add`, `remove`, `upgrade` and `sync`."""
+
+from typing import Literal
+
+from esker.api._document import Document, Folder, Problem
+from esker.api._reading import Address, reader_for
+from esker.contract.model import Record
+from esker.contract.references import Reference
+from esker.errors import EskerError
+from esker.events import DEFAULT_EVENTS, Events
+from esker.hub.lock import Locked, changing_lock, recorded_hub
+from esker.hub.reader import Reader
+from esker.hub.releases import resolve
+
+
+class AddDocument(Document):
+    document: Literal["esker/add/1"] = "esker/add/1"
+    locked: Locked
+
+
+class RemoveDocument(Document):
+    document: Literal["esker/remove/1"] = "esker/remove/1"
+    removed: Locked
+
+
+class Upgrade(Record):
+    """`after` is what the reference means now."""
+
+    before: Locked
+    after: Locked
+    stale: bool
+
+
+class UpgradeDocument(Document):
+    """With `check`, the lock was left as it is, and a stale dataset is a failure."""
+
+    document: Literal["esker/upgrade/1"] = "esker/upgrade/1"
+    check: bool
+    datasets: tuple[Upgrade, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.check and any(dataset.stale for dataset in self.datasets))
+
+
+class SyncDocument(Document):
+    """The locked releases that are now in the cache, and what kept the others out."""
+
+    document: Literal["esker/sync/1"] = "esker/sync/1"
+    datasets: tuple[Locked, ...]
+    problems: tuple[Problem, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.problems else 0
+
+
+def add(ref: str, *, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> AddDocument:
+    """Lock the release that `ref` means now, and download it."""
+    reader, reference = reader_for(hub, project, events, needs_project=True), Reference.parse(ref)
+    locked = _fetched(reader, reference, reader.project.hub_url(reader.flag))
+    with changing_lock(reader.project) as lock:
+        lock[reference.dataset] = locked
+    return AddDocument(locked=locked)
+
+
+def remove(id: str, *, project: Folder = None, events: Events = DEFAULT_EVENTS) -> RemoveDocument:
+    """Take a dataset, named by its id or as owner/id, out of the lock."""
+    reader = reader_for(None, project, events, needs_project=True)
+    removed = reader.locked(id)
+    with changing_lock(reader.project) as lock:
+        lock.pop(removed.dataset, None)
+    return RemoveDocument(removed=removed)
+
+
+def upgrade(
+    id: str | None = None,
+    *,
+    check: bool = False,
+    hub: Address = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> UpgradeDocument:
+    """Lock what each reference, or one dataset's, means now. If one of them fails, the lock is left as it is."""
+    reader, upgrades = reader_for(hub, project, events, needs_project=True), []
+    for before in reader.lock.values() if id is None else [reader.locked(id)]:
+        reference, url = Reference.parse(before.reference), reader.hub_of(before)
+        if check:
+            after = Locked.of(reference, before.hub, resolve(reader.hub(url), reference))
+        else:
+            after = _fetched(reader, reference, url, None if hub else before.hub)
+        upgrades.append(Upgrade(before=before, after=after, stale=after.entry_hash != before.entry_hash))
+    if upgrades and not check:
+        with changing_lock(reader.project) as lock:
+            lock |= {found.after.dataset: found.after for found in upgrades}
+    return UpgradeDocument(check=check, datasets=tuple(upgrades))
+
+
+def sync(*, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> SyncDocument:
+    """Put exactly the locked bytes into the cache. It never changes the lock."""
+    reader, synced, problems = reader_for(hub, project, events, needs_project=True), [], []
+    for locked in reader.lock.values():
+        try:
+            reader.from_lock(locked, ask_hub=True).files()
+            synced.append(locked)
+        except EskerError as error:
+            problems.append(Problem.of(error))
+    return SyncDocument(datasets=tuple(synced), problems=tuple(problems))
+
+
+def _fetched(reader: Reader, reference: Reference, url: str, recorded: str | None = None) -> Locked:
+    found = reader.from_hub(reference, url)
+    found.files()
+    return Locked.of(reference, recorded or recorded_hub(reader.project, url), found.release)

@@ -1,0 +1,162 @@
+"""Looking after a hub: `yank`, `hub.verify`, `hub.repair` and `hub.gc`."""
+
+import os
+from collections.abc import Callable
+from typing import Literal
+
+from esker.api._document import Document, Folder, Problem
+from esker.api._reading import Address, reader_for
+from esker.config.project import Project, find_project
+from esker.contract.log import Yank
+from esker.contract.references import Dataset, Reference
+from esker.errors import EskerError, UsageError
+from esker.events import DEFAULT_EVENTS, Events
+from esker.hub.collecting import collect
+from esker.hub.copies import Copies
+from esker.hub.opening import open_store, require_folder
+from esker.hub.protocol import Hub
+from esker.hub.releases import newest_entry
+from esker.hub.storage_hub import StorageHub
+from esker.hub.verifying import faults, whole_log
+from esker.steps.provenance import producer
+
+
+class YankDocument(Document):
+    """`entry` is the new log entry's number, or null when the log already said so."""
+
+    document: Literal["esker/yank/1"] = "esker/yank/1"
+    reference: str
+    action: Literal["yanked", "purged", "restored"]
+    entry: int | None
+
+
+class Report(Document):
+    hub: str
+    datasets: int
+    problems: tuple[Problem, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return max((problem.exit_code for problem in self.problems), default=0)
+
+
+class HubVerifyDocument(Report):
+    """How much was checked, and what is wrong."""
+
+    document: Literal["esker/hub-verify/1"] = "esker/hub-verify/1"
+    entries: int
+    releases: int
+
+
+class HubRepairDocument(Report):
+    """The paths that were written or deleted."""
+
+    document: Literal["esker/hub-repair/1"] = "esker/hub-repair/1"
+    repaired: tuple[str, ...]
+
+
+class HubGcDocument(Report):
+    """The uploads and temporary files that were deleted."""
+
+    document: Literal["esker/hub-gc/1"] = "esker/hub-gc/1"
+    deleted: tuple[str, ...]
+
+
+def yank(
+    ref: str,
+    *,
+    reason: str = "",
+    undo: bool = False,
+    purge: bool = False,
+    hub: Address = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> YankDocument:
+    """Take one release out of resolution, or with `undo` put it back. `purge` also deletes its files, for good."""
+    reference = Reference.parse(ref)
+    if not reference.version or not reference.release:
+        remedy = f"'esker releases {reference.dataset}' lists them"
+        raise UsageError(f"yank takes one release, such as {reference.dataset}@1.2.0+r7", remedy=remedy)
+    if undo and purge:
+        raise UsageError("--undo and --purge exclude each other")
+    if not undo and not reason.strip():
+        raise UsageError("yank needs --reason, which readers of the release will see")
+    reader = reader_for(hub, project, events)
+    request = Yank(version=reference.version, release=reference.release, reason=reason, undo=undo, purge=purge)
+    reader.hub().authenticate(reference.dataset.owner)
+    entry = reader.hub().yank(reference.dataset, request, producer(reader.project), events)
+    action: Literal["yanked", "purged", "restored"] = "restored" if undo else "purged" if purge else "yanked"
+    return YankDocument(reference=str(reference), action=action, entry=entry.number if entry else None)
+
+
+def hub_verify(
+    dataset: str | None = None, *, store: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
+) -> HubVerifyDocument:
+    """Check every log chain and every hash, of the whole hub or of one `owner/id`. It changes nothing."""
+    hub = reader_for(store, project, events).hub()
+    problems: list[Problem] = []
+    kinds: list[str] = []
+
+    def verify(one: Dataset) -> None:
+        entries = whole_log(hub, one)
+        kinds.extend(entry.kind for entry in entries)
+        problems.extend(map(Problem.of, faults(hub, one, entries, events)))
+
+    count = _each(hub, dataset, verify, problems)
+    return HubVerifyDocument(
+        hub=hub.url, datasets=count, entries=len(kinds), releases=kinds.count("release"), problems=tuple(problems)
+    )
+
+
+def hub_repair(
+    dataset: str | None = None, *, store: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
+) -> HubRepairDocument:
+    """Make the hint and the plain copies again from the log, judging each by its own hash."""
+    hub = _store(find_project(project, required=False), store)
+    problems: list[Problem] = []
+    repaired: list[str] = []
+
+    def repair(one: Dataset) -> None:
+        whole_log(hub, one)
+        copies = Copies(hub, one)
+        try:
+            with hub.writing():
+                copies.refresh()
+        finally:
+            repaired.extend(copies.changed)
+
+    count = _each(hub, dataset, repair, problems)
+    return HubRepairDocument(hub=hub.url, datasets=count, repaired=tuple(repaired), problems=tuple(problems))
+
+
+def hub_gc(
+    dataset: str | None = None, *, store: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
+) -> HubGcDocument:
+    """Delete the uploads, older than a day, that no entry names."""
+    found = find_project(project, required=False)
+    hub, actor = _store(found, store), producer(found)
+    problems: list[Problem] = []
+    deleted: list[str] = []
+    count = _each(hub, dataset, lambda one: deleted.extend(collect(hub, one, actor)), problems)
+    return HubGcDocument(hub=hub.url, datasets=count, deleted=tuple(deleted), problems=tuple(problems))
+
+
+def _store(project: Project, store: Address) -> StorageHub:
+    hub = open_store(project, os.fspath(store) if store else None)
+    require_folder(hub)
+    return hub
+
+
+def _each(hub: Hub, name: str | None, work: Callable[[Dataset], object], problems: list[Problem]) -> int:
+    """Work on one dataset or on all, and count them. A failure stops only its own dataset."""
+    datasets = hub.datasets() if name is None else [Reference.parse(name).dataset]
+    if name:
+        newest_entry(hub, datasets[0])
+    for dataset in datasets:
+        try:
+            work(dataset)
+        except EskerError as error:
+            problems.append(Problem.of(error))
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                break
+    return len(datasets)

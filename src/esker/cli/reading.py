@@ -1,0 +1,176 @@
+"""The commands that fetch and show a release: pull, manifest, schema, view, releases, search and export."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+from esker import api
+from esker.cli.command import command
+from esker.cli.output import Dim, Output, aligned, counted, joined, table
+
+if TYPE_CHECKING:
+    from esker.api._showing import ManifestDocument, ReleasesDocument, SchemaDocument, SearchDocument, ViewDocument
+
+Ref = Annotated[str, "owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7, or the id of a locked dataset."]
+LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
+HubFlag = Annotated[str | None, "The hub's folder or URL, in place of the project's."]
+_WIDEST_CELL = 80
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def cell(value: Any) -> str:
+    """A value in its JSON form, short enough for a table."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+
+@command("pull", changes=True)
+def pull(
+    out: Output,
+    ref: Ref,
+    *,
+    output: Annotated[str | None, "A folder to put the six artifacts in."] = None,
+    hub: HubFlag = None,
+) -> None:
+    """Download a release into the cache, verify it, and print its path."""
+    out.show(api.pull(ref, output=output, hub=hub, events=out.events), lambda pulled: [str(pulled.path)])
+
+
+@command("manifest", changes=False)
+def manifest(
+    out: Output, ref: Ref, *, raw: Annotated[bool, "Print manifest.json itself."] = False, hub: HubFlag = None
+) -> None:
+    """Show a release's manifest."""
+    document = api.manifest(ref, hub=hub, events=out.events)
+    if raw and out.format == "text":
+        out.raw(document.manifest.text())
+    else:
+        out.show(document, _manifest_lines)
+
+
+def _manifest_lines(document: "ManifestDocument") -> Iterator[str]:
+    rows = []
+    for name, value in document.manifest:
+        if name == "artifacts":
+            rows += [(file, joined(counted(a.bytes, "byte"), f"sha256:{a.sha256}")) for file, a in value.items()]
+        elif isinstance(value, datetime):
+            rows.append((name, utc(value)))
+        elif name == "record_count":
+            rows.append((name, f"{value:,}"))
+        elif value:
+            rows.append((name, " ".join(value.split()) if isinstance(value, str) else json.dumps(value)))
+    yield document.reference
+    yield from aligned(rows)
+
+
+@command("schema", changes=False)
+def schema(
+    out: Output, ref: LocalOrRef, *, raw: Annotated[bool, "Print schema.json itself."] = False, hub: HubFlag = None
+) -> None:
+    """Show the fields of a release or of a local pipeline."""
+    document = api.schema(ref, hub=hub, events=out.events)
+    if raw and out.format == "text":
+        out.raw(document.text)
+    else:
+        out.show(document, _schema_lines)
+
+
+def _schema_lines(document: "SchemaDocument") -> Iterator[str]:
+    key = document.key and f"key [{', '.join(document.key)}]"
+    yield joined(document.reference, key, document.entity_type and f"entity {document.entity_type}")
+    rows = []
+    for field in document.fields:
+        rules = [name if value is True else f"{name} {cell(value)}" for name, value in field.constraints.items()]
+        about = joined(field.description, field.unit and f"unit {field.unit}", *rules)
+        rows.append((field.name, field.type, "required" if field.required else "optional", " ".join(about.split())))
+    yield from aligned(rows)
+
+
+@command("view", changes=False)
+def view(
+    out: Output, ref: LocalOrRef, *, limit: Annotated[int, "How many rows to show."] = 20, hub: HubFlag = None
+) -> None:
+    """Show the first rows of a release or of a local pipeline's output."""
+    out.show(api.view(ref, limit=limit, hub=hub, events=out.events), _view_lines)
+
+
+def _view_lines(document: "ViewDocument") -> Iterator[str]:
+    names = [name for name in document.columns if not name.startswith("esker_")]
+    yield joined(document.reference, counted(document.record_count, "record"))
+    rows = [[None if row[name] is None else cell(row[name]) for name in names] for row in document.rows]
+    yield from table(names, rows, tabs=False)
+    if more := document.record_count - len(document.rows):
+        yield Dim(f"and {more:,} more")
+
+
+@command("releases", changes=False)
+def releases(out: Output, ref: Ref, *, hub: HubFlag = None) -> None:
+    """List a dataset's releases, newest first."""
+    out.show(api.releases(ref, hub=hub, events=out.events), _releases_lines)
+
+
+def _releases_lines(document: "ReleasesDocument") -> list[str]:
+    return aligned(
+        [
+            (
+                release.reference,
+                utc(release.published_at),
+                counted(release.record_count, "record"),
+                release.produced_by,
+                "" if release.status == "live" else " ".join(f"{release.status}: {release.reason}".split()),
+            )
+            for release in document.releases
+        ]
+    )
+
+
+@command("search", changes=False)
+def search(
+    out: Output,
+    text: Annotated[str, "Words of the name, title or description. Default: list every dataset."] = "",
+    *,
+    hub: HubFlag = None,
+) -> None:
+    """Find datasets on the hub."""
+    document = api.search(text, hub=hub, events=out.events)
+    out.show(document, _search_lines)
+    if not document.datasets:
+        out.events.note("no dataset matches" if text else "the hub has no datasets")
+    for problem in document.problems:
+        out.problem(problem)
+
+
+def _search_lines(document: "SearchDocument") -> list[str]:
+    return aligned(
+        [
+            (
+                f"{found.dataset}@{found.version}",
+                counted(found.record_count, "record"),
+                utc(found.published_at),
+                joined(
+                    found.deprecated and "deprecated", cell(" ".join((found.title or found.description or "").split()))
+                ),
+            )
+            for found in document.datasets
+        ]
+    )
+
+
+@command("export", changes=True)
+def export(
+    out: Output,
+    ref: Ref,
+    *,
+    form: Annotated[str, "csv, jsonl or datapackage.", "as"],
+    output: Annotated[str | None, "The file, or a Data Package's folder. Default for csv and jsonl: stdout."] = None,
+    hub: HubFlag = None,
+) -> None:
+    """Write a release as CSV, JSON Lines or a Frictionless Data Package."""
+    streams = output is None and form != "datapackage" and out.format == "text"
+    document = api.export(ref, form=form, output=out.raw if streams else output, hub=hub, events=out.events)
+    if not streams:
+        out.show(document, lambda done: [joined(done.reference, counted(done.record_count, "record"), done.path)])

@@ -1,0 +1,63 @@
+"""The commands that look after a hub: yank, hub.verify, hub.repair and hub.gc."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from esker import api
+from esker.cli.command import command
+from esker.cli.output import Output, counted, joined
+from esker.cli.reading import HubFlag
+
+if TYPE_CHECKING:
+    from esker.api._upkeep import Report, YankDocument
+
+OneDataset = Annotated[str | None, "One owner/id. Default: every dataset."]
+StoreFlag = Annotated[str | None, "The hub's folder or fsspec URL, in place of the project's hub."]
+StoreAlias = Annotated[str | None, "The same as --store."]
+
+
+@command("yank", changes=True)
+def yank(
+    out: Output,
+    ref: Annotated[str, "One release: owner/id@1.2.0+r7."],
+    *,
+    reason: Annotated[str, "Why. Readers of the release see it."] = "",
+    undo: Annotated[bool, "Make the release live again."] = False,
+    purge: Annotated[bool, "Also delete its files. This cannot be undone."] = False,
+    hub: HubFlag = None,
+) -> None:
+    """Take one release out of resolution. Locked and exact reads still work."""
+    out.show(api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events), _yank_lines)
+
+
+def _yank_lines(document: "YankDocument") -> list[str]:
+    if document.entry:
+        return [f"{document.action} {document.reference}"]
+    return [f"{document.reference} is already {'live' if document.action == 'restored' else document.action}"]
+
+
+@command("hub.verify", changes=False)
+def hub_verify(out: Output, dataset: OneDataset = None, *, store: StoreFlag = None, hub: StoreAlias = None) -> None:
+    """Check every log chain and every hash of a hub."""
+    document = api.hub_verify(dataset, store=store or hub, events=out.events)
+    verdict = counted(len(document.problems), "problem") if document.problems else "intact"
+    _report(out, document, [], counted(document.releases, "release"), verdict)
+
+
+@command("hub.repair", changes=True)
+def hub_repair(out: Output, dataset: OneDataset = None, *, store: StoreFlag = None, hub: StoreAlias = None) -> None:
+    """Make a hub's plain copies again from its logs."""
+    document = api.hub_repair(dataset, store=store or hub, events=out.events)
+    _report(out, document, [f"repaired {path}" for path in document.repaired], f"{len(document.repaired):,} repaired")
+
+
+@command("hub.gc", changes=True)
+def hub_gc(out: Output, dataset: OneDataset = None, *, store: StoreFlag = None, hub: StoreAlias = None) -> None:
+    """Delete the uploads, older than a day, of pushes that never finished."""
+    document = api.hub_gc(dataset, store=store or hub, events=out.events)
+    _report(out, document, [f"deleted {path}" for path in document.deleted], f"{len(document.deleted):,} deleted")
+
+
+def _report(out: Output, document: "Report", lines: list[str], *totals: str) -> None:
+    out.show(document, lambda report: [*lines, joined(counted(report.datasets, "dataset"), *totals)])
+    for problem in document.problems:
+        out.problem(problem)

@@ -1,0 +1,79 @@
+"""datapackage.json: a release described as a Frictionless Data Package."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from esker.contract.fields import Field, Shape
+from esker.contract.manifest import Artifact, Manifest
+from esker.contract.schema_json import bounds, enum_values
+
+DATA_FILE = "data.csv"
+_TYPES = {"decimal": "number", "json": "string", "list": "array"}
+
+
+def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Collection[str]) -> dict[str, Any]:
+    """`inexact` are the columns whose CSV cells are not all the very values. No constraint is claimed for them."""
+    schema = {
+        "fields": [_field(name, field, name not in inexact) for name, field in shape.columns().items()],
+        "primaryKey": None if set(shape.key) & set(inexact) else list(shape.key) or None,
+    }
+    resource = {
+        "name": manifest.domain_id,
+        "path": DATA_FILE,
+        "profile": "tabular-data-resource",
+        "format": "csv",
+        "mediatype": "text/csv",
+        "encoding": "utf-8",
+        "bytes": csv.bytes,
+        "hash": f"sha256:{csv.sha256}",
+        "dialect": {"delimiter": ",", "quoteChar": '"', "doubleQuote": True, "skipInitialSpace": False},
+        "schema": _stated(schema),
+    }
+    license, homepage = manifest.license, manifest.homepage or ""
+    package = {
+        "profile": "tabular-data-package",
+        "name": manifest.domain_id,
+        "id": manifest.reference,
+        "version": manifest.schema_version,
+        "title": manifest.title,
+        "description": manifest.description,
+        "homepage": homepage if homepage.startswith(("http://", "https://")) else None,
+        "created": manifest.published_at.isoformat(timespec="seconds"),
+        "licenses": [{"name": re.sub(r"[^-A-Za-z0-9._]+", "-", license), "title": license}] if license else None,
+        "sources": [{"title": manifest.attribution}] if manifest.attribution else None,
+        "resources": [resource],
+    }
+    return _stated(package)
+
+
+def _field(name: str, field: Field, is_exact: bool) -> dict[str, Any]:
+    constraints = {
+        "required": field.required or None,
+        "unique": field.unique or None,
+        "minLength": field.min_length or field.min_items,
+        "maxLength": field.max_items if field.items else field.max_length,
+        "pattern": field.pattern and _whole(field.pattern),
+        "enum": enum_values(field) or None,
+        **bounds(field),
+    }
+    described = {
+        "name": name,
+        "type": _TYPES.get(field.type, field.type),
+        "description": field.description,
+        "unit": field.unit,
+        "constraints": (_stated(constraints) or None) if is_exact else None,
+    }
+    return _stated(described)
+
+
+def _whole(pattern: str) -> str | None:
+    """A Table Schema pattern must match the whole value, and its readers lack JavaScript's named groups and classes."""
+    if re.search(r"\(\?<|\\[pP]|\\x\{", pattern):
+        return None
+    is_anchored = re.fullmatch(r"\^[^|]*(?<!\\)\$", pattern)
+    return pattern if is_anchored else rf"[\s\S]*(?:{pattern})[\s\S]*"
+
+
+def _stated(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

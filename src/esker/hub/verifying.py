@@ -1,0 +1,93 @@
+"""hub.verify: every log chain, every hash, and the plain copies."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from esker.contract.log import Entry, Summary, gc_entry, release_entry, summary_of, yank_entry
+from esker.contract.manifest import MANIFEST, UPLOADED, Manifest
+from esker.contract.references import Dataset
+from esker.events import Events
+from esker.hub import layout
+from esker.hub.copies import Copies
+from esker.hub.errors import DamagedHub
+from esker.hub.protocol import Hub
+from esker.hub.releases import Release, entries_back, verified_pieces
+from esker.hub.storage_hub import StorageHub
+
+_ENTRY_NAME = re.compile(r"([0-9]{8,})\.json")
+_RESTORE = "restore the dataset's _log folder from a backup"
+
+
+def whole_log(hub: Hub, dataset: Dataset) -> list[Entry]:
+    """Every entry, oldest first. Raises DamagedHub unless they form one chain that tells a consistent story."""
+    highest, copy = _signs_of_entries(hub, dataset) if isinstance(hub, StorageHub) else (0, None)
+    entries = list(entries_back(hub, dataset, hub.state(dataset)))[::-1]
+    if copy and all(copy.run_id != entry.manifest.run_id for entry in entries if entry.manifest):
+        highest = max(highest, copy.release)
+    if highest > len(entries):
+        raise DamagedHub(
+            f"the log chain of {dataset} is broken: entry {len(entries) + 1} is missing",
+            remedy=f"{_RESTORE}; or, to go on without it, delete the later entries and {dataset}/{MANIFEST}",
+        )
+    for entry in entries:
+        if _replayed(entries, entry) != entry.summary:
+            message = f"the summary in entry {entry.number} of {dataset} does not follow from the log"
+            raise DamagedHub(message, remedy=_RESTORE)
+    return entries
+
+
+def _signs_of_entries(hub: StorageHub, dataset: Dataset) -> tuple[int, Manifest | None]:
+    """A listing shows entries beyond a gap, and the plain manifest may tell of one that was lost from the end."""
+    with hub.reading():
+        names = [_ENTRY_NAME.fullmatch(item.name) for item in hub.store.list(layout.log_folder(dataset))]
+    copy = None
+    with suppress(ValidationError):
+        copy = Manifest.model_validate_json(hub.read(f"{layout.copies_folder(dataset)}/{MANIFEST}") or b"")
+    return max((int(name[1]) for name in names if name), default=0), copy
+
+
+def _replayed(entries: list[Entry], entry: Entry) -> Summary | None:
+    before = entries[entry.number - 2] if entry.number > 1 else None
+    if release := Release.of(entry):
+        return release_entry(before, release.upload_id, release.manifest).summary
+    if not (yank := entry.yank):
+        return gc_entry(before, entry.uploads, entry.actor, entry.at).summary
+    numbers = [e.number for e in entries[: entry.number] if e.manifest and e.manifest.schema_version == yank.version]
+    if not before or yank.release not in numbers:
+        return None
+    live = max((number for number in numbers if number not in entry.summary.yanked), default=None)
+    return yank_entry(before, yank, entries[yank.release - 1], live, entry.actor, entry.at).summary
+
+
+def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> Iterator[DamagedHub]:
+    """What is wrong with the files that a whole log names."""
+    yanked = summary_of(entries[-1] if entries else None).yanked
+    purged = {number: record for number, record in yanked.items() if record.purged}
+    with events.progress(f"verifying {dataset}") as advance:
+        for release in filter(None, map(Release.of, entries)):
+            for name in UPLOADED:
+                if name in release.manifest.artifacts and release.number not in purged:
+                    try:
+                        for piece in verified_pieces(hub, release, name):
+                            advance(len(piece))
+                    except DamagedHub as fault:
+                        remedy = f"restore {release.path(name)} from a backup, or yank {release} with --purge"
+                        yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
+    if entries and isinstance(hub, StorageHub):
+        with hub.reading():
+            stale = list(_stale_copies(Copies(hub, dataset), entries[-1]))
+            folders = [layout.upload_folder(dataset, record.upload_id) for record in purged.values()]
+            stale += [f"{folder} was purged, but still has files" for folder in folders if hub.store.list(folder)]
+        if stale:
+            message = f"the plain copies of {dataset} do not match its log"
+            yield DamagedHub(message, details=stale, remedy="run 'esker hub.repair'")
+
+
+def _stale_copies(copies: Copies, head: Entry) -> Iterator[str]:
+    for version, release in copies.wanted(head).items():
+        for name in copies.stale(version, release):
+            fault = f"is not the file of {release}" if release else "has no live release"
+            yield f"{layout.copies_folder(copies.dataset, version)}/{name} {fault}"
