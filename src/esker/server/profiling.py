@@ -87,23 +87,23 @@ def _histogram(engine: duckdb.DuckDBPyConnection, value: str, position: str, who
         return {}
     width = -(-(2 * (end - start) + 1) // BINS) / 2 if whole else (end - start) / BINS
     place = f"least(floor((x - $start) / $width), {BINS - 1})::INTEGER"
-    found = engine.execute(
+    found = engine.sql(
         f"SELECT {place} AS bin, min(v), max(v), count(*) FROM {values} GROUP BY bin",
-        {"start": start, "width": width or 1.0},
+        params={"start": start, "width": width or 1.0},
     )
     bars = {number: Bar(label=_span(least, most), rows=count) for number, least, most, count in _rows(found)}
     bins = tuple(bars.get(number, Bar(label="", rows=0)) for number in range(max(bars) + 1))
     return {"low": _label(low), "high": _label(high), "bins": bins}
 
 
-def _rows(result: duckdb.DuckDBPyConnection) -> list[tuple[Any, ...]]:
+def _rows(result: duckdb.DuckDBPyRelation) -> list[tuple[Any, ...]]:
     # Through Arrow, because DuckDB's own conversion of timestamps needs pytz.
     table: Any = result.to_arrow_table()
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
 def _one(engine: duckdb.DuckDBPyConnection, query: str) -> tuple[Any, ...]:
-    return _rows(engine.execute(query))[0]
+    return _rows(engine.sql(query))[0]
 
 
 def _span(low: Any, high: Any) -> str:
