@@ -121,6 +121,9 @@ class Workspace:
     def table(self, id="t.x"):
         return pq.read_table(self.root / f"output/{id}.parquet")
 
+    def lineage(self, id="t.x"):
+        return json.loads((self.root / f"output/{id}.lineage.json").read_text())
+
     def build(self, *args, id="t.x"):
         self("run", id, *args)
         return declared(self.table(id))

@@ -9,6 +9,7 @@ from typing import Literal
 from esker.api._document import Document, Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
+from esker.config.source_rules import texts_in
 from esker.config.templating import names_used
 from esker.contract.model import Record
 from esker.errors import Location, MissingExtra, explain
@@ -16,7 +17,7 @@ from esker.events import DEFAULT_EVENTS, Events
 from esker.masking import mask
 from esker.runs.health import probe_state
 from esker.steps.account_health import probe_credentials
-from esker.steps.findings import templated_texts, texts_in
+from esker.steps.findings import templated_texts
 from esker.steps.hub_health import probe_hub
 
 Result = tuple[str, bool, str]
@@ -77,10 +78,12 @@ def _credentials(project: Project) -> list[Result]:
 
 def _texts(registry: Registry) -> Iterator[tuple[Location, str]]:
     project = registry.project
-    yield from ((project.file.at(*keys), text) for keys, text in texts_in(project.file.data) if keys[0] != "defaults")
+    yield from (
+        (project.file.at(*keys), text) for keys, text in texts_in(project.settings, ()) if keys[0] != "defaults"
+    )
     for pipeline in registry.pipelines:
         if pipeline.active:
-            yield from ((pipeline.at(*keys), text) for keys, text in templated_texts(project, pipeline))
+            yield from ((pipeline.at(*keys), text) for keys, text in templated_texts(pipeline))
 
 
 def _variables(registry: Registry) -> list[Result]:

@@ -8,7 +8,8 @@ from esker.build.plan import make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.config.source import KINDS, Source
+from esker.config.source import Source
+from esker.config.source_rules import KINDS
 from esker.contract.model import Record
 from esker.errors import ConfigError, UnknownName, did_you_mean
 from esker.masking import mask_address

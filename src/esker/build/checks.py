@@ -115,7 +115,8 @@ class _Judge:
         age = datetime.combine(run_date, time(), zone) - newest if isinstance(newest, datetime) else run_date - newest
         if age <= check.max_age:
             return None
-        return f"the newest {check.field} is {json_value(newest)}, more than {duration_text(check.max_age)} before {run_date}"
+        allowed = duration_text(check.max_age)
+        return f"the newest {check.field} is {json_value(newest)}, more than {allowed} before {run_date}"
 
     def _references(self, check: Check, position: int) -> str | None:
         assert check.references and check.field
@@ -132,7 +133,8 @@ class _Judge:
             "" if schema.field(target.field).type == pq.read_schema(self.path).field(check.field).type else "::VARCHAR"
         )
         count, examples = self._offenders(f"""
-            SELECT DISTINCT {ours} FROM this ANTI JOIN {parquet_scan(path)} other ON this.{ours}{cast} = other.{theirs}{cast}
+            SELECT DISTINCT {ours} FROM this
+            ANTI JOIN {parquet_scan(path)} other ON this.{ours}{cast} = other.{theirs}{cast}
             WHERE {ours} IS NOT NULL ORDER BY 1
         """)
         return (

@@ -36,9 +36,11 @@ def reading_of(plan: Plan, name: str, scratch: Path) -> Reading:
     return Reading(plan.project, plan.pipeline, name, plan.scope, columns, hints, scratch=folder)
 
 
-def read_here(plan: Plan, sources: Mapping[str, Cells], scratch: Path, events: Events) -> list[Part]:
-    """All of a pipeline's sources as one part, in this process."""
-    cells = QueryResult(plan, plan.query, sources, scratch) if plan.query else next(iter(sources.values()))
+def read_here(
+    plan: Plan, sources: Mapping[str, Cells], scratch: Path, events: Events, sparse: bool = False
+) -> list[Part]:
+    """All of a pipeline's sources as one part, in this process. The records of `sparse` sources may omit columns."""
+    cells = QueryResult(plan, plan.query, sources, scratch, sparse) if plan.query else next(iter(sources.values()))
     return [write_part(plan, cells, scratch, events)]
 
 

@@ -107,7 +107,8 @@ def rows_of(plan: Plan, path: Path) -> Any:
     """What a `raw_` or `source_` file gives, in the form of its expected file."""
     with tempfile.TemporaryDirectory(prefix="esker-") as folder:
         scratch = Path(folder)
-        dataset = assemble(plan, read_here(plan, _sources(plan, path, scratch), scratch, SILENT), scratch, SILENT.note)
+        parts = read_here(plan, _sources(plan, path, scratch), scratch, SILENT, sparse=path.name.startswith("raw_"))
+        dataset = assemble(plan, parts, scratch, SILENT.note)
         rows = json_value(pq.read_table(dataset.path, columns=list(plan.pipeline.shape.fields)).to_pylist())
     records = sum(batch.record_count for batch in dataset.batches if not batch.inputs)
     return rows[0] if records == len(rows) == 1 else rows

@@ -113,7 +113,7 @@ def merge(plan: Plan, base: Base | None, fetched: Path, removed: Path, path: Pat
         rows = f"""
             SELECT new.* REPLACE ({", ".join(lineage)})
             FROM {parquet_scan(fetched)} new LEFT JOIN {parquet_scan(old)} old USING ({key})
-            UNION ALL BY NAME FROM {parquet_scan(old)} ANTI JOIN {parquet_scan(fetched)} USING ({key})
+            UNION ALL BY NAME FROM {parquet_scan(old)} old ANTI JOIN {parquet_scan(fetched)} new USING ({key})
         """
     sql = f"FROM ({rows}) ANTI JOIN {parquet_scan(removed)} USING ({key}) {canonical_order(plan)}"
     return write_select(plan, sql, inputs, path)
@@ -130,7 +130,9 @@ def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -
     fields = shape_of(json.loads(text)).fields
     schema = pa.schema(field.with_nullable(True) for field in arrow_schema(pipeline.shape))
     key = ", ".join(map(quoted, pipeline.key))
-    going = f"SELECT {key}, true AS esker_going FROM {parquet_scan(fetched)} UNION SELECT *, true FROM {parquet_scan(removed)}"
+    going = " UNION ".join(
+        f"SELECT {key}, true AS esker_going FROM {parquet_scan(file)}" for file in (fetched, removed)
+    )
     with (
         closing(connect(plan.project, path.parent, [base.path, fetched, removed])) as connection,
         closing(RowEngine(plan.project, path.parent)) as engine,

@@ -51,7 +51,7 @@ def refuse_repeated(plan: Plan, path: Path, names: Sequence[str], labels: Mappin
     is_key = tuple(names) == plan.pipeline.key
     what = f"key ({', '.join(names)})" if is_key else f"unique field {names[0]}"
     raise DuplicateKey(
-        f"{count:,} {'value' if count == 1 else 'values'} of the {what} {'occurs' if count == 1 else 'occur'} more than once",
+        f"the {what} has {count:,} repeated {'value' if count == 1 else 'values'}",
         details=details,
         remedy="add a field to key, or set on_duplicate: keep_first or keep_last"
         if is_key

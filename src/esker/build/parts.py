@@ -1,4 +1,4 @@
-"""One pass over some of a source's batches, into a part: a Parquet file of the good rows, and what became of the rest."""
+"""Some of a source's batches as a part: a Parquet file of the good rows, and what became of the rest."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing

@@ -179,7 +179,9 @@ class _Compiler:
     def source_options(self) -> dict[str, Any]:
         """The options that a source sets for all fields. Several sources apply their `null_values` themselves."""
         pipeline = self.pipeline
-        options: dict[str, Any] = {"null_values": pipeline.source.null_values if pipeline.source else ()}
+        options: dict[str, Any] = {
+            "null_values": null_values(pipeline, self.scope, LONE_SOURCE) if pipeline.source else ()
+        }
         texts = [source for source in pipeline.named_sources.values() if not (source.pipeline or source.dataset)]
         for mark in ("decimal_mark", "thousands_mark"):
             marks = {getattr(source, mark) for source in texts or pipeline.named_sources.values()}
@@ -188,6 +190,11 @@ class _Compiler:
                 self.findings.append(Finding(pipeline.at("sources"), message))
             options[mark] = marks.pop()
         return options
+
+
+def null_values(pipeline: Pipeline, scope: Scope, source: str) -> tuple[str, ...]:
+    where = pipeline.at(*pipeline.source_keys(source), "null_values")
+    return tuple(scope.render(text, where) for text in pipeline.named_sources[source].null_values)
 
 
 def _inheriting(field: Field, options: Mapping[str, Any]) -> Field:

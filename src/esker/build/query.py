@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from esker.build.engine import complaint, connect, parquet_scan, quoted
 from esker.build.parts import Cells
-from esker.build.plan import Plan
-from esker.build.sql_tree import Select
+from esker.build.plan import Plan, null_values
+from esker.build.sql_tree import SHARED, Select, columns_named
 from esker.build.values.context import without
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
@@ -33,12 +33,14 @@ class QueryFailed(PermanentError):
 class QueryResult:
     """Reads the sources into `scratch` when it is made. Its batches are theirs, then the derived one."""
 
-    def __init__(self, plan: Plan, query: Select, sources: Mapping[str, Cells], scratch: Path) -> None:
+    def __init__(self, plan: Plan, query: Select, sources: Mapping[str, Cells], scratch: Path, sparse: bool) -> None:
         self._plan, self._query, self._scratch = plan, query, scratch
         self.opened: list[Opened] = []
         self._inputs: list[Batch] = []
         self._bad: list[BadRow] = []
-        self._views = {name: self._spool(name, cells) for name, cells in sources.items()}
+        self._columns: dict[str, set[str]] = {}
+        self._scans = {name: self._spool(name, cells) for name, cells in sources.items()}
+        self._views = {name: self._view(name, sparse) for name in sources}
         ids = tuple(batch.lineage_id for batch in self._inputs)
         digest = hashlib.sha256("\n".join([plan.pipeline.query or "", *ids]).encode()).hexdigest()
         address = f"query:{plan.pipeline.id}"
@@ -58,13 +60,13 @@ class QueryResult:
     def batches(self) -> list[Batch]:
         return [*self._inputs, self._derived]
 
-    def _spool(self, name: str, cells: Cells) -> str:
-        """Writes a source to disk, and returns the SQL that reads it."""
+    def _spool(self, name: str, cells: Cells) -> list[str]:
+        """Writes a source to disk, and returns the SQL that reads each piece."""
         pipeline = self._plan.pipeline
-        nulls = pa.array(() if pipeline.source else pipeline.named_sources[name].null_values, pa.string())
+        nulls = pa.array(() if pipeline.source else null_values(pipeline, self._plan.scope, name), pa.string())
         # Unless the query names them, they would spoil DISTINCT *, UNION and natural joins.
         with_provenance = any(mentioned.lower() in _PROVENANCE for mentioned in self._query.names)
-        scans, spellings = [], dict[str, str]()
+        scans, spellings = list[str](), dict[str, str]()
         for chunk in cells.chunks():
             self._bad += [replace(bad, batch=bad.batch + len(self.opened)) for bad in chunk.bad]
             columns = {
@@ -82,10 +84,30 @@ class QueryResult:
             pq.write_table(pa.table(columns), path, compression="lz4")
             scans.append(f"FROM {parquet_scan(path)}")
         self.opened += cells.opened
-        self._inputs += (batches := cells.batches())
-        known = [column for batch in batches for column in batch.source_columns] or self._query.names or ["empty"]
-        empty = ", ".join(f"NULL::VARCHAR AS {quoted(column)}" for column in {c.lower(): c for c in known}.values())
-        return " UNION ALL BY NAME ".join(scans) or f"SELECT {empty} WHERE false"
+        self._inputs += cells.batches()
+        self._columns[name] = {column.lower() for column in spellings.values()}
+        return scans
+
+    def _view(self, name: str, sparse: bool) -> str:
+        """A source with no records has no columns either, and a fixture may leave keys out. Those are null."""
+        scans, columns = list(self._scans[name]), self._columns[name]
+        if sparse or not columns:
+            lacking = [other for other in self._columns if sparse or not self._columns[other]]
+            anywhere = set().union(*self._columns.values())
+            absent = {
+                column.lower(): column
+                for table, column in columns_named(self._query.tree)
+                if column.lower() not in {*columns, *_PROVENANCE}
+                and (
+                    table == name.lower()
+                    or (table == SHARED and not columns)
+                    or (not table and column.lower() not in anywhere and name == lacking[0])
+                )
+            }
+            names = [*absent.values(), *(_PROVENANCE if not scans else ())]
+            if names:
+                scans.append(f"SELECT {', '.join(f'NULL AS {quoted(column)}' for column in names)} WHERE false")
+        return " UNION ALL BY NAME ".join(scans)
 
     def chunks(self) -> Iterator[Chunk]:
         count, bad = 0, tuple(self._bad)

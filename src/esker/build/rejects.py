@@ -150,11 +150,15 @@ def refuse_bad_rows(plan: Plan, tally: Tally, batch_count: int) -> None:
     if tally.by_rule.total() > 1:
         counts = [f"{name} {rule} ({count:,})".lstrip() for (name, rule), count in tally.by_rule.most_common()]
         details.append("in all: " + "; ".join(counts[:20]) + ("; …" if len(counts) > 20 else ""))
-    remedies = {fault["remedy"]: _remedy(fault) for fault in reversed(faults) if fault["remedy"]}
+    remedies: dict[str, str] = {}
+    for fault in faults:
+        if fault["remedy"]:
+            remedies.setdefault(fault["remedy"], _remedy(fault))
+    *earlier, last = remedies.values() or ["to set such rows aside, add max_bad_rows"]
     raise BadRows(
         message,
-        details=[*details, *list(reversed(remedies.values()))[1:]],
-        remedy=next(reversed(remedies.values()), "to set such rows aside, add max_bad_rows"),
+        details=[*details, *earlier],
+        remedy=last,
         where=plan.pipeline.at(*_keys_of(plan, faults[0]["field"])),
     )
 

@@ -11,6 +11,7 @@ from esker.config.templating import Scope
 from esker.errors import did_you_mean
 
 Node = dict[str, Any]
+SHARED = "*"
 
 _CLOCK = re.compile(
     r"now|today|ago|transaction_timestamp|get_current_time(stamp)?|(current_)?localtime(stamp)?"
@@ -100,6 +101,31 @@ def checked_select(connection: Connection, sql: str, tables: Collection[str], sc
     names += [name for node in nodes(tree) for name in node.get("using_columns", ())]
     select = tree["statements"][0]["node"]
     return Select(unparse(connection, tree), bound_values(tree, scope), tuple(dict.fromkeys(names)), select)
+
+
+def columns_named(select: Node) -> Iterator[tuple[str, str]]:
+    """Each column that a query reads, with its table: SHARED in a join's USING, and "" where the query does not say."""
+    tables = {
+        (node["alias"] or node["table_name"]).lower(): node["table_name"].lower()
+        for node in nodes(select)
+        if node.get("type") == "BASE_TABLE"
+    }
+    made = {node["alias"].lower() for node in nodes(select) if "class" in node and node.get("alias")}
+    made -= {
+        inner["column_names"][-1].lower()
+        for node in nodes(select)
+        if "class" in node and node.get("alias")
+        for inner in nodes(node)
+        if inner.get("class") == "COLUMN_REF" and inner["column_names"][-1].lower() == node["alias"].lower()
+    }
+    for node in nodes(select):
+        yield from ((SHARED, name) for name in node.get("using_columns", ()))
+        if node.get("class") == "COLUMN_REF":
+            first, *rest = node["column_names"]
+            if rest and first.lower() in tables:
+                yield tables[first.lower()], rest[0]
+            elif not rest and first.lower() not in made:
+                yield "", first
 
 
 def _refuse_other_tables(node: Any, visible: frozenset[str]) -> None:

@@ -47,8 +47,7 @@ class CommandArgument(Argument):
     def __init__(self, option: Option) -> None:
         names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
         text = f"{option.help} (also without the flag)" if option.positional else option.help
-        attribute = None if option.parameter in names else option.parameter
-        super().__init__(names=names, kind=option.kind, default=option.default, help=text, attr_name=attribute)
+        super().__init__(names=names, kind=option.kind, default=option.default, help=text)
         self.option = option
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CommandArgument":
@@ -65,8 +64,10 @@ class Command(Task[Callable[..., None]]):
             Option("verbose", "verbose", bool, False, "Show more, and the traceback of an error."),
         ]
 
+        parameters = {option.flag: option.parameter for option in self.options}
+
         def body(context: Context, **values: Any) -> None:
-            self._call(context, values)
+            self._call(context, {parameters.get(flag, flag): value for flag, value in values.items()})
 
         body.__doc__ = function.__doc__
         super().__init__(body, name=name.rpartition(".")[2], positional=[])

@@ -42,7 +42,7 @@ class Registry:
     def get(self, id: str) -> Pipeline:
         """Raises UnknownName, or the ConfigError of that pipeline's file."""
         folded = id.lower()
-        entries = [self._load(path) for path in self.paths if self._may_hold(path, folded)]
+        entries = [self.load(path) for path in self.paths if self._may_hold(path, folded)]
         for entry in _without_duplicates([entry for entry in entries if (entry.id or "").lower() == folded]):
             if entry.id == id:
                 if isinstance(entry, Broken):
@@ -66,7 +66,7 @@ class Registry:
 
     @cached_property
     def _all(self) -> list[Pipeline | Broken]:
-        return _without_duplicates([self._load(path) for path in self.paths])
+        return _without_duplicates([self.load(path) for path in self.paths])
 
     def _may_hold(self, path: Path, folded_id: str) -> bool:
         text = self._text(path)
@@ -83,7 +83,7 @@ class Registry:
         except OSError:
             return ""
 
-    def _load(self, path: Path) -> Pipeline | Broken:
+    def load(self, path: Path) -> Pipeline | Broken:
         if path not in self._loaded:
             try:
                 file = read_yaml(path, self.project.shown(path), self.project.settings.limits)

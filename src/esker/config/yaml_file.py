@@ -92,6 +92,8 @@ def read_yaml(path: Path, name: str, limits: Limits) -> YamlFile:
         raise refuse("this line is not UTF-8; save the file as UTF-8", line) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):
+            raise builder.too_much(f"nested more than {limits.yaml_depth} deep", "yaml_depth", line) from error
         raise refuse(f"not valid YAML: {error.problem}{_syntax_hint(text, line, error)}", line) from error
     except yaml.YAMLError as error:
         line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1

@@ -72,7 +72,7 @@ def _survey(
             suspects[path] = digest
     edited: dict[str, tuple[Pipeline, str]] = {}
     for path, digest in suspects.items():
-        if isinstance(entry := registry._load(path), Pipeline) and entry.id not in unchanged:
+        if isinstance(entry := registry.load(path), Pipeline) and entry.id not in unchanged:
             edited.setdefault(entry.id, (entry, digest))
     return unchanged, edited, len(edited) == len(suspects)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from esker.build.fixtures import fixture_plan, fixture_text, rows_of
 from esker.build.plan import Plan
+from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.errors import EskerError, PermanentError
 from esker.events import Events
 from esker.files import replace_text
@@ -38,11 +39,13 @@ def capture(trial: Trial, rows: int, events: Events) -> list[Path]:
     pipeline = trial.plan.pipeline
     plan = fixture_plan(trial.plan.project, pipeline)
     candidates: dict[str, list[_Candidate]] = {}
+    unread = {LINEAGE_COLUMN, ROW_COLUMN} - {name for column in plan.columns for name in column.names}
     for name, reading in trial.readings.items():
         # For a join to give rows, later sources should share values with the first.
         wanted = {value for found in candidates.values() for one in found[:rows] for value in one.values}
         records = open_source(replace(reading, caching=False), events).records()
-        candidates[name] = _most_different(islice(records, _LOOKED_AT), rows, wanted)
+        own = ({key: value for key, value in record.items() if key not in unread} for record in records)
+        candidates[name] = _most_different(islice(own, _LOOKED_AT), rows, wanted)
     if not any(candidates.values()):
         raise NothingToCapture("the source has no records", where=pipeline.at("source"))
 

@@ -30,10 +30,8 @@ def base_of(job: Job, last: "LastRelease | None") -> tuple[Base | None, bool]:
     if not job.pipeline.incremental or job.options.full_refresh:
         return None, False
     if job.options.push:
-        base, overridden = (
-            last and Base(f"release {last.number} on the hub", last.data(), last.lineage().batches),
-            False,
-        )
+        base = Base(f"release {last.number} on the hub", last.data(), last.lineage().batches) if last else None
+        overridden = False
     else:
         output = local_output(job.project, job.pipeline, job.options.output)
         if not output.parquet.exists():

@@ -21,8 +21,14 @@ _PARTS = (
 _DIRECTIVES = {
     **dict.fromkeys("YG", r"\d{4}"),
     **dict.fromkeys("aAbBp", "[a-z]+"),
-    "y": r"\d\d", "j": r"\d{1,3}", "f": r"\d{1,6}", "u": r"\d", "w": r"\d", "%": "%",
-    "z": r"[+-]\d\d(?::?\d\d)?", "Z": r"(?:UTC|GMT|\w+/[\w/-]+)",
+    "y": r"\d\d",
+    "j": r"\d{1,3}",
+    "f": r"\d{1,6}",
+    "u": r"\d",
+    "w": r"\d",
+    "%": "%",
+    "z": r"[+-]\d\d(?::?\d\d)?",
+    "Z": r"(?:UTC|GMT|\w+/[\w/-]+)",
 }
 _UNIX = {"unix": (11, 6), "unix_ms": (14, 3)}
 
