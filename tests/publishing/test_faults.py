@@ -5,6 +5,7 @@ import shutil
 import time
 import uuid
 from datetime import date
+from functools import cache
 from itertools import count
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from publishing.support import DATASET, FIELDS, folder_hub, publish, staged
 from esker import api
 from esker.config.project import find_project
 from esker.config.registry import Registry
+from esker.config.template_files import TemplateFiles
 from esker.contract.references import Reference
 from esker.errors import explain
 from esker.events import SILENT
@@ -102,9 +104,11 @@ def value_read(hub):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("prepare", [push_command, yank_command, purge_command, gc_command])
 def test_every_fault_point(esker, monkeypatch, record_property, prepare, kind):
-    # Nothing here cuts the power, and waiting for the disk or for git would take most of the time.
+    # Nothing here cuts the power, and the disk, git, Jinja and the audit trail would take most of the time.
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr("esker.steps.provenance._git", lambda *arguments: None)
+    monkeypatch.setattr("esker.steps.artifacts.TemplateFiles", cache(TemplateFiles))
+    monkeypatch.setattr("esker.api._upkeep.record_request", lambda *arguments, **flags: None)
     publish(esker, 1)
     publish(esker, 2)
     folder, start = esker.root / "hub", esker.root / "start"

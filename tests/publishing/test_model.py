@@ -50,7 +50,9 @@ class HubAgainstModel(RuleBasedStateMachine):
         return max(found, key=lambda known: (VERSIONS.index(known.version), known.number), default=None)
 
     def is_refused(self, version, text):
-        if any((known.version, known.text) == (version, text) and known.status != "live" for known in self.releases):
+        withdrawn = {known.version for known in self.releases if known.text == text and known.status != "live"}
+        is_offered = any(known and known.text == text for known in (self.live([other]) for other in VERSIONS))
+        if version in withdrawn or (any(other[0] == version[0] for other in withdrawn) and not is_offered):
             return True
         baseline = self.live([other for other in VERSIONS if other[0] == version[0]]) or self.live(VERSIONS)
         is_new = all(known.version != version for known in self.releases)

@@ -146,6 +146,18 @@ def test_new_words_make_a_release_and_a_dry_run_makes_none(esker):
     assert "is deprecated: use t.y" in esker("pull", "acme/t.x@1.0.0+r1").err
 
 
+def test_yanked_data_stays_out_until_a_new_major_version(esker):
+    publish(esker, 1)
+    publish(esker, 1, version="1.0.1")
+    esker("yank", "acme/t.x@1.0.1+r2", "--reason", "wrong words")
+    publish(esker, 1, version="1.0.2")
+    publish(esker, 2, version="1.0.2")
+    esker("yank", "acme/t.x@1.0.2+r5", "--reason", "wrong data")
+    assert "esker yank --undo acme/t.x@1.0.2+r5" in publish(esker, 2, version="1.1.0", code=1).err
+    publish(esker, 2, "--force-major", version="2.0.0")
+    assert "wrong data" in esker("audit", "--pipeline_code", "t.x").out
+
+
 def test_the_address_and_the_warning_in_ci(esker, tmp_path):
     assert publish(esker, 1).err == "  note: acme/t.x is at hub/acme/t.x\n"
     esker.env |= {"CI": "true", "ESKER_WEB_URL": "https://data.example.org/"}

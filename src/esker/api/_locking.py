@@ -4,6 +4,7 @@ from typing import Literal
 
 from esker.api._document import Document, Folder, Problem
 from esker.api._reading import Address, reader_for
+from esker.api._requests import record_request
 from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.errors import EskerError
@@ -58,6 +59,7 @@ class SyncDocument(Document):
 def add(ref: str, *, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> AddDocument:
     """Lock the release that `ref` means now, and download it."""
     reader, reference = reader_for(hub, project, events, needs_project=True), Reference.parse(ref)
+    record_request(reader.project, "add", ref, hub=hub)
     locked = _fetched(reader, reference, reader.project.hub_url(reader.flag))
     with changing_lock(reader.project) as lock:
         lock[reference.dataset] = locked
@@ -68,6 +70,7 @@ def remove(id: str, *, project: Folder = None, events: Events = DEFAULT_EVENTS) 
     """Take a dataset, named by its id or as owner/id, out of the lock."""
     reader = reader_for(None, project, events, needs_project=True)
     removed = reader.locked(id)
+    record_request(reader.project, "remove", id)
     with changing_lock(reader.project) as lock:
         lock.pop(removed.dataset, None)
     return RemoveDocument(removed=removed)
@@ -83,6 +86,8 @@ def upgrade(
 ) -> UpgradeDocument:
     """Lock what each reference, or one dataset's, means now. If one of them fails, the lock is left as it is."""
     reader, upgrades = reader_for(hub, project, events, needs_project=True), []
+    if not check:
+        record_request(reader.project, "upgrade", id, hub=hub)
     for before in reader.lock.values() if id is None else [reader.locked(id)]:
         reference, url = Reference.parse(before.reference), reader.hub_of(before)
         if check:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from esker.api._document import Document, Folder, Problem
 from esker.api._reading import Address, reader_for
+from esker.api._requests import record_request
 from esker.config.project import Project, find_project
 from esker.contract.log import Yank
 from esker.contract.references import Dataset, Reference
@@ -83,6 +84,7 @@ def yank(
         raise UsageError("yank needs --reason, which readers of the release will see")
     reader = reader_for(hub, project, events)
     request = Yank(version=reference.version, release=reference.release, reason=reason, undo=undo, purge=purge)
+    record_request(reader.project, "yank", ref, reason=reason, undo=undo, purge=purge, hub=hub)
     reader.hub().authenticate(reference.dataset.owner)
     entry = reader.hub().yank(reference.dataset, request, producer(reader.project), events)
     action: Literal["yanked", "purged", "restored"] = "restored" if undo else "purged" if purge else "yanked"
@@ -112,7 +114,9 @@ def hub_repair(
     dataset: str | None = None, *, store: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> HubRepairDocument:
     """Make the hint and the plain copies again from the log, judging each by its own hash."""
-    hub = _store(find_project(project, required=False), store)
+    found = find_project(project, required=False)
+    record_request(found, "hub.repair", dataset, store=store)
+    hub = _store(found, store)
     problems: list[Problem] = []
     repaired: list[str] = []
 
@@ -134,6 +138,7 @@ def hub_gc(
 ) -> HubGcDocument:
     """Delete the uploads, older than a day, that no entry names."""
     found = find_project(project, required=False)
+    record_request(found, "hub.gc", dataset, store=store)
     hub, actor = _store(found, store), producer(found)
     problems: list[Problem] = []
     deleted: list[str] = []

@@ -24,7 +24,7 @@ class VersionState(Record):
 class Yanked(Record):
     version: VersionText = key("The release's version.", ...)
     reason: str = key("Why it was yanked.", ...)
-    data_hash: Hash = key("Its data_hash, which a push to that version may not repeat.", ...)
+    data_hash: Hash = key("Its data_hash, which a later push may not repeat.", ...)
     upload_id: UploadId = key("Where its files are, or were.", ...)
     purged: bool = key("Whether its files are deleted.", False)
 

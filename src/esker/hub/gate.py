@@ -102,14 +102,24 @@ def _outcome(step: Level | None, needed: Level | None) -> Outcome:
     return "incompatible" if exceeds(needed, step) else "compatible"
 
 
-def refuse_yanked_data(head: Entry | None, manifest: Manifest) -> None:
-    """A scheduled push must not bring back what a person withdrew."""
+def refuse_yanked_data(hub: Hub, dataset: Dataset, head: Entry | None, manifest: Manifest) -> None:
+    """A scheduled push must not bring back what a person withdrew. Only a new major version starts afresh."""
+    version = manifest.schema_version
     for number, yanked in summary_of(head).yanked.items():
-        if (yanked.version, yanked.data_hash) == (manifest.schema_version, manifest.data_hash):
-            release = Reference(Dataset(manifest.owner, manifest.domain_id), yanked.version, number)
-            remedy = (
-                "it was purged, so 'yank --undo' cannot bring it back: correct the data, or bump schema_version"
-                if yanked.purged
-                else f"correct the data, or bring it back with: esker yank --undo {release} --reason TEXT"
-            )
-            raise Refused(f"this is the data of {release}, which was yanked: {yanked.reason}", remedy=remedy)
+        if yanked.data_hash != manifest.data_hash or bump(yanked.version, version) == "major":
+            continue
+        # Data that another version still offers was not what its yank was about.
+        if head and yanked.version != version and _is_live(hub, dataset, head, manifest.data_hash):
+            continue
+        release = Reference(dataset, yanked.version, number)
+        remedy = (
+            "it was purged, so 'yank --undo' cannot bring it back: correct the data, or start a new major version"
+            if yanked.purged
+            else f"correct the data, or bring it back with: esker yank --undo {release}"
+        )
+        raise Refused(f"this is the data of {release}, which was yanked: {yanked.reason}", remedy=remedy)
+
+
+def _is_live(hub: Hub, dataset: Dataset, head: Entry, data_hash: str) -> bool:
+    releases = (listed_release(hub, dataset, head, version, number) for version, number in head.summary.live.items())
+    return any(release.manifest.data_hash == data_hash for release in releases)

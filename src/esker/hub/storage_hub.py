@@ -134,7 +134,7 @@ class StorageHub(LogReader):
         release = Release(release_entry(head, proposal.upload_id, manifest), manifest, proposal.upload_id)
         schema = read_artifact(self, release, SCHEMA)
         judge(self, dataset, head, release.version, schema).enforce(proposal.force_major)
-        refuse_yanked_data(head, release.manifest)
+        refuse_yanked_data(self, dataset, head, release.manifest)
         return self.append(dataset, release.entry, lambda: self.mend(dataset, release.version, events))
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:

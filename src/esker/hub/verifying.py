@@ -74,7 +74,9 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
                         for piece in verified_pieces(hub, release, name):
                             advance(len(piece))
                     except DamagedHub as fault:
-                        remedy = f"restore {release.path(name)} from a backup, or yank {release} with --purge"
+                        remedy = (
+                            f"restore {release.path(name)} from a backup or a sound plain copy, or purge the release"
+                        )
                         yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
     if entries and isinstance(hub, StorageHub):
         with hub.reading():

@@ -112,7 +112,7 @@ class _Push:
             return _published(same.manifest, None if self.job.options.dry_run else same.number, new=False)
         if last and moved:
             self._refuse_if_older_than(last.release)
-        refuse_yanked_data(head, self.draft.manifest)
+        refuse_yanked_data(self.hub, self.dataset, head, self.draft.manifest)
 
         manifest = with_extra(self.job, finish_manifest(self.hub, self.dataset, head, self.draft.manifest))
         if self.job.options.dry_run:
