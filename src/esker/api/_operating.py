@@ -1,12 +1,13 @@
 """`tick`, `retry`, `pause`, `resume` and `cancel`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
 from esker.api._document import Document, Folder, Problem
 from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
-from esker.config.project import find_project
+from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.errors import ConfigError, UsageError
 from esker.events import DEFAULT_EVENTS, Events
@@ -14,7 +15,7 @@ from esker.masking import mask
 from esker.runs import ledger, queries
 from esker.runs.audit import audited
 from esker.runs.context import Context, check_jobs, current_actor
-from esker.runs.database import snapshot
+from esker.runs.database import Database, snapshot
 from esker.runs.places import log_folder
 from esker.runs.request import Request
 from esker.runs.schedule import due_requests, foretell
@@ -74,22 +75,30 @@ def tick(
         raise UsageError("--now is in the future, and would use up instants before their time", remedy="add --dry-run")
     registry, actor = Registry(found := find_project(project)), current_actor(scheduled=True)
     selection = select_many(registry)
-    with snapshot(found) as session:
-        requests = due_requests(session, found, selection.pipelines, moment, push)
-        foretold = foretell(session, requests) if dry_run else []
     if dry_run:
-        problems = tuple(Problem.of(error) for error in selection.invalid.values())
-        reports = tuple(RunReport.of(result, found, dry_run=True) for result in foretold)
-        for report in reports:
-            if on_report:
-                on_report(report)
-        return TickDocument(now=moment, runs=reports, problems=problems, exit_status=3 if problems else 0)
+        return _dry_tick(found, selection, moment, on_report)
+    with Database(found) as database:
+        with database.writing() as session:
+            database.prepare(session)
+        with database.reading() as session:
+            requests = due_requests(session, found, selection.pipelines, moment, push)
     for request in requests:
         remember_secrets(found, request.pipeline)
     arguments = {"push": push, "now": now and moment, "jobs": jobs}
     with audited(registry, actor, "tick", arguments, [request.pipeline.id for request in requests]) as database:
         context = Context(found, database, actor, events, log_folder(found), jobs)
         return TickDocument(now=moment, **carry_out(context, requests, selection, on_report, ConfigError.exit_code))
+
+
+def _dry_tick(project: Project, selection: Selection, now: datetime, on_report: OnReport) -> TickDocument:
+    with snapshot(project) as session:
+        results = foretell(session, due_requests(session, project, selection.pipelines, now, push=False))
+    reports = tuple(RunReport.of(result, project, dry_run=True) for result in results)
+    for report in reports:
+        if on_report:
+            on_report(report)
+    problems = tuple(Problem.of(error) for error in selection.invalid.values())
+    return TickDocument(now=now, runs=reports, problems=problems, exit_status=ConfigError.exit_code if problems else 0)
 
 
 def retry(
@@ -114,7 +123,9 @@ def retry(
         with database.reading() as session:
             request = Request(pipeline, reopen=selector.require(session, id).id)
         context = Context(found, database, actor, events, log_folder(found), jobs)
-        document = RetryDocument(**carry_out(context, [request], Selection([pipeline], {}), on_report, 3))
+        document = RetryDocument(
+            **carry_out(context, [request], Selection([pipeline], {}), on_report, ConfigError.exit_code)
+        )
     raise_failure(document)
     return document
 
@@ -155,5 +166,7 @@ def _registry_with(id: str, project: Folder, reason: str | None = None) -> Regis
     if reason is not None and not reason.strip():
         raise UsageError("--reason needs a text")
     registry = Registry(find_project(project))
-    remember_secrets(registry.project, registry.get(id))
+    # A file that was broken meanwhile must not keep anyone from stopping its pipeline.
+    with suppress(ConfigError):
+        remember_secrets(registry.project, registry.get(id))
     return registry

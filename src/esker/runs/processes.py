@@ -8,20 +8,27 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-# It leads the child's process group, and its input ends when the runner does, even by SIGKILL.
-_WATCHDOG = ("/bin/sh", "-c", "trap '' TERM INT HUP; read line; kill -s KILL 0")
+# It leads the child's process group, and its input ends when the runner does, even by SIGKILL. It is told the child's
+# id because some programs, such as timeout, move to a group of their own.
+_WATCHDOG = (
+    "/bin/sh",
+    "-c",
+    "trap '' TERM INT HUP; read child && { read end; kill -s KILL -- -$child; }; kill -s KILL 0",
+)
 
 
 @dataclass(frozen=True)
 class Child:
-    """`output` is a descriptor that carries both of the child's streams, and never blocks."""
+    """`output` is a descriptor that carries both of the child's streams."""
 
     process: subprocess.Popen[bytes]
     group: int
     output: int
 
-    def ask_to_stop(self) -> None:
-        _signal(self.group, signal.SIGTERM)
+    def send(self, number: signal.Signals) -> None:
+        for group in (self.process.pid, self.group):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
 
 
 @contextmanager
@@ -43,15 +50,12 @@ def child_process(
             process_group=watchdog.pid,
         ) as process,
     ):
+        assert process.stdout and watchdog.stdin
+        child = Child(process, watchdog.pid, process.stdout.fileno())
         try:
-            assert process.stdout
-            os.set_blocking(process.stdout.fileno(), False)
-            yield Child(process, watchdog.pid, process.stdout.fileno())
+            # A child that signals its own group may have ended the watchdog already.
+            with suppress(BrokenPipeError):
+                os.write(watchdog.stdin.fileno(), b"%d\n" % process.pid)
+            yield child
         finally:
-            _signal(watchdog.pid, signal.SIGKILL)
-            process.kill()
-
-
-def _signal(group: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+            child.send(signal.SIGKILL)

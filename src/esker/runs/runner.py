@@ -44,7 +44,7 @@ class Runner:
         self._cleared = not run.pushes or run.tasks[PUBLISH].status == "SUCCESS"
 
     def run(self) -> None:
-        thread = threading.Thread(target=self._drive)
+        thread = threading.Thread(target=self._drive, daemon=True)
         thread.start()
         self.crew.serve()
         thread.join()
@@ -52,16 +52,16 @@ class Runner:
     def _drive(self) -> None:
         try:
             heard = time.monotonic()
-            while not self._lease.released:
+            while True:
                 try:
-                    self._beat()
+                    if not self._beat():
+                        return
                     heard = time.monotonic()
                 except StateError:
                     # The database may come back while the lease lasts, unless it is unknown what was started.
                     if self._starts or time.monotonic() - heard > TERM.total_seconds():
                         raise
-                if not self._lease.released:
-                    self._unrecorded += self._keep(self.crew.wait(_BEAT_SECONDS))
+                self._unrecorded += self._keep(self.crew.wait(_BEAT_SECONDS))
         except Exception as error:
             self.error = explain(error)
         finally:
@@ -71,7 +71,8 @@ class Runner:
         self.endings |= {PUBLISH if ended.task == _PREFLIGHT else ended.task: ended for ended in endings}
         return endings
 
-    def _beat(self) -> None:
+    def _beat(self) -> bool:
+        """Whether the run is still ours to work on."""
         self._notes = []
         with self._lease.writing() as session:
             self._reload(session)
@@ -79,11 +80,11 @@ class Runner:
                 self._record(session, ended)
             if self.latest.is_open:
                 self._advance(session)
-            run = self.latest
-        self._lease.released = run.lease is None
         actions, self._unrecorded, self._starts = self._notes + self._starts, [], []
         for action in actions:
             action()
+        self._lease.released = self.latest.lease is None
+        return self.latest.lease is not None
 
     def _reload(self, session: Session) -> Run:
         self.latest = queries.run_by_id(session, self.latest.id)

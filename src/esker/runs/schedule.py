@@ -35,7 +35,10 @@ def next_move(session: Session, pipeline: str, instant: datetime | None) -> tupl
             return ("busy", run) if due else None
         if due:
             return "start", run
-        return "give up" if (run.lease and run.continued) or run.flags["withheld"] else "continue", run
+        if not run.lease:
+            # Left at a pause. Only `retry` can be given its secrets again.
+            return None if run.flags["withheld"] else ("continue", run)
+        return "give up" if run.continued or run.flags["withheld"] else "continue", run
     if due:
         return ("held", last) if last and _still_refused(session, last) else ("start", None)
     if last and last.instant == used and last.status == "SUCCESS" and last.gated_tasks:

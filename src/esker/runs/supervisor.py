@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -93,7 +94,7 @@ class Supervisor:
             elif not self._stopped and (self._halt.is_set() or time.monotonic() > deadline):
                 self._stopped = "CANCELLED" if self._halt.is_set() else "TIMED_OUT"
                 deadline = time.monotonic() + _GRACE_SECONDS
-                child.ask_to_stop()
+                child.send(signal.SIGTERM)
 
     def _read(self, descriptor: int) -> bool:
         self._log.write(chunk := os.read(descriptor, _PIPE_BYTES))

@@ -1,0 +1,72 @@
+"""The state database itself: reaching it, its format, and the sample that this format first wrote."""
+
+import pytest
+import sqlalchemy as sa
+from harness import free_port
+from running.tools import OK, marks, ran, state
+
+from esker.config.project import find_project
+from esker.runs import tables
+from esker.runs.health import probe_state
+
+
+def probe(esker):
+    with esker.inside():
+        return probe_state(find_project())
+
+
+@pytest.mark.parametrize("address", ["server", "junk.db", "junk.db/below.db", "mysql://127.0.0.1/x"])
+def test_an_unusable_database_stops_all_work(esker, address):
+    esker.pipeline("P", tasks={"t": marks("p")})
+    esker.write("junk.db", "not a database " * 100)
+    server = f"postgresql://me:s3cret@127.0.0.1:{free_port()}/x"
+    esker.env["ESKER_STATE_URL"] = server if address == "server" else address
+    error = esker("run", "P", code=1).err
+    assert "state" in error
+    assert "s3cret" not in error
+    assert (ran(esker), probe(esker)[0]) == ([], False)
+
+
+def test_doctor_looks_without_creating(shared):
+    shared.pipeline("P", tasks={"t": OK})
+    assert probe(shared)[0]
+    assert not (shared.root / ".esker").exists()
+    shared("run", "P")
+    assert probe(shared)[1].endswith(f"format {tables.REVISION}")
+
+
+def test_a_newer_format_is_refused(shared):
+    shared.pipeline("P", tasks={"t": OK})
+    shared("run", "P")
+    with state(shared) as session:
+        session.execute(tables.version.update().values(version_num="9999"))
+    for args in ("run P", "status P --latest"):
+        assert "upgrade Esker" in shared(*args.split(), code=1).err
+
+
+def schema_of(session):
+    found = sa.inspect(session.connection)
+    triggers = {
+        "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'trigger'",
+        "postgresql": "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal",
+    }
+    parts = {"triggers": sorted(session.connection.exec_driver_sql(triggers[found.dialect.name]).scalars())}
+    for table in found.get_table_names():
+        for look in (found.get_columns, found.get_indexes, found.get_unique_constraints, found.get_foreign_keys):
+            parts[table, look.__name__] = sorted(map(repr, look(table)))
+        parts[table, "key"] = found.get_pk_constraint(table)["constrained_columns"]
+    return parts
+
+
+def test_the_migrations_give_the_schema_of_a_fresh_database(shared):
+    shared.pipeline("P", tasks={"t": OK})
+    shared("run", "P")
+    with state(shared) as session:
+        fresh = schema_of(session)
+        tables.metadata.drop_all(session.connection)
+        tables.version.create(session.connection)
+    assert "older format" in shared("history", "P", "--all", code=1).err
+    shared("tick")
+    with state(shared) as session:
+        assert schema_of(session) == fresh
+        assert session.execute(sa.select(tables.version)).scalar_one() == tables.REVISION
