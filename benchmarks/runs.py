@@ -1,0 +1,65 @@
+"""What recording a run costs, and whether inspection slows down as history grows."""
+
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from timing import make_project, medians, process, within
+
+# The same build through the same command line, with no run around it.
+UNRECORDED = """
+import datetime, uuid, esker.cli.program
+from esker.config.project import find_project
+from esker.config.registry import Registry
+from esker.events import SILENT
+from esker.steps.build import build
+from esker.steps.job import Job, Options
+project = find_project()
+build(Job(project, Registry(project).get("bench.p0"), Options(), str(uuid.uuid4()), datetime.date.today()), SILENT)
+"""
+LOOKS = [
+    "status bench.p0 --latest",
+    "status bench.p0 --run-key key2",
+    "explain bench.p0 --task_code build --latest",
+    "history bench.p0 --all",
+    "history bench.p0 --all --task_code build",
+]
+# Copy n of the one real run, which has two tasks, differs from it in these columns.
+COPIES = {
+    "esker_runs": {"id": "n", "run_id": "'run' || n", "run_key": "'key' || n"},
+    "esker_task_runs": {"id": "id + 2 * (n - 1)", "pipeline_run_id": "n"},
+    "esker_attempts": {"task_run_id": "task_run_id + 2 * (n - 1)"},
+    "esker_audit_requests": {"id": "n"},
+}
+
+
+def with_history(folder: Path, runs: int) -> Path:
+    process(make_project(folder, 1), "esker", "run", "bench.p0")()
+    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})"
+    with closing(sqlite3.connect(folder / ".esker/state.db")) as database, database:
+        for table, changed in COPIES.items():
+            columns = [changed.get(name, name) for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
+            database.execute(f"INSERT INTO {table} {numbers} SELECT {', '.join(columns)} FROM numbers, {table}")
+    return folder
+
+
+def main(folder: Path) -> bool:
+    short, long = with_history(folder / "short", 100), with_history(folder / "long", 100_000)
+    bare, *recorded = medians(
+        process(short, "python", "-c", UNRECORDED), *(process(p, "esker", "run", "bench.p0") for p in (short, long))
+    )
+    met = [
+        within(f"recording a run after {count} others", seconds - bare, 0.5, "s", (seconds, bare))
+        for count, seconds in zip(("100", "100,000"), recorded, strict=True)
+    ]
+    for look in LOOKS:
+        few, many = medians(*(process(project, "esker", *look.split()) for project in (short, long)))
+        met.append(within(f"{look}, 100,000 runs against 100", many / few, 1.5, "x", (many, few)))
+    return all(met)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(0 if main(Path(scratch)) else 1)
