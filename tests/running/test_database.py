@@ -1,9 +1,11 @@
 """The state database itself: reaching it, its format, and the sample that this format first wrote."""
 
+import shutil
+
 import pytest
 import sqlalchemy as sa
-from harness import free_port
-from running.tools import OK, marks, ran, state
+from harness import ROOT, free_port
+from running.tools import CSV, FIELDS, OK, attempts, marks, ran, state, states, statuses, tasks
 
 from esker.config.project import find_project
 from esker.runs import tables
@@ -70,3 +72,24 @@ def test_the_migrations_give_the_schema_of_a_fresh_database(shared):
     with state(shared) as session:
         assert schema_of(session) == fresh
         assert session.execute(sa.select(tables.version)).scalar_one() == tables.REVISION
+
+
+def test_the_stored_sample_opens_whole(esker):
+    """tests/stored/state.db was written by version 0.1.0. It must never be written anew."""
+    shutil.copy(ROOT / "tests/stored/state.db", esker.write(".esker/state.db", ""))
+    esker.dataset(FIELDS, CSV)
+    esker.pipeline("P", cadence="daily", needs=["t.x"], tasks={"other": OK})
+    assert esker.json("resume", "t.x")["was_paused"]
+    assert (statuses(esker, "P"), statuses(esker, "t.x")) == (["SKIPPED", "FAILED"], ["SUCCESS"])
+    assert states(esker, "P") == {"extract": "success", "load": "failed", "report": "blocked by failure"}
+    assert tasks(esker, "t.x")["publish"]["rows_written"] == 2
+    assert "t.x.publish had data in run 2" in esker("explain", "P", "--task_code", "extract", "--latest").out
+    assert esker("logs", "P", "--task_code", "load", "--latest").lines.count("no room") == 2
+    audit = esker.json("audit")
+    assert [request["command"] for request in audit["requests"]] == ["tick", "push", "tick", "pause", "resume"]
+    assert ("DELETE", "P.load") in [(change["operation"], change["row"]) for change in audit["changes"]]
+    assert "nothing is due" in esker("tick", "--now", "2025-03-01").out
+    esker.write("pipelines/P/mended", "")
+    esker("retry", "P", "--latest")
+    assert attempts(esker, "P", "load") == ["FAILED", "FAILED", "SUCCESS"]
+    assert "nothing new" in esker("tick", "--now", "2025-03-02").out

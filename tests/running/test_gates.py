@@ -56,6 +56,13 @@ def test_runs_with_source_or_without_publish_do_not_count(shared):
     assert ran(shared) == ["new"]
 
 
+def test_a_refused_push_counts_as_a_failure(esker):
+    esker.dataset(FIELDS, CSV)
+    esker.pipeline("P", tasks={"t": OK | {"needs": [{"pipeline": "t.x", "task": "build"}]}})
+    esker("push", "t.x", code=1)
+    assert "t.x.build was blocked by a failure" in esker("run", "P", code=1).err
+
+
 def test_tick_wants_something_new_and_consumes_it_only_on_success(shared):
     shared.pipeline("UP", tasks={"t": OK})
     shared.pipeline("P", cadence="hourly", needs=["UP"], tasks={"t": needs_file()})

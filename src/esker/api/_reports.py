@@ -105,7 +105,8 @@ def carry_out(
     problems = [Problem.of(error, invalid_code) for error in selection.invalid.values()]
     if context.stop.is_set() and not any(isinstance(error, Interrupted) for r in results for error in r.errors):
         problems.append(Problem.of(Interrupted("stopped by a signal")))
-    return {"runs": reports, "problems": problems, "exit_status": exit_code(results, [p.exit_code for p in problems])}
+    code = exit_code(results, [problem.exit_code for problem in problems], bool(context.changed_hub))
+    return {"runs": reports, "problems": problems, "exit_status": code}
 
 
 def raise_failure(document: Reports) -> None:

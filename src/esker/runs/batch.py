@@ -8,7 +8,7 @@ from esker.errors import EskerError, Interrupted, explain
 from esker.runs import queries
 from esker.runs.admission import Admission, Admitted
 from esker.runs.context import Context
-from esker.runs.lease import Cancelled, Lease
+from esker.runs.lease import Cancelled, Lease, LeaseLost
 from esker.runs.request import Request, Result
 from esker.runs.results import result_of, retry_command
 from esker.runs.runner import INTERRUPTED, Runner
@@ -97,8 +97,10 @@ def carry_out(context: Context, request: Request) -> Result:
         result = _run(context, lease, decided) if isinstance(decided, Admitted) else decided
     if old := admission.abandoned:
         context.events.warn(f"run {old.id} of {old.pipeline} was {old.reason}, and now counts as failed")
+    # A run that another process has taken over is for that one to report.
+    failed = result.status == "FAILED" and not any(isinstance(error, LeaseLost) for error in result.errors)
     if not request.options.dry_run:
-        _tell_of_failures(context, [old.id if old else None, result.status == "FAILED" and result.pipeline_run_id])
+        _tell_of_failures(context, [old.id if old else None, result.pipeline_run_id if failed else None])
     return result
 
 
@@ -107,7 +109,8 @@ def _run(context: Context, lease: Lease, admitted: Admitted) -> Result:
     runner.run()
     run = runner.latest
     result = result_of(context.project, admitted.job.pipeline, run, runner.endings)
-    result.changed_hub |= runner.crew.changed_hub
+    if result.published and result.published.new:
+        context.changed_hub.add(run.pipeline)
     if runner.error:
         result.status = "CANCELLED" if isinstance(runner.error, Cancelled) else "FAILED"
         result.reason = runner.error.message
@@ -120,7 +123,7 @@ def _run(context: Context, lease: Lease, admitted: Admitted) -> Result:
             result.errors.append(Interrupted("stopped by a signal"))
     if run.ended_at and run.definition.sla is not None and run.sla_status(run.ended_at) == "BREACHED":
         context.events.warn(f"{run.pipeline} took longer than its SLA of {duration_text(run.definition.sla)}")
-    if result.errors and result.changed_hub and not result.published:
+    if result.errors and run.pipeline in context.changed_hub and not result.published:
         context.events.warn(f"the release may have been published; '{retry_command(run)}' will not publish it twice")
     return result
 

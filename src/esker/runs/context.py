@@ -20,7 +20,7 @@ _TASKS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Context:
-    """`stop` is set by a signal. `jobs` is the flag, if it was given."""
+    """`stop` is set by a signal. `changed_hub` has the pipelines whose run committed a release, or may have."""
 
     project: Project
     database: Database
@@ -29,6 +29,7 @@ class Context:
     logs: Path
     jobs: int | None = None
     stop: threading.Event = field(default_factory=threading.Event)
+    changed_hub: set[str] = field(default_factory=set)
 
     @property
     def tasks_at_once(self) -> int:

@@ -23,12 +23,11 @@ from esker.runs.work import Assignment, Ended, Yield
 
 
 class Crew:
-    """`changed_hub` says that a release was committed, or may have been."""
+    """`busy` has the tasks whose ending has not been collected."""
 
-    def __init__(self, context: Context, lease: Lease) -> None:
+    def __init__(self, context: Context, lease: Lease, pipeline: str) -> None:
         self.busy: set[str] = set()
-        self.changed_hub = False
-        self._context, self._lease = context, lease
+        self._context, self._lease, self._pipeline = context, lease, pipeline
         self._halt = threading.Event()
         self._endings: queue.SimpleQueue[Ended] = queue.SimpleQueue()
         self._inbox: queue.SimpleQueue[Callable[[], Ended] | None] = queue.SimpleQueue()
@@ -147,7 +146,8 @@ class Crew:
             published = published_of(ended.made.product or {})
             cut_short = self._committing and ended.status not in ("SUCCESS", "FAILED")
             unknown = ended.error is not None and ended.error.exit_code == PUBLISHED_THEN_FAILED
-            self.changed_hub |= cut_short or unknown or bool(published and published.new)
+            if cut_short or unknown or (published and published.new):
+                self._context.changed_hub.add(self._pipeline)
             self._committing = False
 
 

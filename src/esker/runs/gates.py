@@ -7,7 +7,7 @@ from esker.runs import queries
 from esker.runs.database import Session
 from esker.runs.graph import Edge, Graph
 from esker.runs.lease import is_live
-from esker.runs.model import Gate, Run
+from esker.runs.model import PUSH_REFUSED, Gate, Run
 from esker.runs.times import utc_text
 
 
@@ -88,6 +88,6 @@ def _ending(edge: Edge, run: Run) -> tuple[str, bool]:
         return words[run.status], any(task.has_data for task in run.tasks.values())
     if not (task := run.tasks.get(edge.upstream_task)):
         return "took no part", False
-    if task.skipped_as == "blocked by failure":
+    if task.skipped_as == "blocked by failure" or (task.skipped_as and run.reason == PUSH_REFUSED):
         return "was blocked by a failure", False
     return words.get(task.status, "was skipped"), task.has_data

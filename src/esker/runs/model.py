@@ -26,6 +26,7 @@ State = Literal[
     "not run",
 ]
 OPEN = ("QUEUED", "IN_PROGRESS")
+PUSH_REFUSED = "the push was refused"
 
 
 @dataclass(frozen=True)

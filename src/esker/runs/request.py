@@ -28,7 +28,7 @@ class Request:
 
 @dataclass
 class Result:
-    """`pipeline_run_id` is None when no run was recorded. `changed_hub` holds too if the hub only may have changed."""
+    """`pipeline_run_id` is None when no run was recorded."""
 
     pipeline: Pipeline
     status: Ending
@@ -40,4 +40,3 @@ class Result:
     seconds: float = 0
     built: Built | None = None
     published: Published | None = None
-    changed_hub: bool = False

@@ -34,7 +34,6 @@ def result_of(project: Project, pipeline: Pipeline, run: Run, endings: Mapping[s
         if task.status == "FAILED":
             recorded = TaskFailed(f"{run.pipeline}.{name}: {task.error}", remedy=f"to try again: {retry_command(run)}")
             result.errors.append((ended and ended.error) or recorded)
-    result.changed_hub = bool(result.published and result.published.new)
     result.errors += _gate_errors(pipeline, run)
     if status == "FAILED" and not result.errors and not endings:
         result.errors.append(TaskFailed(f"run {run.id} of {run.pipeline} was {run.reason}"))
@@ -55,9 +54,9 @@ def failure_code(error: EskerError) -> int:
     return 1 if isinstance(error, ConfigError) else error.exit_code
 
 
-def exit_code(results: Sequence[Result], others: Sequence[int]) -> int:
+def exit_code(results: Sequence[Result], others: Sequence[int], changed_hub: bool) -> int:
     """`others` are the codes of the errors that belong to no run."""
     codes = {*others, *(failure_code(error) for result in results for error in result.errors)}
-    if PUBLISHED_THEN_FAILED in codes or (codes and any(result.changed_hub for result in results)):
+    if PUBLISHED_THEN_FAILED in codes or (codes and changed_hub):
         return PUBLISHED_THEN_FAILED
     return Interrupted.exit_code if Interrupted.exit_code in codes else min(codes, default=0)

@@ -13,7 +13,7 @@ from esker.runs.context import Context
 from esker.runs.crew import Crew
 from esker.runs.database import Session, StateError
 from esker.runs.lease import TERM, Lease
-from esker.runs.model import OPEN, Run, Status
+from esker.runs.model import OPEN, PUSH_REFUSED, Run, Status
 from esker.runs.places import log_file
 from esker.runs.status import webhook_body
 from esker.runs.task_state import assess
@@ -22,7 +22,7 @@ from esker.runs.work import Assignment, Ended
 from esker.steps.job import Job
 
 INTERRUPTED = "interrupted by a signal"
-_BEAT_SECONDS = 0.25
+_BEAT_SECONDS = 0.5
 _PREFLIGHT = "."  # no task can have this name
 
 
@@ -36,7 +36,7 @@ class Runner:
         self.latest = run
         self.endings: dict[str, Ended] = {}
         self.error: EskerError | None = None
-        self.crew = Crew(context, lease)
+        self._crew = Crew(context, lease, run.pipeline)
         self._context, self._lease, self._job = context, lease, job
         self._unrecorded: list[Ended] = []
         self._starts: list[Callable[[], None]] = []
@@ -46,7 +46,7 @@ class Runner:
     def run(self) -> None:
         thread = threading.Thread(target=self._drive, daemon=True)
         thread.start()
-        self.crew.serve()
+        self._crew.serve()
         thread.join()
 
     def _drive(self) -> None:
@@ -61,11 +61,11 @@ class Runner:
                     # The database may come back while the lease lasts, unless it is unknown what was started.
                     if self._starts or time.monotonic() - heard > TERM.total_seconds():
                         raise
-                self._unrecorded += self._keep(self.crew.wait(_BEAT_SECONDS))
+                self._unrecorded += self._keep(self._crew.wait(_BEAT_SECONDS))
         except Exception as error:
             self.error = explain(error)
         finally:
-            self._keep(self.crew.dismiss())
+            self._keep(self._crew.dismiss())
 
     def _keep(self, endings: list[Ended]) -> list[Ended]:
         self.endings |= {PUBLISH if ended.task == _PREFLIGHT else ended.task: ended for ended in endings}
@@ -109,8 +109,8 @@ class Runner:
         ledger.end_attempt(session, self.latest, Ended(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False)
         for task in self._reload(session).tasks.values():
             if task.status in OPEN:
-                ledger.skip(session, task, "skipped", "the push was refused")
-        self._end(session, "FAILED", "the push was refused")
+                ledger.skip(session, task, "skipped", PUSH_REFUSED)
+        self._end(session, "FAILED", PUSH_REFUSED)
 
     def _advance(self, session: Session) -> None:
         paused = queries.pause_of(session, self.latest.pipeline)
@@ -120,8 +120,8 @@ class Runner:
         if self.latest.status == "IN_PROGRESS":
             self._advance_tasks(session, held=bool(paused or stopping))
         if stopping:
-            self.crew.halt()
-        if not self.latest.is_open or self.crew.busy or self._starts:
+            self._crew.halt()
+        if not self.latest.is_open or self._crew.busy or self._starts:
             return
         if stopping:
             self._end(session, "FAILED", INTERRUPTED)
@@ -134,13 +134,13 @@ class Runner:
         run = self.latest
         if refusals := run.refusals(None):
             self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals))
-        elif self.crew.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
+        elif self._crew.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
             return
         elif self._cleared:
             ledger.update_run(session, run, status="IN_PROGRESS")
             self._reload(session)
         else:
-            self._starts.append(partial(self.crew.start_here, _PREFLIGHT, partial(check_push, self._job)))
+            self._starts.append(partial(self._crew.start_here, _PREFLIGHT, partial(check_push, self._job)))
 
     def _judge_gates(self, session: Session, task: str | None) -> bool:
         """Whether any judgement changed."""
@@ -165,12 +165,12 @@ class Runner:
             if not any(self._judge_gates(session, name) for name in gated):
                 break
         ready = [name for name, task in states.items() if task.state == "not run"]
-        ready = ready[: self._context.tasks_at_once - len(self.crew.busy)]
+        ready = ready[: self._context.tasks_at_once - len(self._crew.busy)]
         for name in ready:
             ledger.start_attempt(session, self.latest.tasks[name])
         if ledger.record_skips(session, self.latest, states) or ready:
             self._reload(session)
-        self._starts += [partial(self.crew.start, self._assignment(session, name)) for name in ready]
+        self._starts += [partial(self._crew.start, self._assignment(session, name)) for name in ready]
         statuses = {task.status for task in self.latest.tasks.values()}
         if statuses.isdisjoint(OPEN):
             status: Status = "FAILED" if "FAILED" in statuses else "SUCCESS" if "SUCCESS" in statuses else "SKIPPED"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -44,7 +45,7 @@ class Supervisor:
             if isinstance(answer, Yield):
                 self._log.end_line()
                 return Ended(name, status, made=answer, log=self._log.tail)
-            self._log.add(answer.lines())
+            self._log.add(answer.lines()[:1] if self._assignment.task.shell else answer.lines())
             return Ended(name, status, answer, log=self._log.tail)
 
     def _environment(self) -> dict[str, str]:
@@ -136,6 +137,12 @@ class Supervisor:
             return "SUCCESS", Yield()
         self._log.end_line()
         how = f"was killed by signal {-exit_status}" if exit_status < 0 else f"exited with status {exit_status}"
-        last = "".join(self._log.tail.strip().splitlines()[-1:]).strip()[:300]
-        error = TaskFailed(f"{self._label} {how}{f': {last}' if last else ''}", where=assignment.where)
+        *earlier, last = self._log.tail.strip().splitlines() or [""]
+        selector = f"{assignment.job.pipeline.id} --run-id {assignment.pipeline_run_id}"
+        remedy = f"for all that it printed: esker logs {selector} --task_code {shlex.quote(assignment.name)}"
+        error = TaskFailed(
+            f"{self._label} {how}{f': {last.strip()[:300]}' if last else ''}",
+            remedy=remedy if earlier and not assignment.job.options.dry_run else None,
+            where=assignment.where,
+        )
         return "FAILED" if assignment.task.shell else "LOST", error
