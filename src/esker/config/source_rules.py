@@ -138,7 +138,10 @@ def _text_problems(source: "Source") -> Problems:
         if mark is not None and not is_template(mark) and (len(mark) not in lengths or mark in ("\r", "\n")):
             yield (option,), f"{mark!r} is not one character"
     if source.delimiter == ('"' if source.quote is None else source.quote) or source.quote in (" ", "\t"):
-        yield ("quote",), "must differ from the delimiter, and not be white space"
+        yield (
+            ("delimiter" if source.quote is None else "quote",),
+            "the quote must differ from the delimiter, and be visible",
+        )
     if source.comment_prefix == "":
         yield ("comment_prefix",), "is empty"
     if source.decimal_mark and source.decimal_mark == source.thousands_mark:

@@ -112,7 +112,7 @@ def _scalar_from_python(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, (bytes, bytearray, memoryview)):
         return base64.b64encode(value).decode()
-    if type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__:
+    if " at 0x" in str(value):
         raise TypeError(f"a {type(value).__name__} cannot be a cell")
     return str(value)
 

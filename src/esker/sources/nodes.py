@@ -185,7 +185,11 @@ class Joined(Node):
         return self._joining(items) if any(items) else None
 
     def leaves(self) -> list[KeyPath]:
-        return list(dict.fromkeys(path for node in self.nodes for path in node.leaves()))
+        found = [(node, path) for node in self.nodes for path in node.leaves()]
+        objects = {path[:length] for _, path in found for length in range(1, len(path))}
+        # A null in place of an object does not make it a column.
+        kept = (path for node, path in found if path not in objects or node.at(path).cells(True).null_count < node.size)
+        return list(dict.fromkeys(kept))
 
     def _joining(self, found: Sequence[Node | None]) -> Node:
         return Joined([new or Absent(old.size) for new, old in zip(found, self.nodes, strict=True)])

@@ -18,6 +18,7 @@ from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
 from esker.sources.filling import RESHAPING, filled
+from esker.sources.formats.csv_runs import Merged, Run, runs
 from esker.sources.formats.detection import format_of, parts_of
 from esker.sources.gathering import evened
 from esker.sources.json_values import DECODER, dump, from_python
@@ -102,13 +103,16 @@ class SourceReader:
     def _chunks(self) -> Iterator[Chunk]:
         selection = None
         spellings: dict[str, str] = {}
-        for given in self._inputs(whole=False):
-            if selection and not given.file.continues:
-                selection.finish()
-            if not selection or not given.file.continues:
-                selection = Selection(given, self._reshaper(given), spellings)
-            for part in self._counted(given):
-                yield from selection.chunks(given, part, self._strict)
+        for run in runs(self._inputs(whole=False)):
+            merged = run.merged()
+            for given in run.inputs[:1] if merged else run.inputs:
+                if selection and not given.file.continues:
+                    selection.finish()
+                if not selection or not given.file.continues:
+                    selection = Selection(given, self._reshaper(given), spellings)
+                for part in self._counted_together(run, merged) if merged else self._counted(given):
+                    chunks = selection.chunks(given, part, self._strict)
+                    yield from map(merged.by_file, chunks) if merged else chunks
         if selection and self._strict:
             selection.finish()
 
@@ -132,21 +136,22 @@ class SourceReader:
         return file is not None
 
     def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
-        format, reading = format_of(given), self._reading
+        self._require_options_for(format := format_of(given), given)
+        return format, parts_of(given, format)
+
+    def _require_options_for(self, format: str, given: Input) -> None:
+        reading = self._reading
         if not reading.override and len(reading.source.url or ()) == 1:
             for option, message in inapplicable(reading.source, {format}):
                 raise ConfigError(f"{option}: {message}, and {given.file.label} is {format}", where=reading.at(option))
-        return format, parts_of(given, format)
 
     def _counted(self, given: Input) -> Iterator[Part]:
         """A file's parts. Its entry in `opened` is made once its reader has found the delimiter."""
-        file, tally = given.file, _Tally()
+        tally = _Tally()
         format, parts = self._open(given)
         parts = iter(parts)
         part = next(parts, None)
-        if given.batch == len(self.opened):
-            identity = lineage_id(file.address, file.sha256)
-            self.opened.append(Opened(identity, file.label, format, given.found.get("delimiter")))
+        self._announce(given, format, given.found.get("delimiter"))
         self._tallies.setdefault(given.batch, tally)
         while part:
             tally.add(given, part)
@@ -154,13 +159,27 @@ class SourceReader:
             part = next(parts, None)
         self._tallies[given.batch] = tally
 
+    def _counted_together(self, run: Run, merged: Merged) -> Iterator[Part]:
+        self._require_options_for("csv", run.inputs[0])
+        columns = dict.fromkeys(merged.part.node.columns())
+        for given, count in zip(run.inputs, merged.counts, strict=True):
+            self._announce(given, "csv", merged.delimiter)
+            self._tallies[given.batch] = _Tally(count, columns)
+        yield merged.part
+
+    def _announce(self, given: Input, format: str, delimiter: str | None) -> None:
+        if given.batch == len(self.opened):
+            file = given.file
+            self.opened.append(Opened(lineage_id(file.address, file.sha256), file.label, format, delimiter))
+
 
 class _FixtureReader(SourceReader):
     _strict, _options = False, RESHAPING
 
     def __init__(self, reading: Reading, events: Events, records: list[Any]) -> None:
         text = dump(from_python(records)).encode(errors="replace")
-        file = Fetched(Path(), "", "the fixture", "fixture", sha256(text).hexdigest(), len(text), datetime.now(UTC))
+        digest = sha256(text).hexdigest()
+        file = Fetched(Path(), "", "the fixture", "fixture", digest, len(text), datetime.now(UTC), format="json")
         super().__init__(reading, events, [file])
         self._records = records
 

@@ -22,6 +22,8 @@ SAMPLE_ROWS = 300
 _LONGEST_FOOTER = 50
 _FIGURE = re.compile(r"[-+(]?[$€£]?[0-9.][0-9.,' \u00a0:/TZ+-]*(?<![.,])[%)]?")
 _NOTE = re.compile(r"[*©#†]|(sources?|notes?|quelle|fuente|copyright|generated)\b|\S+( \S+){3}", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
+_PERIOD = re.compile(r"(1[89]|2[01])\d\d(\Z|[-/]\d)|\d\d?[./]\d\d?[./]\d{2,4}\Z")
 _COMMENT = "#"
 
 
@@ -60,9 +62,14 @@ def _rows(head: str, dialect: Dialect, first_line: int) -> Iterator[Row]:
             splitter.position, splitter.line = line.end(), splitter.line + 1
 
 
+def _cuts_decimals(row: Row) -> bool:
+    """Whether the row was split at commas between digits, and holds another delimiter."""
+    return bool(re.search(r"[;\t]", "".join(row.cells))) and len(_DECIMAL_COMMA.findall(row.text)) == len(row.cells) - 1
+
+
 def _evenness(rows: Sequence[Row]) -> tuple[int, int]:
     """How many rows split into the commonest number of cells, and that number; zeros if this is no table."""
-    split = [row for row in rows if len(row.cells) > 1]
+    split = [row for row in rows if len(row.cells) > 1 and not _cuts_decimals(row)]
     # Numbers with a decimal comma split evenly too, but under a header that does not.
     if not split or (len(split) < len(rows) and all(len(_figures(row)) == len(row.cells) == 2 for row in split)):
         return 0, 0
@@ -128,7 +135,8 @@ def _header_span(rows: Sequence[Row], used: set[int], numeric: set[int]) -> tupl
             continue
         if any(_figures(earlier) >= numeric and _is_data(earlier, numeric) for earlier in rows[first + 1 : place]):
             break
-        if (row.line > above.line + 1 and _filled(row) >= used) or (place == first + 1 and not _filled(above) >= numeric | (used - {min(used)})):
+        set_apart = row.line > above.line + 1 and _filled(row) >= used
+        if set_apart or (place == first + 1 and not _filled(above) >= numeric | (used - {min(used)})):
             first = place
         break
     names = [fold(cell.strip()) for cell in rows[first].cells if cell.strip()]
@@ -143,7 +151,7 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
     if not numeric or not numeric <= _figures(row):
         return False
     cells = [row.cells[place].strip() for place in sorted(numeric)]
-    periods = all(re.match(r"(1[89]|2[01])\d\d(\Z|[-/]\d)|\d\d?[./]\d\d?[./]\d{2,4}\Z", cell) for cell in cells)
+    periods = all(map(_PERIOD.match, cells))
     return not periods and not (len(cells) > 1 and cells in (_counting(0, len(cells)), _counting(1, len(cells))))
 
 

@@ -1,5 +1,7 @@
 """What a `url` stands for: `for_each` values, and the files that a path or glob matches."""
 
+# pathlib is slow for thousands of files.
+# ruff: noqa: PTH111, PTH113, PTH118, PTH119, PTH207
 import glob
 import os
 import re
@@ -14,7 +16,7 @@ from esker.config.source import Span
 from esker.config.source_rules import is_http
 from esker.config.templating import Scope
 from esker.errors import ConfigError, LimitExceeded, did_you_mean
-from esker.masking import mask
+from esker.masking import MASK, mask
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
 from esker.sources.fetch import stores
@@ -39,7 +41,7 @@ class Address:
         return reading.override or self.scope(reading).render(self.template(reading), reading.at("url")).strip()
 
     def file(self, reading: Reading) -> str:
-        if self.match and "***" not in self.match:
+        if self.match and MASK not in self.match:
             return self.match
         for name in _matches(reading, self.url(reading)):
             if mask(name) == self.match:
@@ -92,14 +94,14 @@ def _matches(reading: Reading, url: str) -> list[str]:
     if not is_local(url):
         return stores.matches(reading, url)
     base = Path.cwd() if reading.override else reading.folder
-    pattern = os.path.expanduser(unquote(url[len("file://") :]) if "://" in url else url)  # noqa: PTH111
+    pattern = os.path.expanduser(unquote(url[len("file://") :]) if "://" in url else url)
     literal = Path(os.path.normpath(base / pattern))
     if literal.is_file():
         return [str(literal)]
-    names = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-    paths = (Path(os.path.normpath(base / name)) for name in names)
+    names = glob.glob(pattern, root_dir=base, recursive=True)
+    paths = {os.path.normpath(os.path.join(base, name)) for name in names}
     # Excel keeps a lock file called ~$name beside an open workbook.
-    if files := sorted({str(path) for path in paths if path.is_file() and not path.name.startswith("~$")}):
+    if files := sorted(path for path in paths if os.path.isfile(path) and not os.path.basename(path).startswith("~$")):
         return files
     if literal.is_dir():
         remedy: str | None = f"it is a folder; for the files in it, use a glob such as {url.rstrip('/')}/*.csv"

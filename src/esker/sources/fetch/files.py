@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from esker.config.source_rules import is_http
 from esker.events import Events
 from esker.masking import mask_address
 from esker.sources.chunks import Reading
@@ -39,7 +38,7 @@ def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address])
         client = None
         for address in wanted:
             reading = filled(reading, address.values)
-            if address.match is None and is_http(address.url(reading)):
+            if address.match is None:
                 from esker.sources.fetch.http import Client
                 from esker.sources.fetch.paging import pages
 
@@ -51,8 +50,8 @@ def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address])
 
 
 def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
-    url, name = address.url(reading), address.file(reading)
-    if is_local(url):
+    name = address.file(reading)
+    if is_local(url := address.url(reading)):
         path = Path(name)
         return batch_of(path, path.name, published_path(reading, path))
     target = scratch_path(reading)

@@ -120,7 +120,7 @@ class Client:
         conditions, target = entry.conditions() if entry else {}, scratch_path(self.reading)
         while True:
             self._keep_pace()
-            headers = {name: value.encode() for name, value in (request.headers | conditions).items()}
+            headers = {name.encode(): value.encode() for name, value in (request.headers | conditions).items()}
             with self._client.stream(request.method, request.url, headers=headers, content=request.body) as response:
                 if response.status_code in _REDIRECTS and "location" in response.headers:
                     return response.status_code, urljoin(request.url, response.headers["location"])
@@ -149,7 +149,8 @@ class Client:
         if status in (408, 429) or status >= 500:
             pause = _retry_after(response.headers.get("retry-after", ""))
             if pause and pause > self._limits.retry_after.total_seconds():
-                what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {duration_text(self._limits.retry_after)}"
+                longest = duration_text(self._limits.retry_after)
+                what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {longest}"
                 raise LimitExceeded(what, "retry_after", where=self.reading.at("url"))
             raise _Again(said, pause)
         # Masked before it is shortened, or half of a secret could remain.

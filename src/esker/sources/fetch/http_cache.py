@@ -17,7 +17,7 @@ _OVERLAP = 2**12
 
 
 class CacheEntry:
-    """One file: a line of JSON with the headers and the body's hash, then the body. Its name is a hash of the request."""
+    """A file named by a hash of the request: a line of JSON with the headers and the body's hash, then the body."""
 
     def __init__(self, cache: Path, url: str, headers: Mapping[str, str]) -> None:
         self._path = cache / _FOLDER / hashlib.sha256(json.dumps([url, sorted(headers.items())]).encode()).hexdigest()

@@ -22,8 +22,8 @@ def scratch_path(reading: Reading) -> Path:
 
 def published_path(reading: Reading, path: Path) -> str:
     """Relative to the project, or just the name: the rest would tell about this machine."""
-    root = reading.project.root
-    return mask(path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name)
+    root = reading.project.root.parts
+    return mask("/".join(path.parts[len(root) :]) if path.parts[: len(root)] == root else path.name)
 
 
 def batch_of(path: Path, name: str, address: str) -> Fetched:

@@ -12,12 +12,15 @@ from pyarrow import csv
 
 from esker.sources.formats.csv_exact import Dialect, Row, Splitter, bad_row, is_whole
 from esker.sources.formats.header import Layout, is_blank
-from esker.sources.formats.text import count_lines, holds, physical_lines
+from esker.sources.formats.text import as_array, count_lines, holds, physical_lines
 from esker.sources.json_values import text_array
 from esker.sources.nodes import cleaned
 from esker.sources.parts import Input, Part, integers
 
 _CUTS_TRIED = 64
+_SPACES = r"\x09-\x0d\x1c-\x20\x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
+# Compiling the tidy grammar costs more than trimming a smaller block.
+_TIDY_BYTES = 2**20
 
 
 @cache
@@ -28,6 +31,17 @@ def _grammar(dialect: Dialect, inner_quotes: bool) -> str:
     pad = dialect.padding
     bare = f"[{pad}]*(?:[^{quote}{pad}{ends}][^{ends}]*)?" if inner_quotes else f"[^{quote}{ends}]*"
     cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|{bare})"
+    return rf"\A{cell}(?:[{ends}]{cell})*\z"
+
+
+@cache
+def _tidy_grammar(dialect: Dialect) -> str:
+    """Strictly quoted records with no white space at either end of any cell."""
+    quote, delimiter = (rf"\x{ord(mark):02x}" for mark in (dialect.quote, dialect.delimiter))
+    ends = rf"{delimiter}\r\n"
+    edge, inner = f"(?:[^{quote}{_SPACES}]|{quote}{quote})", f"(?:[^{quote}]|{quote}{quote})"
+    bare_edge = f"[^{quote}{ends}{_SPACES}]"
+    cell = f"(?:{quote}(?:{edge}(?:{inner}*{edge})?)?{quote}|{bare_edge}(?:[^{quote}{ends}]*{bare_edge})?)?"
     return rf"\A{cell}(?:[{ends}]{cell})*\z"
 
 
@@ -50,13 +64,24 @@ class Block:
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
         self.data, self.dialect = data, dialect
+        self.is_tidy = False
+
+    def prove_tidy(self) -> bool:
+        """Spares a large quoted block its trimming, in the same pass that proves its quoting."""
+        marks = self.dialect.quote + self.dialect.delimiter
+        if len(self.data) >= _TIDY_BYTES and len(marks.encode()) == 2 and marks[0].encode() in self.data:
+            text = as_array(self.data).view(pa.large_string())
+            self.is_tidy = bool(pc.match_substring_regex(text, _tidy_grammar(self.dialect)).true_count)
+        return self.is_tidy
 
     @cached_property
-    def _strict(self) -> bool:
+    def is_strict(self) -> bool:
+        """Whether every quote opens or closes a cell, or is doubled inside one."""
         quote = self.dialect.quote.encode()
-        return not quote or quote not in self.data or holds(self.data, _grammar(self.dialect, False))
+        return self.is_tidy or not quote or quote not in self.data or holds(self.data, _grammar(self.dialect, False))
 
     def is_plain(self) -> bool:
+        """Whether Arrow reads it as the exact reader does."""
         data, dialect = self.data, self.dialect
         # Arrow drops a byte order mark at the start of any block.
         if not (dialect.delimiter + dialect.quote).isascii() or data.startswith(b"\xef\xbb\xbf") or 0 in data:
@@ -64,7 +89,7 @@ class Block:
         comment = (dialect.comment or "").encode()
         if comment and (data.startswith(comment) or b"\n" + comment in data or b"\r" + comment in data):
             return False
-        return self._strict or holds(data, _grammar(dialect, True))
+        return self.is_strict or holds(data, _grammar(dialect, True))
 
     def parse(self, width: int, positions: Iterable[int]) -> tuple[dict[int, pa.Array], dict[int, str]]:
         """These cells of the records that have `width` cells, and the text of the others by their place."""
@@ -92,7 +117,7 @@ class Block:
         """The line on which each record starts, from 0."""
         if count_lines(self.data) + (self.data[-1:] not in b"\r\n") == records:
             return pa.arange(0, records)
-        if not self._strict:
+        if not self.is_strict:
             return integers([row.line for row in Splitter(self.data.decode(), self.dialect)])
         quotes = pc.count_substring(physical_lines(self.data), self.dialect.quote)
         before = pc.subtract(pc.cumulative_sum(quotes), quotes)
@@ -135,8 +160,8 @@ class FastReader:
         size = len(parsed[positions[0]])
         if any(cleaned(parsed[place], True).null_count < size for place in surplus):
             return None
-        cells = {place: cleaned(parsed[place], trim) for place in positions}
-        blank = _all_null([array if trim else cleaned(array, True) for array in cells.values()])
+        cells = {place: parsed[place] if block.is_tidy else cleaned(parsed[place], trim) for place in positions}
+        blank = _all_null([array if trim or block.is_tidy else cleaned(array, True) for array in cells.values()])
         if blank is not None and len(parsed) < self._width:
             blank = _all_null(
                 [cleaned(array, True) for array in block.parse(self._width, range(self._width))[0].values()]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from esker.sources.formats.csv_exact import LINE, Dialect, Row, Splitter, dialect_of, exact_part, is_whole
 from esker.sources.formats.csv_fast import Block, FastReader, likely_end
@@ -13,16 +14,26 @@ from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
 DELIMITERS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?[\r\n]', re.IGNORECASE)
 _SAMPLE_ROWS = 20
+_HOPE = 2
 
 
 def read(given: Input) -> Iterator[Part]:
     return without_footer(CsvFile(given).parts(), given.source.skip_footer)
 
 
+class CsvTable(NamedTuple):
+    """`head` is all that comes before the rows."""
+
+    head: bytes
+    dialect: Dialect
+    layout: Layout
+    fast: FastReader
+
+
 class CsvFile:
     def __init__(self, given: Input) -> None:
         self._given, self._lines = given, Lines(given)
-        self._next_row = 1
+        self._next_row, self._dropped, self._hope = 1, b"", _HOPE
 
     def dialect(self, delimiter: str) -> Dialect:
         source = self._given.source
@@ -35,33 +46,41 @@ class CsvFile:
         while True:
             ends = re.finditer(rb"\r\n?|\n|(?<=[^\r\n])\Z", lines.data)
             if lines.line <= skipped:
-                lines.drop(max((end.end() for end in islice(ends, skipped + 1 - lines.line)), default=0))
+                self._drop(max((end.end() for end in islice(ends, skipped + 1 - lines.line)), default=0))
             large = len(lines.data) > self._given.limits.cell_bytes and lines.data
             if lines.final or (lines.line > skipped and (large or count_lines(lines.data) > 2 * SEARCHED_LINES)):
                 return lines.data.decode()
             self._check_unfinished(lines.partial, self._given.source.delimiter)
             lines.grow()
 
-    def parts(self) -> Iterator[Part]:
-        given, lines = self._given, self._lines
+    def table(self) -> CsvTable:
+        """Reads as far as the end of the header."""
+        given = self._given
         head, wanted = self.head(), Wanted(given.reading)
         header = self._header(head, wanted)
         given.found["delimiter"] = header.within
         dialect, layout = self.dialect(header.within), Layout(given, header, wanted)
         first = next(Splitter(head, dialect, header.end).filled(), None)
         width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
+        self._drop(len(head[: header.end].encode()))
         fast = FastReader(given, layout, width if width <= given.limits.columns else header.width)
-        lines.drop(len(head[: header.end].encode()))
-        del head
-        if not first:
-            yield exact_part(given, layout, [], 1, 1)
+        return CsvTable(self._dropped, dialect, layout, fast)
+
+    def _drop(self, size: int) -> None:
+        self._dropped += self._lines.data[:size]
+        self._lines.drop(size)
+
+    def parts(self) -> Iterator[Part]:
+        lines, (_, dialect, layout, fast) = self._lines, self.table()
         while True:
             if lines.data:
                 yield from self._block(fast, layout, dialect)
             if lines.final:
-                return
+                break
             self._check_unfinished(lines.partial, dialect.delimiter)
             lines.grow()
+        if self._next_row == 1:
+            yield exact_part(self._given, layout, [], 1, 1)
 
     def _header(self, head: str, wanted: Wanted) -> Header:
         given, source = self._given, self._given.source
@@ -99,13 +118,22 @@ class CsvFile:
                         yield Header(joined_names([row.cells for row in rows]), number, delimiter, splitter.position)
             number += 1
 
+    def _next_block(self, dialect: Dialect) -> Block:
+        """A file that is not tidy soon stops paying for the attempt to prove it so."""
+        data, block = self._lines.data, Block(self._lines.data, dialect)
+        if self._hope > 0 and block.prove_tidy():
+            self._hope = _HOPE
+            return block
+        self._hope -= 1
+        return block if self._lines.final else Block(data[: likely_end(data, dialect.quote.encode())], dialect)
+
     def _block(self, fast: FastReader, layout: Layout, dialect: Dialect) -> Iterator[Part]:
         """Reads the whole records that are held, and leaves an unfinished one."""
         lines = self._lines
-        end = len(lines.data) if lines.final else likely_end(lines.data, dialect.quote.encode())
-        if part := fast.part(Block(lines.data[:end], dialect), self._next_row, lines.line):
+        block = self._next_block(dialect)
+        if part := fast.part(block, self._next_row, lines.line):
             self._next_row += part.count
-            lines.drop(end)
+            lines.drop(len(block.data))
             yield part
             return
         splitter = Splitter(lines.data.decode(), dialect)

@@ -70,7 +70,7 @@ class _Stream:
             if self._position < len(self._text) or not self._grow():
                 return self._text[self._position : self._position + 1]
 
-    def _value(self) -> tuple[Any, int]:
+    def _value(self, depth: int) -> tuple[Any, int]:
         given, limits = self._given, self._given.limits
         while True:
             text, start = self._text, self._position
@@ -85,7 +85,7 @@ class _Stream:
             except json.JSONDecodeError as error:
                 self._read_on(error)
         self._position = end
-        if end - start > 2 * limits.nesting and deeper_than(value, limits.nesting):
+        if end - start >= 2 * limits.nesting and deeper_than(value, limits.nesting - depth):
             raise given.over_limit("the nesting", "nesting")
         return value, end - start
 
@@ -118,7 +118,7 @@ class _Stream:
         self._position += 1
         mark = self.peek()
         while mark != "]":
-            yield self._value()
+            yield self._value(depth=1)
             if (mark := self.peek()) == ",":
                 self._position += 1
                 self.peek()
@@ -135,7 +135,7 @@ class _Stream:
             pass
         if not self.peek():
             raise given.error("it is empty")
-        value, _ = self._value()
+        value, _ = self._value(depth=0)
         self._end()
         return value
 

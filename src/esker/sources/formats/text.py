@@ -12,6 +12,8 @@ from esker.sources.errors import UnreadableSource
 from esker.sources.parts import Input
 
 BLOCK_BYTES = 8 * 2**20
+# DOS programs end a file with Ctrl-Z.
+END_OF_FILE = b"\x1a"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -57,8 +59,9 @@ def marked_encoding(head: bytes) -> tuple[str | None, int]:
 
 def _is_utf8(data: bytes) -> bool:
     try:
-        as_array(data).cast(pa.large_string())
-    except pa.ArrowInvalid:
+        # Arrow is quicker, but slow to start.
+        as_array(data).cast(pa.large_string()) if len(data) > 2**16 else data.decode()
+    except (pa.ArrowInvalid, UnicodeDecodeError):
         return False
     return True
 
@@ -201,7 +204,7 @@ class Lines:
         if not self.final and (cut := last.rfind(b"\n") + 1):
             self.data, self.partial = b"".join([*pieces[:-1], memoryview(last)[:cut]]), last[cut:]
             return
-        data = b"".join(pieces)
+        data = b"".join(pieces).removesuffix(END_OF_FILE * self.final)
         # A final carriage return may be half of a line end.
         cut = len(data) if self.final else max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         self.data, self.partial = data[:cut], data[cut:]

@@ -70,6 +70,9 @@ class XmlFile:
                     raise given.over_limit("a text", "cell_bytes")
                 self._fed += len(block)
                 parser.feed(block)
+                # lxml would drop the document so far at an unknown entity, and start afresh.
+                for fault in parser.feed_error_log.filter_from_fatals():
+                    raise etree.XMLSyntaxError(fault.message, fault.type, fault.line, fault.column)
                 yield from parser.read_events()
             parser.close()
             yield from parser.read_events()

@@ -1,0 +1,73 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+
+from esker.sources.fetch import database
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(database, "PART_RECORDS", 2)
+
+
+def test_sqlite(read):
+    with closing(sqlite3.connect(read.write("my data.db", ""))) as connection, connection:
+        connection.execute("create table t (n, late, amount, mixed)")
+        connection.execute("insert into t values (1, null, 1, 7), (2, null, 2, 8), (3, ' x', 2.5, 'n/a')")
+
+    def source(query, file="my data.db"):
+        return {"database": {"url": f"sqlite:///{file}", "query": query}}
+
+    cells = read("N,late,amount,mixed", **source("select * from t where ':a%' <> '';"))
+    assert cells.rows == [(1, None, 1.0, "7"), (2, None, 2.0, "8"), (3, " x", 2.5, "n/a")]
+    assert (cells.numbers, cells.batches[0].source_url) == ([1, 2, 3], "sqlite:///pipelines/t.x/my data.db")
+    assert read("n,k", for_each={"k": [3, 9]}, **source("select n from t where n = {{ k }}")).rows == [(3, "3")]
+    assert "no column 'm'" in read.error("m", **source("select n from t where 0"))
+    assert "no such table: u" in read.error("n", **source("select * from u"))
+    assert "readonly" in read.error("n", **source("delete from t returning n"))
+    assert "no SQLite file" in read.error("n", **source("select 1", "other.db"))
+    assert not list(read.esker.root.rglob("other.db"))
+
+
+def test_postgres(read, postgres):
+    read.esker.env["PASSWORD"] = "hush-hush"
+    url = postgres.replace("esker@", "esker:{{ env.PASSWORD }}@")
+    query = """select n, (10 ^ (2 - n))::numeric(9, 2) as fee, date '2024-01-31' as day, array[n] as l,
+        timestamptz '2024-01-31 12:00+02' as at, '{"k": 1.10}'::jsonb as j, md5('')::uuid as id,
+        (select count(*) from pg_cursors where name <> '') as cursors
+        from generate_series(1, 3) n where 'a' like '%'"""
+    cells = read("n,fee,day,l,at,j,id,cursors", database={"url": url, "query": query})
+    same = (datetime(2024, 1, 31, 10, tzinfo=UTC), '{"k": 1.10}', "d41d8cd9-8f00-b204-e980-0998ecf8427e", 1)
+    assert cells.rows == [(n, Decimal(fee), date(2024, 1, 31), [n], *same) for n, fee in ((1, 10), (2, 1), (3, "0.1"))]
+    assert cells.batches[0].source_url == postgres.replace("esker@", "")
+    assert read("n", database={"url": url, "query": query}).batches[0].sha256 == cells.batches[0].sha256
+    error = read.error("n", database={"url": url + "_gone", "query": query})
+    assert ("does not exist" in error, "hush" in error) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "year"), [("values", "values['year']"), ("year", "year"), ("**all", "all['year']")]
+)
+def test_a_python_source_is_called_once_with_the_template_values(read, parameters, year):
+    calls = read.write("calls", "")
+    read.write(
+        "make.py",
+        f"import decimal, pathlib\ndef rows({parameters}):\n"
+        f"    with pathlib.Path({str(calls)!r}).open('a') as file: file.write('x')\n"
+        f"    yield {{'next': {year} + 1, 'o': {{'fee': decimal.Decimal('1.50')}}}}\n",
+    )
+    cells = read("year,next,o.fee", python="make.py:rows", for_each={"year": {"from": 1, "to": 2}})
+    list(cells.reader.chunks())
+    assert (cells.rows, calls.read_text()) == ([("1", "2", "1.50"), ("2", "3", "1.50")], "xx")
+    assert cells.batches[0].source_url == "pipelines/t.x/make.py:rows"
+
+
+@pytest.mark.parametrize(
+    ("body", "said"), [("yield {'a': 1}; 1 / 0", "make.py:2"), ("yield 5", "not a dict"), ("pass", "must yield")]
+)
+def test_a_failing_python_source(read, body, said):
+    read.write("make.py", f"def rows():\n    {body}\n")
+    assert said in read.error("a", python="make.py:rows")
