@@ -120,6 +120,14 @@ def test_gc_deletes_only_what_is_old_and_unnamed(esker):
     assert esker("hub.verify").lines == ["  1 dataset · 1 release · intact"]
 
 
+def test_gc_does_not_follow_a_link_out_of_the_hub(esker):
+    publish(esker, 1)
+    os.utime(kept := esker.write("elsewhere/data.parquet", "kept"), (0, 0))
+    (esker.root / "hub/acme/t.x/_releases/abc").symlink_to(kept.parent)
+    assert esker.json("hub.gc")["deleted"] == ["acme/t.x/_releases/abc"]
+    assert kept.exists()
+
+
 def test_a_purge_leaves_no_byte_of_the_release(esker):
     publish(esker, 1)
     publish(esker, 2)

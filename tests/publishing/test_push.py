@@ -139,9 +139,10 @@ def test_the_artifacts_agree_with_their_schemas_and_one_another(esker):
 
 def test_new_words_make_a_release_and_a_dry_run_makes_none(esker):
     publish(esker, 1)
-    before = files_under(esker.root / "hub")
-    publish(esker, 1, "--dry-run", deprecated="use t.y")
-    assert files_under(esker.root / "hub") == before
+    esker.dataset(FIELDS, key=["k"], deprecated="use t.y")
+    before = files_under(esker.root)
+    esker.push("--dry-run")
+    assert files_under(esker.root) == before
     assert esker.push().lines[-1] == "  pushed acme/t.x@1.0.0"
     assert "is deprecated: use t.y" in esker("pull", "acme/t.x@1.0.0+r1").err
 

@@ -80,7 +80,7 @@ def export(
 
 def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
     # A device or a pipe, such as /dev/stdout, must be written and not replaced.
-    destination = nullcontext(path) if path.exists() and not path.is_file() else replacing(path)
+    destination = nullcontext(path) if path.exists() and not path.is_file() else replacing(path.resolve())
     with events.progress(f"writing {path.name}") as advance, destination as target, target.open("wb") as file:
         for piece in pieces:
             advance(file.write(piece.encode()))

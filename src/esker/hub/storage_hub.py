@@ -115,6 +115,9 @@ class StorageHub(LogReader):
     def delete_upload(self, dataset: Dataset, upload_id: str) -> None:
         folder = layout.upload_folder(dataset, upload_id)
         with self.writing():
+            if not self.store.remote:
+                # If the folder is a symbolic link, this removes it, and not the files that it points to.
+                self.store.delete(folder)
             for item in self.store.list(folder):
                 self.store.delete(f"{folder}/{item.name}")
             self.store.delete(folder)

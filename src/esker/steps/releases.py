@@ -38,4 +38,6 @@ def last_release(job: Job, events: Events) -> LastRelease | None:
 
 def last_release_at(job: Job, hub: Hub, dataset: Dataset, head: Entry | None, events: Events) -> LastRelease | None:
     release = newest_live(hub, dataset, head, job.pipeline.version)
-    return CachedRelease(release, Cache(job.project.consumer_cache), lambda: hub, events) if release else None
+    # A dry run's output folder is a scratch folder, and it may leave nothing anywhere else.
+    cache = Cache(job.output_folder / "cache" if job.options.dry_run else job.project.consumer_cache)
+    return CachedRelease(release, cache, lambda: hub, events) if release else None
