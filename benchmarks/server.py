@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import ssl
 import statistics
 import subprocess
 import sys
@@ -21,7 +22,9 @@ from esker import api
 from esker.events import SILENT
 
 MIB = 2**20
-READERS, PUBLISHERS, SECONDS = 50, 4, 20
+READERS, PUBLISHERS, SECONDS = 50, 4, 30
+# Loading the certificates for each reader would take seconds.
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 SETTINGS = "owner: bench\nlimits: {reads_per_second: 100000, writes_per_second: 100000}\n"
 ORDERS = """SELECT i AS id, DATE '2020-01-01' + (i % 1500)::INT AS day, 'region ' || i % 12 AS region,
             (hash(i) % 100000) / 100 AS amount FROM range({rows}) t(i)"""
@@ -30,7 +33,10 @@ ORDER_FIELDS = "{id: integer, day: date, region: string, amount: number}"
 
 def esker(folder: Path, *args: str) -> list[str]:
     command = [sys.executable, "-m", "esker", *args]
-    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout.split()
 
 
 @contextmanager
@@ -90,12 +96,16 @@ def memory(folder: Path, server: psutil.Process, url: str) -> bool:
     return growth < 100 and size >= 1024 * MIB
 
 
+def publish(root: Path) -> None:
+    (root / "in.csv").write_text(f"k\n{time.time_ns()}\n")
+    api.push(root.name, force_untested=True, project=root, events=SILENT)
+
+
 def publish_until(root: Path, deadline: float) -> tuple[int, list[str]]:
     pushes, failures = 0, []
     while time.time() < deadline:
-        (root / "in.csv").write_text(f"k\n{os.getpid()}-{time.time_ns()}\n")
         try:
-            api.push(root.name, force_untested=True, project=root, events=SILENT)
+            publish(root)
             pushes += 1
         except api.EskerError as error:
             failures.append(error.message)
@@ -106,7 +116,7 @@ def read_until(url: str, deadline: float) -> tuple[int, list[str]]:
     ends = ("", "/manifest.json", "/data.parquet")
     paths = ["", *(f"bench/bench.p{n}{end}" for n in range(PUBLISHERS) for end in ends)]
     requests, failures = 0, []
-    with httpx.Client(base_url=url, timeout=60) as client:
+    with httpx.Client(base_url=url, timeout=60, verify=NO_TLS) as client:
         while time.time() < deadline:
             requests += 1
             try:
@@ -119,11 +129,9 @@ def read_until(url: str, deadline: float) -> tuple[int, list[str]]:
 def crowd(folder: Path, url: str) -> bool:
     # A dataset each: of two full pushes that race, the older is rightly refused.
     roots = [project(folder, f"bench.p{n}", "{k: string}", "in.csv") for n in range(PUBLISHERS)]
-    for root in roots:
-        (root / "in.csv").write_text("k\nfirst\n")
-        esker(root, "push", root.name, "--force-untested")
-    deadline = time.time() + SECONDS
     with multiprocessing.get_context("spawn").Pool(PUBLISHERS) as processes, ThreadPoolExecutor(READERS) as threads:
+        processes.map(publish, roots, chunksize=1)
+        deadline = time.time() + SECONDS
         publishing = processes.starmap_async(publish_until, [(root, deadline) for root in roots])
         reads = list(threads.map(read_until, [url] * READERS, [deadline] * READERS))
         pushes = publishing.get(300)

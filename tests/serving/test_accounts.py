@@ -86,6 +86,15 @@ def test_accounts_need_no_project_and_hold_no_secret(esker):
     assert database.stat().st_mode & 0o777 == 0o600
 
 
+def test_changes_are_audited_without_secrets(esker):
+    esker("hub.add-user", "ana", "--email", "ana@example.org")
+    secret = esker("hub.create-token", "ana").out.strip()
+    esker("hub.revoke-token", secret)
+    trail = esker("audit", "--format", "json").out
+    assert all(command in trail for command in ("hub.add-user", "hub.create-token", "hub.revoke-token"))
+    assert secret not in trail
+
+
 def test_unusable_databases_are_explained(esker):
     assert "inside the store" in esker("hub.tokens", "--store", ".", code=2).err
     assert "postgresql://" in esker("hub.tokens", "--accounts", "mysql://host/db", code=2).err

@@ -57,10 +57,11 @@ def test_a_page_tells_what_a_dataset_is_and_how_it_changed(hub, esker):
             assert hub.http.head(link).status_code == 200, (path, link)
 
 
-def test_the_graph_leads_through_upstream_datasets(hub, esker):
+@pytest.mark.parametrize("source", [{"dataset": "acme/t.up"}, {"pipeline": "t.up"}])
+def test_the_graph_leads_through_upstream_datasets(hub, esker, source):
     hub.connect(esker).dataset({"k": "string"}, "k\na\n", id="t.up", file="first.csv")
     esker.push(id="t.up")
-    esker.pipeline("t.x", schema_version="1.0.0", source={"dataset": "acme/t.up"}, fields={"k": "string"})
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields={"k": "string"})
     esker.push()
     graph = page(hub, "/acme/t.x").find_class("wide")[0]
     assert [box.find("text").text.split("/")[-1] for box in graph.iter("g")] == ["first.csv", "t.up", "t.x"]

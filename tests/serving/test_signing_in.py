@@ -119,6 +119,15 @@ def test_no_token_travels_over_plain_http(esker, monkeypatch):
     assert not attempts
 
 
+def test_whoami_tells_what_was_saved_while_the_server_is_down(esker, web):
+    web.reply = lambda request: (503, {}, b"")
+    saved = {"token": "esk_secret", "email": "ana@example.org", "handle": "ana"}
+    esker.write("home/.esker/credentials", json.dumps({"version": 1, "hubs": {web.url: saved}}))
+    result = esker("whoami", "--hub", web.url)
+    assert result.lines == ["  signed in as ana@example.org · publishing as ana"]
+    assert "not checked: hub 503" in result.err
+
+
 def test_other_hubs_have_no_accounts(esker, web):
     assert "not a hub server" in esker("login", stdin="esk_secret\n", code=1).err
     assert "not a hub server" in esker("login", "--hub", web.url, stdin="esk_secret\n", code=1).err

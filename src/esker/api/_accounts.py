@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal
 
 from esker.api._document import Document, Folder
+from esker.api._requests import record_request
 from esker.config.amounts import parse_duration
 from esker.config.project import find_project
 from esker.errors import UsageError
@@ -70,7 +71,7 @@ def hub_add_user(
     project: Folder = None,
 ) -> AddUserDocument:
     """`claim` hands the user the datasets that the store already has under this handle."""
-    with _opened(project, store, accounts) as known:
+    with _opened(project, store, accounts, "hub.add-user", handle=handle, claim=claim) as known:
         known.add_user(handle, email, _unclaimed(project, store, claim))
     return AddUserDocument(handle=handle, email=email)
 
@@ -85,7 +86,7 @@ def hub_add_member(
     project: Folder = None,
 ) -> AddMemberDocument:
     """Creates the organisation if it is new."""
-    with _opened(project, store, accounts) as known:
+    with _opened(project, store, accounts, "hub.add-member", org=organisation, handle=handle, claim=claim) as known:
         created = known.add_member(organisation, handle, _unclaimed(project, store, claim))
     return AddMemberDocument(organisation=organisation, handle=handle, created=created)
 
@@ -94,7 +95,7 @@ def hub_remove_member(
     organisation: str, handle: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
 ) -> RemoveMemberDocument:
     """The user's tokens stop working for the organisation at once."""
-    with _opened(project, store, accounts) as known:
+    with _opened(project, store, accounts, "hub.remove-member", org=organisation, handle=handle) as known:
         known.remove_member(organisation, handle)
     return RemoveMemberDocument(organisation=organisation, handle=handle)
 
@@ -110,7 +111,7 @@ def hub_create_token(
 ) -> CreateTokenDocument:
     """`owner` limits the token to publishing under that handle. `expires` is a duration, or "never"."""
     lifetime = _lifetime(expires)
-    with _opened(project, store, accounts) as known:
+    with _opened(project, store, accounts, "hub.create-token", handle=handle, owner=owner) as known:
         secret, token = known.create_token(handle, owner, lifetime)
     return CreateTokenDocument(secret=secret, token=token)
 
@@ -127,13 +128,19 @@ def hub_revoke_token(
     token: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
 ) -> RevokeTokenDocument:
     """`token` is a token's id, or its secret."""
-    with _opened(project, store, accounts) as known:
+    with _opened(project, store, accounts, "hub.revoke-token") as known:
         return RevokeTokenDocument(token=known.revoke_token(token))
 
 
 @contextmanager
-def _opened(project: Folder, store: str | None, accounts: str | None) -> Iterator[Accounts]:
-    with closing(Accounts(accounts_address(find_project(project, required=False), store, accounts))) as known:
+def _opened(
+    project: Folder, store: str | None, accounts: str | None, change: str | None = None, **arguments: object
+) -> Iterator[Accounts]:
+    """`change` names the command for the audit trail."""
+    found = find_project(project, required=False)
+    with closing(Accounts(accounts_address(found, store, accounts))) as known:
+        if change:
+            record_request(found, change, None, **arguments)
         yield known
 
 

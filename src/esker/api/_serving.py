@@ -55,11 +55,13 @@ def hub_serve(
 
     found = find_project(project, required=False)
     opened = Store.open(found, store)
+    # A store that cannot be read is an error now, and not at the first request.
+    count = len(opened.hub.datasets())
     with closing(Accounts(accounts_address(found, store, accounts))) as known:
         server = hub_server(found, opened, known, private, events)
         with listen(host, port) as listener, suppress(KeyboardInterrupt):
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-            events.note(f"serving {opened.hub.url} at {url}")
+            events.note(f"serving {count:,} dataset{'s' * (count != 1)} from {opened.hub.url} at {url}")
             if not is_loopback(url):
                 events.note("clients send tokens over https or loopback only: put a TLS proxy in front")
             server.run([listener])

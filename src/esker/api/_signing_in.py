@@ -8,7 +8,7 @@ from esker.config import credentials
 from esker.config.project import Project, find_project
 from esker.errors import PermanentError
 from esker.events import DEFAULT_EVENTS, Events
-from esker.hub.errors import NotSignedIn
+from esker.hub.errors import HubUnreachable, NotSignedIn
 from esker.hub.opening import is_web
 from esker.hub.server_hub import ServerHub
 from esker.masking import mask_address
@@ -70,13 +70,20 @@ def login(
     return LoginDocument(hub=server.url, email=identity.email, handle=identity.handle, owners=identity.owners)
 
 
-def whoami(*, hub: str | None = None, project: Folder = None) -> WhoamiDocument:
-    """Asks the hub server, so a token that was revoked or has expired is an error."""
+def whoami(*, hub: str | None = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> WhoamiDocument:
+    """Asks the hub server, so a revoked or expired token is an error. If it is down, tells what `login` saved."""
     found = find_project(project, required=False)
     if not is_web(url := found.hub_url(hub)):
         raise NotSignedIn(f"this hub has no accounts: {_NO_ACCOUNTS}")
     server = ServerHub(url, found)
-    identity = server.identity
+    try:
+        identity = server.identity
+    except HubUnreachable as error:
+        saved = credentials.credential_for(url, found)
+        if not saved or not saved.email or not saved.handle:
+            raise
+        events.warn(f"the token was not checked: {error.message}")
+        return WhoamiDocument(hub=server.url, email=saved.email, handle=saved.handle, owners=(saved.handle,))
     return WhoamiDocument(hub=server.url, email=identity.email, handle=identity.handle, owners=identity.owners)
 
 

@@ -22,7 +22,7 @@ def login(out: Output, *, hub: Server = None) -> None:
 @command("whoami", changes=False)
 def whoami(out: Output, *, hub: Server = None) -> None:
     """Show who the hub server takes you for."""
-    out.show(api.whoami(hub=hub), _signed_in)
+    out.show(api.whoami(hub=hub, events=out.events), _signed_in)
 
 
 @command("logout", changes=True)

@@ -1,5 +1,6 @@
 """Uploads, commits and yanks on behalf of a user. Nothing that the user says is taken on trust."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from esker.contract.manifest import DATA, LINEAGE, UPLOADED
 from esker.contract.references import Dataset
 from esker.errors import LimitExceeded
 from esker.events import Events
+from esker.hub import layout
 from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
 from esker.hub.storage_hub import StorageHub
@@ -54,10 +56,13 @@ class Publishing:
 
     def put(self, token: str, dataset: Dataset, upload_id: str, file: Path) -> None:
         self.require_upload(token, dataset, upload_id)
-        try:
-            self.hub.put(dataset, upload_id, file.name, file)
-        except FileExistsError:
-            raise AlreadyExists(f"{file.name} is already uploaded, and is never replaced") from None
+        # The store's own refusal settles a race, but object stores do not say plainly that this was the reason.
+        with self.hub.reading():
+            there = [item.name for item in self.hub.store.list(layout.upload_folder(dataset, upload_id))]
+        if file.name not in there:
+            with suppress(FileExistsError):
+                return self.hub.put(dataset, upload_id, file.name, file)
+        raise AlreadyExists(f"{file.name} is already uploaded, and is never replaced")
 
     def commit(self, token: str, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
         began, manifest = self.require_upload(token, dataset, proposal.upload_id), proposal.manifest

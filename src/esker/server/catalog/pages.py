@@ -4,11 +4,10 @@ from collections import Counter
 from pathlib import Path
 
 from esker.config.template_files import TemplateFiles
-from esker.contract.references import Dataset, Reference, Version
+from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
-from esker.errors import EskerError
 from esker.hub.errors import NotOnHub
-from esker.hub.releases import Release, newest_entry, resolve
+from esker.hub.releases import newest_entry, resolve
 from esker.server.catalog import formats
 from esker.server.catalog.facts import fields_of, freshness_of
 from esker.server.catalog.graph import Node, left_to_right, top_to_bottom
@@ -54,7 +53,9 @@ class Catalog:
         shape, profile = shape_of(self.shelf.schema(release)), self._examiner.profile(release, wait=links.static)
         history, history_is_cut = self.shelf.history(release.dataset, head.stored)
         detail = f"{release.version} · {formats.plural(release.manifest.record_count, 'row')}"
-        tree = Node("this", release.dataset.id, detail, inputs=self._inputs(links, profile, deeper=True))
+        tree = Node(
+            "this", release.dataset.id, detail, inputs=self._inputs(links, release.dataset.owner, profile, deeper=True)
+        )
         return self._templates.render(
             "catalog/dataset.html",
             links=links,
@@ -72,30 +73,16 @@ class Catalog:
             narrow=top_to_bottom(tree),
         )
 
-    def _inputs(self, links: Links, profile: Profile | None, *, deeper: bool) -> tuple[Node, ...]:
-        return tuple(self._node(links, origin, deeper) for origin in (profile.origins if profile else ()))
+    def _inputs(self, links: Links, owner: str, profile: Profile | None, *, deeper: bool) -> tuple[Node, ...]:
+        return tuple(self._node(links, owner, origin, deeper) for origin in (profile.origins if profile else ()))
 
-    def _node(self, links: Links, origin: Origin, deeper: bool) -> Node:
+    def _node(self, links: Links, owner: str, origin: Origin, deeper: bool) -> Node:
         records = formats.plural(origin.records, "record")
         if not origin.upstream:
             parts = (origin.host, formats.plural(origin.batches, "file") if origin.batches > 1 else "", records)
             return Node("source", origin.name, " · ".join(filter(None, parts)), formats.web_address(origin.address))
-        if not (release := self._published(origin)):
-            return Node("dataset", origin.name, f"pipeline · {records}")
-        inputs = self._inputs(links, self._examiner.profile(release, wait=links.static), deeper=False) if deeper else ()
-        link = links.page(release.dataset.owner, release.dataset.id)
-        return Node("dataset", origin.name, f"{release.version}+r{release.number} · {records}", link, inputs)
-
-    def _published(self, origin: Origin) -> Release | None:
-        """The upstream's release, if this hub has it: the lineage may speak of another hub."""
-        upstream = origin.upstream
-        if not upstream or not upstream.owner or not upstream.version:
-            return None
-        try:
-            dataset = Dataset(upstream.owner, upstream.id)
-            if not (head := self.shelf.hub.state(dataset)) or not head.summary.live:
-                return None
-            release = resolve(self.shelf.hub, Reference(dataset, upstream.version, upstream.release), head)
-        except EskerError:
-            return None
-        return release if release.manifest.content_hash == upstream.content_hash else None
+        if not (release := self.shelf.upstream(owner, origin.upstream)):
+            return Node("dataset", origin.name, f"dataset · {records}")
+        owner, profile = release.dataset.owner, self._examiner.profile(release, wait=links.static) if deeper else None
+        detail, link = f"{release.version}+r{release.number} · {records}", links.page(owner, release.dataset.id)
+        return Node("dataset", origin.name, detail, link, self._inputs(links, owner, profile, deeper=False))

@@ -2,11 +2,13 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
 from esker.contract.compatibility import Change, changes
+from esker.contract.lineage import Upstream
 from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
@@ -68,6 +70,18 @@ class Shelf:
         if (took := time.monotonic() - started) > _SLOW_SECONDS:
             self._listing = (time.monotonic() + took * _REUSE, listing)
         return listing
+
+    def upstream(self, owner: str, upstream: Upstream) -> Release | None:
+        """The release with the very bytes that were read. A pipeline's output is sought under `owner`."""
+        with suppress(PermanentError):
+            dataset = Dataset(upstream.owner or owner, upstream.id)
+            if (head := self.hub.state(dataset)) and head.summary.live:
+                recent = (past.manifest for past in self.history(dataset, head.stored)[0])
+                same = next((each for each in recent if each.content_hash == upstream.content_hash), None)
+                named = (same.schema_version, same.release) if same else (upstream.version, upstream.release)
+                release = resolve(self.hub, Reference(dataset, *named), head)
+                return release if release.manifest.content_hash == upstream.content_hash else None
+        return None
 
     def changed(self) -> None:
         self._listing = None

@@ -1,11 +1,13 @@
 """Puts the routes together behind one gatekeeper, which every request passes and every error leaves through."""
 
+import warnings
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -25,6 +27,8 @@ _POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'sel
 
 
 def create_app(service: Service) -> FastAPI:
+    # FastAPI silences this false alarm while it declares a route, but Esker's models are built later, on first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPI(
         title="Esker hub",
         version=__version__,

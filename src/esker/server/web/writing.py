@@ -19,10 +19,6 @@ router = APIRouter(prefix=f"/{API}", tags=["publishing"])
 _BYTES = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 _STALLED_SECONDS = 300
 
-# Models are built on first use, and FastAPI warns about a body whose model is not built yet.
-for _body in (Proposal, UploadPlan, Yank):
-    _body.model_rebuild()
-
 
 @router.get("/whoami")
 def whoami(service: TheService, token: TheToken, owner: str | None = None) -> Identity:
