@@ -92,6 +92,10 @@ def test_what_is_no_record_is_a_bad_row(read):
     )
 
 
+def test_an_array_in_a_file_called_jsonl(read):
+    assert read("a", '[\n{"a": 1},\n{"a": 2}\n]', "in.jsonl").rows == [("1",), ("2",)]
+
+
 def test_lists_of_cells_take_column_names(read):
     cells = read("b", "[[1, 2], [3]]", "in.json", column_names=["a", "b"])
     assert (cells.rows, [row.row for row in cells.bad]) == ([("2",)], [2])

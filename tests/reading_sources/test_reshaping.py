@@ -51,6 +51,11 @@ def test_explode(read):
     assert read("l.x", '[{"l": []}]', "in.json", explode={"path": "l", "keep_empty": True}).rows == [(None,)]
 
 
+def test_a_long_list_explodes_in_order(read):
+    cells = read("k,l", json.dumps([{"k": 1, "l": list(range(20_000))}, 5]), "in.json", explode="l")
+    assert (cells.rows, len(cells.bad)) == ([("1", str(n)) for n in range(20_000)], 1)
+
+
 def test_explode_reads_json_text_and_refuses_other_cells(read):
     cells = read("k,l", 'k,l\na,"[1.10, 2]"\nb,7\n', explode="l")
     assert cells.rows == [("a", "1.10"), ("a", "2")]

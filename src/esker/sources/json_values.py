@@ -200,6 +200,10 @@ class Values(Node):
         return self.like([items and items[position] for items in lists], self.size) if any(lists) else None
 
     def leaves(self) -> list[KeyPath]:
+        return self._leaves
+
+    @cached_property
+    def _leaves(self) -> list[KeyPath]:
         return _leaves(self.values())
 
 

@@ -18,7 +18,7 @@ from esker.sources.formats.header import columns_before_unpivot
 from esker.sources.json_values import DECODER, Values, dump, for_python, from_python
 from esker.sources.names import listed, shortened
 from esker.sources.nodes import Absent, Cells, Joined, KeyPath, Node, Table, Taken, with_column
-from esker.sources.parts import Part, integers
+from esker.sources.parts import PART_RECORDS, Part, integers
 from esker.sources.paths import dotted
 
 _UNPIVOTED_BYTES = 64 * 2**20
@@ -55,12 +55,9 @@ class Reshaper:
 
     def reshape(self, part: Part, values: Mapping[str, Any], batch: int) -> Iterator[Part]:
         part = self._transformed(part, values, self._transform) if self._transform else with_values(part, values)
-        if explode := self._source.explode:
-            part = self._exploded(part, explode, batch)
-        if (unpivot := self._source.unpivot) and (part.node.size or part.complete):
-            yield from self._unpivoted(part, unpivot)
-        else:
-            yield part
+        explode, unpivot = self._source.explode, self._source.unpivot
+        for piece in _pieces(self._exploded(part, explode, batch)) if explode else [part]:
+            yield from self._unpivoted(piece, unpivot) if unpivot and (piece.node.size or piece.complete) else [piece]
 
     def check(self) -> None:
         """Raises if a column that reshaping needs was never there."""
@@ -167,6 +164,13 @@ class Reshaper:
             return cells.is_valid()
         nulls = pa.array(self._source.null_values, pa.string())
         return pc.and_not(cells.is_valid(), pc.is_in(cells.cast(pa.string()), nulls))
+
+
+def _pieces(part: Part) -> Iterator[Part]:
+    """A record's cells are copied into each of its rows, so few rows are made at once."""
+    for start in range(0, part.node.size or 1, PART_RECORDS):
+        piece = part.take(pa.arange(start, min(start + PART_RECORDS, part.node.size)))
+        yield replace(piece, bad=()) if start else piece
 
 
 def _moves(path: KeyPath, kept: set[KeyPath], unpivot: Unpivot) -> bool:

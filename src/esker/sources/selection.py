@@ -87,6 +87,7 @@ class Selection:
                 if fold(column.names[0]).startswith(fold(source.explode.path)):
                     self._finder.excuse(column)
         notes = ["after unpivot, a column is there only if `keep` lists it"] if source.unpivot else []
+        notes += [f"these are the keys that {source.transform} returns"] if source.transform else []
         self._finder.check(self._known, *notes)
         if source.extra_columns != "ignore" and (extra := self._extra()):
             text = f"{self._finder.label} has columns that nothing reads: {listed(extra)}"

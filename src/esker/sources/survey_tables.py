@@ -111,7 +111,7 @@ def _header_options(rows: Sequence[Row]) -> dict[str, Any]:
     holding = Counter(place for row in data for place in _filled(row))
     named = [name or (f"column_{n + 1}" if 2 * holding[n] > len(data) else "") for n, name in enumerate(names)]
     if (named := unique(named)) != names:
-        options["column_names"] = named[: max(place for place, name in enumerate(named) if name) + 1]
+        options["column_names"] = named
     return options
 
 
@@ -147,16 +147,15 @@ def _header_span(rows: Sequence[Row], used: set[int], numeric: set[int]) -> tupl
 
 
 def _is_data(row: Row, numeric: set[int]) -> bool:
-    """Whether a row has figures wherever the data has. Years and column numbers, which count up, are names."""
+    """Whether a row has figures wherever the data has. Periods, and whole numbers that rise, are names."""
     if not numeric or not numeric <= _figures(row):
         return False
     cells = [row.cells[place].strip() for place in sorted(numeric)]
-    periods = all(map(_PERIOD.match, cells))
-    return not periods and not (len(cells) > 1 and cells in (_counting(0, len(cells)), _counting(1, len(cells))))
-
-
-def _counting(start: int, length: int) -> list[str]:
-    return list(map(str, range(start, start + length)))
+    counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
+    rising = (
+        len(counts) == len(cells) and counts == sorted(set(counts)) and (len(counts) > 2 or counts in ([0, 1], [1, 2]))
+    )
+    return not rising and not all(map(_PERIOD.match, cells))
 
 
 class _Record(NamedTuple):

@@ -115,8 +115,10 @@ class Client:
 
     def _exchange(self, request: Request, label: str) -> Reply | tuple[int, str]:
         """The reply, or a redirect's status and address."""
-        cache = self.reading.project.source_cache
-        entry = CacheEntry(cache, request.url, request.headers) if request.method == "GET" else None
+        cache, paginate = self.reading.project.source_cache, self.reading.source.paginate
+        # An unchanged page may have gained a next one, and a 304 need not repeat the Link header.
+        cacheable = request.method == "GET" and not (paginate and paginate.by == "link_header")
+        entry = CacheEntry(cache, request.url, request.headers) if cacheable else None
         conditions, target = entry.conditions() if entry else {}, scratch_path(self.reading)
         while True:
             self._keep_pace()
@@ -129,7 +131,7 @@ class Client:
                     path = self._download(response, target, label)
                     break
             if entry.restore(target):
-                return Reply(target, entry.headers["sha256"], request.url, {**entry.headers, **response.headers})
+                return Reply(target, entry.headers["sha256"], request.url, entry.headers)
             conditions = {}
         reply = Reply(path, sha256_of(path), request.url, dict(response.headers))
         if entry and self.reading.caching:

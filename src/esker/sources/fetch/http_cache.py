@@ -11,7 +11,7 @@ from esker.files import replacing, sha256_of
 from esker.masking import mask
 
 _FOLDER = "http-1"
-_KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition", "link")
+_KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition")
 _BLOCK_BYTES = 2**22
 _OVERLAP = 2**12
 

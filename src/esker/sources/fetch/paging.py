@@ -136,7 +136,10 @@ class _Pager:
         if file.format == "json":
             document = json_file.read_document(given)
             records = json_file.records_in(given, document)
-            if given.source.total and (records or self._total is None):
+            # Some APIs count only for the first page.
+            if (path := given.source.total) and (
+                not self._first or (records and value_at(document, path) not in (ABSENT, None))
+            ):
                 self._total = json_file.announced_total(given, document)
             return _Page(given, len(records), _digest(records), document)
         if file.format == "xml":

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
 
 from esker.errors import ConfigError
-from esker.masking import is_secret_name, mask_address, remember
+from esker.masking import is_secret_name, mask, mask_address, remember
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.urls import Pairs, query_of, with_params
@@ -51,7 +51,7 @@ def request_for(reading: Reading, address: Address) -> Request:
     url, recorded = with_params(url, params), scope.recorded(address.template(reading))
     if "://" in recorded:
         recorded = mask_address(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
-    secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name)]
+    secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name) or mask(value) != value]
     body = None
     if source.json_body is not None:
         body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()

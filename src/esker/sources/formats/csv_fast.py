@@ -3,7 +3,7 @@
 Arrow alone would merge rows after a stray quote. Rows of an odd width are handed to the exact reader one by one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, reduce
 
 import pyarrow as pa
@@ -113,10 +113,20 @@ class Block:
         arrays = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
         return dict(zip(wanted, arrays, strict=True)), odd
 
-    def starts(self, records: int) -> pa.Array:
-        """The line on which each record starts, from 0."""
-        if count_lines(self.data) + (self.data[-1:] not in b"\r\n") == records:
-            return pa.arange(0, records)
+    @cached_property
+    def line_ends(self) -> int:
+        return count_lines(self.data)
+
+    def lines(self, records: int, first_line: int, kept: Iterable[pa.Array]) -> Callable[[], pa.Array]:
+        """The line on which each record starts. It keeps the block alive only if the `kept` cells are as large."""
+        if self.line_ends + (self.data[-1:] not in b"\r\n") == records:
+            return lambda: pa.arange(first_line, first_line + records)
+        if len(self.data) > 2 * sum(array.get_total_buffer_size() for array in kept):
+            starts = pc.add(self._starts(), first_line)
+            return lambda: starts
+        return cache(lambda: pc.add(self._starts(), first_line))
+
+    def _starts(self) -> pa.Array:
         if not self.is_strict:
             return integers([row.line for row in Splitter(self.data.decode(), self.dialect)])
         quotes = pc.count_substring(physical_lines(self.data), self.dialect.quote)
@@ -169,7 +179,7 @@ class FastReader:
         if odd or blank is not None:
             return self._mended(block, cells, odd, blank, (first_row, first_line))
         rows = pa.arange(first_row, first_row + size)
-        return Part(layout.table(size, cells), rows, lambda: pc.add(block.starts(size), first_line), complete=True)
+        return Part(layout.table(size, cells), rows, block.lines(size, first_line, cells.values()), complete=True)
 
     def _mended(
         self,
@@ -201,7 +211,7 @@ class FastReader:
                 more = cleaned(text_array([row[place] for row in whole.values()]), given.source.trim)
                 cells[place] = pa.concat_arrays([array, more]).take(order)
 
-        lines = cache(lambda: pc.add(block.starts(total), first_line))
+        lines = block.lines(total, first_line, cells.values())
         bad = tuple(
             bad_row(given, header, row, numbers[place].as_py(), lines()[place].as_py())
             for place, row in rows.items()

@@ -133,7 +133,7 @@ class CsvFile:
         block = self._next_block(dialect)
         if part := fast.part(block, self._next_row, lines.line):
             self._next_row += part.count
-            lines.drop(len(block.data))
+            lines.drop(len(block.data), block.line_ends)
             yield part
             return
         splitter = Splitter(lines.data.decode(), dialect)

@@ -37,7 +37,7 @@ def format_of(given: Input) -> str:
         return named
     served = (name for name, pattern in _CONTENT_TYPES.items() if re.search(pattern, file.content_type, re.IGNORECASE))
     claimed = format_by_extension(file.name) or next(served, None)
-    if claimed and claimed != "json":
+    if claimed and claimed not in ("json", "jsonl"):
         return claimed
     with file.path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
@@ -46,6 +46,8 @@ def format_of(given: Input) -> str:
     # No JSON document starts with a whole object and then another.
     if _OBJECT_LINES.match(text) and (line := text.splitlines()[0]).count("{") == line.count("}"):
         return "jsonl"
+    if claimed == "jsonl" and re.match(r"\[\s*\{", text):
+        return "json"
     return claimed or _by_content(given, head, text)
 
 
@@ -62,6 +64,8 @@ def _by_content(given: Input, head: bytes, text: str) -> str:
 
 
 def parts_of(given: Input, format: str) -> Iterator[Part]:
+    if not given.file.size and format not in ("jsonl", "python"):
+        raise given.error("it is empty")
     if given.source.expect_text and format in ("csv", "json", "jsonl", "xml"):
         require_texts(given, texts_missing(given))
     parts: Iterator[Part] = import_module(f"esker.sources.formats.{_READERS[format]}").read(given)

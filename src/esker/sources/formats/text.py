@@ -209,8 +209,8 @@ class Lines:
         cut = len(data) if self.final else max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         self.data, self.partial = data[:cut], data[cut:]
 
-    def drop(self, size: int) -> None:
-        self.line += count_lines(self.data[:size])
+    def drop(self, size: int, line_ends: int | None = None) -> None:
+        self.line += count_lines(self.data[:size]) if line_ends is None else line_ends
         self.data = self.data[size:]
 
 
