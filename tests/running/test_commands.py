@@ -4,6 +4,7 @@ import re
 import signal
 import threading
 
+import psutil
 import pytest
 from harness import declared
 from running.tools import CSV, FAIL, FIELDS, OK, attempts, finish, marks, ran, rows, sh, states, statuses, tasks
@@ -142,6 +143,22 @@ def test_jobs_runs_pipelines_at_once(esker):
     for me, other in ("AB", "BA"):
         esker.pipeline(me, tasks={"t": sh(f"touch {me}; until [ -e {other} ]; do sleep 0.05; done", timeout="1m")})
     esker("run", "--all", "--jobs", 2)
+
+
+def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_code(esker, background):
+    esker.pipeline("A", tasks={"t": OK})
+    esker.pipeline("B", needs=["A"], tasks={"t": sh("echo b >> ran.txt; false")})
+    runner = background("run", "--all")
+    runner.stdout.close()
+    assert (runner.wait(120), ran(esker)) == (1, ["b"])
+
+
+def test_a_run_leaves_no_thread_or_process(esker):
+    esker.pipeline("P", tasks={"t": sh("sleep 600 &"), "u": FAIL})
+    before = set(threading.enumerate()), set(psutil.Process().children())
+    esker("run", "P", code=1)
+    assert set(threading.enumerate()) <= before[0]
+    assert set(psutil.Process().children()) <= before[1]
 
 
 def test_tags_and_upstreams(esker):

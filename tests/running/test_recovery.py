@@ -22,7 +22,7 @@ from running.tools import (
     states,
     statuses,
 )
-from services import find_program
+from services import find_program, wait_until
 
 from esker.hub.errors import OutcomeUnknown
 from esker.runs import tables
@@ -37,6 +37,11 @@ def killed(esker, background, *args):
     runner.kill()
     runner.wait()
     assert gone(children)
+
+
+def cut_other_connections(session):
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    session.connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
 
 
 def test_a_killed_runner_leaves_no_child_and_its_run_continues(shared, background):
@@ -85,8 +90,7 @@ def test_a_stale_lease_cannot_overwrite_a_newer_attempt(shared, background):
         old.send_signal(signal.SIGSTOP)
         session.execute(tables.runs.update().values(lease_expires=session.now - timedelta(seconds=1)))
         if session.connection.dialect.name == "postgresql":
-            others = "datname = current_database() AND pid <> pg_backend_pid()"
-            session.connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+            cut_other_connections(session)
     shared.write("go", "")
     shared("retry", "P")
     before = dump(shared)
@@ -94,6 +98,19 @@ def test_a_stale_lease_cannot_overwrite_a_newer_attempt(shared, background):
     assert "lost its lease" in finish(old, 1)
     assert dump(shared) == before
     assert (ran(shared), attempts(shared, "P", "slow")) == (["next"], ["LOST", "SUCCESS"])
+
+
+def test_a_run_survives_losing_its_connections(esker, postgres, background):
+    esker.env["ESKER_STATE_URL"] = postgres
+    esker.pipeline("P", tasks={"slow": held()})
+    runner = background("run", "P")
+    holding(esker)
+    with state(esker) as session:
+        # In this turn the runner's next beat waits, and so is cut inside its transaction.
+        wait_until(lambda: session.connection.exec_driver_sql("SELECT 1 FROM pg_locks WHERE NOT granted").first())
+        cut_other_connections(session)
+    esker.write("go", "")
+    finish(runner, 0)
 
 
 def test_one_run_at_a_time_and_cancel(shared, background):

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
-from esker.cli.command import AUTHORING, command, pairs
+from esker.cli.command import AUTHORING, command, pairs, report
 from esker.cli.output import Dim, Output, Red, joined
-from esker.errors import EskerError
+from esker.errors import EskerError, explain
 
 if TYPE_CHECKING:
     from esker.api._reports import Reports, RunReport
+
+_PUBLISHED_THEN_FAILED = 5
 
 Id = Annotated[str | None, "The pipeline."]
 All = Annotated[bool, "Every active pipeline, upstream first."]
@@ -84,50 +87,60 @@ class Reporter:
 
     def __init__(self, out: Output, several: bool) -> None:
         self._out, self._several = out, several
-        self._errors: list[EskerError] = []
-        self._printed = False
+        self._reports: list[RunReport] = []
 
     def show(self, when_idle: str, function: Callable[..., "Reports"], **flags: Any) -> None:
+        try:
+            self._show(when_idle, function, flags)
+        except KeyboardInterrupt as interrupt:
+            if not any(run.published and run.published.new and not run.dry_run for run in self._reports):
+                raise
+            report(self._out, explain(interrupt), _PUBLISHED_THEN_FAILED)
+
+    def _show(self, when_idle: str, function: Callable[..., "Reports"], flags: dict[str, Any]) -> None:
+        from esker.api._document import ErrorDocument, Problem
+
         out = self._out
         try:
             document = function(on_report=self._print, events=out.events, **flags)
         except EskerError as error:
-            if error not in self._errors:
+            if not any(error in run.errors for run in self._reports):
                 raise
-            from esker.api._document import ErrorDocument, Problem
-
+            out.exit_code = error.exit_code
             out.show(ErrorDocument(error=Problem.of(error)), lambda document: [])
             return
         for problem in document.problems:
             out.problem(problem)
+        out.exit_code = document.exit_code
         out.show(document, lambda d: [] if d.runs or d.problems else [joined("skipped", when_idle)])
 
-    def _print(self, report: "RunReport") -> None:
-        quiet = report.status in ("FAILED", "CANCELLED") and not (self._several or report.published)
+    def _print(self, run: "RunReport") -> None:
+        self._reports.append(run)
+        quiet = run.status in ("FAILED", "CANCELLED") and not (self._several or run.published)
         if self._out.format == "text" and not quiet:
-            self._out.result([*([""] if self._printed else []), *_lines(report)])
-            self._printed = True
-        if report.status == "SUCCESS" and report.reason and not report.errors:
-            self._out.events.note(f"skipped {report.reason}")
-        for error in report.errors:
+            # A reader that has left, such as `head`, must not stop the remaining runs or change the exit code.
+            with suppress(BrokenPipeError):
+                self._out.result([*([""] if len(self._reports) > 1 else []), *_lines(run)])
+        if run.status == "SUCCESS" and run.reason and not run.errors:
+            self._out.events.note(f"skipped {run.reason}")
+        for error in run.errors:
             self._out.problem(error)
-        self._errors += report.errors
 
 
-def _lines(report: "RunReport") -> Iterator[str]:
-    build, published = report.build, report.published
-    name = f"{report.pipeline}@{report.version}" if report.version else report.pipeline
+def _lines(run: "RunReport") -> Iterator[str]:
+    build, published = run.build, run.published
+    name = f"{run.pipeline}@{run.version}" if run.version else run.pipeline
     name = f"{published.owner}/{name}" if published else name
     yield name
-    if build and (published or report.status == "SUCCESS"):
+    if build and (published or run.status == "SUCCESS"):
         yield joined(f"{build.record_count:,} records", f"{build.seconds:.1f}s", build.output or "dry run")
-    elif report.status == "SUCCESS":
-        count = Counter(report.tasks.values())
+    elif run.status == "SUCCESS":
+        count = Counter(run.tasks.values())
         skipped = count["SKIPPED"] and f"{count['SKIPPED']:,} skipped"
-        yield joined(f"{count['SUCCESS']:,} succeeded", skipped, f"{report.seconds:.1f}s")
+        yield joined(f"{count['SUCCESS']:,} succeeded", skipped, f"{run.seconds:.1f}s")
     if published:
-        yield Dim(f"{('would push' if report.dry_run else 'pushed') if published.new else 'unchanged'} {name}")
-    if report.status in ("SKIPPED", "DUE", "PAUSED"):
-        yield joined(report.status.lower(), report.reason)
-    elif report.status != "SUCCESS" and not published:
-        yield Red(joined(report.status.lower(), report.reason))
+        yield Dim(f"{('would push' if run.dry_run else 'pushed') if published.new else 'unchanged'} {name}")
+    if run.status in ("SKIPPED", "DUE", "PAUSED"):
+        yield joined(run.status.lower(), run.reason)
+    elif run.status != "SUCCESS" and not published:
+        yield Red(joined(run.status.lower(), run.reason))

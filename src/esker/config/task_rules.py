@@ -2,14 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 from esker.config.cadence import cadence_problem
 from esker.config.cycles import cycles
 from esker.config.field_rules import Problems
 from esker.config.pipeline import Pipeline
-from esker.config.shape_errors import Keys
+from esker.config.source_rules import texts_in
 from esker.config.tasks import BUILD, BUILT_IN, HANDLERS, PUBLISH, Task, active_tasks
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
@@ -43,7 +41,7 @@ def _own_problems(name: str, task: Task) -> Problems:
         yield ("run_condition",), f"{task.run_condition!r} is not all, any or a count from 1"
     if task.timeout is not None and not task.timeout:
         yield ("timeout",), "must be longer than 0"
-    for keys, text in _texts({"shell": task.shell, "webhook": task.webhook, "params": task.params}):
+    for keys, text in texts_in({"shell": task.shell, "webhook": task.webhook, "params": task.params}, ()):
         try:
             unknown = sorted({used.partition(".")[0] for used in names_used(text)}.difference(_TEMPLATE_NAMES))
         except ValueError as error:
@@ -51,14 +49,6 @@ def _own_problems(name: str, task: Task) -> Problems:
         else:
             if unknown:
                 yield keys, f"{unknown[0]!r} is not defined; a task's templates have {', '.join(_TEMPLATE_NAMES)}"
-
-
-def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
-    if isinstance(value, str):
-        yield keys, value
-    elif isinstance(value, dict | list | tuple):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, (*keys, step))
 
 
 def _built_in_problems(name: str, task: Task) -> Problems:

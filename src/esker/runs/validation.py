@@ -39,7 +39,8 @@ def upstreams_of(pipeline: Pipeline) -> set[str]:
 
 def graph_findings(registry: Registry) -> dict[str, list[Finding]]:
     """By pipeline id, for those that have any."""
-    pipelines = {pipeline.id: pipeline for pipeline in registry.pipelines}
+    remainders = [broken.remainder for broken in registry.broken if broken.remainder]
+    pipelines = {pipeline.id: pipeline for pipeline in (*remainders, *registry.pipelines)}
     errors = graph_errors(registry, pipelines, {broken.id for broken in registry.broken if broken.id})
     found = {id: [*errors.get(id, ()), *_doubts(pipeline)] for id, pipeline in pipelines.items()}
     return {id: findings for id, findings in found.items() if findings}
