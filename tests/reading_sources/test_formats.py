@@ -132,7 +132,7 @@ def test_xml_encodings(read, declared, saved):
         ('<!DOCTYPE all [<!ENTITY e "x">]><all><r a="&e;"/></all>', "entities"),
         ('<!DOCTYPE all [<!ENTITY e SYSTEM "pipeline.yaml">]><all><r><a>&e;</a></r></all>', "entities"),
         ("<all><r><a>&nbsp;</a></r></all>", "entities"),
-        ("", "invalid XML"),
+        ("", "it is empty"),
     ],
 )
 def test_xml_errors(read, content, said):

@@ -18,7 +18,6 @@ from esker.events import Events
 from esker.sources.chunks import BadRow, Reading
 from esker.sources.errors import UnreadableSource
 from esker.sources.json_values import Values, dump
-from esker.sources.names import shortened
 from esker.sources.nodes import Node, Taken
 
 # Records that are Python objects take many times their size in the file, so few are held at once.
@@ -136,7 +135,7 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
     if isinstance(value, dict | Malformed):
         return value
     if not isinstance(value, list):
-        return Malformed(f"{shortened(dump(value))} is not an object", dump(value))
+        return Malformed("is not an object", dump(value))
     if not names:
         return Malformed("is a list, not an object", dump(value), "check `records`, or name its items in column_names")
     if len(value) != len(names):

@@ -12,8 +12,7 @@ from esker.masking import mask
 
 _FOLDER = "http-1"
 _KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition")
-_BLOCK_BYTES = 2**22
-_OVERLAP = 2**12
+_SEARCHED_BYTES = 2**22
 
 
 class CacheEntry:
@@ -51,11 +50,9 @@ class CacheEntry:
 
 
 def _holds_secret(path: Path) -> bool:
-    """APIs repeat the key that they were given, in links and in echoes of the query."""
-    tail = ""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        while block := file.read(_BLOCK_BYTES):
-            text, tail = (tail + block).replace("\\/", "/"), block[-_OVERLAP:]
-            if mask(text) != text:
-                return True
-    return False
+    """APIs repeat the key that they were given, in links and echoes of the query, near an end of the reply."""
+    with path.open("rb") as file:
+        content = file.read(_SEARCHED_BYTES)
+        file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))
+        text = (content + file.read()).decode(errors="replace").replace("\\/", "/")
+    return mask(text) != text

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, time, timedelta
@@ -66,7 +67,7 @@ class Workbook:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (CalamineError, zipfile.BadZipFile, KeyError, etree.XMLSyntaxError, OverflowError) as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, etree.XMLSyntaxError, OverflowError) as error:
             remedy = "if it is an old .xls file or has a password, save it as a plain .xlsx"
             raise self._given.error(f"cannot open it as an xlsx workbook: {error}", remedy) from error
 
