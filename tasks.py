@@ -1,8 +1,10 @@
 """Esker's commands, and the `dev.*` tasks for working on Esker itself."""
 
+import shlex
+import sys
 from pathlib import Path
 
-from invoke import Collection, task
+from invoke import Collection, Exit, task
 
 from esker.tasks import namespace
 
@@ -26,4 +28,15 @@ def schemas(context):
         (ROOT / "schemas" / name).write_text(text, encoding="utf-8")
 
 
-namespace.add_collection(Collection("dev", check, schemas))
+@task
+def bench(context):
+    """Run every benchmark. This takes a while, and wants a quiet machine."""
+    scripts = [
+        ROOT / "benchmarks" / f"{name}.py" for name in ("orders", "streaming", "startup", "runs", "hub", "server")
+    ]
+    commands = [shlex.join([sys.executable, str(script)]) for script in scripts]
+    results = [context.run(command, echo=True, warn=True, in_stream=False) for command in commands]
+    raise Exit(code=int(not all(results)))
+
+
+namespace.add_collection(Collection("dev", bench, check, schemas))

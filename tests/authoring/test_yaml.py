@@ -186,3 +186,10 @@ def test_the_shipped_schemas_accept_our_files_and_refuse_a_typo():
         assert valid("pipeline.json", pipeline | {"x-note": 1})
         assert not valid("pipeline.json", pipeline | {"titel": "x"})
         assert not valid("pipeline.json", pipeline | {"fields": {"a": "strng"}})
+
+
+def test_faults_of_every_kind_in_one_file_are_reported_together(esker):
+    tail = "cadence: sometimes\nneeds: [nobody]\nkey: [c]\n"
+    tail += "fields:\n  a: strng\n  b: {type: decimal, scal: 2}\nwhere: a >\n"
+    found = findings(esker, HEAD.replace("1.0.0", "1.0") + tail)
+    assert [line.split(":")[0] for line in found] == ["2", "4", "5", "6", "8", "9", "10"]

@@ -217,3 +217,10 @@ def test_typed_cells_keep_their_values(esker):
 def test_typed_cells_are_not_rounded_or_cut(esker, field, cell, said):
     typed_source(esker, {"v": field}, v=[cell])
     assert said in esker.fails()
+
+
+def test_a_json_string_that_holds_json_is_a_cell_like_any_other(esker):
+    esker.dataset(
+        {"v": {"type": "list", "items": "integer"}}, json.dumps([{"v": "[1, 2]"}, {"v": [3]}]), file="in.json"
+    )
+    assert esker.build() == [([1, 2],), ([3],)]

@@ -104,4 +104,6 @@ def capture(
     found = find_project(project, variables)
     pipeline = Registry(found).get(id)
     with trial(found, pipeline, source_overrides(pipeline, source), events) as ready:
-        return CaptureDocument(id=id, files=tuple(map(found.shown, capturing.capture(ready, rows, events))))
+        return CaptureDocument(
+            id=id, files=tuple(map(found.shown, capturing.capture(ready, ready.readers(events), rows, events)))
+        )

@@ -12,12 +12,10 @@ from esker.config.project import PROJECT_FILE, find_project
 from esker.config.registry import Registry
 from esker.config.template_files import TemplateFiles
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE
-from esker.errors import PermanentError, UsageError
-from esker.events import DEFAULT_EVENTS, SILENT, Events
+from esker.errors import EskerError, PermanentError, UsageError
+from esker.events import DEFAULT_EVENTS, Events
 from esker.files import replace_text, shipped
 from esker.masking import mask_address
-
-_FIRST_FIXTURES = 2
 
 
 class AlreadyExists(PermanentError):
@@ -89,9 +87,7 @@ def new(
     events: Events = DEFAULT_EVENTS,
 ) -> NewDocument:
     """Read a whole source, and write a pipeline with fixtures that `push` accepts. No file is overwritten."""
-    from esker.steps.capture import capture
     from esker.steps.draft import Draft, complete
-    from esker.steps.preview import trial
 
     if not DATASET_ID.fullmatch(id):
         raise UsageError(f"{id!r} is not {DATASET_ID_FORM}")
@@ -110,15 +106,13 @@ def new(
     }
     draft = Draft(found, path, id, {name: value for name, value in options.items() if value is not None})
     try:
-        pipeline = complete(draft, events)
-        with trial(found, pipeline, {}, SILENT) as ready:
-            fixtures = capture(ready, _FIRST_FIXTURES, SILENT)
+        pipeline, fixtures = complete(draft, events)
     except BaseException as error:
         path.unlink(missing_ok=True)
         with suppress(OSError):
             path.parent.rmdir()
-        if getattr(error, "where", None):
-            error.where = None  # type: ignore[attr-defined]  # it points into the draft that is now gone
+        if isinstance(error, EskerError):
+            error.where = None  # it points into the draft that is now gone
         raise
     return NewDocument(
         id=id,

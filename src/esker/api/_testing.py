@@ -9,8 +9,7 @@ from esker.build.fixtures import Case, run_fixtures
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.errors import ConfigError
-from esker.events import DEFAULT_EVENTS, Events
+from esker.errors import ConfigError, UsageError
 
 
 class Tested(Record):
@@ -35,13 +34,16 @@ class TestDocument(Document):
         return int(bool(self.problems) or any(tested.failed for tested in self.pipelines))
 
 
-def test(
-    id: str | None = None, *, update: bool = False, project: Folder = None, events: Events = DEFAULT_EVENTS
-) -> TestDocument:
-    """Run the fixtures of one pipeline, or of all. `update` writes the expected files that are missing or differ."""
+def test(id: str | None = None, *, all: bool = False, update: bool = False, project: Folder = None) -> TestDocument:
+    """Run the fixtures of one pipeline, of `all` that are active, or by default of every one.
+
+    `update` writes the expected files that are missing or differ.
+    """
+    if id and all:
+        raise UsageError("test takes an id or --all, not both")
     found = find_project(project)
     registry = Registry(found)
-    pipelines = [registry.get(id)] if id else registry.pipelines
+    pipelines = [registry.get(id)] if id else [one for one in registry.pipelines if one.active or not all]
     results, errors = [], [] if id else [broken.error for broken in registry.broken]
     for pipeline in pipelines:
         started = time.monotonic()

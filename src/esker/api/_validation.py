@@ -8,7 +8,7 @@ from esker.config.registry import Registry
 from esker.contract.model import Record
 from esker.errors import ConfigError, Finding
 from esker.runs.validation import graph_findings
-from esker.steps.findings import pipeline_findings
+from esker.steps.findings import broken_findings, pipeline_findings
 from esker.steps.scratch import traceless_folder
 
 
@@ -49,10 +49,12 @@ def validate(
 
 
 def _findings(registry: Registry, id: str | None) -> tuple[int, list[Finding]]:
-    pipelines, broken = ([registry.get(id)], []) if id else (registry.pipelines, registry.broken)
-    findings = [finding for entry in broken for finding in entry.error.as_findings()]
+    broken = [entry for entry in registry.broken if id in (None, entry.id)]
+    pipelines = registry.pipelines if id is None else [] if broken else [registry.get(id)]
+    findings = [finding for entry in broken for finding in broken_findings(registry.project, entry)]
     of_graph = graph_findings(registry)
     with traceless_folder() as scratch:
         for pipeline in pipelines:
             findings += [*of_graph.get(pipeline.id, ()), *pipeline_findings(registry, pipeline, scratch)]
+    findings += [finding for entry in broken for finding in of_graph.get(entry.id or "", ())]
     return len(pipelines) + len(broken), findings

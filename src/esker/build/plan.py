@@ -1,6 +1,6 @@
 """A pipeline compiled for building: the source columns to read, and the SQL to run, all checked."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,8 +23,6 @@ from esker.contract.arrow import arrow_type
 from esker.contract.fields import NUMERIC, Field
 from esker.errors import ConfigError, Finding
 from esker.sources.chunks import Column
-
-_NESTED = ("list", "object", "json")
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ class _Compiler:
     def __init__(self, parser: Connection, pipeline: Pipeline, scope: Scope) -> None:
         self.parser, self.pipeline, self.scope = parser, pipeline, scope
         self.findings: list[Finding] = []
-        self.columns: dict[tuple[tuple[str, ...], bool, bool], Column] = {}
+        self.columns: dict[tuple[tuple[str, ...], bool], Column] = {}
 
     def plan(self, project: Project) -> Plan:
         pipeline, inherited = self.pipeline, self.source_options()
@@ -114,7 +112,7 @@ class _Compiler:
             keys = ("fields", name)
             self.check_patterns(field, keys)
             if field.expr is None:
-                cells[name] = self.column(field.from_ or (name,), keys, field.allow_absent, field.type in _NESTED)
+                cells[name] = self.column(field.from_ or (name,), keys, field.allow_absent)
             elif expression := self.row_expression(field.expr, (*keys, "expr"), above, field.allow_absent):
                 expressions[name] = expression
             above.append(name)
@@ -131,16 +129,18 @@ class _Compiler:
         except BadSql as error:
             self.findings.append(Finding(self.pipeline.at(*keys), f"{dotted(keys)}: {error}"))
 
-    def column(self, names: tuple[str, ...], keys: Keys, allow_absent: bool, as_json: bool = False) -> int:
+    def column(self, names: tuple[str, ...], keys: Keys, allow_absent: bool) -> int:
         # A column that one field lets be absent may be so for the expressions that read it too.
-        if not allow_absent and keys[-1] in ("expr", "where") and (names, True, False) in self.columns:
+        if not allow_absent and keys[-1] in ("expr", "where") and (names, True) in self.columns:
             allow_absent = True
-        identity = (names, allow_absent, as_json)
-        self.columns.setdefault(identity, Column(names, self.pipeline.at(*keys), allow_absent, as_json))
+        identity = (names, allow_absent)
+        self.columns.setdefault(identity, Column(names, self.pipeline.at(*keys), allow_absent))
         return list(self.columns).index(identity)
 
     def row_expression(self, text: str, keys: Keys, fields: list[str], allow_absent: bool) -> Expression | None:
-        cell: Callable[[str], int] = lambda name: self.column((name,), keys, allow_absent)  # noqa: E731
+        def cell(name: str) -> int:
+            return self.column((name,), keys, allow_absent)
+
         for_each = self.pipeline.source.for_each if self.pipeline.source else ()
         return self.expression(text, keys, Names(self.scope, list(fields), self.pipeline.fields, cell, for_each))
 

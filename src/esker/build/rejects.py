@@ -152,7 +152,9 @@ def refuse_bad_rows(plan: Plan, tally: Tally, batch_count: int) -> None:
         details.append("in all: " + "; ".join(counts[:20]) + ("; …" if len(counts) > 20 else ""))
     remedies: dict[str, str] = {}
     for fault in faults:
-        if fault["remedy"]:
+        if fault["field"] in plan.pipeline.key and fault["value"] is None and fault["kind"] == "rule":
+            remedies["key"] = "a key is never null; if such rows are not data, drop them with where"
+        elif fault["remedy"]:
             remedies.setdefault(fault["remedy"], _remedy(fault))
     *earlier, last = remedies.values() or ["to set such rows aside, add max_bad_rows"]
     raise BadRows(

@@ -17,10 +17,10 @@ def test(
     id: Annotated[str | None, "The pipeline. Default: every one."] = None,
     *,
     update: Annotated[bool, "Write the expected files that are missing or differ."] = False,
-    all: Annotated[bool, "Every pipeline, as without an id."] = False,
+    all: Annotated[bool, "Every active pipeline."] = False,
 ) -> None:
     """Run the pipelines' fixtures, offline."""
-    document = api.test(None if all else id, update=update, events=out.events)
+    document = api.test(id, all=all, update=update)
     out.show(document, _lines)
     for problem in document.problems:
         out.problem(problem)

@@ -77,6 +77,8 @@ def _contradictions(field: Field) -> Iterator[tuple[str, str]]:
     for name, values in (("from", field.from_), ("enum", field.enum), ("date_format", field.date_format)):
         if values == ():
             yield name, "needs at least one value"
+    if field.hidden and field.unique:
+        yield "unique", "is checked on the published dataset, so the field cannot be hidden"
     if field.decimal_mark and field.decimal_mark == field.thousands_mark:
         yield "thousands_mark", "is the same as decimal_mark"
     if field.pattern is not None and (odd := _UNSHARED.search(_ESCAPES_AND_CLASSES.sub("x", field.pattern))):

@@ -26,6 +26,8 @@ class Broken:
     path: Path
     id: str | None
     error: ConfigError
+    # The file without its faulty values, for finding further faults. It is never run.
+    remainder: Pipeline | None = None
 
 
 class Registry:
@@ -93,7 +95,7 @@ class Registry:
         return self._loaded[path]
 
 
-def pipeline_from(file: YamlFile, project: Project) -> Pipeline:
+def pipeline_from(file: YamlFile, project: Project) -> Pipeline | Broken:
     findings = list(file.findings)
     at = partial(locate, file, project.file)
     pipeline = validated(Pipeline, {**project.settings.defaults, **file.data}, at, findings)
@@ -102,9 +104,15 @@ def pipeline_from(file: YamlFile, project: Project) -> Pipeline:
     for name, handle in (("owner", pipeline.owner), ("maintainer", pipeline.maintainer)):
         if handle and (problem := project.unlisted(handle)):
             problems.append(((name,), problem))
-    findings += [Finding(at(*keys), f"{dotted(keys)}: {message}" if keys else message) for keys, message in problems]
+    # A line with a fault of shape was checked without its faulty value, so more about it would mislead.
+    misshapen = {finding.where for finding in findings}
+    findings += [
+        Finding(at(*keys), f"{dotted(keys)}: {message}" if keys else message)
+        for keys, message in problems
+        if at(*keys) not in misshapen
+    ]
     if findings:
-        raise ConfigError.of(sorted(findings, key=lambda finding: finding.where))
+        return Broken(file.path, pipeline.id, ConfigError.of(sorted(findings, key=lambda one: one.where)), pipeline)
     return pipeline
 
 

@@ -26,12 +26,35 @@ _EXPECTED = {
 
 
 def validated(model: type[W], data: Mapping[str, Any], at: Callable[..., Location], found: list[Finding]) -> W:
-    """The model of this data, or a ConfigError with all of its faults and those already `found`."""
+    """The model of this data, with its faults added to `found`.
+
+    Faulty values are left out, so that the rest can still be checked. Without them there may be no model at all, and
+    that raises a ConfigError with everything found.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        findings = [Finding(at(*fault["loc"]), _message(model, fault)) for fault in error.errors()]
-        raise ConfigError.of(sorted(found + findings, key=lambda finding: finding.where)) from None
+        faults = error.errors()
+    found += [Finding(at(*fault["loc"]), _message(model, fault)) for fault in faults]
+    for fault in faults:
+        data = _without(data, fault["loc"], fault["type"] == "extra_forbidden")
+    try:
+        return model.model_validate(data)
+    except ValidationError:
+        raise ConfigError.of(sorted(found, key=lambda finding: finding.where)) from None
+
+
+def _without(data: Any, keys: Keys, unknown: bool) -> Any:
+    """A copy without one value. A field whose type is at fault becomes a string, since others refer to it."""
+    first, *rest = keys
+    if isinstance(data, list) and isinstance(first, int) and rest:
+        return [_without(item, tuple(rest), unknown) if n == first else item for n, item in enumerate(data)]
+    if not isinstance(data, dict):
+        return "string" if keys == ("type",) else data
+    if (rest and isinstance(data.get(first), dict | list)) or rest == ["type"]:
+        return {**data, first: _without(data[first], tuple(rest), unknown)}
+    stand_in = {"type": "string", "schema_version": "0.0.0"}.get(str(first)) if not unknown else None
+    return {name: value for name, value in data.items() if name != first} | ({first: stand_in} if stand_in else {})
 
 
 def dotted(keys: Keys) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.errors import EskerError, PermanentError
 from esker.events import Events
 from esker.files import replace_text
-from esker.sources.reader import dump_records, open_source
+from esker.sources.reader import SourceReader, dump_records
 from esker.steps.preview import Trial
 
 Record = dict[str, Any]
+_PLAIN = ("string", "boolean", "json", "list", "object")
 _LOOKED_AT, _CANDIDATES = 20_000, 300
 # Alone in a fixture, such a value has no other value to prove its reading.
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
@@ -34,17 +35,16 @@ class _Candidate:
     values: frozenset[str]
 
 
-def capture(trial: Trial, rows: int, events: Events) -> list[Path]:
+def capture(trial: Trial, readers: Mapping[str, SourceReader], rows: int, events: Events) -> list[Path]:
     """Writes up to `rows` new cases, and returns their raw files. With a query, one case has `rows` of each source."""
     pipeline = trial.plan.pipeline
     plan = fixture_plan(trial.plan.project, pipeline)
     candidates: dict[str, list[_Candidate]] = {}
     unread = {LINEAGE_COLUMN, ROW_COLUMN} - {name for column in plan.columns for name in column.names}
-    for name, reading in trial.readings.items():
+    for name, reader in readers.items():
         # For a join to give rows, later sources should share values with the first.
         wanted = {value for found in candidates.values() for one in found[:rows] for value in one.values}
-        records = open_source(replace(reading, caching=False), events).records()
-        own = ({key: value for key, value in record.items() if key not in unread} for record in records)
+        own = ({key: value for key, value in record.items() if key not in unread} for record in reader.records())
         candidates[name] = _most_different(islice(own, _LOOKED_AT), rows, wanted)
     if not any(candidates.values()):
         raise NothingToCapture("the source has no records", where=pipeline.at("source"))
@@ -71,9 +71,6 @@ def capture(trial: Trial, rows: int, events: Events) -> list[Path]:
     if cases.error:
         events.warn(f"records that the pipeline refuses were left out; 'esker preview {pipeline.id}' shows such rows")
     return cases.written
-
-
-_PLAIN = ("string", "boolean", "json", "list", "object")
 
 
 class _Cases:

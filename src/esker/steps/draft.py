@@ -19,20 +19,24 @@ from esker.build.inference import ColumnProfile, Keys
 from esker.build.keys import count_repeated
 from esker.build.parts import ROWS, Part
 from esker.build.rejects import refuse_bad_rows
-from esker.config.pipeline import Pipeline
+from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
-from esker.config.registry import pipeline_from
+from esker.config.registry import Broken, pipeline_from
 from esker.config.template_files import TemplateFiles
 from esker.config.yaml_file import read_yaml
 from esker.errors import PermanentError
 from esker.events import SILENT, Events
 from esker.files import replace_text
+from esker.sources.fetch.files import fetch
 from esker.sources.names import fold
-from esker.sources.reader import open_source
+from esker.sources.reader import SourceReader
 from esker.sources.survey import survey
+from esker.steps.capture import capture
 from esker.steps.preview import Trial, trial
 
-_KEY_CANDIDATES, _WIDE = 6, 5
+_WIDE, _FIXTURES = 5, 2
+# How many of the first fields are tried, for keys of one, two and three fields.
+_KEY_CANDIDATES = {1: 30, 2: 6, 3: 6}
 _KEY_TYPES = ("string", "integer", "date", "datetime")
 
 
@@ -75,7 +79,9 @@ class Draft:
         )
         replace_text(self.path, text)
         file = read_yaml(self.path, self.project.shown(self.path), self.project.settings.limits)
-        return pipeline_from(file, self.project)
+        if isinstance(pipeline := pipeline_from(file, self.project), Broken):
+            raise pipeline.error
+        return pipeline
 
     def _unpivot(self) -> Keys | None:
         """A table is wide when many columns are named like years, dates or amounts."""
@@ -85,25 +91,25 @@ class Draft:
         return {"keep": keep, "name": name, "value": "value"} if len(wide) >= _WIDE and keep else None
 
 
-def complete(draft: Draft, events: Events) -> Pipeline:
-    """Finds the source's options, its fields and a key, saving the draft as it goes."""
+def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
+    """Finds the source's options, its fields and a key, saving the draft as it goes. Then adds fixtures."""
     with trial(draft.project, draft.save(), {}, events) as first:
-        draft.source |= survey(replace(first.readings["source"], columns=None), events)
-    with trial(draft.project, draft.save(), {}, events) as second:
-        draft.fields = _fields(second, events)
-    while True:
-        with trial(draft.project, draft.save(), {}, events) as attempt:
-            (part,) = read_here(
-                attempt.plan, {"source": open_source(attempt.readings["source"], SILENT)}, attempt.scratch, SILENT
-            )
-            if not _loosen(draft, part):
-                refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
-                draft.key, draft.rows = _key(attempt, part), part.tally.kept
-                return draft.save()
+        draft.source |= survey(replace(first.readings[LONE_SOURCE], columns=None), events)
+    with trial(draft.project, draft.save(), {}, events) as fetching:
+        everything = replace(fetching.readings[LONE_SOURCE], columns=None)
+        files = list(fetch(everything, events, None))
+        draft.fields = _fields(fetching, SourceReader(everything, events, files))
+        while True:
+            with trial(draft.project, draft.save(), {}, events) as attempt:
+                readers = {LONE_SOURCE: SourceReader(attempt.readings[LONE_SOURCE], SILENT, files)}
+                (part,) = read_here(attempt.plan, readers, attempt.scratch, SILENT)
+                if not _loosen(draft, part):
+                    refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
+                    draft.key, draft.rows = _key(attempt, part), part.tally.kept
+                    return draft.save(), capture(attempt, readers, _FIXTURES, SILENT)
 
 
-def _fields(trial: Trial, events: Events) -> dict[str, DraftField]:
-    reader = open_source(replace(trial.readings["source"], columns=None), events)
+def _fields(trial: Trial, reader: SourceReader) -> dict[str, DraftField]:
     profiles: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
     rows = 0
     with closing(RowEngine(trial.plan.project, trial.scratch)) as engine:
@@ -163,7 +169,7 @@ def _key(trial: Trial, part: Part) -> tuple[str, ...]:
     names.sort(key=lambda name: not re.search(r"(^|_)(id|key|code|no|nr)$", name))
     if pq.read_metadata(path).num_rows < 2:
         return ()
-    options = [option for size in (1, 2, 3) for option in combinations(names[:_KEY_CANDIDATES], size)]
+    options = [option for size, tried in _KEY_CANDIDATES.items() for option in combinations(names[:tried], size)]
     return next((option for option in options if not count_repeated(trial.plan, path, option, trial.scratch)), ())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from esker.build.plan import make_plan, type_findings
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.config.registry import Registry
+from esker.config.registry import Broken, Registry
 from esker.config.shape_errors import Keys, dotted
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
@@ -24,6 +24,16 @@ def pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> 
             yield from type_findings(make_plan(project, pipeline, project.scope()), scratch)
         except ConfigError as error:
             yield from error.as_findings()
+
+
+def broken_findings(project: Project, broken: Broken) -> Iterator[Finding]:
+    """A broken file's faults, and those in the SQL of what remains of it."""
+    yield from (known := broken.error.as_findings())
+    if broken.remainder and broken.remainder.is_dataset and broken.remainder.named_sources:
+        try:
+            make_plan(project, broken.remainder, project.scope())
+        except ConfigError as error:
+            yield from (finding for finding in error.as_findings() if all(finding.where != one.where for one in known))
 
 
 def templated_texts(pipeline: Pipeline) -> Iterator[tuple[Keys, str]]:

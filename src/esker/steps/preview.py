@@ -20,7 +20,7 @@ from esker.contract.values import json_value
 from esker.errors import EskerError, UsageError
 from esker.events import Events
 from esker.sources.chunks import Reading
-from esker.sources.reader import open_source
+from esker.sources.reader import SourceReader, open_source
 from esker.steps.build import plan_of
 from esker.steps.job import Job, Options
 from esker.steps.scratch import traceless_folder
@@ -34,6 +34,9 @@ class Trial:
     plan: Plan
     readings: dict[str, Reading]
     scratch: Path
+
+    def readers(self, events: Events) -> dict[str, SourceReader]:
+        return {name: open_source(reading, events) for name, reading in self.readings.items()}
 
 
 @contextmanager
@@ -49,8 +52,7 @@ def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events:
 
 def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str, Any]], Tally]:
     """The whole source is read, because a value's reading can depend on any other in its file."""
-    sources = {name: open_source(reading, events) for name, reading in trial.readings.items()}
-    (part,) = read_here(trial.plan, sources, trial.scratch, events)
+    (part,) = read_here(trial.plan, trial.readers(events), trial.scratch, events)
     path = part.folder / ROWS
     try:
         path = assemble(trial.plan, [part], trial.scratch, events.note).path

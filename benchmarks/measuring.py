@@ -1,0 +1,49 @@
+"""Whole processes, timed in alternating pairs so that a busy moment hits both sides alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ESKER = str(Path(sys.executable).with_name("esker"))
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mib: float
+
+
+def measure(command: list[str], folder: Path) -> Cost:
+    started = time.perf_counter()
+    with (folder / "stderr.txt").open("w") as errors:
+        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command[:3])} failed:\n{(folder / 'stderr.txt').read_text()}")
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def compare(job: Callable[[], Cost], baseline: Callable[[], Cost], pairs: int) -> tuple[Cost, Cost, float]:
+    """Each side's median time and peak memory, and the median ratio of their times."""
+    runs = [(job(), baseline()) for _ in range(pairs)]
+    ours, theirs = (
+        Cost(statistics.median(cost.seconds for cost in side), max(cost.mib for cost in side))
+        for side in zip(*runs, strict=True)
+    )
+    return ours, theirs, statistics.median(one.seconds / other.seconds for one, other in runs)
+
+
+class Targets:
+    """Prints each figure beside its target, and remembers a miss for the exit code."""
+
+    def __init__(self) -> None:
+        self.missed = False
+
+    def at_most(self, what: str, figure: float, limit: float) -> None:
+        self.missed |= figure > limit
+        print(f"{what}: {figure:,.2f} (at most {limit:,}){'  MISSED' if figure > limit else ''}", flush=True)
