@@ -15,6 +15,7 @@ from unittest import mock
 
 import duckdb
 import pyarrow.parquet as pq
+from measuring import Targets
 
 import esker
 from esker import api
@@ -126,29 +127,20 @@ def diff_memory(root: Path) -> tuple[float, float]:
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), time.perf_counter() - start
 
 
-def report(figure: str, target: str, is_met: bool) -> bool:
-    print(f"{figure}  (target: {target}){'' if is_met else '  MISSED'}", flush=True)
-    return is_met
-
-
-def main() -> int:
+def main() -> bool:
+    targets = Targets()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for variable in [variable for variable in os.environ if variable.startswith("ESKER_")]:
-            del os.environ[variable]
         os.environ["ESKER_CONSUMER_CACHE_DIR"] = str(folder / "cache")
         # First, because a child's peak memory starts from its parent's.
         mib, took = diff_memory(folder / "diff")
-        met = [
-            report(f"diff of two releases of 10 million rows: {mib:.0f} MiB, {took:.1f} s", "< 1,024 MiB", mib < 1024)
-        ]
+        targets.at_most(f"diff of two releases of 10 million rows in {took:.1f} s, peak MiB", mib, 1024)
         few, many = storage_requests(folder / "few", 5), storage_requests(folder / "many", 5000)
-        for what, a, b in zip(("resolving four references", "a push"), few, many, strict=True):
-            met.append(report(f"{what}: {a} storage requests with 5 releases, {b} with 5,000", "the same", a == b))
+        for what, limit, requests in zip(("resolving four references", "a push"), few, many, strict=True):
+            targets.at_most(f"{what}, storage requests with 5,000 releases against 5", requests, limit)
         ours, bare = cached_get(folder / "get")
-        figure = f"cached esker.get of a million rows: {ours * 1000:.0f} ms, {ours / bare:.2f} times read_table"
-        met.append(report(figure, "at most 2 times", ours <= 2 * bare))
-    return 0 if all(met) else 1
+        targets.at_most(f"cached esker.get of a million rows in {ours * 1000:.0f} ms, times read_table", ours / bare, 2)
+    return targets.missed
 
 
 if __name__ == "__main__":

@@ -10,6 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ESKER = str(Path(sys.executable).with_name("esker"))
+SHORT_PAIRS = 9
+
+# The benchmarks must never publish to, or record in, the places of whoever runs them.
+for variable in [variable for variable in os.environ if variable.startswith("ESKER_")]:
+    del os.environ[variable]
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,17 @@ def compare(job: Callable[[], Cost], baseline: Callable[[], Cost], pairs: int) -
     return ours, theirs, statistics.median(one.seconds / other.seconds for one, other in runs)
 
 
+def esker(folder: Path, *args: str) -> Callable[[], Cost]:
+    return lambda: measure([ESKER, *args], folder)
+
+
 class Targets:
     """Prints each figure beside its target, and remembers a miss for the exit code."""
 
     def __init__(self) -> None:
         self.missed = False
 
-    def at_most(self, what: str, figure: float, limit: float) -> None:
+    def at_most(self, what: str, figure: float, limit: float, *costs: Cost) -> None:
         self.missed |= figure > limit
-        print(f"{what}: {figure:,.2f} (at most {limit:,}){'  MISSED' if figure > limit else ''}", flush=True)
+        times = " against ".join(f"{cost.seconds:.2f} s" for cost in costs)
+        print(f"{what}: {figure:,.2f} (at most {limit:,}) {times}{'  MISSED' if figure > limit else ''}", flush=True)

@@ -4,9 +4,11 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from timing import make_project, medians, process, within
+from measuring import SHORT_PAIRS, Targets, compare, esker, measure
+from small_projects import make_project
 
 # The same build through the same command line, with no run around it.
 UNRECORDED = """
@@ -36,7 +38,7 @@ COPIES = {
 
 
 def with_history(folder: Path, runs: int) -> Path:
-    process(make_project(folder, 1), "esker", "run", "bench.p0")()
+    esker(make_project(folder, 1), "run", "bench.p0")()
     numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})"
     with closing(sqlite3.connect(folder / ".esker/state.db")) as database, database:
         for table, changed in COPIES.items():
@@ -47,19 +49,16 @@ def with_history(folder: Path, runs: int) -> Path:
 
 def main(folder: Path) -> bool:
     short, long = with_history(folder / "short", 100), with_history(folder / "long", 100_000)
-    bare, *recorded = medians(
-        process(short, "python", "-c", UNRECORDED), *(process(p, "esker", "run", "bench.p0") for p in (short, long))
-    )
-    met = [
-        within(f"recording a run after {count} others", seconds - bare, 0.5, "s", (seconds, bare))
-        for count, seconds in zip(("100", "100,000"), recorded, strict=True)
-    ]
+    targets, unrecorded = Targets(), partial(measure, [sys.executable, "-c", UNRECORDED], short)
+    for count, project in (("100", short), ("100,000", long)):
+        recorded, bare, _ = compare(esker(project, "run", "bench.p0"), unrecorded, SHORT_PAIRS)
+        targets.at_most(f"seconds to record a run after {count}", recorded.seconds - bare.seconds, 0.5, recorded, bare)
     for look in LOOKS:
-        few, many = medians(*(process(project, "esker", *look.split()) for project in (short, long)))
-        met.append(within(f"{look}, 100,000 runs against 100", many / few, 1.5, "x", (many, few)))
-    return all(met)
+        many, few, ratio = compare(esker(long, *look.split()), esker(short, *look.split()), SHORT_PAIRS)
+        targets.at_most(f"{look}, 100,000 runs against 100", ratio, 1.5, many, few)
+    return targets.missed
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(0 if main(Path(scratch)) else 1)
+        sys.exit(main(Path(scratch)))

@@ -3,33 +3,34 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from timing import make_project, medians, process, within
+from measuring import ESKER, SHORT_PAIRS, Cost, Targets, compare, esker, measure
+from small_projects import make_project
 
 
-def first_run(folder: Path) -> Callable[[], object]:
+def first_run(folder: Path) -> Cost:
     """With no state database, the audit has to parse and record every pipeline."""
-    return lambda: (shutil.rmtree(folder / ".esker"), process(folder, "esker", "run", "bench.p0")())
+    shutil.rmtree(folder / ".esker")
+    return esker(folder, "run", "bench.p0")()
 
 
 def main(folder: Path) -> bool:
+    targets = Targets()
     alone, few, many = (make_project(folder / str(count), count) for count in (1, 3, 1000))
-    invoke, short, long = medians(
-        process(few, "invoke", "--version"), process(few, "esker", "list"), process(many, "esker", "list")
-    )
-    one, among = medians(*(process(project, "esker", "run", "bench.p0") for project in (alone, many)))
-    first_one, first_among = medians(first_run(alone), first_run(many))
-    met = [
-        within("list of 3, against invoke --version", short / invoke, 4, "x", (short, invoke)),
-        within("list of 1,000, against 3", long - short, 2, "s", (long, short)),
-        within("run among 1,000, against alone", among / one, 1.5, "x", (among, one)),
-    ]
-    print(f"the first run among 1,000: {first_among / first_one:.2f}x ({first_among:.2f}s against {first_one:.2f}s)")
-    return all(met)
+    invoke = partial(measure, [str(Path(ESKER).with_name("invoke")), "--version"], few)
+    short, floor, ratio = compare(esker(few, "list"), invoke, SHORT_PAIRS)
+    targets.at_most("list of 3, times invoke --version", ratio, 4, short, floor)
+    long, short, _ = compare(esker(many, "list"), esker(few, "list"), SHORT_PAIRS)
+    targets.at_most("list of 1,000, seconds more than of 3", long.seconds - short.seconds, 2, long, short)
+    among, one, ratio = compare(esker(many, "run", "bench.p0"), esker(alone, "run", "bench.p0"), SHORT_PAIRS)
+    targets.at_most("run among 1,000, times alone", ratio, 1.5, among, one)
+    among, one, ratio = compare(partial(first_run, many), partial(first_run, alone), SHORT_PAIRS)
+    print(f"the first run among 1,000, times alone: {ratio:.2f} {among.seconds:.2f} s against {one.seconds:.2f} s")
+    return targets.missed
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(0 if main(Path(scratch)) else 1)
+        sys.exit(main(Path(scratch)))

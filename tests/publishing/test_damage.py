@@ -27,9 +27,15 @@ ODD_ENTRIES = {
 }
 
 
+def released(esker, *texts):
+    hub = folder_hub(esker.root / "hub")
+    for text in texts:
+        committed(hub, staged(hub, text))
+
+
 @pytest.mark.parametrize("change", ODD_ENTRIES.values(), ids=ODD_ENTRIES)
 def test_an_odd_entry_is_an_error_and_writes_nothing_outside_the_cache(esker, tmp_path, change):
-    publish(esker, 1)
+    released(esker, "some rows")
     edit_entry(esker, 1, change)
     before = files_under(tmp_path)
     assert "DamagedHub" in esker("pull", "acme/t.x", "-o", "got", code=1).err
@@ -45,8 +51,7 @@ def test_unknown_fields_are_ignored_and_kept(esker):
 
 
 def test_a_file_with_the_right_hash_that_is_not_parquet(esker):
-    hub = folder_hub(esker.root / "hub")
-    committed(hub, staged(hub, "not parquet"))
+    released(esker, "not parquet")
     assert "cannot be read as Parquet" in esker("view", "acme/t.x", code=1).err
 
 
@@ -70,8 +75,7 @@ def test_a_summary_that_lies_is_found(esker):
 
 @pytest.mark.parametrize("lost", [["00000002.json", "head.json"], ["00000003.json"], ["*"]], ids=str)
 def test_gc_and_repair_touch_nothing_when_entries_are_lost(esker, lost):
-    for n in (1, 2, 3):
-        publish(esker, n)
+    released(esker, "a", "b", "c")
     for path in [path for pattern in lost for path in (esker.root / "hub/acme/t.x/_log").glob(pattern)]:
         path.unlink()
     for path in (esker.root / "hub").rglob("*"):
@@ -146,7 +150,7 @@ def test_a_purge_leaves_no_byte_of_the_release(esker):
      (["acme/t.x@1.0.0+r1", "--undo"], 0)],
 )  # fmt: skip
 def test_a_yank_that_changes_nothing(esker, arguments, code):
-    publish(esker, 1)
+    released(esker, "some rows")
     before = files_under(esker.root / "hub")
     esker("yank", *arguments, code=code)
     assert files_under(esker.root / "hub") == before

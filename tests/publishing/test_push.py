@@ -141,7 +141,7 @@ def test_new_words_make_a_release_and_a_dry_run_makes_none(esker):
     publish(esker, 1)
     esker.dataset(FIELDS, key=["k"], deprecated="use t.y")
     before = files_under(esker.root)
-    esker.push("--dry-run")
+    esker.push("--dry-run", "-o", "elsewhere")
     assert files_under(esker.root) == before
     assert esker.push().lines[-1] == "  pushed acme/t.x@1.0.0"
     assert "is deprecated: use t.y" in esker("pull", "acme/t.x@1.0.0+r1").err

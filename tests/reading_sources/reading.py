@@ -46,8 +46,8 @@ class Cells:
 
 
 def column(text):
-    """`a|b` has two names, `a?` may be absent, and `a!` is JSON text."""
-    return Column(tuple(text.rstrip("?!").split("|")), Location("test"), "?" in text, "!" in text)
+    """`a|b` has two names, and `a?` may be absent."""
+    return Column(tuple(text.rstrip("?").split("|")), Location("test"), "?" in text)
 
 
 class Reader:

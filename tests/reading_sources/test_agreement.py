@@ -128,7 +128,7 @@ def random_lines(chance):
     return chance.choice(["\n", "\r\n"]).join(lines)
 
 
-@pytest.mark.parametrize(("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?!,n?!,l?!,l[1]?,n?,b?", {"trim": False})])
+@pytest.mark.parametrize(("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?,n?,l?,l[1]?,n?,b?", {"trim": False})])
 def test_json_lines(read, columns, options):
     reading, chance = read.reading(columns, file="in.jsonl", **options), random.Random(columns)
     with mock.patch.object(json_shapes._Shape, "split", autospec=True, side_effect=json_shapes._Shape.split) as split:

@@ -30,8 +30,8 @@ def test_json_cells_keep_their_spelling(read):
     content = (
         '[{"n": 1.10, "big": 12345678901234567890, "e": 1e3, "ok": true, "s": " é ", "o": {"l": [1.50, {"k": ""}]}}]'
     )
-    assert read("n,big,e,ok,s,s!,o,o.l[0],O.L[1].k", content, "in.json").rows == [
-        ("1.10", "12345678901234567890", "1e3", "true", "é", '" é "', '{"l":[1.50,{"k":""}]}', "1.50", None)
+    assert read("n,big,e,ok,s,o,o.l[0],O.L[1].k", content, "in.json").rows == [
+        ("1.10", "12345678901234567890", "1e3", "true", "é", '{"l":[1.50,{"k":""}]}', "1.50", None)
     ]
 
 
@@ -112,7 +112,7 @@ def test_xml_columns(read):
 
 def test_one_xml_child_is_a_list_where_a_list_is_read(read):
     fields = {"tag": {"type": "list", "items": "string"}}
-    assert read("tag!", RATES, "in.xml", records="Cube/Cube", fields=fields).rows == [('["a","b"]',), ('["c"]',)]
+    assert read("tag", RATES, "in.xml", records="Cube/Cube", fields=fields).rows == [('["a","b"]',), ('["c"]',)]
     assert read("tag", RATES, "in.xml", records="Cube", explode="tag").rows == [("a",), ("b",), ("c",)]
 
 

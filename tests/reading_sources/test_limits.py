@@ -88,7 +88,7 @@ def test_a_streamed_array_has_no_document_limit(read):
 
 def test_an_object_with_a_key_for_each_record_is_one_column(read):
     read.limits(columns=10)
-    assert len(read("a!", json.dumps([{"a": {f"k{n}": 1}} for n in range(50)]), "in.json").rows) == 50
+    assert len(read("a", json.dumps([{"a": {f"k{n}": 1}} for n in range(50)]), "in.json").rows) == 50
 
 
 def test_a_workbook_s_size(read):

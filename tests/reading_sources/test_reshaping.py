@@ -92,7 +92,7 @@ def test_a_failing_transform_is_blamed(read, body, said):
 
 def test_extra_columns_of_nested_records(read):
     content = '[{"a": {"b": 1, "c": 2}, "d": {"e": 1}, "l": [1], "z": null}]'
-    assert "reads: 'a.c', 'z'\n" in read.error("a.b,d!,l[0]", content, "in.json", extra_columns="fail")
+    assert "reads: 'a.c', 'z'\n" in read.error("a.b,d,l[0]", content, "in.json", extra_columns="fail")
 
 
 def test_a_fixture_s_absent_keys_are_null(read):
@@ -112,9 +112,9 @@ def test_a_typed_source_s_fixture_keeps_json_types(read):
 @pytest.mark.parametrize(
     ("file", "content", "columns", "source"),
     [
-        ("in.csv", 'a,j,other\n007,"{""k"": 1}",\n', "a,j!", {}),
-        ("data", 'a,j\n007,"[1]"\n', "a,j!", {}),
-        ("in.json", '[{"a": 1.10, "j": "x", "o": {"l": [1e3, "é"]}}]', "a,j!,o.l[0],o!", {}),
+        ("in.csv", 'a,j,other\n007,"{""k"": 1}",\n', "a,j", {}),
+        ("data", 'a,j\n007,"[1]"\n', "a,j", {}),
+        ("in.json", '[{"a": 1.10, "j": "x", "o": {"l": [1e3, "é"]}}]', "a,j,o.l[0],o", {}),
         ("in.xml", '<r><i k="1"><p u="m">2</p><t>x</t></i></r>', "@k,p,p.@u,t", {"records": "i", "explode": "t"}),
         ("in.xlsx", workbook(S=[["k", 2023], ["a", 1.5]]), "k,name,value", {"unpivot": {"keep": ["k"]}}),
     ],

@@ -23,8 +23,6 @@ class Column:
     names: tuple[str, ...]
     where: Location
     allow_absent: bool = False
-    # For `list`, `object` and `json` fields: a JSON source gives the value as JSON text, so a string keeps its quotes.
-    as_json: bool = False
 
 
 @dataclass(frozen=True)

@@ -149,14 +149,11 @@ def text_array(texts: list[Any]) -> pa.Array:
 
 
 class Values(Node):
-    """Parsed JSON, one value a record. With `quotes=False` a string is JSON text already, as in XML."""
+    """Parsed JSON, one value a record. Given their `size`, the values may be a function that is called when needed."""
 
-    def __init__(
-        self, values: list[Any] | Callable[[], list[Any]], *, trim: bool, quotes: bool = True, size: int | None = None
-    ) -> None:
-        self._given, self._trim, self._quotes = values, trim, quotes
+    def __init__(self, values: list[Any] | Callable[[], list[Any]], *, trim: bool, size: int | None = None) -> None:
+        self._given, self._trim = values, trim
         self.size = len(self.values()) if size is None else size
-        self._cells: dict[bool, pa.Array] = {}
 
     def values(self) -> list[Any]:
         if callable(self._given):
@@ -164,22 +161,16 @@ class Values(Node):
         return self._given
 
     def like(self, values: list[Any] | Callable[[], list[Any]], size: int) -> "Values":
-        return Values(values, trim=self._trim, quotes=self._quotes, size=size)
+        return Values(values, trim=self._trim, size=size)
 
-    def cells(self, as_json: bool = False) -> pa.Array:
-        if as_json not in self._cells:
-            values = self.values()
-            if as_json:
-                values = [self._json(value) for value in values]
-            elif not set(map(type, values)) <= {str, Number, type(None)}:
-                values = list(map(as_cell, values))
-            self._cells[as_json] = cleaned(text_array(values), self._trim)
-        return self._cells[as_json]
+    def cells(self) -> pa.Array:
+        return self._cells
 
-    def _json(self, value: Any) -> str | None:
-        if value is None or value == "":
-            return None
-        return value if isinstance(value, str) and not self._quotes else dump(value)
+    @cached_property
+    def _cells(self) -> pa.Array:
+        values = self.values()
+        plain = set(map(type, values)) <= {str, Number, type(None)}
+        return cleaned(text_array(values if plain else list(map(as_cell, values))), self._trim)
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:

@@ -40,7 +40,7 @@ class Node(ABC):
     size: int
 
     @abstractmethod
-    def cells(self, as_json: bool = False) -> pa.Array: ...
+    def cells(self) -> pa.Array: ...
 
     @abstractmethod
     def values(self) -> list[Any]:
@@ -78,7 +78,7 @@ class Cells(Node):
     def __init__(self, array: pa.Array) -> None:
         self.array, self.size = array, len(array)
 
-    def cells(self, as_json: bool = False) -> pa.Array:
+    def cells(self) -> pa.Array:
         return self.array
 
     def values(self) -> list[Any]:
@@ -109,7 +109,7 @@ class Unusable(Node):
     def __init__(self, size: int, error: EskerError) -> None:
         self.size, self.error = size, error
 
-    def cells(self, as_json: bool = False) -> pa.Array:
+    def cells(self) -> pa.Array:
         raise self.error
 
     def values(self) -> list[Any]:
@@ -122,10 +122,10 @@ class Table(Node):
     def __init__(self, size: int, columns: Mapping[str, Node]) -> None:
         self.size, self.children = size, columns
 
-    def cells(self, as_json: bool = False) -> pa.Array:
+    def cells(self) -> pa.Array:
         from esker.sources.json_values import Values
 
-        return Values(self.values(), trim=False).cells(as_json)
+        return Values(self.values(), trim=False).cells()
 
     def values(self) -> list[Any]:
         columns = [child.values() for child in self.children.values()]
@@ -139,8 +139,8 @@ class Taken(Node):
     def __init__(self, node: Node, indices: pa.Array) -> None:
         self.node, self.indices, self.size = node, indices, len(indices)
 
-    def cells(self, as_json: bool = False) -> pa.Array:
-        return self.node.cells(as_json).take(self.indices)
+    def cells(self) -> pa.Array:
+        return self.node.cells().take(self.indices)
 
     def values(self) -> list[Any]:
         values = self.node.values()
@@ -163,14 +163,15 @@ class Joined(Node):
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes, self.size = nodes, sum(node.size for node in nodes)
-        self._cells: dict[bool, pa.Array] = {}
 
-    def cells(self, as_json: bool = False) -> pa.Array:
-        if as_json not in self._cells:
-            arrays = [node.cells(as_json) for node in self.nodes]
-            kind = common_type([array.type for array in arrays if array.null_count < len(array)] or [arrays[0].type])
-            self._cells[as_json] = pa.concat_arrays([_as_type(array, kind) for array in arrays])
-        return self._cells[as_json]
+    def cells(self) -> pa.Array:
+        return self._cells
+
+    @cached_property
+    def _cells(self) -> pa.Array:
+        arrays = [node.cells() for node in self.nodes]
+        kind = common_type([array.type for array in arrays if array.null_count < len(array)] or [arrays[0].type])
+        return pa.concat_arrays([_as_type(array, kind) for array in arrays])
 
     def values(self) -> list[Any]:
         return [value for node in self.nodes for value in node.values()]
@@ -188,7 +189,7 @@ class Joined(Node):
         found = [(node, path) for node in self.nodes for path in node.leaves()]
         objects = {path[:length] for _, path in found for length in range(1, len(path))}
         # A null in place of an object does not make it a column.
-        kept = (path for node, path in found if path not in objects or node.at(path).cells(True).null_count < node.size)
+        kept = (path for node, path in found if path not in objects or node.at(path).cells().null_count < node.size)
         return list(dict.fromkeys(kept))
 
     def _joining(self, found: Sequence[Node | None]) -> Node:
@@ -199,7 +200,7 @@ class Absent(Node):
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def cells(self, as_json: bool = False) -> pa.Array:
+    def cells(self) -> pa.Array:
         return pa.nulls(self.size, pa.string())
 
     def values(self) -> list[Any]:

@@ -115,7 +115,7 @@ class Malformed:
     remedy: str | None = None
 
 
-def record_part(given: Input, records: list[Any], lines: Sequence[int | None], first_row: int, quotes: bool) -> Part:
+def record_part(given: Input, records: list[Any], lines: Sequence[int | None], first_row: int) -> Part:
     rows: Sequence[int] = range(first_row, first_row + len(records))
     bad = []
     if set(map(type, records)) - {dict}:
@@ -127,7 +127,7 @@ def record_part(given: Input, records: list[Any], lines: Sequence[int | None], f
             if isinstance(record, Malformed)
         ]
         records, rows, lines = [records[i] for i in good], [rows[i] for i in good], [lines[i] for i in good]
-    node = Values(records, trim=given.source.trim, quotes=quotes)
+    node = Values(records, trim=given.source.trim)
     return Part(node, integers(rows), lambda: integers(lines), tuple(bad))
 
 
@@ -143,7 +143,7 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
     return {name: item for name, item in zip(names, value, strict=True) if name}
 
 
-def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]], quotes: bool = True) -> Iterator[Part]:
+def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
     """Gathers records, each given with its line and its rough size."""
     held: list[Any] = []
     lines: list[int | None] = []
@@ -153,10 +153,10 @@ def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]], q
         lines.append(line)
         size += length
         if len(held) >= PART_RECORDS or size >= PART_BYTES:
-            yield record_part(given, held, lines, first_row, quotes)
+            yield record_part(given, held, lines, first_row)
             held, lines, first_row, size = [], [], first_row + len(held), 0
     if held:
-        yield record_part(given, held, lines, first_row, quotes)
+        yield record_part(given, held, lines, first_row)
 
 
 def without_footer(parts: Iterable[Part], footer: int) -> Iterator[Part]:

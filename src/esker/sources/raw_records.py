@@ -24,7 +24,7 @@ def raw_parts(given: Input, records: list[Any]) -> tuple[str, list[Part]]:
     is_json = bool(formats & {"json", "jsonl", "python"}) if formats else not flat or bool(source.paginate)
     if not is_json:
         records = [_with_elements(record, is_record=True) for record in records]
-    part = record_part(given, records, [None] * len(records), 1, quotes=is_json)
+    part = record_part(given, records, [None] * len(records), 1)
     node = part.node
     if formats and formats <= {"parquet", "database"}:
         node = Table(node.size, {key: Cells(_typed(child.values())) for key, child in node.children.items()})

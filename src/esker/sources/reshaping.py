@@ -199,7 +199,7 @@ def _items(lists: Node, trim: bool) -> tuple[Node, list[int], dict[int, str]]:
     items: list[Any] = []
     lengths, faults = [], {}
     for place, value in enumerate(lists.values()):
-        if isinstance(plain, Cells):
+        if isinstance(plain, Cells) or type(value) is str:
             value = _from_cell(value)
         if value is not None and value != "" and not isinstance(value, list):
             faults[place] = dump(value)

@@ -50,7 +50,7 @@ class Selection:
         size = part.node.size
         # Records, unlike the rows under a header, may each use another of the column's names.
         matches = self._finder.find(part.node, column, first_only=part.complete) if size or part.complete else []
-        arrays = [match.node.cells(column.as_json) for match in matches] or [pa.nulls(size, pa.string())]
+        arrays = [match.node.cells() for match in matches] or [pa.nulls(size, pa.string())]
         return pc.coalesce(*arrays) if len(arrays) > 1 else arrays[0]
 
     def _everything(self, given: Input, node: Node) -> tuple[tuple[str, ...], tuple[pa.Array, ...]]:

@@ -42,7 +42,7 @@ def _part(given: Input, texts: pa.Array, lines: pa.Array, first_row: int) -> Par
     by_record = given.whole or source.transform or source.explode or source.unpivot
     groups, rest = ([], pa.arange(0, len(texts))) if by_record else shaped_groups(texts, source.trim, given.limits)
     records = [_parsed(given, text) for text in texts.take(rest).to_pylist()]
-    exact = record_part(given, records, lines.take(rest).to_pylist(), 0, quotes=True)
+    exact = record_part(given, records, lines.take(rest).to_pylist(), 0)
     bad = tuple(replace(row, row=first_row + rest[row.row].as_py()) for row in exact.bad)
     if len(exact.rows) or not groups:
         groups.append((exact.node, rest.take(exact.rows)))

@@ -114,11 +114,11 @@ class _Texts(Node):
     def _exact(self) -> Values:
         return Values(lambda: _parsed(self._texts), trim=self._trim, size=self.size)
 
-    def cells(self, as_json: bool = False) -> pa.Array:
+    def cells(self) -> pa.Array:
         texts = self._texts
-        if self._leaf.is_list or as_json:
-            if pc.match_substring_regex(texts, r'\\|, |^""$').true_count:
-                return self._exact.cells(as_json)
+        if self._leaf.is_list:
+            if pc.match_substring_regex(texts, r"\\|, ").true_count:
+                return self._exact.cells()
             return _without_nulls(texts, texts)
         cells = pc.ascii_trim(texts, '"')
         if b"\\" in texts.buffers()[2].to_pybytes():
@@ -144,8 +144,8 @@ class _Objects(Node):
     def __init__(self, columns: Mapping[KeyPath, Node], lines: Node, path: KeyPath) -> None:
         self._columns, self._lines, self._path, self.size = columns, lines, path, lines.size
 
-    def cells(self, as_json: bool = False) -> pa.Array:
-        return self._lines.at(self._path).cells(as_json)
+    def cells(self) -> pa.Array:
+        return self._lines.at(self._path).cells()
 
     def values(self) -> list[Any]:
         return self._lines.at(self._path).values()

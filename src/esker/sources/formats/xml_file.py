@@ -24,7 +24,7 @@ _NO_ENTITIES = "Esker does not expand XML entities; write the characters themsel
 
 
 def read(given: Input) -> Iterator[Part]:
-    return record_parts(given, XmlFile(given).records(), quotes=False)
+    return record_parts(given, XmlFile(given).records())
 
 
 @lru_cache(maxsize=4096)
@@ -72,18 +72,19 @@ class XmlFile:
                 parser.feed(block)
                 # lxml would drop the document so far at an unknown entity, and start afresh.
                 for fault in parser.feed_error_log.filter_from_fatals():
-                    raise etree.XMLSyntaxError(fault.message, fault.type, fault.line, fault.column)
+                    raise self._invalid(fault.message, fault.line)
                 yield from parser.read_events()
             parser.close()
             yield from parser.read_events()
         except etree.XMLSyntaxError as error:
-            if "depth in document" in str(error):
-                raise given.over_limit("the nesting", "nesting") from None
-            remedy = _NO_ENTITIES if "entity" in str(error).lower() else "it may be cut short, or not be XML"
-            what = re.sub(r", line \d+.*", "", str(error.msg), flags=re.DOTALL).strip()
-            raise given.error(
-                f"invalid XML at line {(error.lineno or 1) + self._blank_lines}: {what}", remedy
-            ) from None
+            raise self._invalid(str(error.msg), error.lineno or 1) from None
+
+    def _invalid(self, message: str, line: int) -> EskerError:
+        if "depth in document" in message:
+            return self._given.over_limit("the nesting", "nesting")
+        remedy = _NO_ENTITIES if "entity" in message.lower() else "it may be cut short, or not be XML"
+        what = re.sub(r", line \d+.*", "", message, flags=re.DOTALL).strip()
+        return self._given.error(f"invalid XML at line {line + self._blank_lines}: {what}", remedy)
 
     def _walk(self) -> Iterator[tuple[bool, Any, list[str]]]:
         """Whether an element starts or ends, the element, and its path, which changes in place."""
