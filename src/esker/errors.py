@@ -140,7 +140,10 @@ class Unexpected(EskerError):
     named = False
 
     def __init__(self, error: BaseException) -> None:
-        super().__init__(f"{type(error).__name__}: {error}")
+        if isinstance(error, MemoryError):
+            super().__init__("MemoryError: out of memory", remedy="allow the process more, or lower memory_limit")
+        else:
+            super().__init__(f"{type(error).__name__}: {error}")
 
 
 def close_matches(name: str, known: Iterable[str]) -> list[str]:

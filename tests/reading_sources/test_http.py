@@ -41,7 +41,7 @@ def pauses(monkeypatch):
         ({"Content-Type": "text/plain"}, b' [{"a": 1}]'),
         ({"Content-Type": "text/html"}, b"<all><r><a>1</a></r></all>"),
         ({"Content-Disposition": 'attachment; filename="x.csv"', "Content-Type": "application/json"}, CSV),
-        ({"Content-Encoding": "gzip"}, gzip.compress(CSV)),
+        ({"Content-Encoding": "gzip"}, gzip.compress(CSV, mtime=0)),
         ({"Content-Encoding": "deflate"}, zlib.compress(CSV)),
     ],
 )
@@ -81,7 +81,11 @@ def test_retries_honour_retry_after(read, web, pauses):
     [
         ((500, {}, b""), 5, "HTTP 500"),
         ((200, {"Content-Length": 99}, CSV), 5, "complete message body"),
-        ((200, {"Content-Length": None, "Content-Encoding": "gzip"}, gzip.compress(CSV * 99)[:-9]), 5, "cut short"),
+        (
+            (200, {"Content-Length": None, "Content-Encoding": "gzip"}, gzip.compress(CSV * 99, mtime=0)[:-9]),
+            5,
+            "cut short",
+        ),
         ((403, {}, b"<p>bad key s3cret-key</p>"), 1, "it says: bad key ***"),
         ((206, {}, CSV), 1, "HTTP 206"),
         ((302, {"Location": "file:///in.csv"}, b""), 1, "not an http(s) address"),

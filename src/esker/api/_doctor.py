@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from esker.api._document import Document, Folder
+from esker.config.addresses import extra_for, scheme_of
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.config.source_rules import texts_in
@@ -21,13 +22,6 @@ from esker.steps.findings import templated_texts
 from esker.steps.hub_health import probe_hub
 
 Result = tuple[str, bool, str]
-_EXTRAS = {
-    ("s3://", "s3a://"): ("s3fs", "s3"),
-    ("gs://", "gcs://"): ("gcsfs", "gcs"),
-    ("az://", "abfs://", "abfss://"): ("adlfs", "azure"),
-    ("postgresql://", "postgres://", "postgresql+psycopg://"): ("psycopg", "postgres"),
-    ("tcp://", "tls://"): ("distributed", "cluster"),
-}
 
 
 class Probe(Record):
@@ -98,14 +92,9 @@ def _variables(registry: Registry) -> list[Result]:
 
 
 def _extras(registry: Registry) -> list[Result]:
-    texts = [text for _, text in _texts(registry)] + [
-        os.environ.get(f"ESKER_{name}_URL", "") for name in ("HUB", "STATE")
-    ]
-    missing = [
-        MissingExtra(prefixes[0], extra)
-        for prefixes, (module, extra) in _EXTRAS.items()
-        if any(text.startswith(prefixes) for text in texts) and not find_spec(module)
-    ]
-    return [("extras", False, f"{error.message}; {error.remedy}") for error in missing] or [
-        ("extras", True, "none missing")
-    ]
+    texts = [text for _, text in _texts(registry)]
+    texts += [os.environ.get(name, "") for name in ("ESKER_HUB_URL", "ESKER_STATE_URL")]
+    needed = {extra: f"{scheme_of(text)}://" for text in texts if (extra := extra_for(text))}
+    missing = [MissingExtra(scheme, extra.name) for extra, scheme in needed.items() if not find_spec(extra.module)]
+    results = [("extras", False, f"{error.message}; {error.remedy}") for error in missing]
+    return results or [("extras", True, "none missing")]

@@ -5,11 +5,11 @@ from typing import Literal
 
 from esker.api._document import Document, Folder
 from esker.config import credentials
+from esker.config.addresses import is_http
 from esker.config.project import Project, find_project
 from esker.errors import PermanentError
 from esker.events import DEFAULT_EVENTS, Events
 from esker.hub.errors import HubUnreachable, NotSignedIn
-from esker.hub.opening import is_web
 from esker.hub.server_hub import ServerHub
 from esker.masking import mask_address
 
@@ -57,9 +57,9 @@ def login(
     """Check a token with the hub server, and save it. A function is called with the server's address to get it."""
     found = find_project(project, required=False)
     url = found.hub_url(hub)
-    if is_web(url):
+    if is_http(url):
         credentials.require_private_channel(url)
-    if not is_web(url) or not ServerHub(url, found, token="").is_server():
+    if not is_http(url) or not ServerHub(url, found, token="").is_server():
         raise NotAServer(f"{mask_address(url)} is not a hub server, so it has no accounts", remedy=_NO_ACCOUNTS)
     text = token if isinstance(token, str) else token(mask_address(url))
     secret = credentials.checked_token(text.strip(), "what was given")
@@ -73,7 +73,7 @@ def login(
 def whoami(*, hub: str | None = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> WhoamiDocument:
     """Asks the hub server, so a revoked or expired token is an error. If it is down, tells what `login` saved."""
     found = find_project(project, required=False)
-    if not is_web(url := found.hub_url(hub)):
+    if not is_http(url := found.hub_url(hub)):
         raise NotSignedIn(f"this hub has no accounts: {_NO_ACCOUNTS}")
     server = ServerHub(url, found)
     try:
@@ -97,5 +97,5 @@ def logout(*, hub: str | None = None, project: Folder = None, events: Events = D
 
 
 def _warn_of_variable(url: str, project: Project, events: Events) -> None:
-    if is_web(url) and credentials.environment_token(url, project):
+    if is_http(url) and credentials.environment_token(url, project):
         events.warn("ESKER_TOKEN is set, and is used in place of any saved token")

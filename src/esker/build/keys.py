@@ -1,9 +1,10 @@
 """Uniqueness over a whole dataset: its key, and the fields that are `unique`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 
 from esker.build.engine import Connection, connect, parquet_scan, quoted
@@ -13,22 +14,39 @@ from esker.contract.values import json_value
 from esker.errors import PermanentError
 
 _SHOWN_VALUES, _SHOWN_ROWS = 10, 5
-# Grouping spills well, and this keeps a large build's memory near a small one's.
-_GROUPING_MEMORY = 160_000_000
+# Hashes spill well, and this keeps a large build's memory near a small one's. Each thread needs a share of it.
+_HASHING_MEMORY, _HASHING_THREADS = 160_000_000, 2
 
 
 class DuplicateKey(PermanentError):
     pass
 
 
+def _present(path: Path, names: Sequence[str]) -> str:
+    return f"{parquet_scan(path)} WHERE {' AND '.join(f'{quoted(name)} IS NOT NULL' for name in names)}"
+
+
 def _repeated(path: Path, names: Sequence[str]) -> str:
-    columns = ", ".join(map(quoted, names))
-    present = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in names)
-    return f"SELECT {columns} FROM {parquet_scan(path)} WHERE {present} GROUP BY ALL HAVING count(*) > 1"
+    return f"SELECT {', '.join(map(quoted, names))} FROM {_present(path, names)} GROUP BY ALL HAVING count(*) > 1"
+
+
+def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> bool:
+    """True proves that the values differ, at eight bytes a row however long they are. False proves nothing."""
+    pa.default_memory_pool().release_unused()
+    hashes = f"SELECT DISTINCT hash({', '.join(map(quoted, names))}) FROM {_present(path, names)}"
+    sql = f"SELECT (SELECT count(*) FROM ({hashes})) = (SELECT count(*) FROM {_present(path, names)})"
+    with (
+        closing(connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY)) as connection,
+        suppress(duckdb.OutOfMemoryException),
+    ):
+        return connection.execute(sql).fetchall() == [(True,)]
+    return False
 
 
 def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> int:
     """How many values of these fields occur more than once."""
+    if _hashes_differ(plan, path, names, scratch):
+        return 0
     with closing(connect(plan.project, scratch, [path])) as connection:
         ((count,),) = connection.execute(f"SELECT count(*) FROM ({_repeated(path, names)})").fetchall()
     return int(count)

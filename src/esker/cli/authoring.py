@@ -1,12 +1,12 @@
 """The commands that help an author: init, new, capture, preview, validate, doctor and lineage."""
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from esker import api
 from esker.cli.command import AUTHORING, command, pairs
-from esker.cli.output import Dim, Output, Red, aligned, counted, joined, table
+from esker.cli.output import Dim, Output, Red, aligned, cell, counted, joined, table
+from esker.cli.running import Source, Var
 
 if TYPE_CHECKING:
     from esker.api._lineage import LineageDocument, Link
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from esker.api._validation import ValidateDocument
 
 Id = Annotated[str, "The pipeline."]
-Source = Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."]
-Var = Annotated[Sequence[str], "NAME=VALUE: override one of the project's vars."]
 _WIDEST_CELL = 40
 
 
@@ -91,7 +89,7 @@ def _preview_lines(document: "PreviewDocument") -> Iterator[str]:
     for shown in document.tables:
         yield from ("", shown.name) if len(document.tables) > 1 else ("",)
         yield from table(
-            shown.columns, [[_cell(row[name]) for name in shown.columns] for row in shown.rows], tabs=False
+            shown.columns, [[cell(row[name], _WIDEST_CELL) for name in shown.columns] for row in shown.rows], tabs=False
         )
     if document.bad:
         yield from ("", Red("bad rows"))
@@ -100,16 +98,11 @@ def _preview_lines(document: "PreviewDocument") -> Iterator[str]:
                 (
                     joined(bad.source, f"line {bad.line}" if bad.line else bad.row and f"record {bad.row}"),
                     bad.field or "",
-                    bad.rule if bad.value is None else f"{_cell(bad.value)!r} {bad.rule}",
+                    bad.rule if bad.value is None else f"{cell(bad.value, _WIDEST_CELL)!r} {bad.rule}",
                 )
                 for bad in document.bad
             ]
         )
-
-
-def _cell(value: Any) -> str:
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
 
 @command("validate", changes=False, exits=AUTHORING)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
 from esker.cli.command import command
-from esker.cli.output import Dim, Output, joined
-from esker.cli.reading import HubFlag, Ref, cell, utc
+from esker.cli.output import Dim, Output, cell, joined, utc
+from esker.cli.reading import HubFlag, Ref
 
 if TYPE_CHECKING:
     from esker.api._comparing import DiffDocument, TraceDocument

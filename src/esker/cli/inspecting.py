@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
 from esker.cli.command import OPERATING, command
-from esker.cli.output import Dim, Output, joined, table
+from esker.cli.output import Dim, Output, joined, table, utc
 
 if TYPE_CHECKING:
     from esker.api._audit import AuditDocument
@@ -78,10 +77,6 @@ def audit(
     out.show(api.audit(id, since=since), _audit, indent=False)
 
 
-def _utc(moment: datetime | None) -> str | None:
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC" if moment else None
-
-
 def _json(value: Any) -> str | None:
     return None if value is None else json.dumps(value, ensure_ascii=False)
 
@@ -104,7 +99,7 @@ def _run_status(run: "RunView") -> str:
 
 
 def _pause(pause: "PauseView") -> str:
-    return f"paused: {joined(_one_line(pause.reason), f'by {pause.paused_by}', _utc(pause.paused_at))}"
+    return f"paused: {joined(_one_line(pause.reason), f'by {pause.paused_by}', utc(pause.paused_at))}"
 
 
 def _status(document: "StatusDocument") -> Iterator[str]:
@@ -115,7 +110,7 @@ def _status(document: "StatusDocument") -> Iterator[str]:
     yield f"trigger kind: {run.trigger_kind}"
     yield f"run date: {run.run_date}"
     yield f"status: {_run_status(run)}"
-    yield f"start: {_utc(run.start_date)}"
+    yield f"start: {utc(run.start_date)}"
     yield f"duration: {run.duration_seconds:,.1f}s"
     yield f"SLA: {'(none)' if run.sla_seconds is None else joined(run.sla_status, f'within {run.sla_seconds:,.10g}s')}"
     if document.pause:
@@ -143,16 +138,16 @@ def _explain(document: "ExplainDocument") -> Iterator[str]:
     yield from map(_dependency, document.dependencies)
     for gate in document.dependencies:
         if gate.waiting_since:
-            until = gate.waiting_until and f"until {_utc(gate.waiting_until)}"
-            yield f"gate wait: {joined(gate.upstream, f'since {_utc(gate.waiting_since)}', until)}"
+            until = gate.waiting_until and f"until {utc(gate.waiting_until)}"
+            yield f"gate wait: {joined(gate.upstream, f'since {utc(gate.waiting_since)}', until)}"
     if task.not_before:
-        yield f"retry at: {_utc(task.not_before)}"
+        yield f"retry at: {utc(task.not_before)}"
     yield f"what would make it run: {document.advice}"
     yield document.command
 
 
 def _attempt(attempt: "AttemptView") -> str:
-    times = " to ".join(filter(None, (_utc(attempt.started_at), _utc(attempt.ended_at))))
+    times = " to ".join(filter(None, (utc(attempt.started_at), utc(attempt.ended_at))))
     final = attempt.retryable is False and "not retryable"
     return f"attempt {attempt.number}: {joined(attempt.status, times, _first_line(attempt.error), final)}"
 
@@ -169,7 +164,7 @@ def _run_history(document: "HistoryDocument") -> list[str]:
     actors = "STARTED_BY STARTED_BY_KIND ENDED_BY ENDED_BY_KIND"
     rows = [
         (
-            *(run.pipeline_run_id, run.status, run.run_date, _utc(run.start_date), _utc(run.end_date), run.sla_status),
+            *(run.pipeline_run_id, run.status, run.run_date, utc(run.start_date), utc(run.end_date), run.sla_status),
             *(run.started_by, run.started_by_kind, run.ended_by, run.ended_by_kind, run.run_key),
         )
         for run in document.runs
@@ -182,7 +177,7 @@ def _task_history(document: "HistoryDocument") -> list[str]:
     rows = [
         (
             *(task.pipeline_run_id, task.status, len(task.attempts), task.rows_read, task.rows_written),
-            *(_utc(task.start_date), _utc(task.end_date), task.error),
+            *(utc(task.start_date), utc(task.end_date), task.error),
         )
         for task in document.task_runs
     ]
@@ -198,9 +193,9 @@ def _logs(document: "LogsDocument") -> Iterator[str]:
 
 
 def _audit(document: "AuditDocument") -> Iterator[str]:
-    requests = [(_utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
+    requests = [(utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
     changes = [
-        (_utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)
+        (utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)
         for c in document.changes
     ]
     yield from table(["AT", "ACTOR", "KIND", "COMMAND", "OUTCOME", "ARGUMENTS"], requests)

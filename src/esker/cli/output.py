@@ -1,12 +1,14 @@
 """Where commands print: results to stdout; errors, warnings, notes and progress to stderr."""
 
+import json
 import os
 import re
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from esker.cli.progress import ProgressBars
 from esker.errors import EskerError
@@ -38,15 +40,25 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def utc(moment: datetime | None) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else ""
+
+
+def cell(value: Any, widest: int = 80) -> str:
+    """A value in its JSON form, short enough for a table. Null is empty."""
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= widest else text[: widest - 1] + "…"
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows as columns, two spaces apart."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    return ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in rows]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool | None = None) -> list[str]:
     """Tab-separated in a pipe and aligned on a terminal, unless `tabs` says which. None is an empty cell."""
-    cells = [["" if cell is None else str(cell).translate(_CELL_ESCAPES) for cell in row] for row in (header, *rows)]
+    cells = [["" if item is None else str(item).translate(_CELL_ESCAPES) for item in row] for row in (header, *rows)]
     return ["\t".join(row) for row in cells] if (not sys.stdout.isatty() if tabs is None else tabs) else aligned(cells)
 
 

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
 
 from esker import api
 from esker.cli.command import command
-from esker.cli.output import Dim, Output, aligned, counted, joined, table
+from esker.cli.output import Dim, Output, aligned, cell, counted, joined, table, utc
 
 if TYPE_CHECKING:
     from esker.api._showing import ManifestDocument, ReleasesDocument, SchemaDocument, SearchDocument, ViewDocument
@@ -15,17 +15,6 @@ if TYPE_CHECKING:
 Ref = Annotated[str, "owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7, or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
 HubFlag = Annotated[str | None, "The hub's folder or URL, in place of the project's."]
-_WIDEST_CELL = 80
-
-
-def utc(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def cell(value: Any) -> str:
-    """A value in its JSON form, short enough for a table."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
 
 @command("pull", changes=True)
@@ -101,7 +90,7 @@ def view(
 def _view_lines(document: "ViewDocument") -> Iterator[str]:
     names = [name for name in document.columns if not name.startswith("esker_")]
     yield joined(document.reference, counted(document.record_count, "record"))
-    rows = [[None if row[name] is None else cell(row[name]) for name in names] for row in document.rows]
+    rows = [[cell(row[name]) for name in names] for row in document.rows]
     yield from table(names, rows, tabs=False)
     if more := document.record_count - len(document.rows):
         yield Dim(f"and {more:,} more")

@@ -1,11 +1,10 @@
 """The commands that run a hub server, write its catalog and manage its accounts."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
 from esker.cli.command import command
-from esker.cli.output import Output, counted, joined, table
+from esker.cli.output import Output, counted, joined, table, utc
 
 if TYPE_CHECKING:
     from esker.api._accounts import TokensDocument
@@ -125,8 +124,8 @@ def revoke_token(
 
 
 def _token_lines(document: "TokensDocument") -> list[str]:
-    def when(moment: datetime | None) -> str:
-        return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
-
-    rows = [(t.id, t.handle, t.owner or "—", when(t.created_at), when(t.expires_at), t.state) for t in document.tokens]
+    rows = [
+        (t.id, t.handle, t.owner or "—", utc(t.created_at), utc(t.expires_at) or "never", t.state)
+        for t in document.tokens
+    ]
     return table(("id", "user", "owner", "created", "expires", "state"), rows, tabs=False) if rows else []

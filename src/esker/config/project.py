@@ -163,6 +163,10 @@ class Project:
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
 
 
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
 def http_timeout() -> float:
     text = os.environ.get("ESKER_HTTP_TIMEOUT") or "60"
     try:

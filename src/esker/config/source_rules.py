@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
 from esker.config.shape_errors import Keys
 from esker.config.templating import NAMES, is_template, names_used
@@ -47,10 +48,6 @@ _PAGING_KEYS = {
     "offset": ("param",),
 }
 _FILLED_ONCE = ("for_each", "storage_options")
-
-
-def is_http(url: str) -> bool:
-    return url.lower().startswith(("http://", "https://"))
 
 
 def format_by_extension(name: str) -> str | None:

@@ -12,11 +12,11 @@ import fsspec
 from fsspec.callbacks import Callback
 from fsspec.implementations.local import LocalFileSystem
 
+from esker.config.addresses import extra_for, scheme_of
 from esker.errors import MissingExtra, PermanentError
 from esker.hub.committing import causes
 from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Item, Store
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
 
 
@@ -25,13 +25,12 @@ class BadHubAddress(PermanentError):
 
 
 def open_fsspec(url: str, options: Mapping[str, Any], single_writer: bool) -> Store:
-    scheme = url.partition("://")[0]
     try:
         # A cached listing would hide entries that others commit.
         fs, root = fsspec.url_to_fs(url, **{**options, "use_listings_cache": False})
     except ImportError as error:
-        if scheme in _EXTRAS:
-            raise MissingExtra(f"a hub on {scheme}://", _EXTRAS[scheme]) from error
+        if extra := extra_for(url):
+            raise MissingExtra(f"a hub on {scheme_of(url)}://", extra.name) from error
         raise BadHubAddress(f"{url}: {error}") from error
     except (TypeError, ValueError) as error:
         raise BadHubAddress(f"{url}: {error}", remedy="check hub and hub_options in esker.yaml") from error

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from esker.config.addresses import is_http, scheme_of
 from esker.config.project import Project
 from esker.errors import UsageError
 from esker.hub.errors import HubUnreachable
@@ -11,14 +12,10 @@ from esker.hub.store import FolderStore
 from esker.masking import mask_address
 
 
-def is_web(url: str) -> bool:
-    return url.lower().startswith(("http://", "https://"))
-
-
 def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = False) -> Hub:
     """`url` is a --hub flag. A folder that does not exist is an error, unless it `may_be_new`, as for a first push."""
     url = project.hub_url(url)
-    if not is_web(url):
+    if not is_http(url):
         hub = open_store(project, url)
         if not may_be_new:
             require_folder(hub)
@@ -38,7 +35,7 @@ def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = Fal
 def open_store(project: Project, url: str | None = None) -> StorageHub:
     """The files themselves. `url` is a --store flag."""
     url, single_writer = project.hub_url(url), project.settings.hub_single_writer
-    if is_web(url):
+    if is_http(url):
         raise UsageError(
             f"{mask_address(url)} is a web address, and this needs the hub's files",
             remedy="give their folder or fsspec URL with --store",
@@ -50,7 +47,7 @@ def open_store(project: Project, url: str | None = None) -> StorageHub:
 
     # Options for one kind of store mean nothing to another.
     configured = project.settings.hub
-    applies = "://" not in configured or "{" in configured.partition("://")[0] or _scheme(configured) == _scheme(url)
+    applies = scheme_of(configured) in ("", scheme_of(url)) or "{" in scheme_of(configured)
     options = project.setting("hub_options") if applies else {}
     return StorageHub(open_fsspec(url, options, single_writer), mask_address(url).rstrip("/"))
 
@@ -64,7 +61,3 @@ def require_folder(hub: Hub) -> None:
         raise HubUnreachable(
             f"there is no hub at {folder}", remedy="push a dataset to it first, or give another hub's address"
         )
-
-
-def _scheme(url: str) -> str:
-    return url.partition("://")[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast, get_args
 
-from esker.config.project import Project
+from esker.config.project import Project, in_ci
 from esker.errors import UsageError
 from esker.events import Events
 from esker.runs.database import Database
@@ -38,9 +38,8 @@ class Context:
 
 def current_actor(*, scheduled: bool = False) -> Actor:
     name = next(filter(None, map(os.environ.get, ("ESKER_ACTOR", *_CI_USERS))), None) or _user_at_host()
-    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     scheduled |= "schedule" in (os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("CI_PIPELINE_SOURCE"))
-    usual = "SCHEDULE" if scheduled else "ORCHESTRATOR" if in_ci else "HUMAN"
+    usual = "SCHEDULE" if scheduled else "ORCHESTRATOR" if in_ci() else "HUMAN"
     kind = (os.environ.get("ESKER_ACTOR_KIND") or usual).upper()
     if kind not in get_args(ActorKind):
         raise UsageError(f"ESKER_ACTOR_KIND is one of {', '.join(get_args(ActorKind))}, not {kind!r}")

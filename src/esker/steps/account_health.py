@@ -2,16 +2,17 @@
 
 import os
 
+from esker.config.addresses import is_http
 from esker.config.credentials import credentials_path
 from esker.config.project import Project
 from esker.errors import EskerError
-from esker.hub.opening import is_web, open_hub
+from esker.hub.opening import open_hub
 from esker.hub.server_hub import ServerHub
 
 
 def probe_credentials(project: Project) -> tuple[bool, str] | None:
     """Whether the token works, and for the project's owner too. None when the hub is not a server."""
-    if not is_web(project.hub_url()):
+    if not is_http(project.hub_url()):
         return None
     try:
         if not isinstance(hub := open_hub(project), ServerHub):

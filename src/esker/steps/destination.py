@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from esker.config.addresses import is_http
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.references import BadReference, Dataset
 from esker.contract.schema_json import schema_json
 from esker.hub.errors import NotSignedIn
 from esker.hub.gate import Verdict, judge
-from esker.hub.opening import is_web, open_hub
+from esker.hub.opening import open_hub
 from esker.hub.protocol import Hub
 from esker.steps.job import Job
 
@@ -33,7 +34,7 @@ def destination(project: Project, pipeline: Pipeline, owner: str | None = None, 
     hub = hub or open_hub(project, may_be_new=True)
     if not (handle := owner or pipeline.owner or project.owner or hub.handle()):
         hint = "this hub has no accounts: set owner in esker.yaml, or pass --owner"
-        raise NotSignedIn(None if is_web(hub.url) else hint)
+        raise NotSignedIn(None if is_http(hub.url) else hint)
     try:
         return Destination(hub, Dataset(handle, pipeline.id))
     except BadReference as error:

@@ -1,7 +1,6 @@
 """The gates of `push`. No source is fetched and no task starts until they pass."""
 
-import os
-
+from esker.config.project import in_ci
 from esker.events import Events
 from esker.hub.opening import folder_of
 from esker.steps.destination import Destination
@@ -18,12 +17,8 @@ def preflight(job: Job, events: Events) -> None:
     if not job.options.dry_run:
         target.hub.probe(target.dataset.owner)
     folder = folder_of(target.hub)
-    if folder and folder.is_relative_to(job.project.root) and _in_ci():
+    if folder and folder.is_relative_to(job.project.root) and in_ci():
         events.warn(
             f"the hub is the folder {job.project.shown(folder)} inside the project, which a CI runner throws away; "
             "set hub in esker.yaml, or ESKER_HUB_URL, to a lasting place"
         )
-
-
-def _in_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")

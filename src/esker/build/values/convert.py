@@ -60,6 +60,7 @@ def _replaced(values: pa.Array, field: Field, context: Context) -> pa.Array:
     if not is_text and context.computed and "null_values" not in field.model_fields_set:
         nulls = []
     if field.type in _NESTED:
+        # Inside a list or an object, a string still has its quotes.
         nulls += [f'"{text}"' for text in nulls] + ['""'] * (field.type != "json" and is_text)
     if field.map and not pa.types.is_nested(values.type):
         values, is_text = as_text(values, context.engine), True

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from esker.config.addresses import is_http
 from esker.config.source import Span
-from esker.config.source_rules import is_http
 from esker.config.templating import Scope
 from esker.errors import ConfigError, LimitExceeded, did_you_mean
 from esker.masking import MASK, mask

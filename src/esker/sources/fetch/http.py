@@ -12,9 +12,10 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx
 
+from esker.config.addresses import is_http
 from esker.config.amounts import duration_text
 from esker.config.project import http_timeout
-from esker.config.source_rules import is_http, seconds_between
+from esker.config.source_rules import seconds_between
 from esker.errors import LimitExceeded
 from esker.events import Events
 from esker.files import sha256_of

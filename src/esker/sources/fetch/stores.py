@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from esker.config.addresses import extra_for, scheme_of
 from esker.errors import ConfigError, EskerError, MissingExtra
 from esker.events import Events
 from esker.masking import is_secret_name, mask_address, remember
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _BLOCK_BYTES = 8 * 2**20
 
 
@@ -22,12 +22,12 @@ def _filesystem(reading: Reading, url: str) -> tuple[Any, str]:
     for name, value in options.items():
         if is_secret_name(name) and isinstance(value, str):
             remember(value)
-    protocol = url.partition("://")[0]
+    protocol = scheme_of(url)
     try:
         filesystem, path = url_to_fs(url, **options)
     except ImportError as error:
-        if protocol in _EXTRAS:
-            raise MissingExtra(f"reading {protocol}:// addresses", _EXTRAS[protocol]) from error
+        if extra := extra_for(url):
+            raise MissingExtra(f"reading {protocol}:// addresses", extra.name) from error
         raise ConfigError(f"cannot read {protocol}:// addresses: {error}", where=reading.at("url")) from error
     except ValueError as error:
         raise ConfigError(f"cannot read {mask_address(url)}: {error}", where=reading.at("url")) from error
