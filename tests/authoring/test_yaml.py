@@ -76,6 +76,8 @@ def test_all_faults_of_shape_are_reported_at_once(esker):
         ("fields:\n  a: string\nchecks:\n  - {field: a, references: {pipeline: t.x, field: b}}\n", 7, "no field 'b'"),
         ("fields:\n  a: string\nmax_bad_rows: some\n", 6, "count such as 20"),
         ("fields:\n\ta: string\n", 5, "not tabs"),
+        ("title:\xa0T\nfields:\n  a: string\n", 5, "no-break space"),
+        ("fields:\n  a: string\n```\n", 6, "Markdown"),
         ("fields:\n  a: string\n---\nid: t.y\n", 6, "one YAML document"),
         ("fields:\n  a: !!python/name:os.system x\n", 5, "tags"),
         ("", 1, "missing key 'fields'"),

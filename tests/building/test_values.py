@@ -72,6 +72,7 @@ GOOD = [
         {"type": "integer", "map": {"none": "0", "?": "-"}, "null_values": ["-"], "default": "9"},
         {"none": 0, "?": 9, "": 9},
     ),
+    ({"type": "string", "map": {"": "unknown"}}, {"": "unknown", "x": "x"}),
     ({"type": "list", "items": "integer", "default": "[1]"}, {"": [1], "null": [1], "[2]": [2]}),
 ]
 BAD = [

@@ -39,3 +39,11 @@ def test_publishing_goes_on_from_the_stored_hub(project):
     publish(project, 5, **words)
     assert pulled(project, "acme/t.x@1.0.0+r8") == [("a", 5)]
     project("hub.verify")
+
+
+def test_a_stored_output_can_be_read_by_another_pipeline(project):
+    project.dataset(FIELDS)
+    for stored, output in (("data.parquet", "t.x.parquet"), ("lineage.json", "t.x.lineage.json")):
+        project.write(f"output/{output}", (project.root / "hub/acme/t.x@1.0.0" / stored).read_bytes())
+    project.pipeline("t.y", schema_version="1.0.0", source={"pipeline": "t.x"}, fields=FIELDS)
+    assert project.build(id="t.y") == [("a", 2)]

@@ -11,7 +11,7 @@ from reading_sources.reading import Cells
 
 from esker.errors import EskerError
 from esker.events import SILENT
-from esker.sources.formats import csv_fast, csv_file, csv_runs, json_lines, json_shapes, text
+from esker.sources.formats import csv_fast, csv_file, csv_runs, json_fast, json_lines, text
 from esker.sources.reader import open_source
 
 PLAIN_CELLS = [
@@ -33,6 +33,9 @@ ODD_CELLS = ['5" nail', ' "padded" ', '"open', '"a"b', "\0", '"#\n#"']
 SCALARS = ["1", "-0", "1.10", "1e3", "12345678901234567890", "true", "null", '""', '" x "', '"null"', '"é"', '"a, b"']
 SCALARS += [r'"\u00e9\n"', r'"q\"\\"', r'"\",\"b\":"', '"}"', r'"\ud83d\ude00"', '":"']
 ODD_VALUES = ['"a,"', '"a, "', "NaN", "01", "{}", "[[1]]", '{"z":1}', '[{"z":1}]', '"\t"', "[1]", "tru"]
+ODD_VALUES += ["[1 2]", "[1,]", "[,1]", "[1:2]", '{"z"}', '{"z":1,}', "{1:2}", "[}", "[ ]", '{ "z" : [ 1 , {} ] }']
+ODD_VALUES += ['[{"z":1,"z":2}]', '{"z":1,"z":1}', r'{"z":1,"\u007a":2}', r'{"\":":1}', '{"":1}', '{",":1}', "1.", "-"]
+ODD_VALUES += ["[" * 6 + "]" * 6, '{"z":1"y":2}', '{"z":"y":2}', r'["\/"]', '"{"', '{"x":{"y":[]}}']
 
 
 def outcome(reading):
@@ -107,19 +110,20 @@ def test_a_tidy_block_has_nothing_to_trim():
 
 
 def random_lines(chance):
-    comma, colon = chance.choice([(",", ":"), (", ", ": ")])
+    comma, colon = chance.choice([(",", ":"), (", ", ": "), (",", ": "), (" , ", " : ")])
+    odd, keys = chance.choice([0, 0.02, 0.2]), chance.choice(["ab", "abnl", "abnl"])
 
     def scalar():
-        return chance.choice(ODD_VALUES if chance.random() < 0.02 else SCALARS)
+        return chance.choice(ODD_VALUES if chance.random() < odd else SCALARS)
 
     def record(keys):
         return "{" + comma.join(f'"{key}"{colon}{makers.get(key, scalar)()}' for key in keys) + "}"
 
     makers = {
         "n": lambda: record("xy") if chance.random() < 0.9 else "null",
-        "l": lambda: "[" + comma.join(scalar() for _ in range(chance.randrange(3))) + "]",
+        "l": lambda: "[" + comma.join(chance.choice([scalar, makers["n"]])() for _ in range(chance.randrange(3))) + "]",
     }
-    shapes = [chance.sample("abnl", chance.randrange(1, 5)) for _ in range(chance.randrange(1, 4))]
+    shapes = [chance.sample(keys, chance.randint(1, len(keys))) for _ in range(chance.randrange(1, 4))]
     lines = [record(chance.choice(shapes)) for _ in range(chance.randrange(1, 40))]
     lines = [
         chance.choice(["", "5", line[:-2], f" {line} ", record("aa")]) if chance.random() < 0.05 else line
@@ -128,24 +132,27 @@ def random_lines(chance):
     return chance.choice(["\n", "\r\n"]).join(lines)
 
 
-@pytest.mark.parametrize(("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?,n?,l?,l[1]?,n?,b?", {"trim": False})])
+@pytest.mark.parametrize(
+    ("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?,n?,l?,l[1]?,l[-1].x?,b?", {"trim": False})]
+)
 def test_json_lines(read, columns, options):
     reading, chance = read.reading(columns, file="in.jsonl", **options), random.Random(columns)
-    with mock.patch.object(json_shapes._Shape, "split", autospec=True, side_effect=json_shapes._Shape.split) as split:
+    with mock.patch.object(json_fast, "_cut", side_effect=json_fast._cut) as cut:
         for _ in range(200):
             read.write("in.jsonl", content := random_lines(chance))
             exact = outcome(reading)
-            with mock.patch.object(json_shapes, "_FEWEST_LINES", 1):
+            with mock.patch.object(json_fast, "_FEWEST_LINES", 1):
                 assert outcome(reading) == exact, content
                 with mock.patch.object(json_lines, "PART_BYTES", 400):
                     assert outcome(reading)[:5] == exact[:5], content
-    assert split.call_count > 400
+    assert cut.call_count > 400
 
 
 def test_clean_files_need_no_python_for_each_row(read):
-    lines = (json.dumps({"a": n, "b": {"c": [f"x{n}", "y"]}, **({"d": 1} if n % 2 else {})}) for n in range(500))
+    sparse = [{key: [{"z": n}] for bit, key in enumerate("defghijk") if n >> bit & 1} for n in range(500)]
+    lines = (json.dumps({"a": n, "b": {"c": [f"x{n}", "y"]}, **some}) for n, some in enumerate(sparse))
     with mock.patch.object(json_lines, "_parsed", side_effect=AssertionError):
-        assert read("a,b.c,d", "\n".join(lines), "in.jsonl").rows[-1] == ("499", '["x499","y"]', "1")
+        assert read("a,b.c,d[0].z", "\n".join(lines), "in.jsonl").rows[-1] == ("499", '["x499","y"]', "499")
     with mock.patch.object(csv_file, "exact_part", side_effect=AssertionError):
         content = "Title\r\na;b\r\n" + '"é;\r\n";12" nail\r\n' * 500 + "short\r\n"
         assert read("a,b", content.encode("cp1252")).bad[0].line == 1003

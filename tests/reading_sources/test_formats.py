@@ -124,6 +124,11 @@ def test_xml_encodings(read, declared, saved):
     assert read("a", content, "in.xml").rows == [("Łódź",)]
 
 
+def test_a_declared_western_encoding_draws_no_warning(read):
+    content = '<?xml version="1.0" encoding="ISO-8859-1"?><all><r><a>é</a></r></all>'.encode("latin-1")
+    assert (read("a", content, "in.xml").rows, read.said) == ([("é",)], [])
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [

@@ -162,9 +162,11 @@ def _does_not_fit(expression: Expression, error: Exception) -> ConfigError:
     message = complaint(error).replace("field:", "")
     if "GROUP BY" in message:
         message = "an expression sees only its own row; use `query` for aggregates"
-    remedy = (
-        "source cells are text: cast them, as in raw.n::integer" if expression.cells and "VARCHAR" in message else None
-    )
+    remedy = None
+    if expression.cells and "VARCHAR" in message:
+        remedy = "source cells are text: cast them, as in raw.n::integer"
+    elif (variables := expression.values.keys() - {"run_date"}) and re.search("VARCHAR|STRING_LITERAL", message):
+        remedy = f"a var is text: cast it, as in ${min(variables)}::integer"
     return ConfigError(message, remedy=remedy, where=expression.where)
 
 

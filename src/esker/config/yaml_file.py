@@ -108,6 +108,10 @@ def _syntax_hint(text: str, line: int, error: yaml.MarkedYAMLError) -> str:
     indent = written[: len(written) - len(written.lstrip())]
     if indent.strip(" "):
         return "; indent with plain spaces, not tabs or no-break spaces"
+    if written.lstrip().startswith("```"):
+        return "; remove the ``` lines, which belong to Markdown"
+    if ":\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line + 1]):
+        return "; near this line a no-break space follows a colon, so type a plain space there"
     if "escape" in str(error.problem):
         return "; put a text with backslashes in 'single quotes'"
     if error.context_mark and error.context_mark.line + 1 != line:

@@ -64,7 +64,9 @@ def _replaced(values: pa.Array, field: Field, context: Context) -> pa.Array:
         nulls += [f'"{text}"' for text in nulls] + ['""'] * (field.type != "json" and is_text)
     if field.map and not pa.types.is_nested(values.type):
         values, is_text = as_text(values, context.engine), True
-        positions = pc.index_in(values, pa.array(list(field.map), pa.string()))
+        positions = pc.index_in(
+            values.fill_null("") if "" in field.map else values, pa.array(list(field.map), pa.string())
+        )
         replacements = pa.array([text or None for text in field.map.values()], pa.string())
         values = pc.if_else(positions.is_valid(), replacements.take(positions), values)
     # Only a typed source's string can be empty and still be a value.

@@ -1,4 +1,4 @@
-"""JSON Lines. Lines that share a shape are read by Arrow; the others are parsed one by one."""
+"""JSON Lines. Arrow reads the lines that are plainly valid; the others are parsed one by one."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.sources.formats.json_shapes import shaped_groups
+from esker.sources.formats.json_fast import fast_lines
 from esker.sources.formats.text import Lines, physical_lines
 from esker.sources.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than
 from esker.sources.nodes import Joined, Taken
@@ -40,7 +40,10 @@ def _part(given: Input, texts: pa.Array, lines: pa.Array, first_row: int) -> Par
     source = given.source
     # These want whole records, with each one's keys in its own order.
     by_record = given.whole or source.transform or source.explode or source.unpivot
-    groups, rest = ([], pa.arange(0, len(texts))) if by_record else shaped_groups(texts, source.trim, given.limits)
+    groups, rest = [], pa.arange(0, len(texts))
+    if not by_record and (fast := fast_lines(texts, source.trim, given.limits)):
+        groups.append(fast)
+        rest = rest[:0] if len(fast[1]) == len(rest) else rest.filter(pc.invert(pc.is_in(rest, fast[1])))
     records = [_parsed(given, text) for text in texts.take(rest).to_pylist()]
     exact = record_part(given, records, lines.take(rest).to_pylist(), 0)
     bad = tuple(replace(row, row=first_row + rest[row.row].as_py()) for row in exact.bad)

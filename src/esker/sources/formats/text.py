@@ -25,7 +25,8 @@ _UTF8_SEQUENCE = r"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
 # Servers and XML writers claim these without looking, and the bytes tell them apart better.
-_IDLE_CLAIMS = ("utf-8", "ascii", "iso8859-1", "cp1252", "utf-16")
+_WESTERN = ("iso8859-1", "cp1252")
+_IDLE_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
 _NAME_IT = "set `encoding`, such as encoding: cp1250, or mend the file"
 
 
@@ -73,7 +74,7 @@ def _claimed_encoding(head: bytes, content_type: str) -> str | None:
         " ".encode(name)  # refuses codecs that are not for text
     except LookupError:
         return None
-    return None if name in _IDLE_CLAIMS else name
+    return name
 
 
 class Text:
@@ -83,13 +84,15 @@ class Text:
         self._given, self._block_bytes = given, block_bytes or BLOCK_BYTES
         self._offset = 0
         self._encoding: str | None = None
+        self._claim: str | None = None
 
     def __iter__(self) -> Iterator[bytes]:
         given = self._given
         with given.file.path.open("rb") as file:
             head = file.read(256)
         marked, self._offset = marked_encoding(head)
-        self._encoding = marked or given.source.encoding or _claimed_encoding(head, given.file.content_type)
+        self._claim = _claimed_encoding(head, given.file.content_type)
+        self._encoding = marked or given.source.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
         if self._encoding is None and head.count(0) > len(head) // 4:
             guess = "utf-16-be" if head[0] == 0 else "utf-16-le"
             remedy = f"if it is UTF-16 without a byte order mark, add encoding: {guess}; else set `format`"
@@ -149,7 +152,7 @@ class Text:
             text = block.decode("cp1252")
         except UnicodeDecodeError as error:
             raise self._error(error.start, "is neither UTF-8 nor Windows-1252") from None
-        if "encoding" not in self._given.found:
+        if "encoding" not in self._given.found and self._claim not in _WESTERN:
             self._given.found["encoding"] = "cp1252"
             label = self._given.file.label
             self._given.events.warn(f"{label} is not UTF-8, so it is read as Windows-1252; encoding: cp1252 says so")
