@@ -37,8 +37,10 @@ class DatasetWriter:
             path,
             self._given,
             compression="zstd",
-            compression_level=3,
-            dictionary_pagesize_limit=128 * 1024,
+            # Level 2 is quicker than the usual 3, and no larger on pages of one column.
+            compression_level=2,
+            dictionary_pagesize_limit=64 * 1024,
+            write_statistics=[f.name for f in self._given if f.type != pa.string() or f.name in shape.key],
             store_schema=False,
         )
 

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.engine import RowEngine
-from esker.build.overlap import overlapped
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import Tally, tolerates
@@ -20,6 +19,7 @@ from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
 from esker.build.values.evidence import Evidence
 from esker.contract.lineage import Batch
 from esker.events import Events
+from esker.overlap import overlapped
 from esker.sources.chunks import Chunk, Opened
 
 ROWS, REJECTS, DROPPED = "rows.parquet", "rejects.parquet", "dropped.parquet"

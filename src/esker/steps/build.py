@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,11 +14,11 @@ import pyarrow.parquet as pq
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
 from esker.build.dataset import Dataset, assemble, read_here
 from esker.build.incremental import Base, since
-from esker.build.parts import Part
+from esker.build.parts import ROWS, Part
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage
 from esker.events import Events
-from esker.files import sha256_of
+from esker.files import flush_to_disk, sha256_of
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
 from esker.steps.increments import Increment, base_of
@@ -51,7 +52,7 @@ def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
     with _scratch(job) as scratch:
         readings, references = upstreams.readings(plan, scratch), upstreams.references()
         parts = _read(plan, readings, scratch, events)
-        dataset = assemble(plan, parts, scratch, events.note)
+        dataset = _assemble(plan, parts, scratch, events)
         path, batches = dataset.path, dataset.batches
         if job.pipeline.incremental:
             increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
@@ -117,6 +118,15 @@ def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Ev
         if parts := read_on_cluster(plan, next(iter(readings.values())), scratch, events):
             return parts
     return read_here(plan, {name: open_source(reading, events) for name, reading in readings.items()}, scratch, events)
+
+
+def _assemble(plan: Plan, parts: Sequence[Part], scratch: Path, events: Events) -> Dataset:
+    """The first part is usually the whole output, so the disk can take it while its keys are checked."""
+    with ThreadPoolExecutor(1) as pool:
+        flushed = pool.submit(flush_to_disk, parts[0].folder / ROWS)
+        dataset = assemble(plan, parts, scratch, events.note)
+        flushed.result()
+    return dataset
 
 
 def _others(job: Job, references: Mapping[int, Path], last: "LastRelease | None") -> Others:

@@ -71,6 +71,10 @@ _VALUE = rf"(?:{_nested(0)}|[\[{{]{_inside(_DEEPEST)}[\]}}])"
 _MEMBER = f"{_ANY_STRING} *: *{_VALUE}"
 
 
+# A key as it is spelt, its values, and the places of the objects that have it.
+_Column = tuple[bytes, pa.Array, pa.Array]
+
+
 class _OddKeys(Exception):
     """The keys are data, such as ids, or one of them has two spellings."""
 
@@ -91,6 +95,33 @@ def _cut(containers: pa.Array, pattern: str, first: str = "") -> pa.ListArray:
 
 def _bare(pieces: pa.Array) -> pa.Array:
     return pc.ascii_trim(pieces.view(pa.string()), " :,")
+
+
+def _in_one_order(members: pa.ListArray, places: pa.Array) -> list[_Column] | None:
+    """The quick way, for objects that all have the keys of the first."""
+    keys = [member.partition(b'"')[0] for member in members[0].as_py()]
+    if not 0 < len(set(keys)) == len(keys) <= _FEW_KEYS or pc.equal(members.value_lengths(), len(keys)).false_count:
+        return None
+    pieces, found = members.flatten(), []
+    for place, key in enumerate(keys):
+        column = pieces.take(pa.arange(place, len(pieces), len(keys)))
+        if pc.starts_with(column, key + b'"').false_count:
+            return None
+        found.append((key, pc.binary_slice(column, len(key) + 1, 2**31 - 1), places))
+    return found
+
+
+def _in_any_order(members: pa.ListArray, places: pa.Array) -> list[_Column]:
+    halves = pc.split_pattern(members.flatten(), '"', max_splits=1).flatten()
+    keys = halves.take(pa.arange(0, len(halves), 2)).dictionary_encode()
+    if len(keys.dictionary) > max(_FEW_KEYS, len(keys) // _USES_PER_KEY):
+        raise _OddKeys
+    owners, order = places.take(pc.list_parent_indices(members)), pc.sort_indices(keys.indices).cast(pa.int64())
+    counts, found, start = pc.value_counts(keys.indices).field("counts").to_pylist(), [], 0
+    for key, count in zip(keys.dictionary.to_pylist(), counts, strict=True):
+        own, start = order.slice(start, count), start + count
+        found.append((key, halves.take(pc.add(pc.multiply(own, 2), 1)), owners.take(own)))
+    return found
 
 
 class _Texts(Node):
@@ -171,7 +202,6 @@ class _Texts(Node):
 
     @cached_property
     def _members(self) -> dict[str, tuple["_Texts", pa.Array]]:
-        """For each key: its values, and the places of the objects that have it."""
         if not self._is_object.true_count:
             return {}
         objects, places = self._those(self._is_object)
@@ -179,19 +209,12 @@ class _Texts(Node):
             members = pc.split_pattern(pc.binary_slice(objects.view(pa.binary()), 2, -1), comma + '"')
         else:
             members = _cut(objects, _MEMBER, '"')
-        halves = pc.split_pattern(members.flatten(), '"', max_splits=1).flatten()
-        keys = halves.take(pa.arange(0, len(halves), 2)).dictionary_encode()
-        if len(keys.dictionary) > max(_FEW_KEYS, len(keys) // _USES_PER_KEY):
-            raise _OddKeys
-        names = [DECODER.decode(f'"{key.decode()}"') for key in keys.dictionary.to_pylist()]
+        found = _in_one_order(members, places) or _in_any_order(members, places)
+        names = [DECODER.decode(f'"{key.decode()}"') for key, _, _ in found]
         if len(set(names)) < len(names):
             raise _OddKeys
-        owners, order = places.take(pc.list_parent_indices(members)), pc.sort_indices(keys.indices).cast(pa.int64())
-        found, start = {}, 0
-        for name, count in zip(names, pc.value_counts(keys.indices).field("counts").to_pylist(), strict=True):
-            own, start = order.slice(start, count), start + count
-            found[name] = _Texts(_bare(halves.take(pc.add(pc.multiply(own, 2), 1))), self._trim), owners.take(own)
-        return found
+        columns = [(_Texts(_bare(values), self._trim), owners) for _, values, owners in found]
+        return dict(zip(names, columns, strict=True))
 
     def _spread(self, values: "_Texts", owners: pa.Array) -> Node:
         if values.size == self.size:

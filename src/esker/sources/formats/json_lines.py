@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.overlap import overlapped
 from esker.sources.formats.json_fast import fast_lines
 from esker.sources.formats.text import Lines, physical_lines
 from esker.sources.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than
@@ -17,6 +18,12 @@ from esker.sources.parts import PART_BYTES, Input, Malformed, Part, record_part
 
 def read(given: Input) -> Iterator[Part]:
     allow_nesting(given.limits.nesting)
+    each = overlapped if given.file.path.stat().st_size > PART_BYTES else map
+    yield from each(lambda block: _part(given, *block), _blocks(given))
+
+
+def _blocks(given: Input) -> Iterator[tuple[pa.Array, pa.Array, int]]:
+    """Some lines that are not blank, their line numbers, and the record number of the first."""
     window, first_row = Lines(given, PART_BYTES), 1
     while not window.final:
         if len(window.partial) > min(given.limits.document_bytes, 8 * given.limits.cell_bytes + PART_BYTES):
@@ -31,7 +38,7 @@ def read(given: Input) -> Iterator[Part]:
             numbers = (
                 pa.nulls(len(places), pa.int64()) if given.file.format == "python" else pc.add(places, window.line)
             )
-            yield _part(given, texts, numbers, first_row)
+            yield texts, numbers, first_row
         first_row += len(places)
         window.line, window.data = window.line + len(lines), b""
 

@@ -1,4 +1,4 @@
-"""Reading, typing and writing at the same time, in order and in bounded memory."""
+"""Making, working on and using items at the same time, in order and in bounded memory."""
 
 import os
 import queue
@@ -34,9 +34,9 @@ def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Generator[B, None,
             failure.set_exception(error)
             results.put(failure)
 
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="esker-typing")
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="esker-working")
     # A daemon, because a read that waits on the network must not hold up an interrupt.
-    producer = threading.Thread(target=produce, name="esker-reading", daemon=True)
+    producer = threading.Thread(target=produce, name="esker-producing", daemon=True)
     producer.start()
     try:
         while result := results.get():
