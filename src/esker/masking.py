@@ -4,9 +4,12 @@ The list of secrets is process-wide on purpose: a value read for one purpose can
 """
 
 import base64
+import html
 import json
 import re
-from urllib.parse import quote, quote_plus, unquote_plus
+from functools import cache
+from operator import itemgetter
+from urllib.parse import unquote_plus
 
 MASK = "***"
 # Masking "1" or "eu" wherever it occurs would garble every message and hide nothing.
@@ -15,7 +18,8 @@ _SECRET_WORDS = re.compile(r"key|token|signature|passw|secret|credential|^(sig|p
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY_VALUE = re.compile(r"(?<=[?&;])([^=&#\s]+)=([^&#\s]*)")
 
-_forms: frozenset[str] = frozenset()
+# Each form of a secret, with its length.
+_forms: frozenset[tuple[int, re.Pattern[str]]] = frozenset()
 
 
 def remember(secret: str) -> None:
@@ -24,21 +28,31 @@ def remember(secret: str) -> None:
     if len(secret.strip()) < _SHORTEST:
         return
     raw = secret.encode(errors="surrogateescape")
-    forms = {secret, secret.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1]}
-    forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    forms = {secret, secret.strip()}
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         forms.add(encode(raw).decode())
         # Inside a longer text, such as Basic authentication, the encoding depends on the offset.
         for offset in range(3):
             first, last = -(-offset * 8 // 6), (offset + len(raw)) * 8 // 6
             forms.add(encode(bytes(offset) + raw).decode()[first:last])
-    _forms |= {form for form in forms if len(form) >= _SHORTEST}
+    _forms |= {(len(form), re.compile("".join(map(_spellings, form)))) for form in forms if len(form) >= _SHORTEST}
+
+
+@cache
+def _spellings(character: str) -> str:
+    """Every library and server escapes a different set of characters, so each is matched in all its forms."""
+    if character.isascii() and character.isalnum():
+        return character
+    percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="surrogateescape"))
+    escapes = {character, repr(character)[1:-1], json.dumps(character)[1:-1], html.escape(character)}
+    escapes |= {"\\" + character, f"\\u{ord(character):04x}", *(["+"] if character == " " else [])}
+    return f"(?i:{'|'.join([percent, *map(re.escape, sorted(escapes, key=len, reverse=True))])})"
 
 
 def mask(text: str) -> str:
     """The text without any remembered secret or the credentials of any URL."""
-    for form in sorted(_forms, key=len, reverse=True):
-        text = text.replace(form, MASK)
+    for _, form in sorted(_forms, key=itemgetter(0), reverse=True):
+        text = form.sub(MASK, text)
     return _CREDENTIALS.sub(f"{MASK}@", text)
 
 

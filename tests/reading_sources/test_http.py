@@ -131,6 +131,15 @@ def test_a_reply_that_repeats_a_secret_is_not_cached(read, web):
     assert not [path for path in read.esker.root.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 
 
+@pytest.mark.parametrize(
+    "echo", ["s3cret/+é&x y", "s3cret/+%C3%A9&x%20y", "s3cret%2f%2b%c3%a9%26x+y", r"s3cret\/+\u00E9&amp;x y"]
+)
+def test_a_secret_is_masked_however_a_server_escapes_it(read, web, echo):
+    read.esker.env["KEY"] = "s3cret/+é&x y"
+    in_turn(web, (400, {}, f"no such key: {echo}.".encode()))
+    assert "no such key: ***." in read.error("a", url=f"{web.url}/{{{{ env.KEY }}}}")
+
+
 @pytest.mark.parametrize("how", ["redirect", "paging"])
 def test_another_origin_gets_nothing_that_was_configured(read, serve, how):
     home, other = serve(), serve()

@@ -21,7 +21,7 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from esker.cli.output import Dim, Output
+from esker.cli.output import Dim, Output, until_reader_leaves
 from esker.errors import ConfigError, EskerError, UnknownName, UsageError, explain
 
 Exits = Mapping[type[EskerError], int]
@@ -69,7 +69,7 @@ class Command(Task[Callable[..., None]]):
         def body(context: Context, **values: Any) -> None:
             self._call(context, {parameters.get(flag, flag): value for flag, value in values.items()})
 
-        body.__doc__ = function.__doc__
+        body.__doc__ = f"{function.__doc__}\n\n{' '.join(['esker', name, *filter(None, map(_in_usage, self.options))])}"
         super().__init__(body, name=name.rpartition(".")[2], positional=[])
         self.full_name = name
 
@@ -90,11 +90,8 @@ class Command(Task[Callable[..., None]]):
             if context.config.run.dry and self.changes:
                 output.remark([Dim(f"--dry: {self.full_name} was not run")])
                 return
-            with _terminate_as_interrupt():
+            with _terminate_as_interrupt(), until_reader_leaves():
                 self.function(output, **values)
-        except BrokenPipeError:
-            # The reader, such as `head`, has what it wanted.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (Exception, KeyboardInterrupt) as raised:
             error = explain(raised)
             code = next((code for kind, code in self.exits.items() if isinstance(error, kind)), error.exit_code)
@@ -128,6 +125,14 @@ def pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:
         if "=" not in text:
             raise UsageError(f"{flag} takes NAME=VALUE")
     return dict(text.split("=", 1) for text in texts)
+
+
+def _in_usage(option: Option) -> str | None:
+    """Invoke's own usage line shows neither positional arguments nor required flags."""
+    word = option.flag.upper().replace("-", "_")
+    if option.positional:
+        return word if option.required else f"[{word}]"
+    return f"--{option.flag} {word}" if option.required else None
 
 
 def _option(parameter: inspect.Parameter) -> Option:

@@ -6,7 +6,8 @@ import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
@@ -60,6 +61,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool
     """Tab-separated in a pipe and aligned on a terminal, unless `tabs` says which. None is an empty cell."""
     cells = [["" if item is None else str(item).translate(_CELL_ESCAPES) for item in row] for row in (header, *rows)]
     return ["\t".join(row) for row in cells] if (not sys.stdout.isatty() if tabs is None else tabs) else aligned(cells)
+
+
+@contextmanager
+def until_reader_leaves() -> Iterator[None]:
+    """A reader such as `head` may close the pipe once it has what it wanted. That is no failure."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class Output:

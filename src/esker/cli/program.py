@@ -13,6 +13,7 @@ from invoke.program import Program
 
 import esker
 from esker.cli.command import Command
+from esker.cli.output import until_reader_leaves
 from esker.cli.parsing import mend_invoke
 
 
@@ -49,4 +50,7 @@ namespace = _collection()
 
 
 def main() -> None:
-    Program(name="Esker", binary="esker", binary_names=["esker"], version=esker.__version__, namespace=namespace).run()
+    with until_reader_leaves():
+        Program(
+            name="Esker", binary="esker", binary_names=["esker"], version=esker.__version__, namespace=namespace
+        ).run()
