@@ -225,3 +225,15 @@ def test_a_json_string_that_holds_json_is_a_cell_like_any_other(esker):
         {"v": {"type": "list", "items": "integer"}}, json.dumps([{"v": "[1, 2]"}, {"v": [3]}]), file="in.json"
     )
     assert esker.build() == [([1, 2],), ([3],)]
+
+
+def test_padded_text_in_a_typed_source_is_parsed(esker):
+    typed_source(esker, {"n": "integer", "day": "date"}, n=[" 5  "], day=["2024-01-31  "])
+    assert esker.build() == [(5, JAN_31)]
+
+
+@pytest.mark.parametrize("field", ["integer", {"type": "integer", "expr": "raw.v / 1"}])
+def test_a_float_past_its_mantissa_is_no_integer(esker, field):
+    typed_source(esker, {"v": field}, v=[2.0**53 - 1, 2.0**60])
+    assert "1 of 2 rows" in (said := esker.fails())
+    assert "too large to be an exact integer" in said

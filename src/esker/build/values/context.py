@@ -88,6 +88,11 @@ class Context:
         bounds = pc.min_max(self.batches).as_py()
         return range(bounds["min"], bounds["max"] + 1)
 
+    @property
+    def has_typed_cells(self) -> bool:
+        """Their texts, such as those of a CHAR(10) column, were not trimmed."""
+        return any(self.opened[batch].format in ("parquet", "database") for batch in self.present_batches)
+
     def rows_where(self, test: Callable[[int], bool]) -> pa.Array:
         """True for each value whose batch passes the test."""
         return self.rows_in(filter(test, self.present_batches))

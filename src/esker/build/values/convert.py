@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from esker.build.values import json_text
 from esker.build.values.constraints import constrained
 from esker.build.values.context import Context, cast_all, lost, without
-from esker.build.values.numbers import finite, parse_numbers
+from esker.build.values.numbers import finite, parse_numbers, whole_enough
 from esker.build.values.text import as_text
 from esker.build.values.times import instants_of, parse_times, within_calendar
 from esker.contract.arrow import arrow_type
@@ -88,7 +88,7 @@ def _from_text(texts: pa.Array, field: Field, context: Context) -> pa.Array:
         return texts
     if field.type in _NESTED:
         return _from_json(texts, field, context)
-    if context.computed or not context.trim:
+    if context.computed or not context.trim or (not context.plain and context.has_typed_cells):
         texts = pc.utf8_trim_whitespace(texts)
     if field.type in NUMERIC:
         return parse_numbers(texts, field, context)
@@ -110,6 +110,8 @@ def _from_typed(values: pa.Array, field: Field, context: Context) -> pa.Array:
         return _object_of(values, members, field, context)
     if (cast := _without_text(values, field, target, context)) is not None:
         return cast
+    if field.type == "integer" and pa.types.is_floating(kind):
+        values = whole_enough(values, context)
     texts = as_text(values, context.engine)
     context.fault(lost(values, texts), texts, "parse", "is not UTF-8 text", "an expr such as hex(raw.COLUMN) spells it")
     if field.type == "json" and pa.types.is_temporal(kind):

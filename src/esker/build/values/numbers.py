@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.values.context import Context, cast_all, lost, matches, per_distinct, without
+from esker.build.values.context import MISSING_REMEDY, Context, cast_all, lost, matches, per_distinct, without
 from esker.build.values.number_marks import holds_any, plain_numbers, reads_plainly
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import Field
@@ -29,8 +29,16 @@ def parse_numbers(texts: pa.Array, field: Field, context: Context) -> pa.Array:
 
 def finite(numbers: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
     infinite = pc.invert(pc.is_finite(numbers)).fill_null(False)
-    context.fault(infinite, shown, "parse", "is not a finite number")
+    context.fault(infinite, shown, "parse", "is not a finite number", MISSING_REMEDY)
     return without(numbers, infinite)
+
+
+def whole_enough(floats: pa.Array, context: Context) -> pa.Array:
+    """Past its mantissa a float stands for many integers, and there is no telling which was meant."""
+    beyond = pc.greater_equal(pc.abs(floats), 2.0 ** (53 if floats.type == pa.float64() else 24)).fill_null(False)
+    remedy = "keep it an integer all the way (in SQL, divide with //), or use type: number"
+    context.fault(beyond, floats, "parse", "is a float too large to be an exact integer", remedy)
+    return without(floats, beyond)
 
 
 def _all_plain(texts: pa.Array, field: Field, context: Context) -> pa.Array | None:
