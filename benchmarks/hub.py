@@ -134,10 +134,10 @@ def main() -> bool:
         os.environ["ESKER_CONSUMER_CACHE_DIR"] = str(folder / "cache")
         # First, because a child's peak memory starts from its parent's.
         mib, took = diff_memory(folder / "diff")
-        targets.at_most(f"diff of two releases of 10 million rows in {took:.1f} s, peak MiB", mib, 1024)
+        targets.report(f"diff of two 10-million-row releases: {took:.1f} s, {mib:.0f} MiB (below 1,024)", mib < 1024)
         few, many = storage_requests(folder / "few", 5), storage_requests(folder / "many", 5000)
-        for what, limit, requests in zip(("resolving four references", "a push"), few, many, strict=True):
-            targets.at_most(f"{what}, storage requests with 5,000 releases against 5", requests, limit)
+        for what, a, b in zip(("resolving four references", "a push"), few, many, strict=True):
+            targets.report(f"{what}: {a} storage requests with 5 releases, {b} with 5,000 (must be equal)", a == b)
         ours, bare = cached_get(folder / "get")
         targets.at_most(f"cached esker.get of a million rows in {ours * 1000:.0f} ms, times read_table", ours / bare, 2)
     return targets.missed

@@ -53,7 +53,10 @@ class Targets:
     def __init__(self) -> None:
         self.missed = False
 
+    def report(self, line: str, is_met: bool) -> None:
+        self.missed |= not is_met
+        print(line if is_met else f"{line}  MISSED", flush=True)
+
     def at_most(self, what: str, figure: float, limit: float, *costs: Cost) -> None:
-        self.missed |= figure > limit
         times = " against ".join(f"{cost.seconds:.2f} s" for cost in costs)
-        print(f"{what}: {figure:,.2f} (at most {limit:,}) {times}{'  MISSED' if figure > limit else ''}", flush=True)
+        self.report(f"{what}: {figure:,.2f} (at most {limit:,}) {times}", figure <= limit)

@@ -172,7 +172,7 @@ def field_and_edit(draw):
 def test_rows_of_a_compatible_version_still_serve_a_reader_of_the_old_one(esker):
     served = []
 
-    @settings(max_examples=30)
+    @settings(max_examples=40)
     @given(field_and_edit(), st.booleans())
     def check(edit, adds_field):
         old, new = {"x": edit[0]}, {"x": edit[1]} | ({"y": {"type": "string", "from": "other"}} if adds_field else {})
@@ -195,7 +195,7 @@ def test_rows_of_a_compatible_version_still_serve_a_reader_of_the_old_one(esker)
             served.append(row)
 
     check()
-    assert len(served) > 15
+    assert len(served) > 20
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import time
 import uuid
 from datetime import date
 from functools import cache
-from itertools import count, product
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,7 +27,7 @@ from esker.steps.job import Job, Options
 from esker.steps.publish import publish as publish_build
 
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")
-KINDS = ("before", "after", "kill")
+KINDS = ("before", "after", "kill", "signal", "outage")
 
 
 class Killed(BaseException):
@@ -101,13 +101,8 @@ def value_read(hub):
     return pq.read_table(pa.BufferReader(read_artifact(hub, release, "data.parquet")))["n"][0].as_py()
 
 
-@pytest.mark.parametrize(
-    ("prepare", "kind"),
-    [
-        *product([push_command, yank_command], [*KINDS, "signal", "outage"]),
-        *product([purge_command, gc_command], KINDS),
-    ],
-)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("prepare", [push_command, yank_command, purge_command, gc_command])
 def test_every_fault_point(esker, monkeypatch, record_property, prepare, kind):
     # Nothing here cuts the power, and the disk, git, Jinja and the audit trail would take most of the time.
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

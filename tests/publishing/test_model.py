@@ -127,4 +127,4 @@ class HubAgainstModel(RuleBasedStateMachine):
 
 
 TestHubAgainstModel = HubAgainstModel.TestCase
-TestHubAgainstModel.settings = settings(max_examples=15, stateful_step_count=20)
+TestHubAgainstModel.settings = settings(max_examples=20, stateful_step_count=20)

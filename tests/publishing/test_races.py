@@ -34,21 +34,20 @@ def test_racing_commits_leave_one_whole_chain(tmp_path, settings):
     project = Workspace(tmp_path / "project", settings)
     options = {"cwd": project.root, "env": project.env | {"PYTHONPATH": str(ROOT / "tests")}, "text": True}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    racers = [subprocess.Popen([sys.executable, "-c", RACER, str(n)], **options, **pipes) for n in range(3)]
+    racers = [subprocess.Popen([sys.executable, "-c", RACER, str(n)], **options, **pipes) for n in range(4)]
     try:
-        assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 3
+        assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 4
         for racer in racers:
             print(file=racer.stdin, flush=True)
         won = dict(pair for racer in racers for pair in json.loads(racer.communicate(timeout=300)[0]))
     finally:
         for racer in racers:
             racer.kill()
-    assert sorted(won) == list(range(1, 13))
+    assert sorted(won) == list(range(1, 17))
     assert {found["release"]: found["run_id"] for found in project.json("releases", "acme/t.x")["releases"]} == won
     project("hub.verify")
 
 
-@pytest.mark.parametrize("settings", ["folder"], indirect=True)
 def test_racing_incremental_pushes_lose_no_row(tmp_path, settings):
     projects = [Workspace(tmp_path / f"p{n}", settings) for n in range(3)]
     for n, project in enumerate(projects):
