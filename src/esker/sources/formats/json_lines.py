@@ -47,20 +47,21 @@ def _part(given: Input, texts: pa.Array, lines: pa.Array, first_row: int) -> Par
     source = given.source
     # These want whole records, with each one's keys in its own order.
     by_record = given.whole or source.transform or source.explode or source.unpivot
-    groups, rest = [], pa.arange(0, len(texts))
-    if not by_record and (fast := fast_lines(texts, source.trim, given.limits)):
-        groups.append(fast)
-        rest = rest[:0] if len(fast[1]) == len(rest) else rest.filter(pc.invert(pc.is_in(rest, fast[1])))
+    fast = None if by_record else fast_lines(texts, source.trim, given.limits)
+    rest = pa.arange(0, len(texts))
+    if fast:
+        fast_node, fast_places = fast
+        rest = rest[:0] if len(fast_places) == len(rest) else rest.filter(pc.invert(pc.is_in(rest, fast_places)))
     records = [_parsed(given, text) for text in texts.take(rest).to_pylist()]
     exact = record_part(given, records, lines.take(rest).to_pylist(), 0)
     bad = tuple(replace(row, row=first_row + rest[row.row].as_py()) for row in exact.bad)
-    if len(exact.rows) or not groups:
-        groups.append((exact.node, rest.take(exact.rows)))
-    node, places = groups[0]
-    if len(groups) > 1:
-        places = pa.concat_arrays([places for _, places in groups])
+    node, places = exact.node, rest.take(exact.rows)
+    if fast and len(places):
+        places = pa.concat_arrays([fast_places, places])
         order = pc.sort_indices(places)
-        node, places = Taken(Joined([node for node, _ in groups]), order), places.take(order)
+        node, places = Taken(Joined([fast_node, node]), order), places.take(order)
+    elif fast:
+        node, places = fast
     return Part(node, pc.add(places, first_row), lambda: lines.take(places), bad)
 
 

@@ -24,8 +24,8 @@ _MARKS = (
 _UTF8_SEQUENCE = r"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
-# Servers and XML writers claim these without looking, and the bytes tell them apart better.
 _WESTERN = ("iso8859-1", "cp1252")
+# Servers and XML writers claim these without looking, and the bytes tell them apart better.
 _IDLE_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
 _NAME_IT = "set `encoding`, such as encoding: cp1250, or mend the file"
 
