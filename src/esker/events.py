@@ -8,16 +8,31 @@ from typing import Literal
 
 from esker.masking import mask
 
+DoubtName = Literal[
+    "dropped_data",
+    "empty_fixtures",
+    "guessed_encoding",
+    "older_row",
+    "partial_reply",
+    "total_changed",
+    "total_row",
+    "uncalculated_formulas",
+]
+
 
 @dataclass(frozen=True)
 class Event:
-    """A note, a warning, or a step of the long work that `text` names; `finished` ends that work."""
+    """A note, a warning, or a step of the long work that `text` names; `finished` ends that work.
+
+    A warning with `doubt` set says that the rows may be wrong, under that stable name.
+    """
 
     kind: Literal["note", "warning", "progress", "finished"]
     text: str
     done: int = 0
     total: int | None = None
     unit: str = ""
+    doubt: DoubtName | None = None
 
 
 class EskerWarning(UserWarning):
@@ -40,6 +55,10 @@ class Events:
 
     def warn(self, text: str) -> None:
         self.callback(Event("warning", mask(text)))
+
+    def doubt(self, name: DoubtName, what: str, remedy: str) -> None:
+        """Warns that the rows may be wrong. The pipeline's `accept` silences it, and `strict` makes it a failure."""
+        self.callback(Event("warning", mask(f"{what} [{name}]\n{remedy}"), doubt=name))
 
     @contextmanager
     def progress(self, text: str, total: int | None = None, unit: str = "bytes") -> Iterator[Callable[[int], None]]:
