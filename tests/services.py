@@ -17,7 +17,7 @@ from harness import ROOT, absent, free_port
 
 def find_program(name):
     """On PATH, or where .ci/run installs it."""
-    folders = [os.environ["PATH"], ROOT / ".tools/seaweedfs/bin", ROOT / ".tools/node_modules/.bin"]
+    folders = [os.environ["PATH"], *ROOT.glob(".tools/*/bin"), ROOT / ".tools/node_modules/.bin"]
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or absent(name)
 
 
@@ -110,3 +110,31 @@ def postgres(postgres_server):
     with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
     return f"{postgres_server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    """The port of a server whose own time zone is seven hours behind UTC."""
+    program, port = find_program("mysqld"), free_port()
+    with tempfile.TemporaryDirectory() as home:
+        command = [program, "--no-defaults", f"--datadir={home}/data", f"--log-error={home}/log.err", "--skip-log-bin"]
+        command += ["--user=root"] if os.geteuid() == 0 else []
+        subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
+        address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket", "--mysqlx=OFF"]
+        with subprocess.Popen([*command, *address, "--default-time-zone=-07:00"]) as server:
+            try:
+                wait_until(lambda: f"port: {port}" in Path(home, "log.err").read_text())
+                yield port
+            finally:
+                server.kill()
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    """The URL of a new, empty database."""
+    import pymysql
+
+    name = f"test_{uuid.uuid4().hex}"
+    with pymysql.connect(host="127.0.0.1", port=mysql_server, user="root") as connection:
+        connection.query(f"CREATE DATABASE {name}")
+    return f"mysql://root@127.0.0.1:{mysql_server}/{name}"

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.assemble import canonical_order, numbered, write_select
+from esker.build.cursor import newest_value
 from esker.build.engine import RowEngine, connect, parquet_scan, quoted
 from esker.build.parquet import row_groups, stored_schema
 from esker.build.parts import DROPPED, Part
@@ -66,10 +67,7 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
     """The base's newest value less `lookback`, else `start`; None if there is neither."""
     assert pipeline.incremental
     name, start, lookback = pipeline.incremental.field, pipeline.incremental.start, pipeline.incremental.lookback
-    value = None
-    if base and name in pq.read_schema(base.path).names:
-        newest = [pc.max(table[name]).as_py() for table in row_groups(base.path, [name])]
-        value = max((candidate for candidate in newest if candidate is not None), default=None)
+    value = newest_value(base.path, name, base.batches) if base else None
     if value is None:
         value = None if start is None else literal(pipeline.fields[name], start)
     elif lookback and isinstance(value, date):

@@ -57,7 +57,7 @@ def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
         if job.pipeline.incremental:
             increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
             increment.save(plan, dataset, parts)
-            path, batches = increment.merge_into(plan, base, scratch)
+            path, batches = increment.merge_into(plan, base, scratch, events)
         if last:
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
@@ -80,7 +80,7 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
         output = local_output(job.project, job.pipeline, job.options.output)
         references = Upstreams(job, events).references()
         with _scratch(job) as scratch:
-            path, batches = increment.merge_into(plan, base, scratch)
+            path, batches = increment.merge_into(plan, base, scratch, events)
             run_checks(plan, path, _others(job, references, last), scratch, events)
             rejected = scratch / "rejected.jsonl" if output.rejected.exists() else None
             if rejected:

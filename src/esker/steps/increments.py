@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from esker.build.cursor import doubt_older_rows
 from esker.build.dataset import Dataset, refuse_repeated_values
 from esker.build.incremental import Base, CannotMerge, batches_in_use, merge, refuse_incompatible, write_removed
 from esker.build.keys import refuse_repeated
@@ -13,6 +14,7 @@ from esker.build.parts import Part
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.contract.model import Record
+from esker.events import Events
 from esker.steps.job import Job
 from esker.steps.outputs import NoOutput, local_output
 
@@ -72,7 +74,7 @@ class Increment:
         fetched = _Fetched(batches=tuple(dataset.batches), labels=dict(dataset.labels))
         (self.folder / "fetched.json").write_bytes(fetched.model_dump_json().encode())
 
-    def merge_into(self, plan: Plan, base: Base | None, scratch: Path) -> tuple[Path, list[Batch]]:
+    def merge_into(self, plan: Plan, base: Base | None, scratch: Path, events: Events) -> tuple[Path, list[Batch]]:
         fetched = _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
         path = scratch / "merged.parquet"
         merge(plan, base, self.folder / "rows.parquet", self.folder / "removed.parquet", path)
@@ -80,4 +82,5 @@ class Increment:
             if stored_schema(base.path) != stored_schema(path):
                 refuse_repeated(plan, path, plan.pipeline.key, fetched.labels, scratch)
             refuse_repeated_values(plan, path, fetched.labels, scratch)
+            doubt_older_rows(plan, base.path, self.folder / "rows.parquet", scratch, events)
         return path, batches_in_use(base, fetched.batches, path)

@@ -3,9 +3,10 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,19 @@ from esker.masking import remember
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
 from esker.sources.fetch.local import published_path, scratch_path, with_values_named
+from esker.sources.fetch.sql_since import with_sql_since
 from esker.sources.formats import arrow_folder
 from esker.sources.parts import PART_RECORDS, Fetched
+
+_MYSQL = ("mysql", "mariadb")
 
 
 def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
     scope, where = reading.scope.with_values(**values), reading.at("database", "url")
     url = _parsed(reading, scope.render(database.url, where))
-    query = scope.render(database.query, reading.at("database", "query"))
+    query = with_sql_since(scope, reading.pipeline, database.query).render(
+        database.query, reading.at("database", "query")
+    )
     address = scope.recorded(database.url, where)
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:" and "uri" not in url.query:
         path = Path(os.path.normpath(reading.folder / Path(url.database).expanduser()))
@@ -59,6 +65,8 @@ def _parsed(reading: Reading, text: str) -> sqlalchemy.URL:
         remedy = "write one such as sqlite:///data.db or postgresql://user@host/name"
         raise ConfigError("database.url is not a SQLAlchemy URL", remedy=remedy, where=reading.at("database")) from None
     remember(url.password or "")
+    if url.drivername in _MYSQL and not find_spec("MySQLdb"):
+        return url.set(drivername=f"{url.drivername}+pymysql")
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 
 
@@ -71,6 +79,8 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
     except (ImportError, NoSuchModuleError) as error:
         if url.drivername == "postgresql+psycopg":
             raise MissingExtra("reading from PostgreSQL", "postgres") from error
+        if url.drivername.endswith("+pymysql"):
+            raise MissingExtra("reading from MySQL", "mysql") from error
         raise ConfigError(
             f"no driver for {url.drivername}: {error}", remedy="install it with pip", where=where
         ) from error
@@ -79,6 +89,9 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
             where = reading.at("database", "query")
             if engine.driver == "psycopg":
                 _prepare_postgres(connection)
+            elif engine.name in _MYSQL:
+                connection.exec_driver_sql("SET time_zone = '+00:00'")
+                connection.exec_driver_sql("START TRANSACTION READ ONLY")
             yield connection
     except SQLAlchemyError as error:
         first, *rest = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines() or [""]
@@ -89,8 +102,8 @@ def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
     from psycopg.types.string import TextLoader
 
     driver: Any = connection.connection.driver_connection
-    # As text, JSON keeps the spelling of its numbers, and an interval its months.
-    for kind in ("json", "jsonb", "interval"):
+    # As text, JSON keeps the spelling of its numbers, an interval its months, and a time its offset.
+    for kind in ("json", "jsonb", "interval", "timetz"):
         driver.adapters.register_loader(kind, TextLoader)
     connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
@@ -101,12 +114,39 @@ def _batches(connection: sqlalchemy.Connection, query: str) -> Iterator[pa.Recor
     options = {"stream_results": True, "no_parameters": True, "max_row_buffer": PART_RECORDS}
     with connection.exec_driver_sql(query.strip().removesuffix(";"), execution_options=options) as result:
         names = list(result.keys())
+        decoders = _mysql_decoders(result.cursor.description) if connection.engine.name in _MYSQL else {}
         rows = result.fetchmany(PART_RECORDS)
         while True:
-            columns = zip(*rows, strict=True) if rows else [()] * len(names)
+            columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) if rows else [()] * len(names)
+            for place, decode in decoders.items():
+                columns[place] = [decode(value) for value in columns[place]]
             yield pa.RecordBatch.from_arrays([_array(column) for column in columns], names)
             if not (rows := result.fetchmany(PART_RECORDS)):
                 return
+
+
+def _mysql_decoders(description: Sequence[Sequence[Any]]) -> dict[int, Callable[[Any], Any]]:
+    """What to apply to the values of each column whose type the drivers give in a misleading form."""
+    # The protocol's codes for TIMESTAMP, TIME and BIT.
+    by_type = {7: _in_utc, 11: _time_text, 16: _bits_number}
+    return {place: by_type[column[1]] for place, column in enumerate(description) if column[1] in by_type}
+
+
+def _in_utc(value: Any) -> Any:
+    """A TIMESTAMP comes without a zone, in that of the connection. A zero date comes as text."""
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
+
+
+def _time_text(value: Any) -> Any:
+    """A TIME as MySQL writes it. It may be negative, or longer than a day."""
+    if not isinstance(value, timedelta):
+        return value
+    hours, rest = divmod(abs(value), timedelta(hours=1))
+    return f"{'-' if value < timedelta(0) else ''}{hours:02}:{str(rest).removeprefix('0:')}"
+
+
+def _bits_number(value: Any) -> Any:
+    return int.from_bytes(value, "big") if isinstance(value, bytes) else value
 
 
 def _array(values: Sequence[Any]) -> pa.Array:
