@@ -12,6 +12,8 @@ from esker.events import DEFAULT_EVENTS, Events
 from esker.masking import mask
 from esker.runs.overrides import source_overrides
 from esker.steps import capture as capturing
+from esker.steps.doubts import DoubtCollector
+from esker.steps.job import Doubt
 from esker.steps.preview import first_cells, first_rows, trial
 
 
@@ -41,6 +43,7 @@ class PreviewDocument(Document):
     filtered: int | None = None
     rejected: int | None = None
     bad: tuple[BadValue, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 class CaptureDocument(Document):
@@ -66,13 +69,15 @@ def preview(
         raise UsageError("--limit cannot be negative")
     found = find_project(project, variables)
     pipeline = Registry(found).get(id)
+    collector = DoubtCollector(pipeline, events)
+    events = collector.events
     with trial(found, pipeline, source_overrides(pipeline, source), events) as ready:
         if raw:
             cells = {name: first_cells(reading, limit, events) for name, reading in ready.readings.items()}
             tables = tuple(
                 Table(name=name, columns=columns, rows=tuple(rows)) for name, (columns, rows) in cells.items()
             )
-            return PreviewDocument(id=id, version=pipeline.version, tables=tables)
+            return PreviewDocument(id=id, version=pipeline.version, tables=tables, doubts=collector.foretell())
         rows, tally = first_rows(ready, limit, events)
     bad = (
         fault | {"field": fault["field"] or None, "value": fault["value"] and mask(fault["value"])}
@@ -86,6 +91,7 @@ def preview(
         filtered=tally.filtered,
         rejected=tally.rejected,
         bad=tuple(map(BadValue.model_validate, bad)),
+        doubts=collector.foretell(),
     )
 
 
@@ -103,6 +109,7 @@ def capture(
         raise UsageError("--rows must be at least 1")
     found = find_project(project, variables)
     pipeline = Registry(found).get(id)
+    events = DoubtCollector(pipeline, events).events
     with trial(found, pipeline, source_overrides(pipeline, source), events) as ready:
         return CaptureDocument(
             id=id, files=tuple(map(found.shown, capturing.capture(ready, ready.readers(events), rows, events)))

@@ -15,7 +15,7 @@ from esker.runs.context import Context
 from esker.runs.request import Ending, Request, Result
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import Selection
-from esker.steps.job import Counts, Published
+from esker.steps.job import Counts, Doubt, Published
 
 
 class BuildReport(Record):
@@ -43,6 +43,7 @@ class RunReport(Record):
     build: BuildReport | None
     published: Published | None
     problems: tuple[Problem, ...]
+    doubts: tuple[Doubt, ...] = ()
 
     _errors: Sequence[EskerError] = PrivateAttr(())
 
@@ -70,6 +71,7 @@ class RunReport(Record):
             build=build,
             published=result.published,
             problems=tuple(Problem.of(error, failure_code(error)) for error in result.errors),
+            doubts=result.doubts,
         )
         report._errors = result.errors
         return report

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import PrivateAttr
+from pydantic import BeforeValidator, PrivateAttr
 
 from esker.config.amounts import Allowance, Duration, Share
 from esker.config.checks import Check, Incremental
@@ -13,10 +13,11 @@ from esker.config.source import Source
 from esker.config.tasks import PipelineNeed, Task
 from esker.config.yaml_file import YamlFile
 from esker.contract.fields import Field, Shape
-from esker.contract.model import Text, Texts, Written, rule
+from esker.contract.model import Text, Texts, Written, as_list, rule
 from esker.contract.model import key as yaml_key
 from esker.contract.names import IDENTIFIER, Handle, Identifier, PipelineId, VersionText
 from esker.errors import Location
+from esker.events import DoubtName
 
 LONE_SOURCE = "source"
 
@@ -50,6 +51,10 @@ class Pipeline(Written):
     )
     max_bad_rows: Share = yaml_key("How many bad rows are set aside instead of failing the build.", Allowance("0"))
     checks: tuple[Check, ...] = yaml_key("Tests of the whole dataset.", ())
+    strict: bool = yaml_key("True makes a doubt fail the build, where it would only warn.", False)
+    accept: Annotated[
+        tuple[DoubtName, ...], BeforeValidator(as_list, json_schema_input_type=DoubtName | tuple[DoubtName, ...])
+    ] = yaml_key("The doubts that are meant: they neither warn nor fail.", ())
     incremental: Incremental | None = yaml_key("Fetch only what is new, and merge it by key.")
     fixture_date: date = yaml_key("The run date of fixtures.", date(2100, 1, 1))
 

@@ -39,6 +39,14 @@ class Artifact(Record):
     bytes: NonNegativeInt = key("The file's size.", ...)
 
 
+class NamedDoubt(Record):
+    """A doubt as it is published. Its message is left out, since that may quote cells that are not."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = key("The doubt's stable name.", ...)
+
+
 class Manifest(Record):
     """One release of a dataset. Readers ignore fields that they do not know."""
 
@@ -74,6 +82,10 @@ class Manifest(Record):
     esker_version: str = key("The Esker that built it.", ...)
     git_commit: str | None = key("The commit of the project that built it.")
     extra: dict[str, Any] = key("What the project's manifest template adds.", {})
+    # Last, and absent from older manifests, so that every version of Esker writes the same plain copy.
+    doubts: tuple[NamedDoubt, ...] | None = key(
+        "The doubts that the build raised and the pipeline does not accept.", exclude_if=lambda doubts: doubts is None
+    )
 
     @model_validator(mode="after")
     def _hashes_agree(self) -> Self:

@@ -6,7 +6,8 @@ from typing import Literal
 
 from esker.config.pipeline import Pipeline
 from esker.errors import EskerError
-from esker.steps.job import Built, Options, Published
+from esker.steps.doubts import Doubted
+from esker.steps.job import Built, Doubt, Options, Published
 
 Ending = Literal["SUCCESS", "FAILED", "SKIPPED", "CANCELLED", "PAUSED", "DUE"]
 PUBLISHED_THEN_FAILED = 5
@@ -40,3 +41,9 @@ class Result:
     seconds: float = 0
     built: Built | None = None
     published: Published | None = None
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """Those that failed a strict run, or else those of the finished build."""
+        refused = tuple(doubt for error in self.errors if isinstance(error, Doubted) for doubt in error.doubts)
+        return refused or (self.built.doubts if self.built else ())

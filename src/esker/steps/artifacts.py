@@ -24,6 +24,7 @@ from esker.contract.manifest import (
     TYPESCRIPT,
     Artifact,
     Manifest,
+    NamedDoubt,
 )
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json, type_name
@@ -74,6 +75,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Dr
         },
         esker_version=__version__,
         git_commit=git_commit(job.project),
+        doubts=tuple(NamedDoubt(name=doubt.name) for doubt in built.doubts),
         **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
     )
     return Draft(files, manifest)

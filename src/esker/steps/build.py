@@ -21,6 +21,8 @@ from esker.events import Events
 from esker.files import flush_to_disk, sha256_of
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
+from esker.steps.doubts import DoubtCollector
+from esker.steps.fixture_gate import doubt_empty_fixtures
 from esker.steps.increments import Increment, base_of
 from esker.steps.job import Built, Counts, Guard, Job, unguarded
 from esker.steps.outputs import local_output
@@ -45,6 +47,9 @@ class _Candidate:
 
 def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
     started, ingested_at = time.monotonic(), datetime.now(UTC)
+    collector = DoubtCollector(job.pipeline, events)
+    events = collector.events
+    doubt_empty_fixtures(job, events)
     last = _last_release(job, events)
     base, overridden = base_of(job, last)
     plan = plan_of(job, base)
@@ -61,10 +66,12 @@ def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
         if last:
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
+        doubts = collector.enforce()
         candidate = _Candidate(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
         built = _install(job, plan, candidate, scratch, guard)
     _note_counts(job, built.counts, events)
-    return built.model_copy(update={"seconds": time.monotonic() - started, "started_from": last and last.number})
+    seconds = time.monotonic() - started
+    return built.model_copy(update={"seconds": seconds, "started_from": last and last.number, "doubts": doubts})
 
 
 def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, guard: Guard = unguarded) -> Built:
@@ -77,17 +84,20 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
         # After a yank the new base may be older than what was fetched for, so there would be a gap.
         if not increment.exists or (number or 0) < (built.started_from or 0):
             return build(job, events, guard)
+        collector = DoubtCollector(job.pipeline, events, built.doubts)
+        events = collector.events
         output = local_output(job.project, job.pipeline, job.options.output)
         references = Upstreams(job, events).references()
         with _scratch(job) as scratch:
             path, batches = increment.merge_into(plan, base, scratch, events)
             run_checks(plan, path, _others(job, references, last), scratch, events)
+            kept = {"seconds": built.seconds, "doubts": collector.enforce()}
             rejected = scratch / "rejected.jsonl" if output.rejected.exists() else None
             if rejected:
                 rejected.write_bytes(output.rejected.read_bytes())
             overridden = output.lineage().source_overridden
             candidate = _Candidate(path, batches, rejected, built.counts, built.ingested_at, overridden)
-            built = _install(job, plan, candidate, scratch, guard).model_copy(update={"seconds": built.seconds})
+            built = _install(job, plan, candidate, scratch, guard).model_copy(update=kept)
     else:
         with _scratch(job) as scratch:
             run_checks(plan, built.parquet, _others(job, {}, last), scratch, events, only=AGAINST_RELEASE)

@@ -1,8 +1,14 @@
 """Push's first gate: a pipeline has fixtures, and they pass."""
 
+import json
+from contextlib import suppress
+
 from esker.build.fixtures import run_fixtures
+from esker.config.pipeline import Pipeline
+from esker.config.yaml_file import decode
 from esker.errors import PermanentError
 from esker.events import Events
+from esker.steps.doubts import DoubtCollector
 from esker.steps.job import Job
 
 
@@ -19,3 +25,23 @@ def require_fixtures(job: Job, events: Events) -> None:
         raise Untested(
             f"{len(cases) - failed:,} passed · {failed:,} failed", remedy=f"see why with 'esker test {pipeline.id}'"
         )
+    # The build raises this doubt, for the manifest. A strict push is stopped here, before any task starts.
+    if pipeline.strict:
+        collector = DoubtCollector(pipeline, events)
+        doubt_empty_fixtures(job, collector.events)
+        collector.enforce()
+
+
+def doubt_empty_fixtures(job: Job, events: Events) -> None:
+    if job.options.push and not job.options.force_untested and not _expects_rows(job.pipeline):
+        remedy = f"add one that does with 'esker capture {job.pipeline.id}'"
+        events.doubt("empty_fixtures", "no fixture expects a row, so nothing is tested", remedy)
+
+
+def _expects_rows(pipeline: Pipeline) -> bool:
+    """Whether any expected file holds a row, and not an empty list or an error."""
+    for path in pipeline.fixtures_folder.glob("expected_*.json"):
+        with suppress(ValueError):
+            if (expected := json.loads(decode(path.read_bytes()))) and "$error" not in expected:
+                return True
+    return False

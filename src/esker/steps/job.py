@@ -61,6 +61,14 @@ class Counts(Record):
     duplicates: int = 0
 
 
+class Doubt(Record):
+    """A reason to think that the rows may be wrong. `name` is stable, and is what `accept` lists."""
+
+    name: str
+    message: str
+    remedy: str
+
+
 class Built(Record):
     """A finished build. The hashes (`sha256:<hex>`) tell whether its files are still the ones it wrote."""
 
@@ -75,6 +83,7 @@ class Built(Record):
     seconds: float
     # The hub's newest live release of the dataset when a push began to build; None if it had none.
     started_from: int | None = None
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Published(Record):

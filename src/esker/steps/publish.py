@@ -126,7 +126,7 @@ class _Push:
 
     def _take(self, built: Built) -> None:
         before, self.built = self.built, built
-        if (built.content_hash, built.lineage_hash) != (before.content_hash, before.lineage_hash):
+        if any(getattr(built, name) != getattr(before, name) for name in ("content_hash", "lineage_hash", "doubts")):
             self._discard()
             self.draft = draft_release(self.job, built, self.dataset, self.scratch)
 
