@@ -40,6 +40,23 @@ def test_short_and_long_rows_are_bad_and_keep_their_numbers(read):
     assert cells.batches[0].record_count == 4
 
 
+@pytest.mark.parametrize("options", [{}, {"comment_prefix": "#"}], ids=["fast", "exact"])
+def test_a_quoted_nothing_is_a_null_in_a_table_of_one_column(read, options):
+    cells = read("a", 'a\n""\n"x\ny"\n\n \n""\n' + "#\n" * len(options), **options)
+    assert (cells.rows, cells.numbers, cells.lines) == ([(None,), ("x\ny",), (None,)], [1, 2, 3], [2, 3, 7])
+    assert read("a", 'a,b\n""\n1,2\n', **options).rows == [("1",)]
+
+
+@pytest.mark.parametrize("word", ["Ã©ÿ€€§§¶¶", "\x01\x02é\x03", "中国", "😀" * 50, "Ærø"])
+def test_valid_utf_8_is_never_taken_for_anything_else(read, word):
+    assert (read("a", f"a\n{word}\n").rows, read.said) == ([(word,)], [])
+
+
+def test_a_guessed_encoding_shows_a_word_as_it_was_read(read):
+    read("a", "a,b\n5 €,in Łódź now\n".encode("cp1250"))
+    assert "'£ódŸ' [guessed_encoding]" in read.said[0]
+
+
 def test_a_row_that_is_empty_only_in_the_columns_read_is_kept(read):
     assert read("a", "a,b\n,x\n,\n1,\n").rows == [(None,), ("1",)]
 

@@ -19,9 +19,9 @@ from esker.build.parts import Cells
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.config.yaml_file import decode
 from esker.contract.fields import Field
 from esker.contract.values import json_value, literal
+from esker.encoding import decode
 from esker.errors import EskerError, Location, PermanentError
 from esker.events import SILENT
 from esker.files import replace_text

@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from esker.config.limits import Limits
+from esker.encoding import decode
 from esker.errors import ConfigError, Finding, Location
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _JSON_LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9]|\.0)?|true|false")
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
 
 class Plain(str):
@@ -61,18 +61,6 @@ def free_form(value: Any) -> Any:
             return json.loads(value.lower())
         return None if value in _NULLS else str(value)
     return value
-
-
-def decode(content: bytes) -> str:
-    """The text of a file that a person saved: UTF-8, UTF-16 with a BOM, or else Windows-1252."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        if _UTF8_SEQUENCE.search(content):
-            raise
-        return content.decode("cp1252")
 
 
 def read_yaml(path: Path, name: str, limits: Limits) -> YamlFile:

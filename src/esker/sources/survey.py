@@ -45,8 +45,11 @@ def survey(reading: Reading, events: Events) -> dict[str, Any]:
     if format in ("csv", "json", "jsonl", "xml"):
         # Quietly: the encoding is about to be written down.
         given.events = Events(lambda event: None if event.kind == "warning" else events.callback(event))
-        for _ in Text(given):
+        text = Text(given)
+        for _ in text:
             pass
+        if text.guess:
+            events.note(f"{text.guess}; if that is misspelled, change `encoding`")
         found |= given.found
     if format in surveys and not (source.records and format in ("json", "xml")):
         found |= surveys[format](given)

@@ -100,6 +100,12 @@ class Splitter:
         return (row for row in self if not is_blank(row.cells))
 
 
+def is_record(row: Row, header: Header, dialect: Dialect) -> bool:
+    """Whether a row is not blank. In a table of one column, `""` is how writers tell a null from a blank line."""
+    quoted_null = header.width == len(row.cells) == 1 and bool(dialect.quote) and dialect.quote in row.text
+    return quoted_null or not is_blank(row.cells)
+
+
 def is_whole(cells: Sequence[str], header: Header) -> bool:
     """Whether a row is neither short nor long. Surplus empty cells do not count."""
     return len(cells) >= header.width and (len(cells) <= len(header.names) or is_blank(cells[len(header.names) :]))

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from esker.sources.formats.csv_exact import Dialect, Row, Splitter, bad_row, is_whole
-from esker.sources.formats.header import Layout, is_blank
+from esker.sources.formats.csv_exact import Dialect, Row, Splitter, bad_row, is_record, is_whole
+from esker.sources.formats.header import Layout
 from esker.sources.formats.text import as_array, count_lines, holds, physical_lines
 from esker.sources.json_values import text_array
 from esker.sources.nodes import cleaned
@@ -126,6 +126,11 @@ class Block:
             return lambda: starts
         return cache(lambda: pc.add(self._starts(), first_line))
 
+    def quoted(self, records: int) -> pa.Array:
+        """Which records have a quote in their first line."""
+        first_lines = physical_lines(self.data).take(self.lines(records, 0, ())())
+        return pc.match_substring(first_lines, self.dialect.quote)
+
     def _starts(self) -> pa.Array:
         if not self.is_strict:
             return integers([row.line for row in Splitter(self.data.decode(), self.dialect)])
@@ -197,9 +202,11 @@ class FastReader:
         places = everything.filter(pc.invert(pc.is_in(everything, integers(list(odd)))))
         if blank is not None:
             filled = pc.invert(blank)
+            if self._width == 1 and block.dialect.quote:
+                filled = pc.or_(filled, block.quoted(total).take(places))
             places, cells = places.filter(filled), {place: array.filter(filled) for place, array in cells.items()}
         rows = {place: Row(0, block.dialect.record(text, 0)[0], text) for place, text in odd.items()}
-        rows = {place: row for place, row in rows.items() if not is_blank(row.cells)}
+        rows = {place: row for place, row in rows.items() if is_record(row, header, block.dialect)}
         counted = pc.is_in(everything, pa.concat_arrays([places, integers(list(rows))]))
         numbers = pc.add(pc.cumulative_sum(counted.cast(pa.int64())), first_row - 1)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from esker.sources.formats.csv_exact import LINE, Dialect, Row, Splitter, dialect_of, exact_part, is_whole
+from esker.sources.formats.csv_exact import LINE, Dialect, Row, Splitter, dialect_of, exact_part, is_record, is_whole
 from esker.sources.formats.csv_fast import Block, FastReader, likely_end
 from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
 from esker.sources.formats.text import Lines, count_lines
@@ -137,14 +137,14 @@ class CsvFile:
             yield part
             return
         splitter = Splitter(lines.data.decode(), dialect)
-        rows = self._exact_rows(splitter)
+        rows = self._exact_rows(splitter, layout.header)
         while some := list(islice(rows, PART_RECORDS)):
             yield exact_part(self._given, layout, some, self._next_row, lines.line)
             self._next_row += len(some)
         lines.drop(len(splitter.text[: splitter.position].encode()))
 
-    def _exact_rows(self, splitter: Splitter) -> Iterator[Row]:
-        yield from splitter.filled()
+    def _exact_rows(self, splitter: Splitter, header: Header) -> Iterator[Row]:
+        yield from (row for row in splitter if is_record(row, header, splitter.dialect))
         if not (broken := splitter.broken):
             return
         given, final, line = self._given, self._lines.final, self._lines.line + splitter.line

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from esker.config.source_rules import format_by_extension
-from esker.sources.formats.text import marked_encoding, texts_missing
+from esker.encoding import marked_encoding
+from esker.sources.formats.text import texts_missing
 from esker.sources.names import listed
 from esker.sources.parts import Input, Part
 

@@ -8,25 +8,20 @@ from contextlib import ExitStack, suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 from esker.sources.errors import UnreadableSource
 from esker.sources.parts import Input
 
 BLOCK_BYTES = 8 * 2**20
 # DOS programs end a file with Ctrl-Z.
 END_OF_FILE = b"\x1a"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_UTF8_SEQUENCE = r"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
 _WESTERN = ("iso8859-1", "cp1252")
 # Servers and XML writers claim these without looking, and the bytes tell them apart better.
 _IDLE_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
+# Characters, where `surrogateescape` has made one of each byte that is not UTF-8. cp1252 leaves five bytes undefined.
+_UTF8, _NOT_UTF8, _NOT_CP1252 = r"[^\x00-\x7f\udc80-\udcff]", r"[\udc80-\udcff]", r"[\udc81\udc8d\udc8f\udc90\udc9d]"
 _NAME_IT = "set `encoding`, such as encoding: cp1250, or mend the file"
 
 
@@ -53,11 +48,6 @@ def physical_lines(data: bytes) -> pa.Array:
     return lines[:-1] if data.endswith(b"\n") or not data else lines
 
 
-def marked_encoding(head: bytes) -> tuple[str | None, int]:
-    """The encoding that a byte order mark proves, and the mark's length."""
-    return next(((name, len(mark)) for mark, name in _MARKS if head.startswith(mark)), (None, 0))
-
-
 def _is_utf8(data: bytes) -> bool:
     try:
         # Arrow is quicker, but slow to start.
@@ -77,27 +67,52 @@ def _claimed_encoding(head: bytes, content_type: str) -> str | None:
     return name
 
 
+def _odd_word(text: str) -> str:
+    """The first word that is not ASCII, by preference one with such a letter: a lone sign proves little."""
+    odd = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
+    place, ends = odd.start() if odd else 0, re.compile(r'[ \t\r\n,;|"<>]')
+    return ends.split(text[max(0, place - 20) : place])[-1] + ends.split(text[place : place + 20])[0]
+
+
 class Text:
-    """Iterates over a file in blocks of UTF-8 that end between characters."""
+    """Iterates over a file in blocks of UTF-8 that end between characters.
+
+    If the encoding had to be guessed, `guess` then says so, with a word as it was read.
+    """
 
     def __init__(self, given: Input, block_bytes: int | None = None) -> None:
         self._given, self._block_bytes = given, block_bytes or BLOCK_BYTES
-        self._offset = 0
-        self._encoding: str | None = None
-        self._claim: str | None = None
-
-    def __iter__(self) -> Iterator[bytes]:
-        given = self._given
         with given.file.path.open("rb") as file:
             head = file.read(256)
         marked, self._offset = marked_encoding(head)
         self._claim = _claimed_encoding(head, given.file.content_type)
-        self._encoding = marked or given.source.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
-        if self._encoding is None and head.count(0) > len(head) // 4:
-            guess = "utf-16-be" if head[0] == 0 else "utf-16-le"
-            remedy = f"if it is UTF-16 without a byte order mark, add encoding: {guess}; else set `format`"
+        self._stated = marked or given.source.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
+        self.guess: str | None = None
+        if self._stated is None and head.count(0) > len(head) // 4:
+            likely = "utf-16-be" if head[0] == 0 else "utf-16-le"
+            remedy = f"if it is UTF-16 without a byte order mark, add encoding: {likely}; else set `format`"
             raise given.error("this is not UTF-8 text", remedy, "encoding")
-        return self._named(self._encoding) if self._encoding else self._unnamed()
+
+    def __iter__(self) -> Iterator[bytes]:
+        encoding, settled = codecs.lookup(self._stated or "utf-8").name, False
+        decoder = codecs.getincrementaldecoder(encoding)()
+        try:
+            for block in self._raw_blocks():
+                if not settled and not block.isascii():
+                    settled = True
+                    if not self._stated:
+                        encoding = self._guess(block)
+                        decoder = codecs.getincrementaldecoder(encoding)()
+                    elif not encoding.startswith("utf") and _is_utf8(block):
+                        label = self._given.file.label
+                        self._given.events.warn(f"{label} looks like UTF-8, but is read as {self._stated}")
+                if encoding != "utf-8" and not self._stated and holds(block, UTF8_SEQUENCE):
+                    raise self._unreadable()
+                as_is = encoding == "utf-8" and (block.isascii() or _is_utf8(block))
+                yield block if as_is else decoder.decode(block).encode()
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise self._unreadable(getattr(error, "start", 0)) from None
 
     def _raw_blocks(self) -> Iterator[bytes]:
         file = self._given.file
@@ -116,65 +131,33 @@ class Text:
                 if advance:
                     advance(len(block))
 
-    def _named(self, encoding: str) -> Iterator[bytes]:
-        name = codecs.lookup(encoding).name
-        decoder = codecs.getincrementaldecoder(encoding)()
-        doubted = name.startswith("utf")
-        try:
-            for block in self._raw_blocks():
-                if not doubted and not block.isascii():
-                    doubted = True
-                    if _is_utf8(block):
-                        self._given.events.warn(f"{self._given.file.label} looks like UTF-8, but is read as {encoding}")
-                yield block if name == "utf-8" and _is_utf8(block) else decoder.decode(block).encode()
-            decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            raise self._error(getattr(error, "start", 0), f"is not {encoding} text") from None
+    def _guess(self, block: bytes) -> str:
+        given, encoding = self._given, guess_encoding(block)
+        if encoding != "utf-8" and self._claim not in _WESTERN and not holds(block, UTF8_SEQUENCE):
+            given.found["encoding"] = encoding
+            word = _odd_word(block.decode(encoding))
+            self.guess = f"{given.file.label} is not UTF-8, so it is read as Windows-1252, which gives {word!r}"
+            remedy = "if that is spelled right, add encoding: cp1252; if not, name the file's own, such as cp1250"
+            given.events.doubt("guessed_encoding", self.guess, remedy)
+        return encoding
 
-    def _unnamed(self) -> Iterator[bytes]:
-        # The offsets of the first blocks that prove UTF-8, and that disprove it.
-        utf8_at = other_at = None
-        for block in self._raw_blocks():
-            if block.isascii():
-                yield block
-                continue
-            valid = _is_utf8(block)
-            if utf8_at is None and (valid or holds(block, _UTF8_SEQUENCE)):
-                utf8_at = self._offset
-            if other_at is None and not valid:
-                other_at = self._offset
-            if utf8_at is not None and other_at is not None:
-                raise self._mixed(utf8_at, other_at)
-            yield block if valid else self._from_windows(block)
+    def _unreadable(self, position: int = 0) -> UnreadableSource:
+        """The error for a place in the current block. Of a file that mixes encodings, it gives a line of each."""
+        if self._stated:
+            what = f"{self._line_at(self._offset + position)} is not {self._stated} text"
+        elif utf8_line := self._line_with(_UTF8):
+            what = f"{self._line_with(_NOT_UTF8)} is not UTF-8, but line {utf8_line} is: the encodings are mixed"
+        else:
+            what = f"{self._line_with(_NOT_CP1252)} is neither UTF-8 nor Windows-1252"
+        return self._given.error(f"line {what}", _NAME_IT, "encoding")
 
-    def _from_windows(self, block: bytes) -> bytes:
-        try:
-            text = block.decode("cp1252")
-        except UnicodeDecodeError as error:
-            raise self._error(error.start, "is neither UTF-8 nor Windows-1252") from None
-        if "encoding" not in self._given.found and self._claim not in _WESTERN:
-            self._given.found["encoding"] = "cp1252"
-            label = self._given.file.label
-            self._given.events.warn(f"{label} is not UTF-8, so it is read as Windows-1252; encoding: cp1252 says so")
-        return text.encode()
-
-    def _mixed(self, utf8_at: int, other_at: int) -> UnreadableSource:
-        with self._given.file.path.open("rb") as file:
-            file.seek(utf8_at)
-            sequence = re.search(_UTF8_SEQUENCE.encode(), file.read(self._block_bytes + 3))
-            file.seek(other_at)
-            try:
-                file.read(self._block_bytes + 3).decode()
-            except UnicodeDecodeError as error:
-                other_at += error.start
-        utf8_line = self._line_at(utf8_at + (sequence.start() if sequence else 0))
-        return self._error(other_at - self._offset, f"is not UTF-8, but line {utf8_line} is: the encodings are mixed")
-
-    def _error(self, position: int, what: str) -> UnreadableSource:
-        return self._given.error(f"line {self._line_at(self._offset + position)} {what}", _NAME_IT, "encoding")
+    def _line_with(self, pattern: str) -> int | None:
+        search = re.compile(pattern).search
+        with self._given.file.path.open(encoding="utf-8", errors="surrogateescape") as lines:
+            return next((number for number, line in enumerate(lines, 1) if not line.isascii() and search(line)), None)
 
     def _line_at(self, offset: int) -> int:
-        decoder = codecs.getincrementaldecoder(self._encoding or "latin-1")("replace")
+        decoder = codecs.getincrementaldecoder(self._stated or "latin-1")("replace")
         line, last = 1, b""
         with self._given.file.path.open("rb") as file, suppress(UnicodeError):
             while block := file.read(min(BLOCK_BYTES, offset - file.tell())):
