@@ -18,6 +18,8 @@ from esker.build.sql_tree import BadSql, Select, checked_select
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.shape_errors import Keys, dotted
+from esker.config.source import Source
+from esker.config.source_rules import known_formats
 from esker.config.templating import Scope
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import NUMERIC, Field
@@ -81,10 +83,16 @@ def make_plan(project: Project, pipeline: Pipeline, scope: Scope) -> Plan:
     return plan
 
 
+def _may_be_parquet(source: Source) -> bool:
+    formats = known_formats(source)
+    # Where only a fetch would tell the format, an address such as `/export?as=parquet` is the one sign there is.
+    return "parquet" in formats if formats else any("parquet" in url.lower() for url in source.url or ())
+
+
 def type_findings(plan: Plan, scratch: Path) -> list[Finding]:
     """Expressions that cannot work with their inputs' types, as far as those are known without fetching."""
     source = plan.pipeline.source
-    typed = not source or plan.query or not source.url or "parquet" in f"{source.format}{source.url}".lower()
+    typed = not source or plan.query or not source.url or _may_be_parquet(source)
     inputs = {field_input(name): pa.array([], arrow_type(field)) for name, field in plan.fields.items()}
     inputs |= {cell_input(position): pa.array([], pa.string()) for position in range(len(plan.columns))}
     asserts = [sql for sql in plan.check_sql.values() if isinstance(sql, Expression)]

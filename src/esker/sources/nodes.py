@@ -5,8 +5,8 @@ Nothing is converted or copied until cells are asked for.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -72,6 +72,27 @@ class Node(ABC):
         return keys
 
 
+class LazyChildren(Mapping[str, Node]):
+    """Children that are made when asked for, since there may be a key for each record."""
+
+    def __init__(self, keys: Iterable[str], child: Callable[[str], Node]) -> None:
+        self._keys, self._child = dict.fromkeys(keys), child
+
+    def __getitem__(self, key: str) -> Node:
+        if key not in self._keys:
+            raise KeyError(key)
+        return self._child(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
 class Cells(Node):
     """A column that is ready, of text or of any Arrow type."""
 
@@ -89,15 +110,20 @@ class Cells(Node):
 
     @cached_property
     def children(self) -> Mapping[str, Node]:
+        if pa.types.is_map(self.array.type) and pa.types.is_string(self.array.type.key_type):
+            keys = pc.unique(self.array.keys).to_pylist()
+            return LazyChildren(keys, lambda key: Cells(pc.map_lookup(self.array, key, "last")))
         if not pa.types.is_struct(self.array.type):
             return {}
         return {field.name: Cells(array) for field, array in zip(self.array.type, self.array.flatten(), strict=True)}
 
     def item(self, position: int) -> Node | None:
-        if not pa.types.is_list(self.array.type) or position < 0:
+        lists = self.array
+        if not (pa.types.is_list(lists.type) or pa.types.is_large_list(lists.type)):
             return None
-        reaches = pc.greater(pc.list_value_length(self.array), position)
-        return Cells(pc.list_element(pc.if_else(reaches, self.array, pa.scalar(None, self.array.type)), position))
+        reaches = pc.greater(pc.list_value_length(lists), position if position >= 0 else -position - 1)
+        places = pc.add(lists.offsets[:-1] if position >= 0 else lists.offsets[1:], position)
+        return Cells(lists.values.take(pc.if_else(reaches, places, None)))
 
     def leaves(self) -> list[KeyPath]:
         return [()]
@@ -148,7 +174,7 @@ class Taken(Node):
 
     @cached_property
     def children(self) -> Mapping[str, Node]:
-        return {key: Taken(child, self.indices) for key, child in self.node.children.items()}
+        return LazyChildren(self.node.children, cache(lambda key: Taken(self.node.children[key], self.indices)))
 
     def item(self, position: int) -> Node | None:
         item = self.node.item(position)

@@ -14,7 +14,8 @@ from esker.build.values.times import instants_of, parse_times, within_calendar
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import NUMERIC, TEMPORAL, Field
 from esker.contract.values import FALSE_TEXTS, TRUE_TEXTS, literal
-from esker.sources.names import fold
+from esker.sources.nodes import Cells
+from esker.sources.paths import all_matches
 
 _NESTED = ("list", "object", "json")
 _LIST_TESTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
@@ -168,14 +169,8 @@ def _list_of(lists: pa.Array, items: pa.Array, item: Field, context: Context) ->
 
 
 def _member(structs: pa.Array, names: tuple[str, ...]) -> pa.Array:
-    present = [child.name for child in structs.type]
-    found = [name for name in names if name in present] or [key for key in present if fold(key) in map(fold, names)]
-    if found:
-        return pc.struct_field(structs, [present.index(found[0])])
-    for first, _, rest in (name.partition(".") for name in names):
-        if rest and pa.types.is_struct((inner := _member(structs, (first,))).type):
-            return _member(inner, (rest,))
-    return pa.nulls(len(structs))
+    found = all_matches(Cells(structs), names)
+    return found[0].cells() if found else pa.nulls(len(structs))
 
 
 def _object_of(objects: pa.Array, members: list[pa.Array], field: Field, context: Context) -> pa.Array:

@@ -1,14 +1,16 @@
 """JSON text, taken apart without changing the spelling of any number."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine, sql_text
 from esker.build.values.context import matches, without
-from esker.sources.names import fold
+from esker.sources.nodes import LazyChildren, Node
+from esker.sources.paths import all_matches
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 # DuckDB passes fractions through a double, so while it works each number is a string with this prefix of noncharacters.
@@ -46,17 +48,34 @@ def items_of(arrays: pa.Array, engine: RowEngine) -> pa.Array:
     return pa.ListArray.from_arrays(lists.offsets, _restored(lists.values), mask=lists.is_null())
 
 
+class _JsonTexts(Node):
+    """One JSON text a record, which DuckDB takes apart."""
+
+    def __init__(self, texts: pa.Array, engine: RowEngine) -> None:
+        self._texts, self._engine, self.size = texts, engine, len(texts)
+
+    def cells(self) -> pa.Array:
+        return self._texts
+
+    def values(self) -> list[Any]:
+        return list(self._texts.to_pylist())
+
+    @cached_property
+    def children(self) -> Mapping[str, Node]:
+        keys = pc.unique(self._engine.apply("json_keys(x)", self._texts).flatten()).to_pylist()
+        return LazyChildren(keys, cache(lambda key: self._extracted("/" + key.replace("~", "~0").replace("/", "~1"))))
+
+    def item(self, position: int) -> Node:
+        return self._extracted(f"$[{position}]" if position >= 0 else f"$[#{position}]")
+
+    def _extracted(self, path: str) -> Node:
+        return _JsonTexts(self._engine.apply(f"json_extract(x, {sql_text(path)})::VARCHAR", self._texts), self._engine)
+
+
 def members_of(objects: pa.Array, wanted: Sequence[Sequence[str]], engine: RowEngine) -> list[pa.Array]:
     """For each list of alternative names, the JSON text of that member of each object."""
-    keys = pc.unique(engine.apply("json_keys(x)", objects).flatten()).to_pylist()
-    lookups = []
-    for names in wanted:
-        loose = sorted(key for key in keys if fold(key) in map(fold, names))
-        paths = [[name] for name in (*names, *loose)] + [re.findall(r"[^.\[\]]+", name) for name in names]
-        pointers = ("".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path) for path in paths)
-        found = (f"json_extract(x, {sql_text(pointer)})" for pointer in dict.fromkeys(pointers))
-        lookups.append(f"coalesce({', '.join(found)})::VARCHAR")
-    return [_restored(member) for member in engine.select(lookups, {"x": _protected(objects)})]
+    node, absent = _JsonTexts(_protected(objects), engine), pa.nulls(len(objects), pa.string())
+    return [_restored(pc.coalesce(*(found.cells() for found in all_matches(node, names)), absent)) for names in wanted]
 
 
 def as_cells(values: pa.Array, engine: RowEngine, *, trim: bool) -> pa.Array:

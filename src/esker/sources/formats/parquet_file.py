@@ -45,7 +45,10 @@ def typed_layout(given: Input, names: list[str]) -> Layout:
 
 def read(given: Input) -> Iterator[Part]:
     try:
-        with pq.ParquetFile(given.file.path, pre_buffer=False, buffer_size=2**20) as file:
+        # In nanoseconds, which are Arrow's default, Spark's INT96 times wrap around outside the years 1677 to 2262.
+        with pq.ParquetFile(
+            given.file.path, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us"
+        ) as file:
             yield from _parts(given, file)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise given.error(f"it is not a whole Parquet file: {error}", "check the file and `format`") from error
@@ -62,7 +65,9 @@ def _parts(given: Input, file: pq.ParquetFile) -> Iterator[Part]:
     columns = [names[place] for place in layout.positions] if picked else None
     batches = file.iter_batches(size, columns=columns, use_threads=False)
     first_row = 1
-    for batch in batches if metadata.num_rows else [pa.RecordBatch.from_pylist([], file.schema_arrow)]:
+    # Some writers leave the footer's own count at 0.
+    has_rows = any(group.num_rows for group in groups)
+    for batch in batches if has_rows else [pa.RecordBatch.from_pylist([], file.schema_arrow)]:
         cells = {place: _plain(batch.column(names[place] if picked else place)) for place in layout.positions}
         yield unlined(layout.table(batch.num_rows, cells), first_row)
         first_row += batch.num_rows

@@ -1,18 +1,46 @@
 """An xlsx workbook: which sheet, its header, and its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from esker.sources.formats.csv_exact import Row, exact_part
 from esker.sources.formats.detection import require_texts
 from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
-from esker.sources.formats.workbook import Workbook
+from esker.sources.formats.workbook import Sheet, Workbook
 from esker.sources.names import fold, listed
 from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
 
 
 def read(given: Input) -> Iterator[Part]:
-    return without_footer(_parts(given), given.source.skip_footer)
+    formulas = _UncalculatedFormulas(given)
+    for part in without_footer(_parts(given, formulas), given.source.skip_footer):
+        formulas.report(part)
+        yield part
+
+
+class _UncalculatedFormulas:
+    """Finds the first in a column that is read, and raises the doubt once its row proves to be no footer."""
+
+    def __init__(self, given: Input) -> None:
+        self._given = given
+        self._line, self._where = 0, ""
+
+    def look(self, sheet: Sheet, layout: Layout, lines: Iterable[int]) -> None:
+        if self._where:
+            return
+        found = ((line, place) for line in lines for place in sheet.uncalculated(line) if place in layout.positions)
+        if first := next(found, None):
+            self._line, place = first
+            self._where = f"row {self._line} of the sheet {layout.header.within!r}, under {layout.names[place]!r}"
+
+    def report(self, part: Part) -> None:
+        if self._line and len(part.rows) and self._line <= part.lines()[-1].as_py():
+            self._line = 0
+            self._given.events.doubt(
+                "uncalculated_formulas",
+                f"{self._given.file.label} has formulas that were never calculated, the first in {self._where}",
+                "recalculate and save the workbook in a spreadsheet program, or compute the field with `expr`",
+            )
 
 
 def sheets_to_try(given: Input, book: Workbook) -> list[str]:
@@ -46,7 +74,7 @@ def _candidates(given: Input, book: Workbook) -> Iterator[Header]:
             yield Header(joined_names([row.cells for row in window]), row.line, sheet, end)
 
 
-def _parts(given: Input) -> Iterator[Part]:
+def _parts(given: Input, formulas: _UncalculatedFormulas) -> Iterator[Part]:
     book, wanted, source = Workbook(given), Wanted(given.reading), given.source
     candidates = _candidates(given, book)
     if source.column_names and (header := next(candidates, None)):
@@ -56,10 +84,27 @@ def _parts(given: Input) -> Iterator[Part]:
     if source.expect_text:
         require_texts(given, _texts_missing(book, header.within, list(source.expect_text)))
     layout, first_row = Layout(given, header, wanted), 1
-    rows = (_fitted(row, header) for row in filled_rows(given, book, header.within, header.end))
+    sheet = book.sheet(header.within)
+    formulas.look(sheet, layout, range(header.line, header.end + 1) if not source.column_names else ())
+    rows = _unmerged(sheet, (_fitted(row, header) for row in filled_rows(given, book, header.within, header.end)))
     while (some := list(islice(rows, PART_RECORDS))) or first_row == 1:
+        formulas.look(sheet, layout, (row.line for row in some))
         yield exact_part(given, layout, some, first_row, 0)
         first_row += len(some) or 1
+
+
+def _unmerged(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Row]:
+    """Each row with the values that are merged down into it from one of these rows, so never from the header."""
+    merged = sheet.merged_down()
+    above: dict[int, tuple[str, int]] = {}
+    for row in rows:
+        for place, (text, last_line) in above.items():
+            if row.line <= last_line and row.cells[place : place + 1] == [""]:
+                row.cells[place] = text
+        for place, last_line in merged.get(row.line, {}).items():
+            if place < len(row.cells) and row.cells[place]:
+                above[place] = row.cells[place], last_line
+        yield row
 
 
 def _fitted(row: Row, header: Header) -> Row:

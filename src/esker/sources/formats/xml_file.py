@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 from lxml import etree
 
 from esker.errors import EskerError
 from esker.sources.formats.text import Text, count_lines
+from esker.sources.formats.xml_names import XmlNames, data_attributes, local, may_mix_namespaces
 from esker.sources.json_values import TEXT_KEY, Element, allow_nesting
 from esker.sources.names import fold, listed
 from esker.sources.nodes import KeyPath
@@ -18,22 +19,11 @@ from esker.sources.parts import Input, Part, record_parts
 
 _BLOCK_BYTES = 2**18
 _MOST_PATHS = 10_000
-# Attributes in a namespace that speak of the markup, not of the data.
-_MARKUP = re.compile(r"\{.*\}(type|nil|null|base|space|schemaLocation|noNamespaceSchemaLocation)")
 _NO_ENTITIES = "Esker does not expand XML entities; write the characters themselves"
 
 
 def read(given: Input) -> Iterator[Part]:
     return record_parts(given, XmlFile(given).records())
-
-
-@lru_cache(maxsize=4096)
-def _local(name: str) -> str:
-    return name.rpartition("}")[2]
-
-
-def _attributes(element: Any, prefix: str = "") -> dict[str, str]:
-    return {f"{prefix}@{_local(name)}": value for name, value in element.items() if not _MARKUP.fullmatch(name)}
 
 
 @dataclass
@@ -95,7 +85,7 @@ class XmlFile:
                 yield False, element, path
                 path.pop()
                 continue
-            path.append(_local(element.tag))
+            path.append(local(element.tag))
             if len(path) == 1:
                 self.root, declarations = path[0], element.getroottree().docinfo.internalDTD
                 if declarations is not None and declarations.entities():
@@ -103,6 +93,18 @@ class XmlFile:
             elif len(path) > deepest:
                 raise self._given.over_limit("the nesting", "nesting")
             yield True, element, path
+
+    @cached_property
+    def _names(self) -> XmlNames:
+        mixed = may_mix_namespaces(Text(self._given, _BLOCK_BYTES))
+        return XmlNames(self._given.reading, self._elements() if mixed else ())
+
+    def _elements(self) -> Iterator[Any]:
+        for starts, element, _ in self._walk():
+            if starts:
+                yield element
+            else:
+                _release(element)
 
     def census(self) -> tuple[Counter[KeyPath], set[KeyPath]]:
         """How many elements each path has, and the paths of those with attributes."""
@@ -113,7 +115,7 @@ class XmlFile:
                 _release(element)
             elif (whole := tuple(path)) in counts or len(counts) < _MOST_PATHS:
                 counts[whole] += 1
-                if _attributes(element):
+                if data_attributes(element):
                     attributed.add(whole)
         return counts, attributed
 
@@ -135,7 +137,7 @@ class XmlFile:
 
     def records(self, may_lack: bool = False) -> Iterator[tuple[dict[str, Any], int | None, int]]:
         """Each with its line and rough size."""
-        steps = self._steps()
+        steps, names = self._steps(), self._names
         last = fold(steps[-1])
         stack: list[_Open] = []
         candidates = found = fed = 0
@@ -148,7 +150,7 @@ class XmlFile:
             closed = stack.pop()
             if closed.matches and not closed.holds_record:
                 record = self._record(element)
-                record |= _inherited(element, stack)
+                record |= _inherited(element, stack, names)
                 yield record, element.sourceline + self._blank_lines, self._fed - fed
                 found, fed, candidates = found + 1, self._fed, 0
                 for outer in stack:
@@ -178,7 +180,7 @@ class XmlFile:
         return {key: item for key, item in value.items() if key != TEXT_KEY or (item and item.strip())}
 
     def _value(self, element: Any, path: str) -> Any:
-        attributes = _attributes(element) if element.keys() else {}
+        attributes = self._names.attributes(element) if element.keys() else {}
         if not len(element):
             return Element({TEXT_KEY: element.text, **attributes}) if attributes else element.text
         value: dict[str, Any] = attributes
@@ -186,7 +188,7 @@ class XmlFile:
         for child in element:
             if child.tag is etree.Entity:
                 raise self._given.error(f"line {element.sourceline} uses the entity {child.text}", _NO_ENTITIES)
-            name = _local(child.tag)
+            name = self._names.of(element, child.tag)
             inner = f"{path}{fold(name)}." if self._lists else ""
             item = self._value(child, inner)
             if name not in value:
@@ -224,14 +226,14 @@ def _ends_with(path: list[str], steps: list[str]) -> bool:
     )
 
 
-def _inherited(element: Any, stack: list[_Open]) -> dict[str, str]:
+def _inherited(element: Any, stack: list[_Open], names: XmlNames) -> dict[str, str]:
     if not stack:
         return {}
     parent = stack[-1]
     if parent.inherited is None:
         parent.inherited = {}
         for height, ancestor in enumerate(element.iterancestors(), 1):
-            parent.inherited |= _attributes(ancestor, "../" * height)
+            parent.inherited |= names.attributes(ancestor, "../" * height)
     return parent.inherited
 
 
