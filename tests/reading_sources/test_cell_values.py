@@ -113,3 +113,23 @@ def test_two_prefixed_xml_names_are_not_merged(read):
 def test_validate_goes_by_the_format_and_not_the_name(esker, file, code):
     esker.dataset({"n": {"type": "integer", "expr": "raw.a + 1"}}, "", file=file)
     assert ("source cells are text" in esker("validate", code=code).text) == bool(code)
+
+
+def test_a_negative_number_under_a_date_format_stays_a_number(read):
+    content = sheet([["v"], [-29], [-1.5], [timedelta(hours=-2)]], formats={"A2": "yyyy-mm-dd", "A3": "mm-dd-yy"})
+    assert read("v", content, "in.xlsx").rows == [("-29",), ("-1.5",), ("-02:00:00",)]
+
+
+def test_int96_times_keep_their_nanoseconds_and_may_be_nested(read):
+    old = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    cells = read("t", parquet({"t": pa.array([1_000_000_001], pa.timestamp("ns"))}, **old), "in.parquet")
+    assert cells.chunks[0].cells[0][0].value == 1_000_000_001
+    far = datetime(9999, 12, 31)
+    assert read("o.t[0]", parquet({"o": [{"n": 1, "t": [far]}]}, **old), "in.parquet").rows == [(far,)]
+
+
+def test_a_float32_has_the_same_digits_inside_json(esker):
+    kind = pa.struct({"l": pa.list_(pa.float32()), "m": pa.map_(pa.string(), pa.float32())})
+    content = parquet({"v": pa.array([{"l": [0.1, None], "m": [("k", 1.1)]}], kind)})
+    esker.dataset({"v": "json"}, content, file="in.parquet")
+    assert esker.build() == [('{"l":[0.1,null],"m":{"k":1.1}}',)]

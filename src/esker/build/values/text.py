@@ -6,6 +6,17 @@ import pyarrow.compute as pc
 from esker.build.engine import RowEngine
 
 
+def _float32_as(new: pa.DataType, kind: pa.DataType) -> pa.DataType:
+    """The type with `new` for each float32, at any depth."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_float32_as(new, field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _float32_as(new, kind.item_type))
+    if pa.types.is_list(kind):
+        return pa.list_(_float32_as(new, kind.value_type))
+    return new if pa.types.is_float32(kind) else kind
+
+
 def as_text(values: pa.Array, engine: RowEngine) -> pa.Array:
     """Null where a value has no text, as for bytes that are not UTF-8."""
     kind = values.type
@@ -17,6 +28,9 @@ def as_text(values: pa.Array, engine: RowEngine) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_date(kind) or pa.types.is_null(kind):
         return values.cast(pa.string())
     if pa.types.is_nested(kind):
+        if (spelt := _float32_as(pa.string(), kind)) != _float32_as(pa.float32(), kind):
+            # Widened directly, as DuckDB would, 0.1 becomes 0.10000000149011612.
+            values = values.cast(spelt).cast(_float32_as(pa.float64(), kind))
         return engine.apply("to_json(x)::VARCHAR", values)
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return engine.apply("TRY(decode(x))", values)

@@ -1,8 +1,10 @@
 """Parquet, whose cells keep their types."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.sources.chunks import CHUNK_ROWS
@@ -11,6 +13,8 @@ from esker.sources.names import fold
 from esker.sources.parts import Input, Part, unlined
 
 _PART_BYTES = 32 * 2**20
+_STREAMED = {"pre_buffer": False, "buffer_size": 2**20}
+_MOST_NANOSECONDS = 2**63 - 1
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -43,12 +47,30 @@ def typed_layout(given: Input, names: list[str]) -> Layout:
     return layout
 
 
+def _int96_unit(path: Path) -> str:
+    """Nanoseconds keep every digit of Spark's INT96 times, but wrap around outside the years 1677 to 2262."""
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="ms", **_STREAMED) as file:
+        columns = [column.path for column in file.schema if column.physical_type == "INT96"]
+        for batch in file.iter_batches(columns=columns, use_threads=False) if columns else ():
+            for times in _timestamps(batch.to_struct_array()):
+                if (pc.max(pc.abs(times.cast(pa.int64()))).as_py() or 0) >= _MOST_NANOSECONDS // 10**6:
+                    return "us"
+    return "ns"
+
+
+def _timestamps(array: pa.Array) -> Iterator[pa.Array]:
+    """The arrays of timestamps at any depth."""
+    if pa.types.is_timestamp(array.type):
+        yield array
+    elif pa.types.is_nested(array.type):
+        for inner in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
+            yield from _timestamps(inner)
+
+
 def read(given: Input) -> Iterator[Part]:
     try:
-        # In nanoseconds, which are Arrow's default, Spark's INT96 times wrap around outside the years 1677 to 2262.
-        with pq.ParquetFile(
-            given.file.path, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us"
-        ) as file:
+        unit = _int96_unit(given.file.path)
+        with pq.ParquetFile(given.file.path, coerce_int96_timestamp_unit=unit, **_STREAMED) as file:
             yield from _parts(given, file)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise given.error(f"it is not a whole Parquet file: {error}", "check the file and `format`") from error

@@ -4,6 +4,7 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -18,8 +19,11 @@ _CELL_BYTES = 32
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})([0-9]+)["'][^>/]*>""")
 _ERROR_OR_UNCALCULATED = rb"""t=["']e["']|(?:[</:]f>|[<:]f [^>]*/>)(?!\s*<(?:\w+:)?v>[^<]|[^<])"""
 _FORMULA_GIVING_ZERO = rb"(?:[/:]f>|[<:]f [^>]*/>)\s*<(?:\w+:)?v>0<"
+_NEGATIVE_VALUE = rb"[^>]*>\s*(?:<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>\s*)?)?<(?:\w+:)?v>-"
 # In a number format: colours and locales, spacers, and the separators of codes such as 00000-0000.
 _DECORATION = re.compile(r"""\[[^\]<>=]*\]|_.|[-\\" ]""")
+_BUILT_IN_DATE_FORMATS = dict.fromkeys(map(str, (*range(14, 23), 45, 47)), "d")
+_LITERALS = re.compile(r'"[^"]*"|[\\_].|\[[^\]]*\]')
 _SAFE: dict[str, Any] = {"resolve_entities": False, "no_network": True, "huge_tree": True}
 
 
@@ -42,7 +46,7 @@ class CellNumbers:
 class SheetDetails:
     """Rows and columns count from 0."""
 
-    # By row and column, the cells that calamine gives as empty: errors, and formulas with no saved result.
+    # By row and column, the cells that calamine loses: errors, formulas with no saved result, and negative dates.
     texts: dict[int, dict[int, str]] = field(default_factory=dict)
     # The digits that a number format such as 00000 pads to.
     digits: CellNumbers = field(default_factory=CellNumbers)
@@ -58,6 +62,17 @@ def _column_number(letters: str) -> int:
 def _padded_digits(number_format: str) -> int:
     zeros = _DECORATION.sub("", number_format.partition(";")[0])
     return len(zeros) if re.fullmatch("00+", zeros) else 0
+
+
+def _is_date_format(number_format: str) -> bool:
+    """A duration, such as [h]:mm, is none."""
+    code = number_format.partition(";")[0].lower()
+    return not re.search(r"\[[hms]+\]", code) and bool(re.search("[dmyhs]", _LITERALS.sub("", code)))
+
+
+def _styled(styles: Iterable[str]) -> bytes:
+    """A pattern for the attribute of a cell that has one of these styles."""
+    return rf""" s=["'](?:{"|".join(styles)})["']""".encode()
 
 
 class XlsxMarkup:
@@ -106,17 +121,23 @@ class XlsxMarkup:
         return settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
 
     @cached_property
-    def _digits_by_style(self) -> dict[str, int]:
-        """Only the styles that pad with zeros."""
+    def _number_formats(self) -> dict[str, str]:
+        """By the number of the style."""
         if "xl/styles.xml" not in self._members:
             return {}
         styles = self._parsed("xl/styles.xml")
-        formats = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
-        return {
-            str(place): digits
-            for place, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-            if (digits := _padded_digits(formats.get(style.get("numFmtId"), "")))
-        }
+        own = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
+        formats = _BUILT_IN_DATE_FORMATS | own
+        cell_styles = styles.iterfind("{*}cellXfs/{*}xf")
+        return {str(place): formats.get(style.get("numFmtId"), "") for place, style in enumerate(cell_styles)}
+
+    @cached_property
+    def _digits_by_style(self) -> dict[str, int]:
+        return {style: digits for style, code in self._number_formats.items() if (digits := _padded_digits(code))}
+
+    @cached_property
+    def _date_styles(self) -> set[str]:
+        return {style for style, code in self._number_formats.items() if _is_date_format(code)}
 
     def _scan(self, sheet: str) -> bool:
         """Checks the sheet's span. True if it may have details, which take a much slower pass to read."""
@@ -124,7 +145,9 @@ class XlsxMarkup:
         if self._awaits_calculation:
             signs.append(_FORMULA_GIVING_ZERO)
         if self._digits_by_style:
-            signs.append(rf""" s=["'](?:{"|".join(self._digits_by_style)})["']""".encode())
+            signs.append(_styled(self._digits_by_style))
+        if self._date_styles:
+            signs.append(_styled(self._date_styles) + _NEGATIVE_VALUE)
         height = width = 0
         detailed, tail = False, b""
         with zipfile.ZipFile(self._given.file.path) as archive, archive.open(self._sheets[sheet]) as stream:
@@ -154,5 +177,8 @@ class XlsxMarkup:
                 details.uncalculated.set(number, column, True)
             elif formula is not None and value == "0" and kind == "n" and self._awaits_calculation:
                 details.uncalculated.set(number, column, True)
+            elif kind == "n" and value and value.startswith("-") and cell.get("s") in self._date_styles:
+                # Programs disagree on which day this is, and calamine gives only a time of day.
+                details.texts.setdefault(number, {})[column] = value
             if kind == "n" and value and (digits := self._digits_by_style.get(cell.get("s"))):
                 details.digits.set(number, column, digits)
