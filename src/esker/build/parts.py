@@ -15,12 +15,13 @@ from esker.build.engine import RowEngine
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import Tally, tolerates
+from esker.build.totals import doubt_totals
 from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
 from esker.build.values.evidence import Evidence
 from esker.contract.lineage import Batch
 from esker.events import Events
 from esker.overlap import overlapped
-from esker.sources.chunks import Chunk, Opened
+from esker.sources.chunks import Chunk, Opened, TotalRow
 
 ROWS, REJECTS, DROPPED = "rows.parquet", "rejects.parquet", "dropped.parquet"
 
@@ -34,6 +35,8 @@ class Cells(Protocol):
     def chunks(self) -> Iterator[Chunk]: ...
 
     def batches(self) -> list[Batch]: ...
+
+    def total_rows(self) -> list[TotalRow]: ...
 
 
 @dataclass
@@ -55,6 +58,7 @@ def write_part(plan: Plan, cells: Cells, folder: Path, events: Events) -> Part:
         part = _one_pass(plan, cells, folder, engine, evidence, events)
         while not evidence.settle():
             part = _one_pass(plan, cells, folder, engine, evidence, events)
+    doubt_totals(plan, cells.total_rows(), cells.opened, folder / ROWS, events)
     part.batches = cells.batches()
     part.labels = {batch.lineage_id: batch.label for batch in cells.opened}
     return part

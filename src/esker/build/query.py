@@ -20,7 +20,7 @@ from esker.build.values.context import without
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
 from esker.errors import PermanentError, did_you_mean
-from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened
+from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened, TotalRow
 from esker.sources.names import fold
 
 _PROVENANCE = (LINEAGE_COLUMN, ROW_COLUMN)
@@ -38,6 +38,7 @@ class QueryResult:
         self.opened: list[Opened] = []
         self._inputs: list[Batch] = []
         self._bad: list[BadRow] = []
+        self._totals: list[TotalRow] = []
         self._columns: dict[str, set[str]] = {}
         self._scans = {name: self._spool(name, cells) for name, cells in sources.items()}
         self._views = {name: self._view(name, sparse) for name in sources}
@@ -59,6 +60,9 @@ class QueryResult:
 
     def batches(self) -> list[Batch]:
         return [*self._inputs, self._derived]
+
+    def total_rows(self) -> list[TotalRow]:
+        return self._totals
 
     def _spool(self, name: str, cells: Cells) -> list[str]:
         """Writes a source to disk, and returns the SQL that reads each piece."""
@@ -83,6 +87,7 @@ class QueryResult:
             path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}.parquet"
             pq.write_table(pa.table(columns), path, compression="lz4")
             scans.append(f"FROM {parquet_scan(path)}")
+        self._totals += [replace(total, batch=total.batch + len(self.opened)) for total in cells.total_rows()]
         self.opened += cells.opened
         self._inputs += cells.batches()
         self._columns[name] = {column.lower() for column in spellings.values()}

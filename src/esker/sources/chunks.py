@@ -84,6 +84,16 @@ class BadRow:
 
 
 @dataclass(frozen=True)
+class TotalRow:
+    """A table's last record, which is labelled as a total and holds the sums of those above."""
+
+    batch: int
+    row: int
+    line: int
+    label: str
+
+
+@dataclass(frozen=True)
 class Chunk:
     """Rows of source cells in source order, after reshaping. Small batches share a chunk; a large one has many.
 

@@ -1,7 +1,7 @@
 """What a format's reader is given, and what it yields."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -15,8 +15,8 @@ from esker.config.source import Source
 from esker.contract.lineage import Upstream
 from esker.errors import LimitExceeded
 from esker.events import Events
-from esker.sources.chunks import BadRow, Reading
-from esker.sources.errors import UnreadableSource
+from esker.sources.chunks import BadRow, Reading, TotalRow
+from esker.sources.errors import AmbiguousColumn, UnreadableSource
 from esker.sources.json_values import Values, dump
 from esker.sources.nodes import Node, Taken
 
@@ -56,6 +56,8 @@ class Input:
     # Whether to read even the columns that the pipeline does not name.
     whole: bool = False
     found: dict[str, Any] = field(default_factory=dict)
+    # Known once the file is read to its end.
+    total_row: TotalRow | None = None
 
     @property
     def source(self) -> Source:
@@ -84,6 +86,8 @@ class Part:
     lines: Callable[[], pa.Array]
     bad: tuple[BadRow, ...] = ()
     complete: bool = False
+    # Of a CSV file or sheet: the last good record's cells by name, even those that the pipeline does not read.
+    last_record: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -94,6 +98,23 @@ class Part:
         return replace(
             self, node=Taken(self.node, indices), rows=self.rows.take(indices), lines=lambda: lines().take(indices)
         )
+
+    def split(self, row: int) -> tuple["Part", "Part"]:
+        """The records up to number `row`, and those after it."""
+        early = pc.less_equal(self.rows, row)
+        before, after = (self.take(pc.indices_nonzero(side)) for side in (early, pc.invert(early)))
+        return (
+            replace(before, bad=tuple(bad for bad in self.bad if bad.row <= row)),
+            replace(after, bad=tuple(bad for bad in self.bad if bad.row > row)),
+        )
+
+    def columns(self) -> dict[str, pa.Array]:
+        """A table's cells by column, without the columns that share a name."""
+        columns = {}
+        for name, child in self.node.children.items():
+            with suppress(AmbiguousColumn):
+                columns[name] = child.cells()
+        return columns
 
 
 def integers(numbers: Sequence[int | None]) -> pa.Array:
@@ -157,17 +178,3 @@ def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]]) -
             held, lines, first_row, size = [], [], first_row + len(held), 0
     if held:
         yield record_part(given, held, lines, first_row)
-
-
-def without_footer(parts: Iterable[Part], footer: int) -> Iterator[Part]:
-    held: deque[Part] = deque()
-    total = released = 0
-    for part in parts:
-        held.append(part)
-        total += part.count
-        while held and released + held[0].count <= total - footer:
-            released += held[0].count
-            yield held.popleft()
-    for part in held:
-        kept = part.take(pc.indices_nonzero(pc.less_equal(part.rows, total - footer)))
-        yield replace(kept, bad=tuple(row for row in part.bad if row.row <= total - footer))

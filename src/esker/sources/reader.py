@@ -13,7 +13,7 @@ from esker.config.user_code import load_function
 from esker.contract.lineage import Batch, lineage_id
 from esker.errors import ConfigError
 from esker.events import Event, Events
-from esker.sources.chunks import Chunk, Opened, Reading
+from esker.sources.chunks import Chunk, Opened, Reading, TotalRow
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
@@ -32,10 +32,11 @@ from esker.sources.selection import Selection
 
 @dataclass
 class _Tally:
-    """What lineage says of a batch once it is read."""
+    """What is known of a batch once it is read."""
 
     records: int = 0
     columns: dict[KeyPath, None] = field(default_factory=dict)
+    total_row: TotalRow | None = None
 
     def add(self, given: Input, part: Part) -> None:
         self.records += part.count
@@ -93,6 +94,9 @@ class SourceReader:
             )
             for place, (opened, file) in enumerate(zip(self.opened, self._files, strict=False))
         ]
+
+    def total_rows(self) -> list[TotalRow]:
+        return [tally.total_row for tally in self._tallies.values() if tally.total_row]
 
     def _reshaper(self, given: Input) -> Reshaper:
         reading, name = given.reading, given.source.transform or ""
@@ -157,6 +161,7 @@ class SourceReader:
             tally.add(given, part)
             yield part
             part = next(parts, None)
+        tally.total_row = given.total_row
         self._tallies[given.batch] = tally
 
     def _counted_together(self, run: Run, merged: Merged) -> Iterator[Part]:

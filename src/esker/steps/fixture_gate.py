@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from esker.build.fixtures import run_fixtures
 from esker.config.pipeline import Pipeline
-from esker.config.yaml_file import decode
+from esker.encoding import decode
 from esker.errors import PermanentError
 from esker.events import Events
 from esker.steps.doubts import DoubtCollector

@@ -135,4 +135,5 @@ def exact_part(given: Input, layout: Layout, rows: Sequence[Row], first_row: int
             bad.append(bad_row(given, layout.header, row, number, first_line + row.line))
     trim = given.source.trim
     cells = {place: cleaned(text_array([cells[place] for cells in good]), trim) for place in layout.positions}
-    return Part(layout.table(len(good), cells), integers(numbers), lambda: integers(lines), tuple(bad), complete=True)
+    table, last = layout.table(len(good), cells), layout.record(good[-1] if good else ())
+    return Part(table, integers(numbers), lambda: integers(lines), tuple(bad), complete=True, last_record=last)

@@ -4,20 +4,22 @@ Arrow alone would merge rows after a stray quote. Rows of an odd width are hande
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from esker.sources.formats.csv_exact import Dialect, Row, Splitter, bad_row, is_record, is_whole
-from esker.sources.formats.header import Layout
+from esker.sources.formats.csv_exact import BrokenQuote, Dialect, Row, Splitter, bad_row, is_record, is_whole
+from esker.sources.formats.header import Header, Layout, is_blank
 from esker.sources.formats.text import as_array, count_lines, holds, physical_lines
 from esker.sources.json_values import text_array
 from esker.sources.nodes import cleaned
 from esker.sources.parts import Input, Part, integers
 
 _CUTS_TRIED = 64
+_TAIL_BYTES = 2**16
 _SPACES = r"\x09-\x0d\x1c-\x20\x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
 # Compiling the tidy grammar costs more than trimming a smaller block.
 _TIDY_BYTES = 2**20
@@ -126,6 +128,15 @@ class Block:
             return lambda: starts
         return cache(lambda: pc.add(self._starts(), first_line))
 
+    def last_cells(self, header: Header) -> list[str]:
+        """The cells of the last line that is a whole record by itself."""
+        for line in reversed(self.data[-_TAIL_BYTES:].splitlines()):
+            with suppress(BrokenQuote):
+                cells, _ = self.dialect.record(line.decode(errors="replace"), 0)
+                if is_whole(cells, header) and not is_blank(cells):
+                    return cells
+        return []
+
     def quoted(self, records: int) -> pa.Array:
         """Which records have a quote in their first line."""
         first_lines = physical_lines(self.data).take(self.lines(records, 0, ())())
@@ -160,14 +171,15 @@ def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
 
 
 class FastReader:
-    """`width` is the number of cells that most rows are expected to have."""
+    """`width` is the number of cells that most rows are expected to have. `header_line` is dropped if it recurs."""
 
-    def __init__(self, given: Input, layout: Layout, width: int) -> None:
+    def __init__(self, given: Input, layout: Layout, width: int, header_line: str) -> None:
         self._given, self._layout, self._width = given, layout, width
+        self._header_line = header_line.encode()
 
     def part(self, block: Block, first_row: int, first_line: int) -> Part | None:
         """None if the block needs the exact reader."""
-        if not block.is_plain():
+        if (self._header_line and self._header_line in block.data) or not block.is_plain():
             return None
         layout, trim = self._layout, self._given.source.trim
         positions, surplus = layout.positions or [0], range(len(layout.header.names), self._width)
@@ -184,7 +196,8 @@ class FastReader:
         if odd or blank is not None:
             return self._mended(block, cells, odd, blank, (first_row, first_line))
         rows = pa.arange(first_row, first_row + size)
-        return Part(layout.table(size, cells), rows, block.lines(size, first_line, cells.values()), complete=True)
+        lines, last = block.lines(size, first_line, cells.values()), layout.record(block.last_cells(layout.header))
+        return Part(layout.table(size, cells), rows, lines, complete=True, last_record=last)
 
     def _mended(
         self,
@@ -224,5 +237,5 @@ class FastReader:
             for place, row in rows.items()
             if place not in whole
         )
-        table = self._layout.table(len(places), cells)
-        return Part(table, numbers.take(places), lambda: lines().take(places), bad, complete=True)
+        table, last = self._layout.table(len(places), cells), self._layout.record(block.last_cells(header))
+        return Part(table, numbers.take(places), lambda: lines().take(places), bad, complete=True, last_record=last)

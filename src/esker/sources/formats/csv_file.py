@@ -2,14 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from esker.sources.formats.csv_exact import LINE, Dialect, Row, Splitter, dialect_of, exact_part, is_record, is_whole
+from esker.sources.formats.csv_exact import (
+    LINE,
+    Dialect,
+    Row,
+    Splitter,
+    dialect_of,
+    exact_part,
+    is_record,
+    is_whole,
+)
 from esker.sources.formats.csv_fast import Block, FastReader, likely_end
+from esker.sources.formats.cuts import SAMPLE_ROWS, TableSample, doubt_dropped, doubt_dropped_start
+from esker.sources.formats.figures import kind_of
 from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
+from esker.sources.formats.table_end import table_parts
 from esker.sources.formats.text import Lines, count_lines
-from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
+from esker.sources.parts import PART_RECORDS, Input, Part
 
 DELIMITERS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?[\r\n]', re.IGNORECASE)
@@ -18,7 +31,18 @@ _HOPE = 2
 
 
 def read(given: Input) -> Iterator[Part]:
-    return without_footer(CsvFile(given).parts(), given.source.skip_footer)
+    return table_parts(given, lambda file: CsvFile(file).parts())
+
+
+def _row_of(text: str, line: int, dialect: Dialect) -> Row | None:
+    """One line as a row, unless its quoting is broken."""
+    return next((row._replace(line=line) for row in Splitter(text, dialect)), None)
+
+
+def _is_never_data(row: Row, header: Header) -> bool:
+    """Whether a row is the whole header, in words that no record would repeat by chance, as it might `0,1` or `x,y`."""
+    worded = any(len(name) > 1 and kind_of(name) == "text" for name in header.names)
+    return worded and header.width > 1 and joined_names([row.cells]) == header.names
 
 
 class CsvTable(NamedTuple):
@@ -34,6 +58,9 @@ class CsvFile:
     def __init__(self, given: Input) -> None:
         self._given, self._lines = given, Lines(given)
         self._next_row, self._dropped, self._hope = 1, b"", _HOPE
+        self._first_rows: list[Row] = []
+        self._comments: list[Row] = []
+        self._header_line = ""
 
     def dialect(self, delimiter: str) -> Dialect:
         source = self._given.source
@@ -60,11 +87,24 @@ class CsvFile:
         header = self._header(head, wanted)
         given.found["delimiter"] = header.within
         dialect, layout = self.dialect(header.within), Layout(given, header, wanted)
-        first = next(Splitter(head, dialect, header.end).filled(), None)
+        sampled = SAMPLE_ROWS if given.source.column_names or dialect.comment else 1
+        self._first_rows = list(islice(Splitter(head, dialect, header.end).filled(), sampled))
+        first = next(iter(self._first_rows), None)
         width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
         self._drop(len(head[: header.end].encode()))
-        fast = FastReader(given, layout, width if width <= given.limits.columns else header.width)
+        source, above = given.source, self._last_dropped(dialect)
+        if source.column_names:
+            doubt_dropped_start(given, above, self._first_rows)
+        elif above and not source.skip_footer and _is_never_data(above, header):
+            # Files that were joined end to end repeat their header. skip_footer may be counting it among its rows.
+            self._header_line = above.text
+        fast = FastReader(given, layout, width if width <= given.limits.columns else header.width, self._header_line)
         return CsvTable(self._dropped, dialect, layout, fast)
+
+    def _last_dropped(self, dialect: Dialect) -> Row | None:
+        """The line just above the data."""
+        lines = self._dropped.splitlines()
+        return _row_of(lines[-1].decode(), len(lines), dialect) if lines else None
 
     def _drop(self, size: int) -> None:
         self._dropped += self._lines.data[:size]
@@ -81,6 +121,11 @@ class CsvFile:
             lines.grow()
         if self._next_row == 1:
             yield exact_part(self._given, layout, [], 1, 1)
+        if self._comments:
+            sample = TableSample(self._first_rows)
+            records = (row for row in self._comments if sample.resembles(row.cells))
+            remedy = "if the data can start with that text, remove comment_prefix"
+            doubt_dropped(self._given, "comment_prefix", records, remedy)
 
     def _header(self, head: str, wanted: Wanted) -> Header:
         given, source = self._given, self._given.source
@@ -144,7 +189,13 @@ class CsvFile:
         lines.drop(len(splitter.text[: splitter.position].encode()))
 
     def _exact_rows(self, splitter: Splitter, header: Header) -> Iterator[Row]:
-        yield from (row for row in splitter if is_record(row, header, splitter.dialect))
+        for row in splitter:
+            if self._header_line and row.text.removeprefix("\ufeff") == self._header_line:
+                self._given.events.note(f"{self._given.file.label} repeats its header, which is not read as a row")
+            elif is_record(row, header, splitter.dialect):
+                yield row
+            elif not row.cells and len(self._comments) < SAMPLE_ROWS:
+                self._keep_comment(row, header, splitter.dialect)
         if not (broken := splitter.broken):
             return
         given, final, line = self._given, self._lines.final, self._lines.line + splitter.line
@@ -160,6 +211,12 @@ class CsvFile:
             raise given.error(f"broken quoting in the row that starts at line {line}: {fault}", remedy, "quote")
         elif len(broken.cell) > given.limits.cell_bytes:
             raise given.over_limit(f"the quoted cell at line {line}, which may lack its closing quote,", "cell_bytes")
+
+    def _keep_comment(self, comment: Row, header: Header, dialect: Dialect) -> None:
+        """Keeps a comment that could be a record, such as `#12,Oban,8`. A space after the prefix marks prose."""
+        if not comment.text.removeprefix(dialect.comment or "")[:1].isspace():
+            row = _row_of(comment.text, self._lines.line + comment.line, replace(dialect, comment=None))
+            self._comments += [row] if row and is_whole(row.cells, header) else []
 
     def _check_unfinished(self, partial: bytes, delimiter: str | None) -> None:
         """Refuses an endless line before it fills the memory."""

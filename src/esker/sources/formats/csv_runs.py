@@ -1,5 +1,6 @@
 """Small CSV files with the same header are parsed as one, so that a thousand files cost little more than their rows."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -11,6 +12,7 @@ from esker.config.source_rules import format_by_extension
 from esker.sources.chunks import Chunk
 from esker.sources.formats.csv_fast import Block
 from esker.sources.formats.csv_file import CsvFile
+from esker.sources.formats.figures import is_total_label
 from esker.sources.formats.header import Wanted
 from esker.sources.formats.text import END_OF_FILE, Text, count_lines
 from esker.sources.parts import PART_BYTES, Input, Part, integers
@@ -53,6 +55,8 @@ class Run:
         """None if the files must be read one by one."""
         if len(self.inputs) < 2:
             return None
+        if any(map(_may_end_in_total, self.contents)):
+            return None
         first = self.inputs[0]
         wanted = Wanted(first.reading)
         table = CsvFile(first).table()
@@ -80,6 +84,11 @@ class Run:
             pc.subtract(pc.add(part.rows, 1), bounds.take(files)),
             pc.subtract(integers(starts).take(files), count_lines(head) + 1),
         )
+
+
+def _may_end_in_total(content: bytes) -> bool:
+    last_line = content.rstrip(b'\r\n\t ,;|"').rpartition(b"\n")[2].rpartition(b"\r")[2]
+    return any(map(is_total_label, re.split(r'[\t,;|"]', last_line.decode(errors="replace"))))
 
 
 def _may_join(given: Input) -> bool:

@@ -152,11 +152,10 @@ class Layout:
         whole = given.whole or given.reading.columns is None or source.transform
         if len(header.folded) < len(self.names) - self.names.count(""):
             self._settle_repeats(given, wanted, renames=bool(whole))
-        self.positions = [
-            place
-            for place, name in enumerate(self.names)
-            if name and (whole or source.unpivot or fold(name) in wanted.named)
-        ]
+        named = [place for place, name in enumerate(self.names) if name]
+        self.read = [place for place in named if whole or source.unpivot or fold(self.names[place]) in wanted.named]
+        # The cells to parse. A footer is judged by all of its cells.
+        self.positions = named if source.skip_footer else self.read
 
     def _settle_repeats(self, given: Input, wanted: Wanted, renames: bool) -> None:
         for name, count in Counter(filter(None, self.names)).items():
@@ -168,6 +167,13 @@ class Layout:
                 )
         if renames:
             self.names = unique(self.names)
+
+    def record(self, cells: Sequence[str]) -> dict[str, str]:
+        """A row's cells by name. Of columns that share a name or have none, the first counts."""
+        record: dict[str, str] = {}
+        for name, cell in zip(self.names, cells, strict=False):
+            record.setdefault(name, cell)
+        return record
 
     def table(self, size: int, cells: Mapping[int, pa.Array]) -> Table:
         unread = Cells(pa.nulls(size, pa.string()))

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from esker.sources.formats.csv_exact import Row, exact_part
+from esker.sources.formats.cuts import SAMPLE_ROWS, doubt_dropped_start
 from esker.sources.formats.detection import require_texts
 from esker.sources.formats.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
+from esker.sources.formats.table_end import table_parts
 from esker.sources.formats.workbook import Sheet, Workbook
 from esker.sources.names import fold, listed
-from esker.sources.parts import PART_RECORDS, Input, Part, without_footer
+from esker.sources.parts import PART_RECORDS, Input, Part
 
 
 def read(given: Input) -> Iterator[Part]:
     formulas = _UncalculatedFormulas(given)
-    for part in without_footer(_parts(given, formulas), given.source.skip_footer):
+    for part in table_parts(given, lambda file: _parts(file, formulas)):
         formulas.report(part)
         yield part
 
@@ -28,7 +30,7 @@ class _UncalculatedFormulas:
     def look(self, sheet: Sheet, layout: Layout, lines: Iterable[int]) -> None:
         if self._where:
             return
-        found = ((line, place) for line in lines for place in sheet.uncalculated(line) if place in layout.positions)
+        found = ((line, place) for line in lines for place in sheet.uncalculated(line) if place in layout.read)
         if first := next(found, None):
             self._line, place = first
             self._where = f"row {self._line} of the sheet {layout.header.within!r}, under {layout.names[place]!r}"
@@ -85,6 +87,10 @@ def _parts(given: Input, formulas: _UncalculatedFormulas) -> Iterator[Part]:
         require_texts(given, _texts_missing(book, header.within, list(source.expect_text)))
     layout, first_row = Layout(given, header, wanted), 1
     sheet = book.sheet(header.within)
+    if source.column_names:
+        above = [Row(header.end, cells, "") for cells in islice(sheet.rows(), max(header.end - 1, 0), header.end)]
+        kept = islice(filled_rows(given, book, header.within, header.end), SAMPLE_ROWS)
+        doubt_dropped_start(given, above[0] if above else None, kept)
     formulas.look(sheet, layout, range(header.line, header.end + 1) if not source.column_names else ())
     rows = _unmerged(sheet, (_fitted(row, header) for row in filled_rows(given, book, header.within, header.end)))
     while (some := list(islice(rows, PART_RECORDS))) or first_row == 1:
