@@ -1,14 +1,17 @@
 """Keeps secrets out of everything that Esker prints or stores.
 
 The list of secrets is process-wide on purpose: a value read for one purpose can surface in any library's error.
+So `mask` is for display. What is published is masked with the `Secrets` of its own pipeline alone.
 """
 
 import base64
 import html
 import json
 import re
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
-from operator import itemgetter
 from urllib.parse import unquote_plus
 
 MASK = "***"
@@ -19,14 +22,38 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY_VALUE = re.compile(r"(?<=[?&;])([^=&#\s]+)=([^&#\s]*)")
 
 # Each form of a secret, with its length.
-_forms: frozenset[tuple[int, re.Pattern[str]]] = frozenset()
+_Forms = frozenset[tuple[int, re.Pattern[str]]]
+_forms: _Forms = frozenset()
+_remembering = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """Some secrets, each in its raw, escaped, percent-encoded and base64 forms."""
+
+    forms: _Forms
+
+    @classmethod
+    def of(cls, values: Iterable[str]) -> "Secrets":
+        return cls(frozenset(form for value in values for form in _forms_of(value)))
+
+    def mask(self, text: str) -> str:
+        """The text without these secrets or the credentials of any URL."""
+        for _, form in sorted(self.forms, key=lambda form: (-form[0], form[1].pattern)):
+            text = form.sub(MASK, text)
+        return _CREDENTIALS.sub(f"{MASK}@", text)
 
 
 def remember(secret: str) -> None:
-    """Mask this value from now on, in its raw, escaped, percent-encoded and base64 forms."""
+    """Mask this value from now on."""
     global _forms
+    with _remembering:
+        _forms |= _forms_of(secret)
+
+
+def _forms_of(secret: str) -> _Forms:
     if len(secret.strip()) < _SHORTEST:
-        return
+        return frozenset()
     raw = secret.encode(errors="surrogateescape")
     forms = {secret, secret.strip()}
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
@@ -35,7 +62,9 @@ def remember(secret: str) -> None:
         for offset in range(3):
             first, last = -(-offset * 8 // 6), (offset + len(raw)) * 8 // 6
             forms.add(encode(bytes(offset) + raw).decode()[first:last])
-    _forms |= {(len(form), re.compile("".join(map(_spellings, form)))) for form in forms if len(form) >= _SHORTEST}
+    return frozenset(
+        (len(form), re.compile("".join(map(_spellings, form)))) for form in forms if len(form) >= _SHORTEST
+    )
 
 
 @cache
@@ -51,9 +80,7 @@ def _spellings(character: str) -> str:
 
 def mask(text: str) -> str:
     """The text without any remembered secret or the credentials of any URL."""
-    for _, form in sorted(_forms, key=itemgetter(0), reverse=True):
-        text = form.sub(MASK, text)
-    return _CREDENTIALS.sub(f"{MASK}@", text)
+    return Secrets(_forms).mask(text)
 
 
 def is_secret_name(name: str) -> bool:
@@ -62,9 +89,14 @@ def is_secret_name(name: str) -> bool:
 
 
 def mask_address(url: str) -> str:
-    """A URL fit to be recorded: no credentials, and no query value that is named like a secret."""
+    """A URL fit to be shown."""
+    return mask(without_credentials(url))
+
+
+def without_credentials(url: str) -> str:
+    """A URL with no user or password, and no query value that is named like a secret."""
 
     def masked(pair: re.Match[str]) -> str:
         return f"{pair[1]}={MASK}" if is_secret_name(unquote_plus(pair[1])) else pair[0]
 
-    return mask(_QUERY_VALUE.sub(masked, _CREDENTIALS.sub("", url)))
+    return _QUERY_VALUE.sub(masked, _CREDENTIALS.sub("", url))

@@ -90,7 +90,8 @@ class Project:
         return self.file.path.is_file()
 
     def scope(self, run_date: date | None = None) -> Scope:
-        return Scope({**self.settings.vars, **self.overrides}, run_date or datetime.now(self.timezone).date())
+        day = run_date or datetime.now(self.timezone).date()
+        return Scope({**self.settings.vars, **self.overrides}, day, verbatim=frozenset(self.overrides))
 
     def setting(self, *keys: str) -> Any:
         """The value at these keys, with its templates filled in."""

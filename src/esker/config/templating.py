@@ -1,19 +1,23 @@
 """Sandboxed Jinja over `vars`, `env`, `run_date`, `since` and the `for_each` names."""
 
 import os
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+from esker.config.escaping import sql_from, url_from
 from esker.errors import ConfigError, Location, did_you_mean
-from esker.masking import MASK, mask_address, remember
+from esker.masking import MASK, remember, without_credentials
 
 if TYPE_CHECKING:
     import jinja2
 
 NAMES = ("vars", "env", "run_date", "since")
+# Stands on both sides of each bare value in a filled-in template. No value can hold it.
+_EDGE = uuid.uuid4().hex
 
 
 def is_template(text: str) -> bool:
@@ -33,7 +37,29 @@ def _environment() -> "jinja2.Environment":
 
 @lru_cache(maxsize=256)
 def _compiled(text: str) -> "jinja2.Template":
-    return _environment().from_string(text)
+    """Marks the edges of each bare `{{ name }}`. What the template filters or sets is left to the template."""
+    from jinja2 import nodes
+
+    tree = _environment().parse(text)
+    assigned = {
+        name.name for node in tree.find_all(nodes.Assign) for name in node.find_all(nodes.Name) if name.ctx == "store"
+    }
+
+    def is_bare(node: nodes.Node) -> bool:
+        if isinstance(node, nodes.Getattr | nodes.Getitem):
+            return is_bare(node.node)
+        return isinstance(node, nodes.Name) and node.name not in assigned
+
+    def mark(block: nodes.Node) -> None:
+        for node in block.iter_child_nodes():
+            if isinstance(node, nodes.Output):
+                edge = nodes.TemplateData(_EDGE)
+                node.nodes = [new for old in node.nodes for new in ((edge, old, edge) if is_bare(old) else (old,))]
+            elif isinstance(node, nodes.If | nodes.For):
+                mark(node)
+
+    mark(tree)
+    return _environment().from_string(tree.set_environment(_environment()))
 
 
 class _Lookup:
@@ -51,11 +77,15 @@ class _Lookup:
 
 @dataclass(frozen=True)
 class Scope:
-    """The values that templates may use. `extra` holds `since` and the `for_each` names."""
+    """The values that templates may use. `extra` holds `since` and the `for_each` names.
+
+    The `verbatim` variables came from `--var`, and are never templates.
+    """
 
     variables: Mapping[str, str]
     run_date: date
     extra: Mapping[str, Any] = field(default_factory=dict)
+    verbatim: frozenset[str] = frozenset()
 
     def with_values(self, **values: Any) -> "Scope":
         return replace(self, extra={**self.extra, **values})
@@ -63,6 +93,10 @@ class Scope:
     def render(self, text: str, where: Location | None = None, *, env: bool = True) -> str:
         """Values read from `env` are remembered as secrets. With `env=False`, reading one is an error."""
         return self._render(text, where, _secret if env else _refused)
+
+    def render_sql(self, text: str, backend: str, where: Location | None = None) -> str:
+        """`render` for a database's query: a value inside quotes stays inside them."""
+        return self._render(text, where, _secret, partial(sql_from, backend=backend))
 
     def render_all(self, value: Any, where: Location | None = None) -> Any:
         """`render` for every text in a nested value."""
@@ -73,11 +107,15 @@ class Scope:
         return self.render(value, where) if isinstance(value, str) else value
 
     def recorded(self, text: str, where: Location | None = None) -> str:
-        """An address as it may be published: `***` for every value from `env`, and no credentials."""
-        return mask_address(self._render(text, where, lambda name: MASK if name in os.environ else _secret(name)))
+        """An address for lineage: `***` for every value from `env`, and no credentials."""
+        return without_credentials(
+            self._render(text, where, lambda name: MASK if name in os.environ else _secret(name))
+        )
 
     def variable(self, name: str, where: Location | None = None) -> str:
         """A var's value, which may itself use `run_date` and other vars."""
+        if name in self.verbatim:
+            return self.variables[name]
         others = {other: text for other, text in self.variables.items() if other != name}
         return replace(self, variables=others).render(self.variables[name], where, env=False)
 
@@ -86,7 +124,13 @@ class Scope:
         variables = {name: self.variable(name) for name in self.variables}
         return {"vars": variables, "env": _Environ(), "run_date": self.run_date, **self.extra}
 
-    def _render(self, text: str, where: Location | None, env: Callable[[str], Any]) -> str:
+    def _render(
+        self,
+        text: str,
+        where: Location | None,
+        env: Callable[[str], Any],
+        join: Callable[[Sequence[str]], str] = url_from,
+    ) -> str:
         if not is_template(text):
             return text
         from jinja2 import StrictUndefined
@@ -98,7 +142,8 @@ class Scope:
             return StrictUndefined(f"vars.{name} is not defined; {hint}")
 
         try:
-            return _compiled(text).render(self.extra, vars=_Lookup(variable), env=_Lookup(env), run_date=self.run_date)
+            names = {**self.extra, "vars": _Lookup(variable), "env": _Lookup(env), "run_date": self.run_date}
+            return join(_compiled(text).render(names).split(_EDGE))
         except ConfigError:
             raise
         except Exception as error:

@@ -19,6 +19,7 @@ from esker.sources.chunks import BadRow, Reading, TotalRow
 from esker.sources.errors import AmbiguousColumn, UnreadableSource
 from esker.sources.json_values import Values, dump
 from esker.sources.nodes import Node, Taken
+from esker.sources.stamps import Stamp
 
 # Records that are Python objects take many times their size in the file, so few are held at once.
 PART_RECORDS = 8_192
@@ -43,6 +44,8 @@ class Fetched:
     values: dict[str, Any] = field(default_factory=dict)
     # A later page: it shares its columns with the batch before it.
     continues: bool = False
+    # For a file that others can write to, as opposed to a copy in scratch.
+    stamp: Stamp | None = None
 
 
 @dataclass

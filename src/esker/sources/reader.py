@@ -28,6 +28,7 @@ from esker.sources.paths import dotted
 from esker.sources.raw_records import raw_parts
 from esker.sources.reshaping import Reshaper, records_of
 from esker.sources.selection import Selection
+from esker.sources.stamps import require_unchanged, unchanged
 
 
 @dataclass
@@ -101,7 +102,8 @@ class SourceReader:
     def _reshaper(self, given: Input) -> Reshaper:
         reading, name = given.reading, given.source.transform or ""
         if name and name not in self._transforms:
-            self._transforms[name] = load_function(name, reading.folder, reading.project.root, reading.at("transform"))
+            root, where = reading.project.root, reading.at("transform")
+            self._transforms[name] = load_function(name, reading.folder, root, where, reading.scratch)
         return Reshaper(reading, given.file.label, self._transforms.get(name))
 
     def _chunks(self) -> Iterator[Chunk]:
@@ -152,22 +154,24 @@ class SourceReader:
     def _counted(self, given: Input) -> Iterator[Part]:
         """A file's parts. Its entry in `opened` is made once its reader has found the delimiter."""
         tally = _Tally()
-        format, parts = self._open(given)
-        parts = iter(parts)
-        part = next(parts, None)
-        self._announce(given, format, given.found.get("delimiter"))
-        self._tallies.setdefault(given.batch, tally)
-        while part:
-            tally.add(given, part)
-            yield part
+        with unchanged(given.file.stamp, given.file.label):
+            format, parts = self._open(given)
+            parts = iter(parts)
             part = next(parts, None)
-        tally.total_row = given.total_row
+            self._announce(given, format, given.found.get("delimiter"))
+            self._tallies.setdefault(given.batch, tally)
+            while part:
+                tally.add(given, part)
+                yield part
+                part = next(parts, None)
+            tally.total_row = given.total_row
         self._tallies[given.batch] = tally
 
     def _counted_together(self, run: Run, merged: Merged) -> Iterator[Part]:
         self._require_options_for("csv", run.inputs[0])
         columns = dict.fromkeys(merged.part.node.columns())
         for given, count in zip(run.inputs, merged.counts, strict=True):
+            require_unchanged(given.file.stamp, given.file.label)
             self._announce(given, "csv", merged.delimiter)
             self._tallies[given.batch] = _Tally(count, columns)
         yield merged.part

@@ -5,6 +5,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -13,10 +14,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from esker.config.addresses import is_http
+from esker.config.secrets import own_secrets
 from esker.config.source import Span
 from esker.config.templating import Scope
 from esker.errors import ConfigError, LimitExceeded, did_you_mean
-from esker.masking import MASK, mask
+from esker.masking import MASK
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
 from esker.sources.fetch import stores
@@ -28,8 +30,10 @@ class Address:
 
     position: int
     values: dict[str, Any] = field(default_factory=dict)
-    # The file that a path or glob matched, with any secret masked.
+    # The file that a path or glob matched, with the pipeline's secrets masked, since it may be sent to a cluster.
     match: str | None = None
+    # Files may look alike once masked: which of them this is, and how many there are.
+    alike: tuple[int, int] = (0, 1)
 
     def template(self, reading: Reading) -> str:
         return reading.override or (reading.source.url or ())[self.position]
@@ -43,10 +47,11 @@ class Address:
     def file(self, reading: Reading) -> str:
         if self.match and MASK not in self.match:
             return self.match
-        for name in _matches(reading, self.url(reading)):
-            if mask(name) == self.match:
-                return name
-        raise FetchError(f"{self.match} is gone", where=reading.at("url"))
+        secrets, (place, count) = own_secrets(reading.project, reading.pipeline, reading.scope), self.alike
+        names = [name for name in _matches(reading, self.url(reading)) if secrets.mask(name) == self.match]
+        if len(names) != count:
+            raise FetchError(f"the files called {self.match} changed during the build", where=reading.at("url"))
+        return names[place]
 
 
 def each_values(reading: Reading) -> Iterator[dict[str, Any]]:
@@ -74,7 +79,7 @@ def _span_values(reading: Reading, name: str, span: Span) -> list[str] | range:
 
 def addresses(reading: Reading) -> list[Address]:
     """The files of a `url` source, in the order in which they are read."""
-    found = []
+    found, secrets = [], own_secrets(reading.project, reading.pipeline, reading.scope)
     for values in each_values(reading):
         for position in range(1 if reading.override else len(reading.source.url or ())):
             address = Address(position, values)
@@ -82,7 +87,11 @@ def addresses(reading: Reading) -> list[Address]:
             if is_http(url):
                 found.append(address)
             else:
-                found += [Address(position, values, mask(name)) for name in _matches(reading, url)]
+                names = [secrets.mask(name) for name in _matches(reading, url)]
+                counts, seen = Counter(names), Counter[str]()
+                for name in names:
+                    found.append(Address(position, values, name, (seen[name], counts[name])))
+                    seen[name] += 1
     return found
 
 

@@ -17,11 +17,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from esker.config.source_rules import COMPRESSED
-from esker.masking import mask
 from esker.sources.errors import UnreadableSource
 from esker.sources.fetch.local import scratch_path
 from esker.sources.names import listed
 from esker.sources.parts import Fetched, Input
+from esker.sources.stamps import unchanged
 
 _BLOCK_BYTES = 2**20
 _SIGNATURES = {
@@ -137,6 +137,10 @@ class _Unpacking:
             yield file
         elif layers >= given.limits.compression_layers:
             raise given.over_limit("the number of archives inside one another", "compression_layers")
+        elif file.stamp:
+            # What is unpacked is a copy, so the archive need only hold still until then.
+            with unchanged(file.stamp, file.label):
+                yield from self.files(replace(given, file=replace(file, stamp=None)), layers, chosen)
         elif kind == "zip":
             yield from self._members(given, layers, chosen)
         else:
@@ -157,7 +161,7 @@ class _Unpacking:
             for entry in picked or entries:
                 with archive.open(entry) as stream:
                     path = self._growth.copy(stream)
-                suffix = f"!{mask(entry.filename)}"
+                suffix = f"!{entry.filename}"
                 inner = replace(file, path=path, name=entry.filename, content_type="")
                 inner = replace(inner, label=file.label + suffix, address=file.address + suffix)
                 yield from self.files(replace(given, file=inner), layers + 1, chosen or bool(picked))

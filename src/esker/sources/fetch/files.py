@@ -5,23 +5,35 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from esker.config.secrets import own_secrets
 from esker.events import Events
-from esker.masking import mask_address
+from esker.masking import without_credentials
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
 from esker.sources.fetch.archives import unpacked
-from esker.sources.fetch.local import batch_of, published_path, scratch_path
+from esker.sources.fetch.local import batch_in_place, batch_of, published_path, scratch_path
 from esker.sources.filling import filled
 from esker.sources.parts import Fetched, Input
+from esker.sources.stamps import SourceChanged
 
 
 def fetch(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> Iterator[Fetched]:
+    """Only the pipeline's own secrets are masked, since a batch's address decides its lineage id."""
+    secrets = own_secrets(reading.project, reading.pipeline, reading.scope)
+    for file in _batches(reading, events, only):
+        address = file.address if file.upstream else secrets.mask(file.address)
+        yield replace(file, address=address, label=secrets.mask(file.label))
+
+
+def _batches(reading: Reading, events: Events, only: Sequence[Address] | None) -> Iterator[Fetched]:
     source = reading.source
     if reading.override or source.url:
         yield from _from_addresses(reading, events, addresses(reading) if only is None else only)
     elif dataset := reading.dataset:
-        file = batch_of(dataset.path, dataset.upstream.id, dataset.address)
+        file = batch_in_place(dataset.path, dataset.upstream.id, dataset.address)
+        if dataset.upstream.content_hash != f"sha256:{file.sha256}":
+            raise SourceChanged(f"the output of {file.label}")
         yield replace(file, format="parquet", upstream=dataset.upstream)
     elif source.database:
         from esker.sources.fetch.database import query_result
@@ -53,8 +65,10 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
     name = address.file(reading)
     if is_local(url := address.url(reading)):
         path = Path(name)
-        return batch_of(path, path.name, published_path(reading, path))
+        return batch_in_place(path, path.name, published_path(reading, path))
     target = scratch_path(reading)
     own_url = stores.download(reading, events, url, name, target)
-    recorded = address.scope(reading).recorded(address.template(reading)) if own_url == url else mask_address(own_url)
+    recorded = (
+        address.scope(reading).recorded(address.template(reading)) if own_url == url else without_credentials(own_url)
+    )
     return batch_of(target, name.rpartition("/")[2], recorded)

@@ -3,16 +3,13 @@
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from esker.files import sha256_of
-from esker.masking import mask
 from esker.sources.chunks import Reading
 from esker.sources.parts import Fetched
-
-_SMALL_BYTES = 2**20
+from esker.sources.stamps import Stamp
 
 
 def scratch_path(reading: Reading) -> Path:
@@ -23,13 +20,18 @@ def scratch_path(reading: Reading) -> Path:
 def published_path(reading: Reading, path: Path) -> str:
     """Relative to the project, or just the name: the rest would tell about this machine."""
     root = reading.project.root.parts
-    return mask("/".join(path.parts[len(root) :]) if path.parts[: len(root)] == root else path.name)
+    return "/".join(path.parts[len(root) :]) if path.parts[: len(root)] == root else path.name
 
 
 def batch_of(path: Path, name: str, address: str) -> Fetched:
-    size = path.stat().st_size
-    digest = sha256(path.read_bytes()).hexdigest() if size < _SMALL_BYTES else sha256_of(path)
-    return Fetched(path, name, mask(name), address, digest, size, datetime.now(UTC))
+    """A file in scratch."""
+    return Fetched(path, name, name, address, sha256_of(path), path.stat().st_size, datetime.now(UTC))
+
+
+def batch_in_place(path: Path, name: str, address: str) -> Fetched:
+    """A file that is read where it lies, and so may change."""
+    stamp = Stamp.of(path)
+    return Fetched(path, name, name, address, stamp.sha256, path.stat().st_size, datetime.now(UTC), stamp=stamp)
 
 
 def with_values_named(label: str, values: Mapping[str, Any]) -> str:

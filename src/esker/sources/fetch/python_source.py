@@ -18,7 +18,7 @@ _RECORDS_A_STEP = 1_000
 
 def function_results(reading: Reading, events: Events, values: dict[str, Any]) -> Fetched:
     reference, where, root = reading.source.python or "", reading.at("python"), reading.project.root
-    function = load_function(reference, reading.folder, root, where)
+    function = load_function(reference, reading.folder, root, where, reading.scratch)
     path, arguments = scratch_path(reading), reading.scope.with_values(**values).values()
     with (
         path.open("w", encoding="utf-8") as file,

@@ -1,0 +1,77 @@
+"""Keeps a template's value inside the URL password or SQL literal that it is written in.
+
+A filled-in template comes as pieces: the even ones are the template's own text, and the odd ones are values.
+"""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+# fsspec hands the passwords of these protocols to the server without decoding them.
+_PASSWORD = re.compile(r"\s*(?!(?:s?ftp|ssh|smb|(?:web)?hdfs):)[\w+.\0-]+://[^/:\s]*:([^/?#\s]*)@")
+_NOT_YET_ESCAPED = re.compile(r"(?:(?!%[0-9A-Fa-f]{2}).)+", re.DOTALL)
+
+
+def url_from(pieces: Sequence[str]) -> str:
+    """Values in a URL's password are percent-encoded. Any other text is just joined."""
+    outline = ["\0" if place % 2 else piece for place, piece in enumerate(pieces)]
+    found = _PASSWORD.match("".join(outline))
+    password = range(*found.span(1)) if found else range(0)
+    return "".join(
+        _percent_encoded(piece) if place % 2 and len("".join(outline[:place])) in password else piece
+        for place, piece in enumerate(pieces)
+    )
+
+
+def _percent_encoded(value: str) -> str:
+    return _NOT_YET_ESCAPED.sub(lambda run: quote(run[0], safe="", errors="surrogateescape"), value)
+
+
+# What opens a literal, a quoted name or a comment, by SQLAlchemy's name for the database.
+_OPENERS = {
+    "mysql": r"""['"`#]|--(?=\s)|/\*""",
+    "postgresql": r"""(?<![\w$])(?:[eE]'|\$(?:[^\W\d]\w*)?\$)|['"]|--|/\*""",
+    "sqlite": r"""['"`\[]|--|/\*""",
+    "mssql": r"""['"\[]|--|/\*""",
+}
+_STANDARD_OPENERS = r"""['"]|--|/\*"""
+_CLOSERS = {"--": "\n", "#": "\n", "/*": "*/", "[": "]", "e'": "'", "E'": "'"}
+
+
+def sql_from(pieces: Sequence[str], backend: str) -> str:
+    """A value outside quotes and comments is SQL, and is left as it is. Raises ValueError if one cannot stay inside."""
+    backend = "mysql" if backend == "mariadb" else backend
+    sql = ""
+    for place, piece in enumerate(pieces):
+        opener = _left_open(sql, backend) if place % 2 else None
+        sql += _kept_inside(piece, opener, backend) if opener else piece
+    return sql
+
+
+def _takes_backslashes(opener: str, backend: str) -> bool:
+    return opener in ("e'", "E'") or (backend == "mysql" and opener in ("'", '"'))
+
+
+def _left_open(sql: str, backend: str) -> str | None:
+    """The mark that opens the quotes or the comment in which `sql` ends."""
+    openers, position = re.compile(_OPENERS.get(backend, _STANDARD_OPENERS)), 0
+    while opened := openers.search(sql, position):
+        opener = opened[0]
+        closer = re.escape(_CLOSERS.get(opener, opener))
+        inside = rf"(?:\\.|{closer}{closer}|[^\\{closer}])*+" if _takes_backslashes(opener, backend) else ".*?"
+        if not (closed := re.compile(inside + closer, re.DOTALL).match(sql, opened.end())):
+            return opener
+        position = closed.end()
+    return None
+
+
+def _kept_inside(value: str, opener: str, backend: str) -> str:
+    closer = _CLOSERS.get(opener, opener)
+    if opener in ("--", "#", "/*"):
+        return re.sub(r"[\r\n*/]", " ", value)
+    if closer in ("'", '"', "`"):
+        escaped = value.replace("\\", "\\\\") if _takes_backslashes(opener, backend) else value
+        return escaped.replace(closer, closer * 2)
+    if (value + closer).index(closer) < len(value):
+        raise ValueError(f"a value would end the {opener}…{closer} around it; use ordinary quotes")
+    return value
