@@ -10,6 +10,9 @@ schema_version: 1.0.0
 # license: CC-BY-4.0
 # cadence: daily
 
+# Fail, and not only warn, when the rows may be wrong.
+strict: true
+
 source:
 {% for name, value in draft.source.items() %}
   {{ name }}: {{ yaml(value) }}

@@ -59,7 +59,7 @@ def test_strict_fails_before_anything_is_written_and_spares_fixtures(esker, doub
     esker("capture", "t.x")
     assert "total_row" not in esker("test", "t.x").text
     assert "a build would fail" in esker("preview", "t.x").err
-    assert names(esker.json("push", "t.x", code=1)) == ["total_row"]
+    assert names(esker.json("push", "--all", code=1)) == ["total_row"]
     assert not [*esker.root.glob("output/*"), *esker.root.glob("hub/acme/t.x/*")]
 
     esker.dataset(K, accept="total_row")
@@ -90,3 +90,10 @@ def test_a_retry_publishes_the_doubts_of_its_build(esker, doubtful):
     esker.write("pipelines/t.x/GO", "")
     assert names(esker.json("retry", "t.x", "--latest")) == ["total_row"]
     assert manifest(esker)["doubts"] == [{"name": "total_row"}]
+
+
+def test_a_draft_is_strict_and_says_what_stops_its_push(esker, doubtful):
+    said = esker("new", "t.x", "--source", esker.write("in.csv", "k\n1\n2\n")).err
+    assert said.count("warning: a build would fail") == 1
+    assert "accept: [total_row]" in said
+    assert "Doubted" in esker("push", "t.x", code=1).err

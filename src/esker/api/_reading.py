@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from esker.api._document import Document, Folder
 from esker.config.project import find_project
-from esker.contract.manifest import DATA, MANIFEST
+from esker.contract.manifest import DATA, MANIFEST, Manifest
 from esker.events import DEFAULT_EVENTS, Events
 from esker.files import replace_text, replacing
 from esker.hub.reader import Reader
@@ -64,6 +64,7 @@ def pull(
     files, manifest = release.files(), release.manifest
     if output is not None:
         folder = Path(output).expanduser().absolute()
+        _warn_of_replacing(folder, manifest, events)
         for name, cached in files.items():
             with replacing(folder / name) as temporary:
                 shutil.copyfile(cached, temporary)
@@ -78,3 +79,18 @@ def pull(
         path=files[DATA] if output is None else files[DATA].parent,
         files=files,
     )
+
+
+def _warn_of_replacing(folder: Path, manifest: Manifest, events: Events) -> None:
+    """Every release's files have the same names. Replacing a release of the same dataset is an update."""
+    try:
+        there = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        if not any((folder / name).exists() for name in (*manifest.artifacts, MANIFEST)):
+            return
+        held = "files of the same names"
+    else:
+        if (there.owner, there.domain_id) == (manifest.owner, manifest.domain_id):
+            return
+        held = f"the files of {there.reference}"
+    events.warn(f"{folder} held {held}, which {manifest.reference} replaces; give each dataset its own folder")

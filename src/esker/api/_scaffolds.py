@@ -16,6 +16,7 @@ from esker.errors import EskerError, PermanentError, UsageError
 from esker.events import DEFAULT_EVENTS, Events
 from esker.files import replace_text, shipped
 from esker.masking import mask_address
+from esker.steps.job import Doubt
 
 
 class AlreadyExists(PermanentError):
@@ -39,6 +40,7 @@ class NewDocument(Document):
     fields: dict[str, str]
     key: tuple[str, ...]
     fixtures: tuple[str, ...]
+    doubts: tuple[Doubt, ...] = ()
 
 
 def init(folder: Folder = None, *, events: Events = DEFAULT_EVENTS) -> InitDocument:
@@ -86,7 +88,10 @@ def new(
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> NewDocument:
-    """Read a whole source, and write a pipeline with fixtures that `push` accepts. No file is overwritten."""
+    """Read a whole source, and write a pipeline with fixtures that `push` accepts unless it has `doubts`.
+
+    No file is overwritten.
+    """
     from esker.steps.draft import Draft, complete
 
     if not DATASET_ID.fullmatch(id):
@@ -121,6 +126,7 @@ def new(
         fields={name: field.type for name, field in pipeline.fields.items()},
         key=pipeline.key,
         fixtures=tuple(map(found.shown, fixtures)),
+        doubts=draft.doubts,
     )
 
 

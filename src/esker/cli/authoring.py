@@ -51,7 +51,8 @@ def _new_lines(document: "NewDocument") -> Iterator[str]:
         f"key {', '.join(document.key)}" if document.key else "no key",
         counted(len(document.fixtures), "fixture"),
     )
-    yield Dim(f"next: read it over, then run 'esker push {document.id}'")
+    settle = ", settle or accept its doubts" if document.doubts else ""
+    yield Dim(f"next: read it over{settle}, then run 'esker push {document.id}'")
 
 
 @command("capture", changes=True)

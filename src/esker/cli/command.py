@@ -44,11 +44,11 @@ class Option:
 class CommandArgument(Argument):
     """Marks the arguments of Esker's commands, whose parsing `parsing.py` mends."""
 
-    def __init__(self, option: Option) -> None:
+    def __init__(self, option: Option, command_name: str) -> None:
         names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
         text = f"{option.help} (also without the flag)" if option.positional else option.help
         super().__init__(names=names, kind=option.kind, default=option.default, help=text)
-        self.option = option
+        self.option, self.command_name = option, command_name
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CommandArgument":
         # Invoke deep-copies every argument of every command at start-up. Ours hold nothing that is changed in place.
@@ -74,7 +74,7 @@ class Command(Task[Callable[..., None]]):
         self.full_name = name
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        return [CommandArgument(option) for option in self.options]
+        return [CommandArgument(option, self.full_name) for option in self.options]
 
     def _call(self, context: Context, values: dict[str, Any]) -> None:
         # Invoke turns this off, which makes every import from a checkout compile again.

@@ -16,9 +16,34 @@ from esker.errors import UsageError, did_you_mean
 
 _handle, _complete_flag = ParseMachine.handle, ParseMachine.complete_flag
 
+# Their argument is free text or a folder, so any word may be it.
+_TAKE_ANY_WORD = ("hub.site", "init", "search")
+# These start a new command even where an argument could stand. Never add to them: a script that passes the new name as
+# an argument would change its meaning.
+_ALWAYS_CHAIN = """
+    add audit cancel capture check diff doctor explain export graph history hub.add-member hub.add-user
+    hub.create-token hub.gc hub.remove-member hub.repair hub.revoke-token hub.serve hub.site hub.tokens
+    hub.verify init lineage list login logout logs manifest new pause preview pull push releases remove resume
+    retry run schema search status steps sync test tick trace upgrade validate view whoami yank
+""".split()  # noqa: SIM905
+
 
 def _arguments(context: Any) -> list[CommandArgument]:
     return [arg for arg in context.args.values() if isinstance(arg, CommandArgument)] if context else []
+
+
+def _free_positionals(context: Any) -> list[CommandArgument]:
+    return [arg for arg in _arguments(context) if arg.option.positional and arg.raw_value is None]
+
+
+def _starts_command(machine: Any, token: str) -> bool:
+    if token not in machine.contexts:
+        return False
+    if not (free := _free_positionals(machine.context)):
+        return True
+    # A task of the user's own has none of these arguments, and chains.
+    chains = all(arg.command_name in _ALWAYS_CHAIN for arg in _arguments(machine.contexts[token]))
+    return chains and free[0].command_name not in _TAKE_ANY_WORD
 
 
 def _refuse(message: str, remedy: str | None = None) -> NoReturn:
@@ -48,11 +73,11 @@ def _mended_handle(machine: Any, token: str) -> None:
             remedy = did_you_mean(flag, context.flags) or f"see 'esker {context.name} --help'"
             _refuse(f"{context.name} has no flag {token}", remedy)
         machine.switch_to_flag(flag)
-    elif token in machine.contexts:
+    elif _starts_command(machine, token):
         _complete(machine)
         machine.see_context(token)
     else:
-        free = [arg for arg in arguments if arg.option.positional and arg.raw_value is None]
+        free = _free_positionals(context)
         if not free:
             _refuse(f"{context.name} does not take {token!r}", did_you_mean(token, machine.contexts))
         free[0].value = token

@@ -1,10 +1,11 @@
 """The compatibility gate, which `check`, `push` and the hub server share."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Literal
 
 from esker.contract.compatibility import Change, Level, bump, changes, exceeds, required_bump
-from esker.contract.log import Entry, summary_of
+from esker.contract.log import Entry, Summary, summary_of
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.model import Record
 from esker.contract.references import Dataset, Reference, Version, highest
@@ -27,6 +28,8 @@ class Verdict(Record):
     bump: Level | None = None
     required_bump: Level | None = None
     changes: tuple[Change, ...] = ()
+    # The baseline's schema was another, and went with its purged files.
+    baseline_purged: bool = False
 
     @property
     def passes(self) -> bool:
@@ -48,12 +51,13 @@ class Verdict(Record):
         listed = [] if self.outcome == "major" and not verbose else self.changes
         messages = [change.message for change in listed if exceeds(change.level, unremarkable)]
         needed = [f"required bump: {self.required_bump}"] if self.required_bump and not self.passes else []
-        return [head, *messages, *needed]
+        purged = [f"{self.baseline} was purged, so another schema requires --force-major"] * self.baseline_purged
+        return [head, *messages, *needed, *purged]
 
     def enforce(self, force_major: bool) -> None:
         if self.outcome == "major" and not force_major:
             raise Refused(f"major bump {self.baseline} → {self.version} requires --force-major")
-        if not self.passes:
+        if not self.passes or (self.baseline_purged and not force_major):
             head, *rest = self.lines()
             raise Refused(f"{self.owner}/{self.id}@{head}" if self.outcome == "different" else head, details=rest)
 
@@ -68,28 +72,40 @@ def judge(hub: Hub, dataset: Dataset, head: Entry | None, version: str, schema: 
     if Version.of(version) < Version.of(baseline):
         return verdict.model_copy(update={"outcome": "older"})
 
-    state = head.summary.versions[baseline]
-    prior = listed_release(hub, dataset, head, baseline, state.live or state.newest)
+    prior = listed_release(hub, dataset, head, baseline, _release_to_compare(head.summary, baseline))
     listed = prior.manifest.artifacts.get(SCHEMA)
-    if version == baseline and (not listed or listed.sha256 == hashlib.sha256(schema).hexdigest()):
+    identical = listed is not None and listed.sha256 == hashlib.sha256(schema).hexdigest()
+    if version == baseline and (identical or not listed):
         return verdict.model_copy(update={"outcome": "same"})
 
     yanked = head.summary.yanked.get(prior.number)
-    found = None
-    if listed and not (yanked and yanked.purged):
+    purged = bool(yanked and yanked.purged)
+    found: Sequence[Change] | None = () if identical else None
+    if listed and not identical and not purged:
         found = changes(parse_schema(read_artifact(hub, prior, SCHEMA)), parse_schema(schema))
     needed = None if found is None else required_bump(found)
     step = None if version == baseline else bump(baseline, version)
     update = {"outcome": _outcome(step, needed), "bump": step, "required_bump": needed, "changes": tuple(found or ())}
-    return verdict.model_copy(update=update)
+    return verdict.model_copy(update=update | {"baseline_purged": purged and update["outcome"] == "no prior schema"})
 
 
 def _baseline(head: Entry | None, version: str) -> str | None:
     summary = summary_of(head)
     if version in summary.versions:
         return version
-    same_major = [other for other in summary.live if Version.of(other).major == Version.of(version).major]
-    return highest(same_major or summary.live)
+    same_major = [other for other in summary.versions if Version.of(other).major == Version.of(version).major]
+    live = [other for other in same_major if other in summary.live]
+    if same_major and not live:
+        # Readers of this major would be upgraded from a yanked release onto the new one.
+        return max(same_major, key=lambda other: summary.versions[other].newest)
+    return highest(live or summary.live)
+
+
+def _release_to_compare(summary: Summary, version: str) -> int:
+    """All releases of a version have one schema, so any that still has its files will do."""
+    state = summary.versions[version]
+    kept = [number for number, yanked in summary.yanked.items() if yanked.version == version and not yanked.purged]
+    return state.live or max(kept, default=state.newest)
 
 
 def _outcome(step: Level | None, needed: Level | None) -> Outcome:

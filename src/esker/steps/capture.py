@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import count, islice
+from functools import partial
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from esker.events import Events
 from esker.files import replace_text
 from esker.sources.reader import SourceReader, dump_records
 from esker.steps.preview import Trial
+from esker.steps.sampling import Sample, productive_sample
 
 Record = dict[str, Any]
 _PLAIN = ("string", "boolean", "json", "list", "object")
-_LOOKED_AT, _CANDIDATES = 20_000, 300
+_LOOKED_AT, _CANDIDATES, _MOST_RECORDS = 20_000, 300, 2_000
 # Alone in a fixture, such a value has no other value to prove its reading.
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
 _FORMS = ((r"\b(1[3-9]|2\d|3[01])(?=[-/.]\d{1,2}[-/.]|[-/.]\d{4})", "#"), (r"\b0(?=\d)", "o"), (r"\d+", "9"))
@@ -36,61 +38,96 @@ class _Candidate:
 
 
 def capture(trial: Trial, readers: Mapping[str, SourceReader], rows: int, events: Events) -> list[Path]:
-    """Writes up to `rows` new cases, and returns their raw files. With a query, one case has `rows` of each source."""
+    """Writes up to `rows` new cases, and returns their raw files. A query gets one, of about `rows` per source."""
     pipeline = trial.plan.pipeline
     plan = fixture_plan(trial.plan.project, pipeline)
-    candidates: dict[str, list[_Candidate]] = {}
     unread = {LINEAGE_COLUMN, ROW_COLUMN} - {name for column in plan.columns for name in column.names}
-    for name, reader in readers.items():
-        # For a join to give rows, later sources should share values with the first.
-        wanted = {value for found in candidates.values() for one in found[:rows] for value in one.values}
-        own = ({key: value for key, value in record.items() if key not in unread} for record in reader.records())
-        candidates[name] = _most_different(islice(own, _LOOKED_AT), rows, wanted)
+    sources = {name: partial(_records, reader, unread) for name, reader in readers.items()}
+    candidates = {name: _most_different(islice(records(), _LOOKED_AT), rows) for name, records in sources.items()}
     if not any(candidates.values()):
         raise NothingToCapture("the source has no records", where=pipeline.at("source"))
 
-    def together(size: int) -> Any:
-        records = {name: [one.record for one in found[:size]] for name, found in candidates.items()}
-        return records if pipeline.sources else next(iter(records.values()))
+    def first(size: int) -> Sample:
+        return {name: [one.record for one in found[:size]] for name, found in candidates.items()}
+
+    def varied_first(name: str) -> Iterator[Record]:
+        """Shrinking a sample keeps its earliest records."""
+        varied = first(rows)[name]
+        return chain(varied, (record for record in sources[name]() if record not in varied))
 
     cases = _Cases(plan, trial.scratch)
     if not pipeline.query:
         (found,) = candidates.values()
-        pinned = all(
-            field.date_format or field.decimal_mark for field in plan.fields.values() if field.type not in _PLAIN
-        )
-        clear = [one for one in found if pinned or not any(map(_TWO_READINGS.fullmatch, one.values))]
-        for one in clear[: 5 * rows + 10]:
-            if len(cases.written) < rows:
-                cases.add(one.record)
-    for size in (rows, _CANDIDATES):
-        if not cases.written and not cases.repeated:
-            cases.add(together(size))
-    if cases.error and not cases.written and not cases.repeated:
+        cases.add_each(found[: 5 * rows + 10], rows)
+    if pipeline.query or (cases.gave_no_rows and len(cases.written) < rows):
+        sample = productive_sample({name: partial(varied_first, name) for name in sources}, cases.rows_from, rows)
+        if sample and not pipeline.query:
+            cases.add_each(_most_different(chain(*sample.values()), rows), rows)
+        if sample and not cases.any and sum(map(len, sample.values())) <= _MOST_RECORDS:
+            cases.add_sample(sample)
+    for size, even_empty in ((rows, False), (_CANDIDATES, False), (rows, True)):
+        if not cases.any:
+            cases.add_sample(first(size), even_empty)
+    if cases.error and not cases.any:
         raise cases.error
     if cases.error:
         events.warn(f"records that the pipeline refuses were left out; 'esker preview {pipeline.id}' shows such rows")
+    if cases.expects_nothing:
+        events.warn(
+            "no small set of records gives a row, so the fixture expects none\n"
+            f"write one by hand, or check fixture_date ({pipeline.fixture_date}) if rows are filtered by the run date"
+        )
     return cases.written
 
 
+def _records(reader: SourceReader, unread: set[str]) -> Iterator[Record]:
+    return ({key: value for key, value in record.items() if key not in unread} for record in reader.records())
+
+
 class _Cases:
+    """Writes fixtures, leaving out those that exist, that fail, or that give no rows."""
+
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self._plan, self._folder, self._draft = plan, plan.pipeline.fixtures_folder, scratch / "raw_draft.json"
         self._existing = {path.read_bytes().strip() for path in self._folder.glob("raw_*.json")}
         self.written: list[Path] = []
-        self.repeated = False
+        # `any` is whether a case was written, or found to be there already.
+        self.any = self.gave_no_rows = self.expects_nothing = False
         self.error: EskerError | None = None
 
-    def add(self, records: Any) -> None:
-        text = dump_records(records).strip()
-        if text.encode() in self._existing:
-            self.repeated = True
-            return
+    def rows_from(self, sample: Sample) -> list[Record]:
+        rows = self._expected(dump_records(self._raw_form(sample)))
+        return rows if isinstance(rows, list) else [rows]
+
+    def add_each(self, candidates: Iterable[_Candidate], most: int) -> None:
+        fields = self._plan.fields.values()
+        pinned = all(field.date_format or field.decimal_mark for field in fields if field.type not in _PLAIN)
+        for one in candidates:
+            if len(self.written) < most and (pinned or not any(map(_TWO_READINGS.fullmatch, one.values))):
+                self._add(one.record, even_empty=False)
+
+    def add_sample(self, sample: Sample, even_empty: bool = False) -> None:
+        self._add(self._raw_form(sample), even_empty)
+
+    def _raw_form(self, sample: Sample) -> Any:
+        return sample if self._plan.pipeline.sources else next(iter(sample.values()))
+
+    def _expected(self, text: str) -> Any:
         self._draft.write_bytes(text.encode())
+        return rows_of(self._plan, self._draft)
+
+    def _add(self, records: Any, even_empty: bool) -> None:
+        text = dump_records(records).strip()
         try:
-            expected = rows_of(self._plan, self._draft)
+            expected = self._expected(text)
         except EskerError as error:
             self.error = error
+            return
+        if not expected and not even_empty:
+            self.gave_no_rows = True
+            return
+        self.any, self.expects_nothing = True, not expected
+        if text.encode() in self._existing:
             return
         label = next(f"captured_{n}" for n in count(1) if not any(self._folder.glob(f"*_captured_{n}.*")))
         replace_text(self._folder / f"expected_{label}.json", fixture_text(expected))
@@ -118,7 +155,7 @@ def _form(text: str) -> str:
     return text[:12]
 
 
-def _most_different(records: Iterable[Record], rows: int, wanted: set[str]) -> list[_Candidate]:
+def _most_different(records: Iterable[Record], rows: int) -> list[_Candidate]:
     """Records in the order in which each adds the most that the earlier ones lack."""
     pool: list[_Candidate] = []
     seen: set[tuple[str, str]] = set()
@@ -126,7 +163,6 @@ def _most_different(records: Iterable[Record], rows: int, wanted: set[str]) -> l
     for record in records:
         cells = list(_cells(record))
         traits = {(path, forms.get(text) or forms.setdefault(text, _form(text))) for path, text in cells}
-        traits |= {("shared", text) for _, text in cells if text and text in wanted}
         if len(pool) < 3 * rows or not traits <= seen:
             pool.append(_Candidate(record, frozenset(traits), frozenset(text for _, text in cells)))
             seen |= traits
@@ -135,8 +171,7 @@ def _most_different(records: Iterable[Record], rows: int, wanted: set[str]) -> l
     ordered: list[_Candidate] = []
     seen = set()
     while pool:
-        best = max(range(len(pool)), key=lambda n: (len(pool[n].values & wanted - {""}), len(pool[n].traits - seen)))
+        best = max(range(len(pool)), key=lambda n: len(pool[n].traits - seen))
         ordered.append(pool.pop(best))
         seen |= ordered[-1].traits
-        wanted = wanted - ordered[-1].values
     return ordered

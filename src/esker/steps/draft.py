@@ -32,6 +32,8 @@ from esker.sources.names import fold
 from esker.sources.reader import SourceReader
 from esker.sources.survey import survey
 from esker.steps.capture import capture
+from esker.steps.doubts import DoubtCollector
+from esker.steps.job import Doubt
 from esker.steps.preview import Trial, trial
 
 _WIDE, _FIXTURES = 5, 2
@@ -62,6 +64,7 @@ class Draft:
     )
     key: Sequence[str] = ()
     rows: int = 0
+    doubts: tuple[Doubt, ...] = ()
 
     def save(self) -> Pipeline:
         """Writes the file, and reads it back as any other command would."""
@@ -93,12 +96,15 @@ class Draft:
 
 def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
     """Finds the source's options, its fields and a key, saving the draft as it goes. Then adds fixtures."""
+    # The survey's options may settle a doubt, so only those raised after it count.
+    surveying = Events(lambda event: None if event.doubt else events.callback(event))
     with trial(draft.project, draft.save(), {}, events) as first:
-        draft.source |= survey(replace(first.readings[LONE_SOURCE], columns=None), events)
+        draft.source |= survey(replace(first.readings[LONE_SOURCE], columns=None), surveying)
+    collector = DoubtCollector(draft.save(), events)
     with trial(draft.project, draft.save(), {}, events) as fetching:
         everything = replace(fetching.readings[LONE_SOURCE], columns=None)
-        files = list(fetch(everything, events, None))
-        draft.fields = _fields(fetching, SourceReader(everything, events, files))
+        files = list(fetch(everything, collector.events, None))
+        draft.fields = _fields(fetching, SourceReader(everything, collector.events, files))
         while True:
             with trial(draft.project, draft.save(), {}, events) as attempt:
                 readers = {LONE_SOURCE: SourceReader(attempt.readings[LONE_SOURCE], SILENT, files)}
@@ -106,6 +112,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                 if not _loosen(draft, part):
                     refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
                     draft.key, draft.rows = _key(attempt, part), part.tally.kept
+                    draft.doubts = collector.foretell()
                     return draft.save(), capture(attempt, readers, _FIXTURES, SILENT)
 
 

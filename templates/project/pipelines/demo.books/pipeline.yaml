@@ -6,6 +6,9 @@ title: A small library (made-up data)
 description: One row per book. The books are made up.
 cadence: daily
 
+# Fail, and not only warn, when the rows may be wrong.
+strict: true
+
 source:
   url: books.csv
 
