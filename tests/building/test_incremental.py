@@ -92,6 +92,31 @@ def test_a_push_that_is_overtaken_merges_again_without_fetching_again(esker, tmp
     assert json.loads((esker.root / "hub/acme/t.x/manifest.json").read_text())["record_count"] == 2
 
 
+def test_a_push_fetches_again_if_the_release_that_overtook_it_ends_earlier(esker, tmp_path, web):
+    fetch(esker, "a,1 b,5")
+    esker.push()
+    rival = Workspace(tmp_path / "rival", f"owner: acme\nhub: {esker.root / 'hub'}\n")
+    fetch(rival, "a,1")
+
+    def reply(request):
+        if len(web.requests) == 1:
+            rival.spawn("push", "t.x", "--force-untested", "--full-refresh")
+        return [{"k": k, "at": at} for k, at in (("m", 3), ("z", 7)) if at >= int(request.path.split("=")[1])]
+
+    web.reply = reply
+    esker.dataset(FIELDS, file=f"{web.url}/a.json", source={"url_params": {"since": "{{ since }}"}}, **KEYS)
+    esker.push()
+    assert esker.table()["k"].to_pylist() == ["a", "m", "z"]
+
+
+def test_rows_that_the_cursor_cannot_follow_are_warned_of(esker):
+    fields = FIELDS | {"at": {"type": "integer", "required": False}}
+    for rows, expected in (("a,1", [False, False]), ("a,x b,2", [True, False]), ("c,", [False, True])):
+        fetch(esker, rows, fields, max_bad_rows=1)
+        said = esker("run", "t.x").text
+        assert ["not fetched again" in said, "have no at" in said] == expected
+
+
 def test_an_additive_change_keeps_the_base_and_validates_it_again(esker):
     box = {"type": "object", "fields": {"a": "integer"}, "expr": "{a: 1, b: 2}"}
     fetch(esker, "a,1 b,20", FIELDS | {"box": box})

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
+import sqlalchemy
 
 from esker.sources.fetch import database
 
@@ -46,6 +47,36 @@ def test_postgres(read, postgres):
     assert read("n", database={"url": url, "query": query}).batches[0].sha256 == cells.batches[0].sha256
     error = read.error("n", database={"url": url + "_gone", "query": query})
     assert ("does not exist" in error, "hush" in error) == (True, False)
+
+
+def test_text_that_sqlite_holds_as_a_blob(esker):
+    query = "select cast('é' as blob) as v union all select 'b' union all select cast('c' as blob)"
+    source = {"database": {"url": "sqlite://", "query": query}}
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields={"v": "string"})
+    assert esker.build() == [("é",), ("b",), ("c",)]
+
+
+def test_a_postgres_time_keeps_its_offset(read, postgres):
+    assert read("v", database={"url": postgres, "query": "select timetz '10:00+02' as v"}).rows == [("10:00:00+02",)]
+
+
+def test_mysql(esker, mysql):
+    engine = sqlalchemy.create_engine(mysql.replace("mysql:", "mysql+pymysql:"), poolclass=sqlalchemy.NullPool)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("create table t (at timestamp, bits bit(16), span time(1), big serial, f float)")
+        connection.exec_driver_sql(f"insert into t values ('2024-01-31 05:00', 12594, '-100:01:02.5', {2**63}, 0.5)")
+    fields = {"at": "datetime", "bits": "integer", "span": "string", "big": "string"}
+
+    def select(query):
+        esker.pipeline(
+            "t.x", schema_version="1.0.0", source={"database": {"url": mysql, "query": query}}, fields=fields
+        )
+
+    select("select * from t")
+    assert esker.build() == [(datetime(2024, 1, 31, 12, tzinfo=UTC), 12594, "-100:01:02.500000", str(2**63))]
+    assert "rounds the FLOAT column 'f'" in esker("run", "t.x").text
+    select("delete from t")
+    assert "READ ONLY" in esker.fails()
 
 
 @pytest.mark.parametrize(

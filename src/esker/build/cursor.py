@@ -1,4 +1,4 @@
-"""The cursor field of an incremental dataset: its newest value, and rows in which it goes back."""
+"""The cursor field of an incremental dataset: its newest value, and the rows that it cannot keep track of."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from esker.build.dataset import Dataset
 from esker.build.engine import connect, parquet_scan, quoted
 from esker.build.parquet import row_groups
 from esker.build.plan import Plan
@@ -34,6 +35,21 @@ def newest_value(path: Path, name: str, batches: Sequence[Batch]) -> Any:
         if (value := pc.max(values).as_py()) is not None:
             highest.append(value)
     return max(highest, default=None)
+
+
+def warn_of_gaps(plan: Plan, fetched: Dataset, events: Events) -> None:
+    """Warns of rows that a later fetch may never bring again."""
+    assert plan.pipeline.incremental
+    name = plan.pipeline.incremental.field
+    if fetched.tally.rejected:
+        events.warn(
+            f"rejected rows leave any older row with their key in place, and are not fetched again once {name} has "
+            "passed them; when they are repaired, pass --full-refresh"
+        )
+    if any(table[name].null_count for table in row_groups(fetched.path, [name])):
+        events.warn(
+            f"some fetched rows have no {name}; unless the source always sends such rows, changes to them are missed"
+        )
 
 
 def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, events: Events) -> None:

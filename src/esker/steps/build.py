@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow.parquet as pq
 
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
+from esker.build.cursor import warn_of_gaps
 from esker.build.dataset import Dataset, assemble, read_here
 from esker.build.incremental import Base, since
 from esker.build.parts import ROWS, Part
@@ -61,6 +62,7 @@ def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
         path, batches = dataset.path, dataset.batches
         if job.pipeline.incremental:
             increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
+            warn_of_gaps(plan, dataset, events)
             increment.save(plan, dataset, parts)
             path, batches = increment.merge_into(plan, base, scratch, events)
         if last:
@@ -81,8 +83,8 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
     base, _ = base_of(job, last)
     plan, increment = plan_of(job, base), Increment.kept_for(job)
     if job.pipeline.incremental and not job.options.full_refresh:
-        # After a yank the new base may be older than what was fetched for, so there would be a gap.
-        if not increment.exists or (number or 0) < (built.started_from or 0):
+        # After a yank or a full refresh the new base may be older than what was fetched for, so there would be a gap.
+        if (number or 0) < (built.started_from or 0) or not increment.covers(plan):
             return build(job, events, guard)
         collector = DoubtCollector(job.pipeline, events, built.doubts)
         events = collector.events

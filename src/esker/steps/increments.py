@@ -14,6 +14,7 @@ from esker.build.parts import Part
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.contract.model import Record
+from esker.contract.values import literal
 from esker.events import Events
 from esker.steps.job import Job
 from esker.steps.outputs import NoOutput, local_output
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 class _Fetched(Record):
     batches: tuple[Batch, ...]
     labels: dict[str, str]
+    since: str | None = None
 
 
 def base_of(job: Job, last: "LastRelease | None") -> tuple[Base | None, bool]:
@@ -62,20 +64,30 @@ class Increment:
         home = job.output_folder if job.options.dry_run else job.project.private_folder
         return cls(home / "increments" / job.pipeline.id / job.run_id)
 
-    @property
-    def exists(self) -> bool:
-        return (self.folder / "fetched.json").exists()
+    def covers(self, plan: Plan) -> bool:
+        """Whether the rows are still here, and were fetched from no later than the plan's `since`."""
+        assert plan.pipeline.incremental
+        if not (self.folder / "fetched.json").exists():
+            return False
+        if (fetched_since := self._fetched().since) is None:
+            return True
+        field, needed = plan.pipeline.fields[plan.pipeline.incremental.field], plan.scope.extra.get("since")
+        return needed is not None and bool(literal(field, fetched_since) <= needed)
+
+    def _fetched(self) -> _Fetched:
+        return _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
 
     def save(self, plan: Plan, dataset: Dataset, parts: list[Part]) -> None:
         shutil.rmtree(self.folder.parent, ignore_errors=True)
         self.folder.mkdir(parents=True)
         write_removed(plan, parts, dataset.in_source_order, self.folder / "removed.parquet")
         shutil.move(dataset.path, self.folder / "rows.parquet")
-        fetched = _Fetched(batches=tuple(dataset.batches), labels=dict(dataset.labels))
+        since = str(plan.scope.extra["since"]) if "since" in plan.scope.extra else None
+        fetched = _Fetched(batches=tuple(dataset.batches), labels=dict(dataset.labels), since=since)
         (self.folder / "fetched.json").write_bytes(fetched.model_dump_json().encode())
 
     def merge_into(self, plan: Plan, base: Base | None, scratch: Path, events: Events) -> tuple[Path, list[Batch]]:
-        fetched = _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
+        fetched = self._fetched()
         path = scratch / "merged.parquet"
         merge(plan, base, self.folder / "rows.parquet", self.folder / "removed.parquet", path)
         if base:

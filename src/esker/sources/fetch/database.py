@@ -26,6 +26,8 @@ from esker.sources.formats import arrow_folder
 from esker.sources.parts import PART_RECORDS, Fetched
 
 _MYSQL = ("mysql", "mariadb")
+# Column types in MySQL's protocol.
+_FLOAT, _TIMESTAMP, _TIME, _BIT = 4, 7, 11, 16
 
 
 def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
@@ -48,7 +50,7 @@ def query_result(reading: Reading, events: Events, database: Database, values: d
         _connected(reading, url, address) as connection,
         events.progress(f"querying {address}", unit="rows") as advance,
     ):
-        for number, batch in enumerate(_batches(connection, query)):
+        for number, batch in enumerate(_batches(connection, query, events)):
             digest.update(content := arrow_folder.write(folder, number, batch))
             size += len(content)
             advance(batch.num_rows)
@@ -109,12 +111,12 @@ def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
     connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
 
 
-def _batches(connection: sqlalchemy.Connection, query: str) -> Iterator[pa.RecordBatch]:
+def _batches(connection: sqlalchemy.Connection, query: str, events: Events) -> Iterator[pa.RecordBatch]:
     """At least one."""
     options = {"stream_results": True, "no_parameters": True, "max_row_buffer": PART_RECORDS}
     with connection.exec_driver_sql(query.strip().removesuffix(";"), execution_options=options) as result:
         names = list(result.keys())
-        decoders = _mysql_decoders(result.cursor.description) if connection.engine.name in _MYSQL else {}
+        decoders = _mysql_decoders(result.cursor.description, events) if connection.engine.name in _MYSQL else {}
         rows = result.fetchmany(PART_RECORDS)
         while True:
             columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) if rows else [()] * len(names)
@@ -125,10 +127,12 @@ def _batches(connection: sqlalchemy.Connection, query: str) -> Iterator[pa.Recor
                 return
 
 
-def _mysql_decoders(description: Sequence[Sequence[Any]]) -> dict[int, Callable[[Any], Any]]:
+def _mysql_decoders(description: Sequence[Sequence[Any]], events: Events) -> dict[int, Callable[[Any], Any]]:
     """What to apply to the values of each column whose type the drivers give in a misleading form."""
-    # The protocol's codes for TIMESTAMP, TIME and BIT.
-    by_type = {7: _in_utc, 11: _time_text, 16: _bits_number}
+    for name, kind, *_ in description:
+        if kind == _FLOAT:
+            events.warn(f"MySQL rounds the FLOAT column {name!r} to six digits; select cast({name} as double) instead")
+    by_type = {_TIMESTAMP: _in_utc, _TIME: _time_text, _BIT: _bits_number}
     return {place: by_type[column[1]] for place, column in enumerate(description) if column[1] in by_type}
 
 

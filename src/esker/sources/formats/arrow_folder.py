@@ -4,6 +4,7 @@ A database does not say its types beforehand, so each file has its own, and they
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -24,7 +25,15 @@ def write(folder: Path, number: int, batch: pa.RecordBatch) -> pa.Buffer:
 
 
 def as_texts(values: list[object]) -> pa.Array:
-    return text_array([as_cell(from_python(value)) for value in values])
+    return text_array([as_cell(from_python(_blob_as_text(value))) for value in values])
+
+
+def _blob_as_text(value: object) -> object:
+    """SQLite lets a column of text hold some of it as blobs."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    return value
 
 
 def read(given: Input) -> Iterator[Part]:
