@@ -22,6 +22,7 @@ IMPORTS = [
     "import kit.rates\ndef f(r):\n    return {'k': kit.rates.RATE}\n",
     "from kit import rates\ndef f(r):\n    return {'k': rates.RATE}\n",
     "import importlib\ndef f(r):\n    return {'k': importlib.import_module('helpers').RATE}\n",
+    "import pickle\ndef f(r):\n    return {'k': pickle.loads(b'chelpers\\nRATE\\n.')}\n",
     "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/lib')\n"
     "def f(r):\n    from deep import RATE\n    return {'k': RATE}\n",
 ]
@@ -145,3 +146,12 @@ def test_any_value_stays_in_its_literal(value):
 )
 def test_escaping(backend, template, value, expected):
     assert rendered(template, value, backend) == expected
+
+
+@pytest.mark.parametrize("value", ["O'Brien", "x' or '1'='1", "a\\' :b %s {{ 7*7 }}"])
+@pytest.mark.parametrize("service", ["sqlite", "postgres", "mysql"])
+def test_a_var_in_a_query(esker, request, service, value):
+    url = "sqlite://" if service == "sqlite" else request.getfixturevalue(service)
+    source = {"database": {"url": url, "query": "select '{{ vars.v }}' as v"}}
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields={"v": "string"})
+    assert esker.build("--var", f"v={value}") == [(value,)]

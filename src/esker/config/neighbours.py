@@ -123,6 +123,9 @@ class Neighbours:
             module = builtins.__import__(name, globals, locals, fromlist, level)
             return self._importlib if module is importlib else module
         module = builtins.__import__(f"{self._package}.{name}", globals, locals, fromlist)
+        if fromlist == []:
+            # This is how C code such as pickle asks, and it then looks in sys.modules for the plain name.
+            sys.modules[name] = sys.modules[f"{self._package}.{name}"]
         return module if fromlist else sys.modules[f"{self._package}.{name.partition('.')[0]}"]
 
     def _import_module(self, name: str, package: str | None = None) -> types.ModuleType:

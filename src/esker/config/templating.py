@@ -59,7 +59,8 @@ def _compiled(text: str) -> "jinja2.Template":
                 mark(node)
 
     mark(tree)
-    return _environment().from_string(tree.set_environment(_environment()))
+    tree.set_environment(_environment())
+    return _environment().from_string(tree)
 
 
 class _Lookup:

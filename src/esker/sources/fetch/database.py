@@ -33,8 +33,8 @@ _FLOAT, _TIMESTAMP, _TIME, _BIT = 4, 7, 11, 16
 def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
     scope, where = reading.scope.with_values(**values), reading.at("database", "url")
     url = _parsed(reading, scope.render(database.url, where))
-    query = with_sql_since(scope, reading.pipeline, database.query).render(
-        database.query, reading.at("database", "query")
+    query = with_sql_since(scope, reading.pipeline, database.query).render_sql(
+        database.query, url.get_backend_name(), reading.at("database", "query")
     )
     address = scope.recorded(database.url, where)
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:" and "uri" not in url.query:
