@@ -234,9 +234,9 @@ def test_pages_of_csv_and_xml(read, web):
     [
         ({"error": "quota"}, "'items' is not in it"),
         ((200, {}, b"<html>"), "web page"),
-        (page(more=True, at="c", n=3), "it is empty"),
+        (page(more=True, at="b", n=3), "it is empty"),
         (page(2, more=True, n=3), "does not say where"),
-        (page(2, at="c", n=3), "has_more"),
+        (page(2, at="c", n=3, error="quota"), "has_more"),
         (page(1, more=True, at="c", n=3), "repeats an earlier page"),
         (page(2, more=True, at="b", n=3), "cursor repeats"),
         (page(2, more=False, n=3), "only 2 came"),

@@ -11,6 +11,8 @@ class Refused(FetchError):
     """The server gave an answer that asking again would not change."""
 
     retryable = False
+    # The HTTP status, if that is the reason.
+    status: int | None = None
 
 
 class UnreadableSource(PermanentError):

@@ -4,8 +4,6 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 from types import TracebackType
 from urllib.parse import urljoin, urlsplit
@@ -24,6 +22,7 @@ from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError, Refused
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
 from esker.sources.fetch.http_cache import CacheEntry
+from esker.sources.fetch.http_headers import next_link, requested_wait
 from esker.sources.fetch.local import batch_of, scratch_path
 from esker.sources.fetch.request import Request, plain_headers
 from esker.sources.fetch.urls import is_same_origin, without_params
@@ -31,6 +30,8 @@ from esker.sources.parts import Input
 
 # The pauses before the second and later attempts, in seconds.
 BACKOFF = (0.5, 1.0, 2.0, 4.0)
+# GitHub asks for a minute when it names a secondary rate limit and no header says how long it lasts.
+_SECONDARY_LIMIT_PAUSE = 60.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 _QUOTED_BYTES = 4_096
 _QUOTED_LENGTH = 200
@@ -44,6 +45,11 @@ class Reply:
     sha256: str
     url: str
     headers: Mapping[str, str]
+    status: int = 200
+
+    @property
+    def next_link(self) -> str | None:
+        return next_link(self.headers)
 
 
 class _Again(Exception):
@@ -119,22 +125,24 @@ class Client:
         cache, paginate = self.reading.project.source_cache, self.reading.source.paginate
         # An unchanged page may have gained a next one, and a 304 need not repeat the Link header.
         cacheable = request.method == "GET" and not (paginate and paginate.by == "link_header")
-        entry = CacheEntry(cache, request.url, request.headers) if cacheable else None
+        entry = CacheEntry(cache, request) if cacheable else None
         conditions, target = entry.conditions() if entry else {}, scratch_path(self.reading)
         while True:
             self._keep_pace()
             headers = {name.encode(): value.encode() for name, value in (request.headers | conditions).items()}
-            with self._client.stream(request.method, request.url, headers=headers, content=request.body) as response:
+            with self._client.stream(
+                request.method, request.url, headers=headers, content=request.body, auth=request.login
+            ) as response:
                 if response.status_code in _REDIRECTS and "location" in response.headers:
                     return response.status_code, urljoin(request.url, response.headers["location"])
                 if response.status_code != 304 or not entry or not conditions:
                     self._require_success(response, label)
                     path = self._download(response, target, label)
                     break
-            if entry.restore(target):
-                return Reply(target, entry.headers["sha256"], request.url, entry.headers)
+            if entry.is_confirmed_by(response.headers) and entry.restore(target):
+                return Reply(target, entry.headers["sha256"], request.url, dict(response.headers) | entry.headers)
             conditions = {}
-        reply = Reply(path, sha256_of(path), request.url, dict(response.headers))
+        reply = Reply(path, sha256_of(path), request.url, dict(response.headers), response.status_code)
         if entry and self.reading.caching:
             entry.store(path, reply.sha256, reply.headers)
         return reply
@@ -149,19 +157,21 @@ class Client:
         if status in (200, 201, 203, 204):
             return
         said = f"HTTP {status} {response.reason_phrase}".strip()
-        if status in (408, 429) or status >= 500:
-            pause = _retry_after(response.headers.get("retry-after", ""))
+        pause = requested_wait(status, response.headers)
+        text = _quoted(response) if status < 500 else ""
+        if pause is None and "secondary rate limit" in text:
+            pause = _SECONDARY_LIMIT_PAUSE
+        if status in (408, 429) or status >= 500 or (status == 403 and pause is not None):
             if pause and pause > self._limits.retry_after.total_seconds():
                 longest = duration_text(self._limits.retry_after)
                 what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {longest}"
                 raise LimitExceeded(what, "retry_after", where=self.reading.at("url"))
             raise _Again(said, pause)
-        # Masked before it is shortened, or half of a secret could remain.
-        text = mask(next(response.iter_bytes(_QUOTED_BYTES), b"").decode(errors="replace"))
-        text = " ".join(re.sub(r"<[^>]*>|[\x00-\x1f\x7f-\x9f]", " ", text).split())[:_QUOTED_LENGTH]
         remedy = "check `auth` and `headers`; some servers want a User-Agent" if status in (401, 403) else None
         details = [f"it says: {text}"] if text else []
-        raise Refused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url"))
+        error = Refused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url"))
+        error.status = status
+        raise error
 
     def _download(self, response: httpx.Response, target: Path, label: str) -> Path:
         """Raw, then decoded: httpx would not notice that a compressed body is cut short."""
@@ -185,11 +195,8 @@ class Client:
             target.unlink()
 
 
-def _retry_after(text: str) -> float | None:
-    try:
-        if re.fullmatch(r"[0-9.]+", text.strip()):
-            return float(text)
-        moment = parsedate_to_datetime(text)
-    except ValueError:
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+def _quoted(response: httpx.Response) -> str:
+    """The start of a refusal's body, as one line of plain text."""
+    # Masked before it is shortened, or half of a secret could remain.
+    text = mask(next(response.iter_bytes(_QUOTED_BYTES), b"").decode(errors="replace"))
+    return " ".join(re.sub(r"<[^>]*>|[\x00-\x1f\x7f-\x9f]", " ", text).split())[:_QUOTED_LENGTH]

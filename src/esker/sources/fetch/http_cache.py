@@ -9,8 +9,11 @@ from pathlib import Path
 
 from esker.files import replacing, sha256_of
 from esker.masking import mask
+from esker.sources.fetch.http_headers import next_link, timestamp
+from esker.sources.fetch.request import Request
+from esker.sources.signals import signals_in_headers
 
-_FOLDER = "http-1"
+_FOLDER = "http-2"
 _KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition")
 _SEARCHED_BYTES = 2**22
 
@@ -18,8 +21,9 @@ _SEARCHED_BYTES = 2**22
 class CacheEntry:
     """A file named by a hash of the request: a line of JSON with the headers and the body's hash, then the body."""
 
-    def __init__(self, cache: Path, url: str, headers: Mapping[str, str]) -> None:
-        self._path = cache / _FOLDER / hashlib.sha256(json.dumps([url, sorted(headers.items())]).encode()).hexdigest()
+    def __init__(self, cache: Path, request: Request) -> None:
+        key = json.dumps([request.url, sorted(request.headers.items()), request.login])
+        self._path = cache / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
         self.headers: dict[str, str] = {}
         with suppress(OSError, ValueError, TypeError), self._path.open("rb") as file:
             self.headers = dict(json.loads(file.readline(2**20)))
@@ -27,6 +31,11 @@ class CacheEntry:
     def conditions(self) -> dict[str, str]:
         names = {"etag": "if-none-match", "last-modified": "if-modified-since"}
         return {condition: self.headers[name] for name, condition in names.items() if name in self.headers}
+
+    def is_confirmed_by(self, headers: Mapping[str, str]) -> bool:
+        """Whether a 304 is about this copy. A file put back to an older version gets one too."""
+        name = "etag" if "etag" in self.headers else "last-modified"
+        return name not in headers or headers[name].removeprefix("W/") == self.headers[name].removeprefix("W/")
 
     def restore(self, target: Path) -> bool:
         """False if the copy is damaged or was replaced meanwhile."""
@@ -38,15 +47,25 @@ class CacheEntry:
     def store(self, body: Path, sha256: str, headers: Mapping[str, str]) -> None:
         kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
         line = json.dumps(kept | {"sha256": sha256})
-        usable = ("etag" in kept or "last-modified" in kept) and "no-store" not in headers.get("cache-control", "")
         # A cache that cannot be written costs only time.
         with suppress(OSError):
-            if not usable or mask(line) != line or _holds_secret(body):
+            if not _may_keep(headers) or mask(line) != line or _holds_secret(body):
                 self._path.unlink(missing_ok=True)
                 return
             with replacing(self._path) as temporary, temporary.open("wb") as file, body.open("rb") as content:
                 file.write(line.encode() + b"\n")
                 shutil.copyfileobj(content, file)
+
+
+def _may_keep(headers: Mapping[str, str]) -> bool:
+    # A 304 need not repeat the headers that tell of further pages.
+    if "no-store" in headers.get("cache-control", "") or signals_in_headers(headers, next_link(headers)):
+        return False
+    if "etag" in headers or "last-modified" not in headers:
+        return "etag" in headers
+    # A file that is served in the second of its last change can change again under the same date.
+    modified = timestamp(headers["last-modified"])
+    return modified is None or modified != timestamp(headers.get("date", ""))
 
 
 def _holds_secret(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """The request that a source's options describe, and what of it may go to which address."""
 
-import base64
 import json
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -23,6 +22,8 @@ class Request:
     headers: dict[str, str]
     params: Pairs = ()
     body: bytes | None = None
+    # The user name and password for Basic authentication.
+    login: tuple[str, str] | None = None
 
 
 def plain_headers() -> dict[str, str]:
@@ -38,12 +39,12 @@ def request_for(reading: Reading, address: Address) -> Request:
         valid = False
     if not valid:
         raise ConfigError(f"{mask_address(url)!r} is not a valid address", where=reading.at("url"))
-    headers = {}
+    login = None
     if parts.username is not None:
-        headers["authorization"] = _basic(unquote(parts.username), unquote(parts.password or ""))
+        login = _login(unquote(parts.username), unquote(parts.password or ""))
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     if reading.override:
-        return Request("GET", url, mask_address(url), headers)
+        return Request("GET", url, mask_address(url), {}, login=login)
 
     where = reading.at("url_params")
     written = [(name, text) for name, texts in source.url_params.items() for text in texts]
@@ -52,14 +53,16 @@ def request_for(reading: Reading, address: Address) -> Request:
     if "://" in recorded:
         recorded = mask_address(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
     secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name) or mask(value) != value]
-    body = None
+    body, headers = None, _headers(reading, address)
     if source.json_body is not None:
         body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()
-        headers["content-type"] = "application/json"
+        headers.setdefault("content-type", "application/json")
     method = "POST" if body and "method" not in source.model_fields_set else source.method.upper()
-    return Request(
-        method, url, recorded, headers | _headers(reading, address), [*dict.fromkeys(params + secrets)], body
-    )
+    if (auth := source.auth) and auth.bearer is None:
+        login = _login(*(scope.render(text or "", reading.at("auth")) for text in (auth.user, auth.password)))
+    elif "authorization" in headers:
+        login = None
+    return Request(method, url, recorded, headers, [*dict.fromkeys(params + secrets)], body, login)
 
 
 def _headers(reading: Reading, address: Address) -> dict[str, str]:
@@ -68,17 +71,16 @@ def _headers(reading: Reading, address: Address) -> dict[str, str]:
         name.lower(): scope.render(text, reading.at("headers", name)).strip()
         for name, text in reading.source.headers.items()
     }
-    if auth:
-        texts = (auth.bearer, auth.user, auth.password)
-        bearer, user, password = (scope.render(text or "", reading.at("auth")) for text in texts)
+    if auth and auth.bearer is not None:
+        bearer = scope.render(auth.bearer, reading.at("auth"))
         remember(bearer)
-        headers["authorization"] = _basic(user, password) if auth.bearer is None else f"Bearer {bearer.strip()}"
+        headers["authorization"] = f"Bearer {bearer.strip()}"
     for name, value in headers.items():
         if any(mark in value for mark in "\r\n\0"):
             raise ConfigError(f"the header {name} holds a line break", where=reading.at("headers"))
     return headers
 
 
-def _basic(user: str, password: str) -> str:
+def _login(user: str, password: str) -> tuple[str, str]:
     remember(password)
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+    return user, password

@@ -13,6 +13,8 @@ from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
 
 _BLOCK_BYTES = 8 * 2**20
+# The details, in the words of various stores, that change when a file is overwritten.
+_VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "modify", "last_modified", "created")
 
 
 def _filesystem(reading: Reading, url: str) -> tuple[Any, str]:
@@ -57,15 +59,25 @@ def matches(reading: Reading, url: str) -> list[str]:
     raise FetchError(f"no file matches {mask_address(url)}", where=reading.at("url"))
 
 
+def _version(filesystem: Any, path: str) -> dict[str, Any]:
+    filesystem.invalidate_cache()
+    details = filesystem.info(path)
+    return {key: details.get(key) for key in _VERSION_KEYS}
+
+
 def download(reading: Reading, events: Events, url: str, path: str, target: Path) -> str:
     """Copies one of the matches of `url`, and returns its own URL."""
     with _explained(reading, url):
         filesystem, pattern = _filesystem(reading, url)
-        size = filesystem.size(path)
+        version = _version(filesystem, path)
+        size = version["size"]
         progress = events.progress(f"fetching {path.rpartition('/')[2]}", size)
         with filesystem.open(path, "rb") as stream, target.open("wb") as file, progress as advance:
             while block := stream.read(_BLOCK_BYTES):
                 advance(file.write(block))
+        if _version(filesystem, path) != version:
+            what = f"{mask_address(url)}: {path.rpartition('/')[2]} changed while it was being fetched"
+            raise FetchError(what, remedy="run again once it is written", where=reading.at("url"))
         if size is not None and target.stat().st_size < size:
             raise OSError(f"only {target.stat().st_size:,} of {size:,} bytes came")
     return url.replace(pattern.lstrip("/"), path.lstrip("/"), 1)

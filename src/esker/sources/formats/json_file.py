@@ -10,8 +10,10 @@ from esker.sources.formats.header import Wanted
 from esker.sources.formats.text import Text
 from esker.sources.json_values import DECODER, RepeatedKey, Values, allow_nesting, deeper_than, dump
 from esker.sources.names import listed, shortened
+from esker.sources.partial_reply import check_unpaged
 from esker.sources.parts import Input, Part, record_parts
 from esker.sources.paths import exact_match, loose_matches
+from esker.sources.signals import signals_in
 
 ABSENT: Any = object()
 _BLOCK_BYTES = 2**20
@@ -33,6 +35,7 @@ def _records(given: Input) -> Iterator[tuple[Any, None, int]]:
     records = records_in(given, document)
     if source.total and not source.paginate:
         check_total(given, announced_total(given, document), len(records))
+    check_unpaged(given, signals_in(document, path_steps(source.records or "")), len(records))
     size = given.file.path.stat().st_size // max(len(records), 1)
     yield from ((record, None, size) for record in records)
 
@@ -140,11 +143,15 @@ class _Stream:
         return value
 
 
+def path_steps(path: str) -> list[str]:
+    """The keys, positions and stars of a path such as `results.*.rows`."""
+    return [step for step in re.split(r"[.\[\]]", path.removeprefix("$.")) if step]
+
+
 def records_in(given: Input, document: Any) -> list[Any]:
     path = given.source.records
     if path:
-        steps = [step for step in re.split(r"[.\[\]]", path.removeprefix("$.")) if step]
-        return list(_descend(given, document, steps, starred=False))
+        return list(_descend(given, document, path_steps(path), starred=False))
     if isinstance(document, list):
         return document
     if document is None and given.source.paginate:

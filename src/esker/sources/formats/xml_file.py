@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +15,13 @@ from esker.sources.formats.xml_names import XmlNames, data_attributes, local, ma
 from esker.sources.json_values import TEXT_KEY, Element, allow_nesting
 from esker.sources.names import fold, listed
 from esker.sources.nodes import KeyPath
+from esker.sources.partial_reply import check_unpaged
 from esker.sources.parts import Input, Part, record_parts
+from esker.sources.signals import Signal, signals_in
 
 _BLOCK_BYTES = 2**18
 _MOST_PATHS = 10_000
+_MOST_SIBLINGS = 16
 _NO_ENTITIES = "Esker does not expand XML entities; write the characters themselves"
 
 
@@ -33,6 +36,8 @@ class _Open:
     matches: bool
     holds_record: bool = False
     inherited: dict[str, str] | None = None
+    # Its first few children of each name that are not records, for what they say about further pages.
+    envelope: dict[str, list[Any]] = field(default_factory=dict)
 
 
 class XmlFile:
@@ -41,6 +46,8 @@ class XmlFile:
         self._given, self._lists = given, _list_paths(given)
         self._blank_lines = self._fed = 0
         self.root = ""
+        # Known once the records are read.
+        self.signals: list[Signal] = []
 
     def _events(self) -> Iterator[tuple[str, Any]]:
         options: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False, "huge_tree": True}
@@ -141,6 +148,7 @@ class XmlFile:
         last = fold(steps[-1])
         stack: list[_Open] = []
         candidates = found = fed = 0
+        record_path: list[str] = []
         for starts, element, path in self._walk():
             if starts:
                 matches = last in (fold(path[-1]), "*") and _ends_with(path, steps)
@@ -155,10 +163,23 @@ class XmlFile:
                 found, fed, candidates = found + 1, self._fed, 0
                 for outer in stack:
                     outer.holds_record = True
+                record_path = record_path or path.copy()
+            elif not stack:
+                document = {path[0]: self._outline(element, closed)}
+                self.signals = signals_in(document, record_path or [path[0], steps[-1]])
+            elif not candidates and len(siblings := stack[-1].envelope.setdefault(path[-1], [])) < _MOST_SIBLINGS:
+                siblings.append(self._outline(element, closed))
             if not candidates:
                 _release(element)
         if not found and not may_lack:
             self._require_emptiness(steps)
+        check_unpaged(self._given, self.signals, found)
+
+    def _outline(self, element: Any, closed: _Open) -> Any:
+        """An element's value without the records in it."""
+        members: dict[str, Any] = {name: items if items[1:] else items[0] for name, items in closed.envelope.items()}
+        members |= self._names.attributes(element)
+        return {TEXT_KEY: element.text, **members} if members else element.text
 
     def _require_emptiness(self, steps: list[str]) -> None:
         counts, _ = self.census()
