@@ -97,3 +97,8 @@ def test_a_draft_is_strict_and_says_what_stops_its_push(esker, doubtful):
     assert said.count("warning: a build would fail") == 1
     assert "accept: [total_row]" in said
     assert "Doubted" in esker("push", "t.x", code=1).err
+
+
+def test_a_draft_tells_of_a_doubt_that_needs_its_fields(esker):
+    source = esker.write("in.csv", "area,n\nOban,8\nWick,7\nTotal,15\n")
+    assert [doubt["name"] for doubt in esker.json("new", "t.x", "--source", source)["doubts"]] == ["total_row"]

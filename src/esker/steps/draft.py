@@ -101,14 +101,16 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
     with trial(draft.project, draft.save(), {}, events) as first:
         draft.source |= survey(replace(first.readings[LONE_SOURCE], columns=None), surveying)
     collector = DoubtCollector(draft.save(), events)
+    # The trial builds would repeat every note, but some doubts need the fields.
+    doubts_only = Events(lambda event: collector.events.callback(event) if event.doubt else None)
     with trial(draft.project, draft.save(), {}, events) as fetching:
         everything = replace(fetching.readings[LONE_SOURCE], columns=None)
         files = list(fetch(everything, collector.events, None))
         draft.fields = _fields(fetching, SourceReader(everything, collector.events, files))
         while True:
             with trial(draft.project, draft.save(), {}, events) as attempt:
-                readers = {LONE_SOURCE: SourceReader(attempt.readings[LONE_SOURCE], SILENT, files)}
-                (part,) = read_here(attempt.plan, readers, attempt.scratch, SILENT)
+                readers = {LONE_SOURCE: SourceReader(attempt.readings[LONE_SOURCE], doubts_only, files)}
+                (part,) = read_here(attempt.plan, readers, attempt.scratch, doubts_only)
                 if not _loosen(draft, part):
                     refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
                     draft.key, draft.rows = _key(attempt, part), part.tally.kept
