@@ -155,3 +155,13 @@ def test_a_var_in_a_query(esker, request, service, value):
     source = {"database": {"url": url, "query": "select '{{ vars.v }}' as v"}}
     esker.pipeline("t.x", schema_version="1.0.0", source=source, fields={"v": "string"})
     assert esker.build("--var", f"v={value}") == [(value,)]
+
+
+def test_anothers_secret_stays_in_a_web_address(esker, web):
+    web.reply = lambda request: [{"k": 1}]
+    url = f"{web.url}/in_2023.json?year=2023"
+    esker.env["YEAR"] = "2023"
+    esker.dataset(K, "k\n1\n", id="t.a", source={"null_values": ["{{ env.YEAR }}"]})
+    esker.dataset(K, file=url)
+    esker("run", "--all")
+    assert esker.lineage()["batches"][0]["source_url"] == url

@@ -11,7 +11,6 @@ from urllib.parse import unquote, urlsplit
 from esker.config.source import Paginate
 from esker.config.source_rules import format_by_extension
 from esker.events import SILENT
-from esker.masking import mask
 from esker.sources.chunks import Reading
 from esker.sources.errors import Refused, UnreadableSource
 from esker.sources.fetch.addresses import Address
@@ -60,7 +59,7 @@ def _batch(request: Request, reply: Reply, address: Address) -> Fetched:
     return Fetched(
         path=reply.path,
         name=name,
-        label=with_values_named(mask(shown), address.values),
+        label=with_values_named(shown, address.values),
         address=request.recorded,
         sha256=reply.sha256,
         size=reply.path.stat().st_size,

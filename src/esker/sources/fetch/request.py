@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
 
+from esker.config.secrets import own_secrets
 from esker.errors import ConfigError
-from esker.masking import is_secret_name, mask, mask_address, remember
+from esker.masking import is_secret_name, mask_address, remember, without_credentials
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.urls import Pairs, query_of, with_params
@@ -44,15 +45,16 @@ def request_for(reading: Reading, address: Address) -> Request:
         login = _login(unquote(parts.username), unquote(parts.password or ""))
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     if reading.override:
-        return Request("GET", url, mask_address(url), {}, login=login)
+        return Request("GET", url, without_credentials(url), {}, login=login)
 
     where = reading.at("url_params")
     written = [(name, text) for name, texts in source.url_params.items() for text in texts]
     params = [(name, scope.render(text, where)) for name, text in written]
     url, recorded = with_params(url, params), scope.recorded(address.template(reading))
     if "://" in recorded:
-        recorded = mask_address(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
-    secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name) or mask(value) != value]
+        recorded = without_credentials(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
+    own = own_secrets(reading.project, reading.pipeline, reading.scope)
+    secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name) or own.mask(value) != value]
     body, headers = None, _headers(reading, address)
     if source.json_body is not None:
         body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()
