@@ -21,10 +21,10 @@ import esker
 from esker import api
 from esker.contract.log import Entry, release_entry
 from esker.contract.references import Dataset
-from esker.events import SILENT
 from esker.hub import layout
 from esker.hub.log_reader import hint_text
 from esker.hub.store import FolderStore
+from esker.support.events import SILENT
 
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")
 PIPELINE = """

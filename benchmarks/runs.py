@@ -15,9 +15,9 @@ UNRECORDED = """
 import datetime, uuid, esker.cli.program
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.events import SILENT
-from esker.steps.build import build
-from esker.steps.job import Job, Options
+from esker.support.events import SILENT
+from esker.publishing.build import build
+from esker.publishing.job import Job, Options
 project = find_project()
 build(Job(project, Registry(project).get("bench.p0"), Options(), str(uuid.uuid4()), datetime.date.today()), SILENT)
 """

@@ -19,7 +19,7 @@ import httpx
 import psutil
 
 from esker import api
-from esker.events import SILENT
+from esker.support.events import SILENT
 
 MIB = 2**20
 READERS, PUBLISHERS, SECONDS = 50, 4, 30

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from esker import masking
 from esker.cli import program
+from esker.support import masking
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in `esker.api`, and `esker.task
 
 from typing import TYPE_CHECKING, Any
 
-from esker.errors import EskerError
+from esker.support.errors import EskerError
 
 if TYPE_CHECKING:
     from esker.api import get, path

@@ -7,8 +7,8 @@ from typing import get_args
 import pytest
 from harness import ROOT
 
-from esker.events import DoubtName
 from esker.sources.reader import SourceReader
+from esker.support.events import DoubtName
 
 K = {"k": "integer"}
 

@@ -15,11 +15,11 @@ from esker.contract.log import number_of
 from esker.contract.manifest import UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json
-from esker.events import SILENT
 from esker.hub.errors import Overtaken
 from esker.hub.protocol import Proposal
 from esker.hub.storage_hub import StorageHub
 from esker.hub.store import FolderStore
+from esker.support.events import SILENT
 
 FIELDS = {"k": "string", "n": "integer"}
 DATASET = Dataset("acme", "t.x")

@@ -21,10 +21,10 @@ from esker.contract.compatibility import changes, required_bump
 from esker.contract.references import BadReference, Reference
 from esker.contract.schema_json import BadSchema, schema_json, shape_of
 from esker.contract.values import json_value
-from esker.errors import ConfigError
-from esker.events import SILENT
-from esker.steps.build import build
-from esker.steps.job import Job, Options
+from esker.publishing.build import build
+from esker.publishing.job import Job, Options
+from esker.support.errors import ConfigError
+from esker.support.events import SILENT
 
 GOLDEN = Path(__file__).parent / "golden"
 

@@ -18,13 +18,13 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.config.template_files import TemplateFiles
 from esker.contract.references import Reference
-from esker.errors import explain
-from esker.events import SILENT
 from esker.hub.releases import read_artifact, resolve
 from esker.hub.store import FolderStore
-from esker.steps.build import build
-from esker.steps.job import Job, Options
-from esker.steps.publish import publish as publish_build
+from esker.publishing.build import build
+from esker.publishing.job import Job, Options
+from esker.publishing.publish import publish as publish_build
+from esker.support.errors import explain
+from esker.support.events import SILENT
 
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")
 KINDS = ("before", "after", "kill", "signal", "outage")
@@ -106,8 +106,8 @@ def value_read(hub):
 def test_every_fault_point(esker, monkeypatch, record_property, prepare, kind):
     # Nothing here cuts the power, and the disk, git, Jinja and the audit trail would take most of the time.
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    monkeypatch.setattr("esker.steps.provenance._git", lambda *arguments: None)
-    monkeypatch.setattr("esker.steps.artifacts.TemplateFiles", cache(TemplateFiles))
+    monkeypatch.setattr("esker.publishing.provenance._git", lambda *arguments: None)
+    monkeypatch.setattr("esker.publishing.artifacts.TemplateFiles", cache(TemplateFiles))
     monkeypatch.setattr("esker.api._upkeep.record_request", lambda *arguments, **flags: None)
     publish(esker, 1)
     publish(esker, 2)

@@ -17,15 +17,15 @@ from harness import ROOT, Workspace
 from publishing.every_kind import push_every_kind
 from publishing.support import DATASET, FIELDS, committed, edit_entry, files_under, folder_hub, publish, pulled, staged
 
+from esker.authoring.doctor import probe_hub
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.events import SILENT
 from esker.hub.collecting import collect
 from esker.hub.storage_hub import StorageHub
 from esker.hub.store import FolderStore
-from esker.steps.hub_health import probe_hub
-from esker.steps.job import Job, Options
-from esker.steps.publish import already_published
+from esker.publishing.job import Job, Options
+from esker.publishing.publish import already_published
+from esker.support.events import SILENT
 
 ADDED = FIELDS | {"m": {"type": "integer", "expr": "n"}}
 BROKEN = ADDED | {"n": "number"}

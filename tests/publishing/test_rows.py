@@ -15,7 +15,7 @@ from publishing.every_kind import push_every_kind
 from publishing.support import FIELDS, publish
 
 from esker.config.project import find_project
-from esker.steps.diff import diff_rows
+from esker.reading.diff import diff_rows
 
 BOTH = ("acme/t.x@1.0.0+r1", "acme/t.x")
 

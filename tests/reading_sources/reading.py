@@ -9,10 +9,10 @@ import pytest
 
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.errors import EskerError, Location
-from esker.events import Events
 from esker.sources.chunks import Column, Reading
 from esker.sources.reader import open_records, open_source
+from esker.support.errors import EskerError, Location
+from esker.support.events import Events
 
 
 @dataclass

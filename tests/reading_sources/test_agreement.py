@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 import pytest
 from reading_sources.reading import Cells
 
-from esker.errors import EskerError
-from esker.events import SILENT
 from esker.sources.formats import csv_fast, csv_file, csv_runs, json_fast, json_lines, text
 from esker.sources.reader import open_source
+from esker.support.errors import EskerError
+from esker.support.events import SILENT
 
 PLAIN_CELLS = [
     "",

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 from reading_sources.reading import workbook, zipped
 
-from esker.events import SILENT
 from esker.sources.reader import addresses, open_source
+from esker.support.events import SILENT
 
 CSV = b"a\n1\n"
 PACKED = {

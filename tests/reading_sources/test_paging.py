@@ -9,8 +9,8 @@ from email.utils import formatdate
 import pytest
 from reading_sources.test_http import in_turn, page, pauses, query  # noqa: F401
 
-from esker.errors import EskerError
 from esker.sources.signals import Signal, signals_in
+from esker.support.errors import EskerError
 
 LINK = {"by": "next_url", "next": "next"}
 CURSOR = {"by": "cursor", "next": "next", "param": "c"}

@@ -1,6 +1,6 @@
 import pytest
 
-from esker.errors import ConfigError
+from esker.support.errors import ConfigError
 
 WEB = "https://data.example/api"
 

@@ -1,8 +1,8 @@
 import pytest
 from reading_sources.reading import workbook, zipped
 
-from esker.errors import EskerError
-from esker.sources.survey import survey
+from esker.authoring.new.survey import survey
+from esker.support.errors import EskerError
 
 BODY = "Oban,12,1.5\nWick,7,2.5\nAyr,9,3.5\n"
 TABLE = "port,ships,depth\n" + BODY

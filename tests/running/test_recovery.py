@@ -25,10 +25,10 @@ from running.tools import (
 from services import find_program, wait_until
 
 from esker.hub.errors import OutcomeUnknown
+from esker.publishing import publish
 from esker.runs import tables
 from esker.runs.crew import Crew
 from esker.runs.database import Database
-from esker.steps import publish
 
 
 def killed(esker, background, *args):
@@ -170,7 +170,7 @@ def test_a_retry_after_the_commit_does_not_publish_twice(shared):
 @pytest.mark.parametrize(("step", "kept"), [("build", "output/t.x.parquet"), ("publish", "hub/acme/t.x/_log/0*")])
 def test_the_lease_is_checked_before_replacing_output_or_committing(shared, step, kept):
     shared.dataset(FIELDS, CSV)
-    real = getattr(module := importlib.import_module(f"esker.steps.{step}"), step)
+    real = getattr(module := importlib.import_module(f"esker.publishing.{step}"), step)
 
     def overtaken(*args):
         with Database(args[0].project) as database, database.writing() as session:

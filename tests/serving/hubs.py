@@ -10,10 +10,10 @@ from harness import Workspace
 
 from esker.config.project import find_project
 from esker.contract.manifest import UPLOADED
-from esker.events import Events
 from esker.server.accounts import Accounts
 from esker.server.store import Store, accounts_address
 from esker.server.web.serving import hub_server, listen
+from esker.support.events import Events
 
 
 class Server:

@@ -6,11 +6,11 @@ from datetime import timedelta
 import httpx
 import pytest
 
+from esker.authoring.doctor import probe_credentials
 from esker.config.project import find_project
 from esker.contract.references import Dataset
-from esker.errors import EskerError
 from esker.hub.server_hub import ServerHub
-from esker.steps.account_health import probe_credentials
+from esker.support.errors import EskerError
 
 NOT_SIGNED_IN = "  not signed in — run 'esker login'\n"
 

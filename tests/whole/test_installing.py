@@ -13,7 +13,7 @@ def test_a_project_is_made_and_pushed_from_the_wheel(esker, tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     esker.env["PYTHONPATH"] = str(tmp_path / "site")
-    shipped = "from esker.files import shipped; print(shipped('templates'))"
+    shipped = "from esker.support.files import shipped; print(shipped('templates'))"
     assert esker.spawn("-c", shipped, program=sys.executable).out.startswith(str(tmp_path / "site"))
     script = "esker init p && cd p && invoke push --all && esker hub.site site"
     assert "pushed" in esker.spawn("-c", script, program="sh").out

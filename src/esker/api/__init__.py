@@ -7,8 +7,8 @@ that is itself a result, such as a failed fixture, is returned: see the document
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from esker.errors import EskerError
-from esker.events import EskerWarning, Event, Events
+from esker.support.errors import EskerError
+from esker.support.events import EskerWarning, Event, Events
 
 if TYPE_CHECKING:
     from esker.api._accounts import hub_add_member as hub_add_member

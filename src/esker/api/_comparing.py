@@ -11,16 +11,16 @@ from esker.config.registry import Registry
 from esker.contract.compatibility import Change, changes
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, parse_schema, schema_json, shape_of
-from esker.errors import UnknownName
-from esker.events import DEFAULT_EVENTS, Events
 from esker.hub.cache import CachedRelease
 from esker.hub.errors import NotOnHub
 from esker.hub.reader import Reader
 from esker.hub.releases import newest_live
-from esker.steps.destination import destination
-from esker.steps.diff import RowChanges, diff_rows
-from esker.steps.rows import built_parquet
-from esker.steps.trace import Origin, find_row, origins
+from esker.publishing.destination import destination
+from esker.reading.diff import RowChanges, diff_rows
+from esker.reading.rows import built_parquet
+from esker.reading.trace import Origin, find_row, origins
+from esker.support.errors import UnknownName
+from esker.support.events import DEFAULT_EVENTS, Events
 
 
 class _Compared(Document):

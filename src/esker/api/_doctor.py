@@ -7,19 +7,18 @@ from importlib.util import find_spec
 from typing import Literal
 
 from esker.api._document import Document, Folder
+from esker.authoring.doctor import probe_credentials, probe_hub
+from esker.authoring.validate import templated_texts
 from esker.config.addresses import extra_for, scheme_of
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.config.source_rules import texts_in
 from esker.config.templating import names_used
 from esker.contract.model import Record
-from esker.errors import Location, MissingExtra, explain
-from esker.events import DEFAULT_EVENTS, Events
-from esker.masking import mask
 from esker.runs.health import probe_state
-from esker.steps.account_health import probe_credentials
-from esker.steps.findings import templated_texts
-from esker.steps.hub_health import probe_hub
+from esker.support.errors import Location, MissingExtra, explain
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.masking import mask
 
 Result = tuple[str, bool, str]
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from esker.contract.model import Record
-from esker.errors import EskerError
+from esker.support.errors import EskerError
 
 Folder = str | os.PathLike[str] | None
 

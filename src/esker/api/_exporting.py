@@ -11,10 +11,10 @@ from esker.api._reading import Address, reader_for
 from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.manifest import Artifact
 from esker.contract.schema_json import shape_of
-from esker.errors import UsageError
-from esker.events import DEFAULT_EVENTS, Events
-from esker.files import replace_text, replacing, sha256_of
-from esker.steps.export import exporting
+from esker.reading.export import exporting
+from esker.support.errors import UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import replace_text, replacing, sha256_of
 
 _FORMS = ("csv", "jsonl", "datapackage")
 Write = Callable[[str], object]

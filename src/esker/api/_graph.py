@@ -8,10 +8,10 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.config.tasks import Outcome
 from esker.contract.model import Record
-from esker.errors import ConfigError
 from esker.runs.graph import Graph, waves
 from esker.runs.selection import select_many, select_one
 from esker.runs.validation import upstreams_of
+from esker.support.errors import ConfigError
 
 
 class TaskEdge(Record):

@@ -8,7 +8,6 @@ from esker.api._document import Document, Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.errors import UnknownName, UsageError, did_you_mean
 from esker.runs import queries
 from esker.runs.database import Session, snapshot
 from esker.runs.definitions import written_task
@@ -19,6 +18,7 @@ from esker.runs.places import log_file, log_folder
 from esker.runs.selector import Selector
 from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess
+from esker.support.errors import UnknownName, UsageError, did_you_mean
 
 _HISTORY_LIMIT = 20
 

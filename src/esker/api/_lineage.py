@@ -11,9 +11,9 @@ from esker.config.registry import Registry
 from esker.config.source import Source
 from esker.config.source_rules import KINDS
 from esker.contract.model import Record
-from esker.errors import ConfigError, UnknownName, did_you_mean
-from esker.masking import mask_address
 from esker.sources.names import fold
+from esker.support.errors import ConfigError, UnknownName, did_you_mean
+from esker.support.masking import mask_address
 
 
 class Link(Record):

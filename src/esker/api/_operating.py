@@ -9,9 +9,6 @@ from esker.api._document import Document, Folder, Problem
 from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.errors import ConfigError, UsageError
-from esker.events import DEFAULT_EVENTS, Events
-from esker.masking import mask
 from esker.runs import ledger, queries
 from esker.runs.audit import audited
 from esker.runs.context import Context, check_jobs, current_actor
@@ -23,6 +20,9 @@ from esker.runs.secrets import remember_secrets
 from esker.runs.selection import Selection, select_many
 from esker.runs.selector import RunStateError, Selector
 from esker.runs.times import parse_moment
+from esker.support.errors import ConfigError, UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.masking import mask
 
 
 class TickDocument(Reports):

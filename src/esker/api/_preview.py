@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from esker.api._document import Document, Folder
+from esker.authoring import capture as capturing
+from esker.authoring.preview import first_cells, first_rows, trial
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.errors import UsageError
-from esker.events import DEFAULT_EVENTS, Events
-from esker.masking import mask
+from esker.publishing.doubts import DoubtCollector
+from esker.publishing.job import Doubt
 from esker.runs.overrides import source_overrides
-from esker.steps import capture as capturing
-from esker.steps.doubts import DoubtCollector
-from esker.steps.job import Doubt
-from esker.steps.preview import first_cells, first_rows, trial
+from esker.support.errors import UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.masking import mask
 
 
 class Table(Record):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 from esker.api._document import Document, Folder
 from esker.config.project import find_project
 from esker.contract.manifest import DATA, MANIFEST, Manifest
-from esker.events import DEFAULT_EVENTS, Events
-from esker.files import replace_text, replacing
 from esker.hub.reader import Reader
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import replace_text, replacing
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,7 +45,7 @@ def get(
     events: Events = DEFAULT_EVENTS,
 ) -> "pa.Table":
     """A release's rows, verified against its hash. A bare id resolves through esker.lock."""
-    from esker.steps.rows import read_table
+    from esker.reading.rows import read_table
 
     wanted = [columns] if isinstance(columns, str) else columns
     return read_table(path(ref, hub, project=project, events=events), wanted)

@@ -9,13 +9,13 @@ from pydantic import PrivateAttr
 from esker.api._document import Document, Problem
 from esker.config.project import Project
 from esker.contract.model import Record
-from esker.errors import EskerError, Interrupted
+from esker.publishing.job import Counts, Doubt, Published
 from esker.runs.batch import Batch
 from esker.runs.context import Context
 from esker.runs.request import Ending, Request, Result
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import Selection
-from esker.steps.job import Counts, Doubt, Published
+from esker.support.errors import EskerError, Interrupted
 
 
 class BuildReport(Record):

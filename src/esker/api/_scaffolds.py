@@ -12,11 +12,11 @@ from esker.config.project import PROJECT_FILE, find_project
 from esker.config.registry import Registry
 from esker.config.template_files import TemplateFiles
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE
-from esker.errors import EskerError, PermanentError, UsageError
-from esker.events import DEFAULT_EVENTS, Events
-from esker.files import replace_text, shipped
-from esker.masking import mask_address
-from esker.steps.job import Doubt
+from esker.publishing.job import Doubt
+from esker.support.errors import EskerError, PermanentError, UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import replace_text, shipped
+from esker.support.masking import mask_address
 
 
 class AlreadyExists(PermanentError):
@@ -92,7 +92,7 @@ def new(
 
     No file is overwritten.
     """
-    from esker.steps.draft import Draft, complete
+    from esker.authoring.new.draft import Draft, complete
 
     if not DATASET_ID.fullmatch(id):
         raise UsageError(f"{id!r} is not {DATASET_ID_FORM}")

@@ -8,8 +8,8 @@ from typing import Literal
 from esker.api._document import Document, Folder
 from esker.config.credentials import is_loopback
 from esker.config.project import find_project
-from esker.errors import MissingExtra
-from esker.events import DEFAULT_EVENTS, Events
+from esker.support.errors import MissingExtra
+from esker.support.events import DEFAULT_EVENTS, Events
 
 
 class ServeDocument(Document):

@@ -14,12 +14,12 @@ from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.contract.schema_json import bounds, enum_values, parse_schema, schema_json, shape_of
-from esker.errors import UnknownName, UsageError
-from esker.events import DEFAULT_EVENTS, Events
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.reader import Reader
 from esker.hub.releases import history, newest_entry
-from esker.steps.search import search as search_hub
+from esker.reading.search import search as search_hub
+from esker.support.errors import UnknownName, UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
 
 _CONSTRAINTS = ("pattern", "min_length", "max_length", "min_items", "max_items")
 
@@ -133,7 +133,7 @@ def view(
     ref: str, *, limit: int = 20, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> ViewDocument:
     """The first rows of a release, or of a pipeline's local output."""
-    from esker.steps.rows import built_parquet, first_rows, parquet_file
+    from esker.reading.rows import built_parquet, first_rows, parquet_file
 
     if limit < 0:
         raise UsageError("--limit cannot be negative")

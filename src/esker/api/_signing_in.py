@@ -7,11 +7,11 @@ from esker.api._document import Document, Folder
 from esker.config import credentials
 from esker.config.addresses import is_http
 from esker.config.project import Project, find_project
-from esker.errors import PermanentError
-from esker.events import DEFAULT_EVENTS, Events
 from esker.hub.errors import HubUnreachable, NotSignedIn
 from esker.hub.server_hub import ServerHub
-from esker.masking import mask_address
+from esker.support.errors import PermanentError
+from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.masking import mask_address
 
 _NO_ACCOUNTS = "give --hub the address of a hub server; on any other hub, set owner in esker.yaml"
 

@@ -9,7 +9,7 @@ from esker.build.fixtures import Case, run_fixtures
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.errors import ConfigError, UsageError
+from esker.support.errors import ConfigError, UsageError
 
 
 class Tested(Record):

@@ -10,8 +10,6 @@ from esker.api._requests import record_request
 from esker.config.project import Project, find_project
 from esker.contract.log import Yank
 from esker.contract.references import Dataset, Reference
-from esker.errors import EskerError, UsageError
-from esker.events import DEFAULT_EVENTS, Events
 from esker.hub.collecting import collect
 from esker.hub.copies import Copies
 from esker.hub.opening import open_store, require_folder
@@ -19,7 +17,9 @@ from esker.hub.protocol import Hub
 from esker.hub.releases import newest_entry
 from esker.hub.storage_hub import StorageHub
 from esker.hub.verifying import faults, whole_log
-from esker.steps.provenance import producer
+from esker.publishing.provenance import producer
+from esker.support.errors import EskerError, UsageError
+from esker.support.events import DEFAULT_EVENTS, Events
 
 
 class YankDocument(Document):

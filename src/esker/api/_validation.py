@@ -3,13 +3,13 @@
 from typing import Literal
 
 from esker.api._document import Document, Folder
+from esker.authoring.validate import broken_findings, pipeline_findings
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.errors import ConfigError, Finding
+from esker.publishing.scratch import traceless_folder
 from esker.runs.validation import graph_findings
-from esker.steps.findings import broken_findings, pipeline_findings
-from esker.steps.scratch import traceless_folder
+from esker.support.errors import ConfigError, Finding
 
 
 class Found(Record):

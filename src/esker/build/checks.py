@@ -17,8 +17,8 @@ from esker.build.sql_tree import Select
 from esker.config.amounts import duration_text
 from esker.config.checks import Check
 from esker.contract.values import json_value
-from esker.errors import ConfigError, PermanentError, did_you_mean
-from esker.events import Events
+from esker.support.errors import ConfigError, PermanentError, did_you_mean
+from esker.support.events import Events
 
 AGAINST_RELEASE = ("max_shrink", "max_changed")
 _EXAMPLES = 3

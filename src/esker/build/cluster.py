@@ -17,11 +17,11 @@ from esker import __version__
 from esker.build.parts import DROPPED, REJECTS, ROWS, Part, write_part
 from esker.build.plan import Plan
 from esker.config.project import http_timeout
-from esker.errors import EskerError, MissingExtra, PermanentError, explain
-from esker.events import Event, Events
-from esker.files import sha256_of
 from esker.sources.chunks import Reading
 from esker.sources.reader import Address, addresses, open_source
+from esker.support.errors import EskerError, MissingExtra, PermanentError, explain
+from esker.support.events import Event, Events
+from esker.support.files import sha256_of
 
 # Enough tasks that the loss of a worker costs little, and few enough that small files share one.
 _TASKS_PER_THREAD = 4

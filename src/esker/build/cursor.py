@@ -17,7 +17,7 @@ from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.values import json_value
-from esker.events import Events
+from esker.support.events import Events
 
 
 def newest_value(path: Path, name: str, batches: Sequence[Batch]) -> Any:

@@ -11,8 +11,8 @@ from esker.build.plan import Plan
 from esker.build.query import QueryResult
 from esker.build.rejects import Tally, refuse_bad_rows, write_rejected
 from esker.contract.lineage import Batch
-from esker.events import Events
 from esker.sources.chunks import Reading
+from esker.support.events import Events
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from esker.build.engine import Connection, RowEngine, complaint
 from esker.build.sql_tree import BadSql, Node, bound_values, nodes, parse, refuse_impure, unparse
 from esker.config.templating import Scope
-from esker.errors import ConfigError, Location, did_you_mean
+from esker.support.errors import ConfigError, Location, did_you_mean
 
 _TAKES_LAMBDA = re.compile(r"((list|array)_)?(transform|apply|filter|reduce)")
 _RAISED = re.compile(r"Could not convert string 'error: (.*)' to BOOL")

@@ -21,11 +21,11 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.fields import Field
 from esker.contract.values import json_value, literal
-from esker.encoding import decode
-from esker.errors import EskerError, Location, PermanentError
-from esker.events import SILENT
-from esker.files import replace_text
 from esker.sources.reader import open_records, open_source, parse_records
+from esker.support.encoding import decode
+from esker.support.errors import EskerError, Location, PermanentError
+from esker.support.events import SILENT
+from esker.support.files import replace_text
 
 Outcome = Literal["passed", "updated", "mismatch", "missing expected", "missing raw", "error"]
 _FILE = re.compile(r"(raw|expected)_(.+)\.json|(source)_(.+?)(?:\.[^.]+)(?:\.(?:gz|bz2|xz|zst|zip))?")

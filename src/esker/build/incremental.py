@@ -30,7 +30,7 @@ from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
 from esker.contract.values import json_value, literal
-from esker.errors import PermanentError
+from esker.support.errors import PermanentError
 
 
 class CannotMerge(PermanentError):

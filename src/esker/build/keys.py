@@ -11,7 +11,7 @@ from esker.build.engine import Connection, connect, parquet_scan, quoted
 from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.values import json_value
-from esker.errors import PermanentError
+from esker.support.errors import PermanentError
 
 _SHOWN_VALUES, _SHOWN_ROWS = 10, 5
 # Hashes spill well, and this keeps a large build's memory near a small one's. Each thread needs a share of it.

@@ -19,9 +19,9 @@ from esker.build.totals import doubt_totals
 from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
 from esker.build.values.evidence import Evidence
 from esker.contract.lineage import Batch
-from esker.events import Events
-from esker.overlap import overlapped
 from esker.sources.chunks import Chunk, Opened, TotalRow
+from esker.support.events import Events
+from esker.support.parallel import overlapped
 
 ROWS, REJECTS, DROPPED = "rows.parquet", "rejects.parquet", "dropped.parquet"
 

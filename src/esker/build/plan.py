@@ -23,8 +23,8 @@ from esker.config.source_rules import known_formats
 from esker.config.templating import Scope
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import NUMERIC, Field
-from esker.errors import ConfigError, Finding
 from esker.sources.chunks import Column
+from esker.support.errors import ConfigError, Finding
 
 
 @dataclass(frozen=True)

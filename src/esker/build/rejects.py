@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from esker.build.plan import Plan
 from esker.build.values.context import Context, Fault
 from esker.build.values.text import as_text
-from esker.errors import PermanentError
-from esker.masking import mask
 from esker.sources.chunks import Chunk
+from esker.support.errors import PermanentError
+from esker.support.masking import mask
 
 SHOWN = 10
 _LONGEST_VALUE = 60

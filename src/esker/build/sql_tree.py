@@ -8,7 +8,7 @@ from typing import Any
 
 from esker.build.engine import Connection
 from esker.config.templating import Scope
-from esker.errors import did_you_mean
+from esker.support.errors import did_you_mean
 
 Node = dict[str, Any]
 SHARED = "*"

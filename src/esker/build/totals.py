@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
-from esker.events import Events
 from esker.sources.chunks import Opened, TotalRow
+from esker.support.events import Events
 
 _FILTER = re.compile(r"\b(where|having|qualify|join|except|limit)\b", re.IGNORECASE)
 

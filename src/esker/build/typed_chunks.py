@@ -15,8 +15,8 @@ from esker.build.values.context import Context, Fault, Findings, without
 from esker.build.values.convert import convert
 from esker.build.values.evidence import Evidence
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
-from esker.errors import ConfigError
 from esker.sources.chunks import Chunk, Opened
+from esker.support.errors import ConfigError
 
 # In a table of dropped keys: how many rows were kept before that one.
 KEPT_BEFORE = "esker_kept_before"

@@ -22,7 +22,7 @@ from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from esker.cli.output import Dim, Output, until_reader_leaves
-from esker.errors import ConfigError, EskerError, UnknownName, UsageError, explain
+from esker.support.errors import ConfigError, EskerError, UnknownName, UsageError, explain
 
 Exits = Mapping[type[EskerError], int]
 AUTHORING: Exits = {ConfigError: 1}

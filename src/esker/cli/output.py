@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from esker.cli.progress import ProgressBars
-from esker.errors import EskerError
-from esker.events import Event, Events
-from esker.masking import mask
+from esker.support.errors import EskerError
+from esker.support.events import Event, Events
+from esker.support.masking import mask
 
 if TYPE_CHECKING:
     from esker.api._document import Document, Problem

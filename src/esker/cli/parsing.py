@@ -12,7 +12,7 @@ from invoke.parser.parser import ParseMachine
 
 from esker.cli.command import CommandArgument, report
 from esker.cli.output import Output
-from esker.errors import UsageError, did_you_mean
+from esker.support.errors import UsageError, did_you_mean
 
 _handle, _complete_flag = ParseMachine.handle, ParseMachine.complete_flag
 

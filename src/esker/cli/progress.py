@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from esker.events import Event
+from esker.support.events import Event
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from esker import api
 from esker.cli.command import AUTHORING, command, pairs, report
 from esker.cli.output import Dim, Output, Red, joined
-from esker.errors import EskerError, explain
+from esker.support.errors import EskerError, explain
 
 if TYPE_CHECKING:
     from esker.api._reports import Reports, RunReport

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from esker.errors import did_you_mean
+from esker.support.errors import did_you_mean
 
 NAMED = {
     "hourly": "0 * * * *",

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from esker import masking
 from esker.config.project import Project
 from esker.contract.model import Record
-from esker.errors import PermanentError, UsageError
-from esker.files import replacing
+from esker.support import masking
+from esker.support.errors import PermanentError, UsageError
+from esker.support.files import replacing
 
 _TOKEN = re.compile(r"[!-~]{1,512}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}

@@ -10,7 +10,7 @@ from esker.config.shape_errors import Keys
 from esker.contract.fields import TEMPORAL
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
 from esker.contract.values import literal
-from esker.errors import did_you_mean
+from esker.support.errors import did_you_mean
 
 _DATASET_KEYS = ("source", "sources", "query", "where", "key", "entity_type", "checks", "incremental")
 

@@ -16,8 +16,8 @@ from esker.contract.fields import Field, Shape
 from esker.contract.model import Text, Texts, Written, as_list, rule
 from esker.contract.model import key as yaml_key
 from esker.contract.names import IDENTIFIER, Handle, Identifier, PipelineId, VersionText
-from esker.errors import Location
-from esker.events import DoubtName
+from esker.support.errors import Location
+from esker.support.events import DoubtName
 
 LONE_SOURCE = "source"
 

@@ -14,8 +14,8 @@ from esker.config.project import Project
 from esker.config.shape_errors import dotted, validated
 from esker.config.task_rules import task_problems
 from esker.config.yaml_file import YamlFile, read_yaml
-from esker.encoding import decode
-from esker.errors import ConfigError, Finding, UnknownName, did_you_mean
+from esker.support.encoding import decode
+from esker.support.errors import ConfigError, Finding, UnknownName, did_you_mean
 
 _ID_LINE = re.compile(r"""^["']?id["']?\s*:\s*["']?([A-Za-z][A-Za-z0-9_.]*)""", re.MULTILINE)
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.templating import Scope
-from esker.errors import ConfigError
-from esker.masking import Secrets, is_secret_name
+from esker.support.errors import ConfigError
+from esker.support.masking import Secrets, is_secret_name
 
 _ENV_NAME = re.compile(r"""\benv\s*(?:\.\s*|\[\s*\\?["'])(\w+)""")
 _URL_PASSWORD = re.compile(r"://[^/:]*:([^/]*)@")

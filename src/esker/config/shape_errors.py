@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 
 from esker.contract.model import Written
-from esker.errors import ConfigError, Finding, Location, close_matches
+from esker.support.errors import ConfigError, Finding, Location, close_matches
 
 W = TypeVar("W", bound=Written)
 Keys = tuple[str | int, ...]

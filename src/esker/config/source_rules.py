@@ -9,7 +9,7 @@ from esker.config.amounts import parse_duration
 from esker.config.shape_errors import Keys
 from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
-from esker.errors import did_you_mean
+from esker.support.errors import did_you_mean
 
 if TYPE_CHECKING:
     from esker.config.source import Paginate, Source

@@ -11,7 +11,7 @@ from esker.config.source_rules import texts_in
 from esker.config.tasks import BUILD, BUILT_IN, HANDLERS, PUBLISH, Task, active_tasks
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
-from esker.errors import did_you_mean
+from esker.support.errors import did_you_mean
 
 _CONDITION = re.compile(r"all|any|[1-9][0-9]{0,8}")
 _TEMPLATE_NAMES = ("vars", "env", "run_date")

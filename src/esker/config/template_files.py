@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from esker.errors import ConfigError, Location
-from esker.files import shipped
+from esker.support.errors import ConfigError, Location
+from esker.support.files import shipped
 
 
 class TemplateFiles:

@@ -9,8 +9,8 @@ from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from esker.config.escaping import sql_from, url_from
-from esker.errors import ConfigError, Location, did_you_mean
-from esker.masking import MASK, remember, without_credentials
+from esker.support.errors import ConfigError, Location, did_you_mean
+from esker.support.masking import MASK, remember, without_credentials
 
 if TYPE_CHECKING:
     import jinja2

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.neighbours import Neighbours, is_users
-from esker.errors import ConfigError, EskerError, Location, did_you_mean
+from esker.support.errors import ConfigError, EskerError, Location, did_you_mean
 
 FUNCTION = re.compile(r"(.+\.py):([A-Za-z_]\w*)")
 FUNCTION_FORM = "file.py:function"

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from esker.config.limits import Limits
-from esker.encoding import decode
-from esker.errors import ConfigError, Finding, Location
+from esker.support.encoding import decode
+from esker.support.errors import ConfigError, Finding, Location
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from esker.contract.manifest import ARTIFACTS
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE, HANDLE_FORM, VERSION
-from esker.errors import PermanentError
+from esker.support.errors import PermanentError
 
 # An id is a folder beside the pages of a static site, and must not be mistaken for a file of the layout.
 _RESERVED_IDS = ("index.html", "head.json", *ARTIFACTS)

@@ -10,7 +10,7 @@ from typing import Any
 
 from esker.contract.fields import Field, Shape
 from esker.contract.values import json_value, literal
-from esker.errors import PermanentError
+from esker.support.errors import PermanentError
 
 Schema = dict[str, Any]
 

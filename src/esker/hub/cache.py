@@ -13,11 +13,11 @@ from esker.contract.log import Entry
 from esker.contract.manifest import DATA, LINEAGE, SCHEMA, SHA256, UPLOADED, Manifest
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, parse_schema
-from esker.events import Events
-from esker.files import replace_text, replacing, sha256_of
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, verified_pieces
+from esker.support.events import Events
+from esker.support.files import replace_text, replacing, sha256_of
 
 _ENTRY = "entry.json"
 

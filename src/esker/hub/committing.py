@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from esker.contract.log import Entry
 from esker.contract.references import Dataset
-from esker.errors import PermanentError, explain
 from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken
 from esker.hub.protocol import Hub
+from esker.support.errors import PermanentError, explain
 
 _PAUSES = (0.0, 0.1, 0.4, 1.0)
 _NO_ANSWER = ("Timeout", "Connection", "Disconnected", "ReadError", "WriteError", "RemoteProtocolError")

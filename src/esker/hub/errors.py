@@ -1,6 +1,6 @@
 """How a hub fails. "It failed" and "it may have happened" are different errors, with different exit codes."""
 
-from esker.errors import EskerError, PermanentError
+from esker.support.errors import EskerError, PermanentError
 
 
 class HubUnreachable(EskerError):

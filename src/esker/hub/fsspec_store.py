@@ -13,9 +13,9 @@ from fsspec.callbacks import Callback
 from fsspec.implementations.local import LocalFileSystem
 
 from esker.config.addresses import extra_for, scheme_of
-from esker.errors import MissingExtra, PermanentError
 from esker.hub.committing import causes
 from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Item, Store
+from esker.support.errors import MissingExtra, PermanentError
 
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
 

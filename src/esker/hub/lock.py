@@ -13,10 +13,10 @@ from esker.contract.manifest import Hash
 from esker.contract.model import Record
 from esker.contract.names import VersionText
 from esker.contract.references import BadReference, Dataset, Reference
-from esker.errors import ConfigError, Location
-from esker.files import replace_text
 from esker.hub.releases import Release
-from esker.masking import mask_address
+from esker.support.errors import ConfigError, Location
+from esker.support.files import replace_text
+from esker.support.masking import mask_address
 
 LOCK_FILE = "esker.lock"
 LOCK_VERSION = 1

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from esker.config.addresses import is_http, scheme_of
 from esker.config.project import Project
-from esker.errors import UsageError
 from esker.hub.errors import HubUnreachable
 from esker.hub.protocol import Hub
 from esker.hub.storage_hub import StorageHub
 from esker.hub.store import FolderStore
-from esker.masking import mask_address
+from esker.support.errors import UsageError
+from esker.support.masking import mask_address
 
 
 def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = False) -> Hub:

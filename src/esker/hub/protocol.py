@@ -10,7 +10,7 @@ from esker.contract.log import Entry, UploadId, Yank
 from esker.contract.manifest import Manifest
 from esker.contract.model import Record
 from esker.contract.references import Dataset
-from esker.events import Events
+from esker.support.events import Events
 
 
 class Proposal(Record):

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from esker.contract.log import Entry, Yanked, number_of, summary_of
 from esker.contract.manifest import MANIFEST, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
-from esker.errors import EskerError, did_you_mean
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.log_reader import VERIFY, require_link
 from esker.hub.protocol import Hub
+from esker.support.errors import EskerError, did_you_mean
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,6 @@ from esker.config.credentials import credential_for, is_loopback, may_carry_toke
 from esker.config.project import Project, http_timeout
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset
-from esker.errors import EskerError, explain
-from esker.events import Events
 from esker.hub.committing import Commit
 from esker.hub.errors import (
     DamagedHub,
@@ -32,6 +30,8 @@ from esker.hub.errors import (
 from esker.hub.protocol import Proposal
 from esker.hub.server_messages import API, Changed, Failure, Identity, Upload, UploadPlan
 from esker.hub.web_hub import HubSaidNo, WebHub
+from esker.support.errors import EskerError, explain
+from esker.support.events import Events
 
 M = TypeVar("M", bound=BaseModel)
 _PAUSES = (0.2, 1.0)

@@ -10,8 +10,6 @@ from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of
 from esker.contract.manifest import SCHEMA, UPLOADED
 from esker.contract.names import HANDLE
 from esker.contract.references import BadReference, Dataset
-from esker.errors import EskerError, explain
-from esker.events import Events
 from esker.hub import layout
 from esker.hub.committing import Commit
 from esker.hub.copies import Copies
@@ -22,6 +20,8 @@ from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
 from esker.hub.store import PIECE_BYTES, Advance, Store, temporary_name
 from esker.hub.yanking import plan_yank
+from esker.support.errors import EskerError, explain
+from esker.support.events import Events
 
 
 class StorageHub(LogReader):

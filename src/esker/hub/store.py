@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from esker.files import flush_to_disk, replacing
+from esker.support.files import flush_to_disk, replacing
 
 Advance = Callable[[int], None]
 PIECE_BYTES = 8 * 2**20

@@ -12,13 +12,13 @@ from esker import __version__
 from esker.config.project import http_timeout
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset, Reference
-from esker.errors import EskerError
-from esker.events import Events
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub, Refused
 from esker.hub.log_reader import VERIFY, LogReader
 from esker.hub.protocol import Proposal
-from esker.masking import mask_address
+from esker.support.errors import EskerError
+from esker.support.events import Events
+from esker.support.masking import mask_address
 
 _LARGEST_DOCUMENT = 64 * 2**20
 

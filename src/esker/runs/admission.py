@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass
 from datetime import datetime
 
-from esker.errors import PermanentError
+from esker.publishing.job import Job
 from esker.runs import ledger, queries
 from esker.runs.context import Context
 from esker.runs.database import Session
@@ -17,7 +17,7 @@ from esker.runs.results import result_of, retry_command
 from esker.runs.schedule import instant_key, next_move
 from esker.runs.selector import RunStateError
 from esker.runs.times import zone_of
-from esker.steps.job import Job
+from esker.support.errors import PermanentError
 
 
 class KeyUsed(PermanentError):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from graphlib import TopologicalSorter
 
 from esker.config.amounts import duration_text
-from esker.errors import EskerError, Interrupted, explain
 from esker.runs import queries
 from esker.runs.admission import Admission, Admitted
 from esker.runs.context import Context
@@ -15,6 +14,7 @@ from esker.runs.runner import INTERRUPTED, Runner
 from esker.runs.status import webhook_body
 from esker.runs.validation import upstreams_of
 from esker.runs.webhook import post
+from esker.support.errors import EskerError, Interrupted, explain
 
 
 class Batch:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.tasks import BUILD
-from esker.events import Events
+from esker.publishing.job import Built, Guard, Job, Published
 from esker.runs.work import Assignment, Yield
-from esker.steps.job import Built, Guard, Job, Published
+from esker.support.events import Events
 
 # The hub's log is dated by other clocks than the state database's.
 _CLOCK_SKEW = timedelta(hours=1)
@@ -16,7 +16,7 @@ _FILES = ("parquet", "lineage")
 
 
 def check_push(job: Job, events: Events) -> Yield:
-    from esker.steps.preflight import preflight
+    from esker.publishing.preflight import preflight
 
     preflight(job, events)
     return Yield()
@@ -25,16 +25,16 @@ def check_push(job: Job, events: Events) -> Yield:
 def run_built_in(assignment: Assignment, events: Events, guard: Guard) -> Yield:
     if assignment.name != BUILD:
         return _publish(assignment, events, guard)
-    from esker.steps.build import build
+    from esker.publishing.build import build
 
     built = build(assignment.job, events, guard)
     return Yield(built.counts.read, built.counts.written, built.counts.written > 0, _product(assignment.job, built))
 
 
 def _publish(assignment: Assignment, events: Events, guard: Guard) -> Yield:
-    from esker.steps.build import build
-    from esker.steps.outputs import is_intact
-    from esker.steps.publish import already_published, publish
+    from esker.publishing.build import build
+    from esker.publishing.outputs import is_intact
+    from esker.publishing.publish import already_published, publish
 
     job, product = assignment.job, assignment.build
     assert product

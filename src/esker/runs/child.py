@@ -15,13 +15,13 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
-from esker.errors import EskerError, explain
-from esker.events import Events
-from esker.masking import mask
 from esker.runs.built_in import run_built_in
 from esker.runs.secrets import remember_secrets
 from esker.runs.webhook import post
 from esker.runs.work import Assignment, Yield
+from esker.support.errors import EskerError, explain
+from esker.support.events import Events
+from esker.support.masking import mask
 
 
 class RunContext(dict[str, Any]):

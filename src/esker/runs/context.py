@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import cast, get_args
 
 from esker.config.project import Project, in_ci
-from esker.errors import UsageError
-from esker.events import Events
 from esker.runs.database import Database
 from esker.runs.model import Actor, ActorKind
+from esker.support.errors import UsageError
+from esker.support.events import Events
 
 _CI_USERS = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR", "CIRCLE_USERNAME", "BUILD_REQUESTEDFOR")
 _TASKS_AT_ONCE = 4

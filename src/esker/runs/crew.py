@@ -11,8 +11,6 @@ from collections.abc import Callable
 from functools import partial
 
 from esker.config.tasks import BUILT_IN, PUBLISH
-from esker.errors import Interrupted, explain
-from esker.events import Event, Events
 from esker.runs.built_in import published_of, run_built_in
 from esker.runs.context import Context
 from esker.runs.lease import Lease
@@ -20,6 +18,8 @@ from esker.runs.log import event_lines
 from esker.runs.model import AttemptStatus
 from esker.runs.request import PUBLISHED_THEN_FAILED
 from esker.runs.work import Assignment, Ended, Yield
+from esker.support.errors import Interrupted, explain
+from esker.support.events import Event, Events
 
 
 class Crew:

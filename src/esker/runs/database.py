@@ -14,10 +14,10 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from esker.config.project import Project
-from esker.errors import ConfigError, EskerError, MissingExtra
-from esker.masking import mask_address
 from esker.runs import tables
 from esker.runs.places import lock_folder, sqlite_file
+from esker.support.errors import ConfigError, EskerError, MissingExtra
+from esker.support.masking import mask_address
 
 _WAIT_SECONDS = 60
 _CONNECT_SECONDS = 10

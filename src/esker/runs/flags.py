@@ -6,11 +6,11 @@ from typing import Any
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.errors import UsageError
-from esker.masking import is_secret_name, mask_address
+from esker.publishing.job import Job, Options
 from esker.runs.model import Run
 from esker.runs.request import Request
-from esker.steps.job import Job, Options
+from esker.support.errors import UsageError
+from esker.support.masking import is_secret_name, mask_address
 
 
 def stored_flags(project: Project, request: Request) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import os
 
 from esker.config.project import Project
-from esker.errors import EskerError
 from esker.runs.database import Database
 from esker.runs.tables import REVISION
+from esker.support.errors import EskerError
 
 
 def probe_state(project: Project) -> tuple[bool, str]:

@@ -9,10 +9,10 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from esker.errors import PermanentError
 from esker.runs.database import Database, Session
 from esker.runs.model import Run
 from esker.runs.tables import runs
+from esker.support.errors import PermanentError
 
 TERM = timedelta(seconds=60)
 _RENEWED_AFTER = timedelta(seconds=10)

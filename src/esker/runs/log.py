@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from esker.events import Event
-from esker.masking import MASK, mask
+from esker.support.events import Event
+from esker.support.masking import MASK, mask
 
 _TAIL = 64_000
 _LONGEST_LINE = 1_000_000

@@ -11,8 +11,7 @@ from typing import Literal
 
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
-from esker.errors import UsageError
-from esker.events import Events
+from esker.publishing.job import Options
 from esker.runs.audit import audited
 from esker.runs.context import Context, check_jobs, current_actor
 from esker.runs.database import Database
@@ -23,7 +22,8 @@ from esker.runs.request import Request
 from esker.runs.secrets import remember_secrets
 from esker.runs.selection import Selection, select_many, select_one
 from esker.runs.times import parse_day
-from esker.steps.job import Options
+from esker.support.errors import UsageError
+from esker.support.events import Events
 
 _LONGEST_KEY = 500
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from esker.config.pipeline import Pipeline
-from esker.errors import UsageError
+from esker.support.errors import UsageError
 
 
 def source_overrides(pipeline: Pipeline, texts: Sequence[str]) -> dict[str, str]:

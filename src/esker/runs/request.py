@@ -5,9 +5,9 @@ from datetime import date, datetime
 from typing import Literal
 
 from esker.config.pipeline import Pipeline
-from esker.errors import EskerError
-from esker.steps.doubts import Doubted
-from esker.steps.job import Built, Doubt, Options, Published
+from esker.publishing.doubts import Doubted
+from esker.publishing.job import Built, Doubt, Options, Published
+from esker.support.errors import EskerError
 
 Ending = Literal["SUCCESS", "FAILED", "SKIPPED", "CANCELLED", "PAUSED", "DUE"]
 PUBLISHED_THEN_FAILED = 5

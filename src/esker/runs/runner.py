@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from esker.config.tasks import BUILD, PUBLISH
-from esker.errors import EskerError, explain
+from esker.publishing.job import Job
 from esker.runs import gates, ledger, queries
 from esker.runs.built_in import check_push
 from esker.runs.context import Context
@@ -19,7 +19,7 @@ from esker.runs.status import webhook_body
 from esker.runs.task_state import assess
 from esker.runs.times import utc_text
 from esker.runs.work import Assignment, Ended
-from esker.steps.job import Job
+from esker.support.errors import EskerError, explain
 
 INTERRUPTED = "interrupted by a signal"
 _BEAT_SECONDS = 0.5

@@ -7,6 +7,7 @@ from typing import Literal
 from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.publishing.job import Options
 from esker.runs import gates, queries
 from esker.runs.database import Session
 from esker.runs.graph import waves
@@ -15,7 +16,6 @@ from esker.runs.model import Run
 from esker.runs.request import Request, Result
 from esker.runs.times import zone_of
 from esker.runs.validation import upstreams_of
-from esker.steps.job import Options
 
 # "held": gates turned this instant away, wholly or in part, and would say just the same now.
 Move = Literal["start", "continue", "give up", "held", "busy"]

@@ -5,7 +5,7 @@ import os
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.secrets import SHORTEST_GUESS, env_values, named_like_secrets
-from esker.masking import remember
+from esker.support.masking import remember
 
 
 def remember_secrets(project: Project, pipeline: Pipeline) -> None:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from esker.errors import PermanentError, UsageError
 from esker.runs import queries
 from esker.runs.database import Session
 from esker.runs.model import Run
 from esker.runs.tables import runs
+from esker.support.errors import PermanentError, UsageError
 
 _LARGEST_ID = 2**31 - 1
 

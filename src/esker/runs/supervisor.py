@@ -12,14 +12,14 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from esker.config.amounts import duration_text
-from esker.errors import EskerError, Interrupted, explain
-from esker.events import Event, Events
+from esker.publishing.job import Guard
 from esker.runs.log import Log, event_lines
 from esker.runs.model import AttemptStatus
 from esker.runs.processes import Child, child_process
 from esker.runs.secrets import also_hidden_in_logs
 from esker.runs.work import Assignment, Ended, TaskFailed, TimedOut, Yield
-from esker.steps.job import Guard
+from esker.support.errors import EskerError, Interrupted, explain
+from esker.support.events import Event, Events
 
 _GRACE_SECONDS = 3
 _POLL_SECONDS = 0.05

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from esker.masking import mask
+from esker.support.masking import mask
 
 REVISION = "0001"
 VERSION_TABLE = "esker_version"

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.errors import UsageError
+from esker.support.errors import UsageError
 
 
 def zone_of(pipeline: Pipeline, project: Project) -> ZoneInfo:

@@ -8,7 +8,7 @@ from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.config.tasks import BUILT_IN
 from esker.config.templating import is_template
-from esker.errors import Finding, Location, did_you_mean
+from esker.support.errors import Finding, Location, did_you_mean
 
 
 @dataclass(frozen=True)

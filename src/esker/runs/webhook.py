@@ -4,8 +4,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from esker.config.project import http_timeout
-from esker.errors import EskerError, Location
-from esker.masking import mask
+from esker.support.errors import EskerError, Location
+from esker.support.masking import mask
 
 
 class WebhookFailed(EskerError):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.tasks import Task
-from esker.errors import EskerError, Location
+from esker.publishing.job import Job
 from esker.runs.model import AttemptStatus
-from esker.steps.job import Job
+from esker.support.errors import EskerError, Location
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from esker.errors import EskerError, MissingExtra, PermanentError, UsageError
-from esker.masking import mask_address
+from esker.support.errors import EskerError, MissingExtra, PermanentError, UsageError
+from esker.support.masking import mask_address
 
 FORMAT = 1
 _CREATION_LOCK = 0x65736B6572

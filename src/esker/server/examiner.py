@@ -12,9 +12,6 @@ from pathlib import Path
 
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED, Manifest
 from esker.contract.references import Dataset
-from esker.errors import EskerError, explain
-from esker.events import Events
-from esker.files import sha256_of
 from esker.hub import layout
 from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
@@ -22,6 +19,9 @@ from esker.server.examining import Examination, Findings, examine
 from esker.server.profiles import Profile, ProfileFolder
 from esker.server.refusals import BadUpload
 from esker.server.store import Store
+from esker.support.errors import EskerError, explain
+from esker.support.events import Events
+from esker.support.files import sha256_of
 
 _SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
 _AT_ONCE = 2

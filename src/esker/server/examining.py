@@ -9,9 +9,9 @@ from pathlib import Path
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
 from esker.contract.model import Record
-from esker.errors import explain
 from esker.server.origins import origins_of
 from esker.server.profiles import Profile
+from esker.support.errors import explain
 
 
 class Examination(Record):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from esker.contract.lineage import Upstream
 from esker.contract.manifest import Manifest
 from esker.contract.model import Record
-from esker.files import replace_text
+from esker.support.files import replace_text
 
 
 class Bar(Record):

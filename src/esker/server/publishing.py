@@ -8,8 +8,6 @@ from esker.config.limits import Limits
 from esker.contract.log import UPLOAD_ID, Entry, Yank, number_of
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED
 from esker.contract.references import Dataset
-from esker.errors import LimitExceeded
-from esker.events import Events
 from esker.hub import layout
 from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
@@ -18,6 +16,8 @@ from esker.server.access import Access
 from esker.server.accounts import Accounts
 from esker.server.examiner import Examiner
 from esker.server.refusals import AlreadyExists, BadUpload
+from esker.support.errors import LimitExceeded
+from esker.support.events import Events
 
 _LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}
 

@@ -1,8 +1,8 @@
 """The ways in which the server says no, and the HTTP status of every error."""
 
 from esker.contract.references import BadReference
-from esker.errors import ConfigError, EskerError, LimitExceeded, PermanentError
 from esker.hub.errors import DamagedHub, FailedAfterCommit, NotOnHub, OutcomeUnknown, Overtaken, UploadGone
+from esker.support.errors import ConfigError, EskerError, LimitExceeded, PermanentError
 
 
 class Unauthorized(PermanentError):

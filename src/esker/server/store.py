@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from esker.config.project import Project
-from esker.errors import UsageError
 from esker.hub.opening import open_store
 from esker.hub.storage_hub import StorageHub
+from esker.support.errors import UsageError
 
 _DAY = 86_400
 

@@ -11,7 +11,7 @@ from esker.config.project import Project
 from esker.config.source import Source
 from esker.config.templating import Scope
 from esker.contract.lineage import Upstream
-from esker.errors import Location
+from esker.support.errors import Location
 
 CHUNK_ROWS = 122_880
 

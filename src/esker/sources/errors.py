@@ -1,6 +1,6 @@
 """What can go wrong between an address and its cells."""
 
-from esker.errors import EskerError, PermanentError
+from esker.support.errors import EskerError, PermanentError
 
 
 class FetchError(EskerError):

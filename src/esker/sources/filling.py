@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
-from esker.errors import ConfigError
 from esker.sources.chunks import Reading
+from esker.support.errors import ConfigError
 
 RESHAPING = ("transform", "explode", "unpivot", "null_values")
 _READING = (

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from esker.errors import close_matches
 from esker.sources.chunks import Column
 from esker.sources.errors import MissingColumn
+from esker.support.errors import close_matches
 
 _IGNORED = re.compile(r"[\s_\-\u00ad\u200b\u2010\u2011\ufeff]+")
 _LISTED = 20

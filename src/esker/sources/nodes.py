@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.errors import EskerError
 from esker.sources.names import fold
+from esker.support.errors import EskerError
 
 KeyPath = tuple[str, ...]
 NO_TEXT = pa.scalar(None, pa.string())

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from esker.config.limits import Limits
 from esker.config.source import Source
 from esker.contract.lineage import Upstream
-from esker.errors import LimitExceeded
-from esker.events import Events
 from esker.sources.chunks import BadRow, Reading, TotalRow
 from esker.sources.errors import AmbiguousColumn, UnreadableSource
 from esker.sources.json_values import Values, dump
 from esker.sources.nodes import Node, Taken
 from esker.sources.stamps import Stamp
+from esker.support.errors import LimitExceeded
+from esker.support.events import Events
 
 # Records that are Python objects take many times their size in the file, so few are held at once.
 PART_RECORDS = 8_192

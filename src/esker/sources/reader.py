@@ -11,8 +11,6 @@ from typing import Any
 from esker.config.source_rules import inapplicable
 from esker.config.user_code import load_function
 from esker.contract.lineage import Batch, lineage_id
-from esker.errors import ConfigError
-from esker.events import Event, Events
 from esker.sources.chunks import Chunk, Opened, Reading, TotalRow
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
@@ -29,6 +27,8 @@ from esker.sources.raw_records import raw_parts
 from esker.sources.reshaping import Reshaper, records_of
 from esker.sources.selection import Selection
 from esker.sources.stamps import require_unchanged, unchanged
+from esker.support.errors import ConfigError
+from esker.support.events import Event, Events
 
 
 @dataclass

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from esker.files import sha256_of
 from esker.sources.errors import FetchError
+from esker.support.files import sha256_of
 
 # The coarsest clock that file systems keep. A second write within one tick leaves a file's times as they were.
 _TICK_NANOSECONDS = 2 * 10**9

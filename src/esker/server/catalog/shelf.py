@@ -13,10 +13,10 @@ from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import Schema, parse_schema, shape_of
-from esker.errors import PermanentError
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, read_artifact, resolve
 from esker.server.catalog.facts import Freshness, freshness_of
+from esker.support.errors import PermanentError
 
 RECENT = 20
 # A listing that was slow to make is reused for this many times as long as it took.

@@ -10,9 +10,6 @@ from esker.contract.log import number_of
 from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import BadSchema
-from esker.errors import PermanentError
-from esker.events import Events
-from esker.files import replace_text, replacing
 from esker.hub import layout
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
@@ -25,6 +22,9 @@ from esker.server.catalog.pages import ASSET_TYPES, Catalog
 from esker.server.catalog.shelf import Shelf
 from esker.server.examiner import Examiner
 from esker.server.store import Store
+from esker.support.errors import PermanentError
+from esker.support.events import Events
+from esker.support.files import replace_text, replacing
 
 
 class AnotherHub(PermanentError):

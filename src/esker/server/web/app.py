@@ -14,7 +14,6 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from esker import __version__
-from esker.errors import EskerError, LimitExceeded, explain
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, FailedAfterCommit, OutcomeUnknown
 from esker.hub.server_messages import Failure
@@ -22,6 +21,7 @@ from esker.server.refusals import LengthRequired, status_of
 from esker.server.web import reading, writing
 from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
+from esker.support.errors import EskerError, LimitExceeded, explain
 
 _POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
 

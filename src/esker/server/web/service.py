@@ -9,13 +9,13 @@ from fastapi.security import HTTPBearer
 
 from esker.config.limits import Limits
 from esker.contract.references import Dataset
-from esker.events import Events
 from esker.server.access import Access
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
 from esker.server.finding import UploadIndex
 from esker.server.publishing import Publishing
 from esker.server.store import Store
+from esker.support.events import Events
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from dataclasses import replace
 import uvicorn
 
 from esker.config.project import Project
-from esker.errors import PermanentError, UsageError
-from esker.events import Events
 from esker.hub.storage_hub import StorageHub
 from esker.server.access import Access
 from esker.server.accounts import Accounts
@@ -20,6 +18,8 @@ from esker.server.publishing import Publishing
 from esker.server.store import Store
 from esker.server.web.app import create_app
 from esker.server.web.service import Service
+from esker.support.errors import PermanentError, UsageError
+from esker.support.events import Events
 
 
 class CannotListen(PermanentError):

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
 from esker.contract.log import Entry, Yank
-from esker.events import Event, Events
 from esker.hub.protocol import Proposal
 from esker.hub.server_messages import API, Changed, Identity, Upload, UploadPlan
 from esker.server.refusals import BadUpload
 from esker.server.web.service import Service, TheDataset, TheService, TheToken
+from esker.support.events import Event, Events
 
 router = APIRouter(prefix=f"/{API}", tags=["publishing"])
 _BYTES = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}

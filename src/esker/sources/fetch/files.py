@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from esker.config.secrets import own_secrets
-from esker.events import Events
-from esker.masking import without_credentials
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
@@ -16,6 +14,8 @@ from esker.sources.fetch.local import batch_in_place, batch_of, published_path, 
 from esker.sources.filling import filled
 from esker.sources.parts import Fetched, Input
 from esker.sources.stamps import SourceChanged
+from esker.support.events import Events
+from esker.support.masking import without_credentials
 
 
 def fetch(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> Iterator[Fetched]:

@@ -14,10 +14,6 @@ from esker.config.addresses import is_http
 from esker.config.amounts import duration_text
 from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
-from esker.errors import LimitExceeded
-from esker.events import Events
-from esker.files import sha256_of
-from esker.masking import mask, mask_address
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError, Refused
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
@@ -27,6 +23,10 @@ from esker.sources.fetch.local import batch_of, scratch_path
 from esker.sources.fetch.request import Request, plain_headers
 from esker.sources.fetch.urls import is_same_origin, without_params
 from esker.sources.parts import Input
+from esker.support.errors import LimitExceeded
+from esker.support.events import Events
+from esker.support.files import sha256_of
+from esker.support.masking import mask, mask_address
 
 # The pauses before the second and later attempts, in seconds.
 BACKOFF = (0.5, 1.0, 2.0, 4.0)

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from esker.files import replacing, sha256_of
-from esker.masking import mask
 from esker.sources.fetch.http_headers import next_link, timestamp
 from esker.sources.fetch.request import Request
 from esker.sources.signals import signals_in_headers
+from esker.support.files import replacing, sha256_of
+from esker.support.masking import mask
 
 _FOLDER = "http-2"
 _KEPT_HEADERS = ("etag", "last-modified", "content-type", "content-disposition")

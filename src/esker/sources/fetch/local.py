@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from esker.files import sha256_of
 from esker.sources.chunks import Reading
 from esker.sources.parts import Fetched
 from esker.sources.stamps import Stamp
+from esker.support.files import sha256_of
 
 
 def scratch_path(reading: Reading) -> Path:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from esker.errors import EskerError
-from esker.masking import mask
 from esker.sources.errors import FetchError, UnreadableSource
 from esker.sources.fetch.http import Reply
 from esker.sources.formats import json_file
@@ -17,6 +15,8 @@ from esker.sources.json_values import as_cell, dump
 from esker.sources.names import listed, shortened
 from esker.sources.parts import Input
 from esker.sources.signals import Signal, flag_of, saying_more, signals_in, signals_in_headers
+from esker.support.errors import EskerError
+from esker.support.masking import mask
 
 # Members by which a reply with status 200 reports a failure, each with the values that do.
 _FAILURES = {

@@ -7,8 +7,6 @@ from typing import ClassVar
 from urllib.parse import urljoin
 
 from esker.config.source import Paginate
-from esker.errors import did_you_mean
-from esker.masking import mask
 from esker.sources.fetch.page import Page
 from esker.sources.fetch.request import Request
 from esker.sources.fetch.urls import is_same_origin, query_of, with_fragment, with_params
@@ -16,6 +14,8 @@ from esker.sources.formats.json_file import ABSENT, value_at
 from esker.sources.json_values import Values
 from esker.sources.names import shortened
 from esker.sources.paths import dotted
+from esker.support.errors import did_you_mean
+from esker.support.masking import mask
 
 
 @dataclass(frozen=True)

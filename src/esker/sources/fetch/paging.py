@@ -10,7 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 from esker.config.source import Paginate
 from esker.config.source_rules import format_by_extension
-from esker.events import SILENT
 from esker.sources.chunks import Reading
 from esker.sources.errors import Refused, UnreadableSource
 from esker.sources.fetch.addresses import Address
@@ -25,6 +24,7 @@ from esker.sources.formats.detection import format_of, parts_of
 from esker.sources.partial_reply import check_unpaged, doubt_partial
 from esker.sources.parts import Fetched, Input
 from esker.sources.signals import saying_more, signals_in_headers
+from esker.support.events import SILENT
 
 # How many empty pages in a row end a source: when their links only count up, and whatever their links are.
 _EMPTY_COUNTED_PAGES = 3

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
 
 from esker.config.secrets import own_secrets
-from esker.errors import ConfigError
-from esker.masking import is_secret_name, mask_address, remember, without_credentials
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.urls import Pairs, query_of, with_params
+from esker.support.errors import ConfigError
+from esker.support.masking import is_secret_name, mask_address, remember, without_credentials
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.addresses import extra_for, scheme_of
-from esker.errors import ConfigError, EskerError, MissingExtra
-from esker.events import Events
-from esker.masking import is_secret_name, mask_address, remember
 from esker.sources.chunks import Reading
 from esker.sources.errors import FetchError
+from esker.support.errors import ConfigError, EskerError, MissingExtra
+from esker.support.events import Events
+from esker.support.masking import is_secret_name, mask_address, remember
 
 _BLOCK_BYTES = 8 * 2**20
 # The details, in the words of various stores, that change when a file is overwritten.

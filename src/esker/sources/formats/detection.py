@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from esker.config.source_rules import format_by_extension
-from esker.encoding import marked_encoding
 from esker.sources.formats.text import texts_missing
 from esker.sources.names import listed
 from esker.sources.parts import Input, Part
+from esker.support.encoding import marked_encoding
 
 _READERS = {
     "csv": "csv_file",

@@ -9,12 +9,12 @@ from itertools import zip_longest
 
 import pyarrow as pa
 
-from esker.errors import EskerError
 from esker.sources.chunks import Column, Reading
 from esker.sources.errors import AmbiguousColumn
 from esker.sources.names import fold, missing_columns, unique
 from esker.sources.nodes import Cells, Node, Table, Unusable
 from esker.sources.parts import Input
+from esker.support.errors import EskerError
 
 SEARCHED_LINES = 100
 

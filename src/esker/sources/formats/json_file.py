@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from esker.errors import EskerError, did_you_mean
 from esker.sources.formats.header import Wanted
 from esker.sources.formats.text import Text
 from esker.sources.json_values import DECODER, RepeatedKey, Values, allow_nesting, deeper_than, dump
@@ -14,6 +13,7 @@ from esker.sources.partial_reply import check_unpaged
 from esker.sources.parts import Input, Part, record_parts
 from esker.sources.paths import exact_match, loose_matches
 from esker.sources.signals import signals_in
+from esker.support.errors import EskerError, did_you_mean
 
 ABSENT: Any = object()
 _BLOCK_BYTES = 2**20

@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.overlap import overlapped
 from esker.sources.formats.json_fast import fast_lines
 from esker.sources.formats.text import Lines, physical_lines
 from esker.sources.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than
 from esker.sources.nodes import Joined, Taken
 from esker.sources.parts import PART_BYTES, Input, Malformed, Part, record_part
+from esker.support.parallel import overlapped
 
 
 def read(given: Input) -> Iterator[Part]:

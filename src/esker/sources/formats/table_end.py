@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from esker.events import SILENT
 from esker.sources.chunks import TotalRow
 from esker.sources.formats.csv_exact import Row
 from esker.sources.formats.cuts import SAMPLE_ROWS, TableSample, doubt_dropped
 from esker.sources.formats.figures import is_total_label
 from esker.sources.formats.totals import adds_up
 from esker.sources.parts import Input, Part
+from esker.support.events import SILENT
 
 
 def table_parts(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:

@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 from esker.sources.errors import UnreadableSource
 from esker.sources.parts import Input
+from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 
 BLOCK_BYTES = 8 * 2**20
 # DOS programs end a file with Ctrl-Z.

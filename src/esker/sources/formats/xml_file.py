@@ -9,7 +9,6 @@ from typing import Any
 
 from lxml import etree
 
-from esker.errors import EskerError
 from esker.sources.formats.text import Text, count_lines
 from esker.sources.formats.xml_names import XmlNames, data_attributes, local, may_mix_namespaces
 from esker.sources.json_values import TEXT_KEY, Element, allow_nesting
@@ -18,6 +17,7 @@ from esker.sources.nodes import KeyPath
 from esker.sources.partial_reply import check_unpaged
 from esker.sources.parts import Input, Part, record_parts
 from esker.sources.signals import Signal, signals_in
+from esker.support.errors import EskerError
 
 _BLOCK_BYTES = 2**18
 _MOST_PATHS = 10_000

@@ -8,15 +8,15 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
+from esker.authoring.preview import Trial
+from esker.authoring.sampling import Sample, productive_sample
 from esker.build.fixtures import fixture_plan, fixture_text, rows_of
 from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
-from esker.errors import EskerError, PermanentError
-from esker.events import Events
-from esker.files import replace_text
 from esker.sources.reader import SourceReader, dump_records
-from esker.steps.preview import Trial
-from esker.steps.sampling import Sample, productive_sample
+from esker.support.errors import EskerError, PermanentError
+from esker.support.events import Events
+from esker.support.files import replace_text
 
 Record = dict[str, Any]
 _PLAIN = ("string", "boolean", "json", "list", "object")

@@ -11,7 +11,7 @@ from esker.config.shape_errors import Keys, dotted
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION
-from esker.errors import ConfigError, EskerError, Finding, did_you_mean
+from esker.support.errors import ConfigError, EskerError, Finding, did_you_mean
 
 
 def pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> Iterator[Finding]:

@@ -15,12 +15,12 @@ from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.contract.model import Record
 from esker.contract.values import literal
-from esker.events import Events
-from esker.steps.job import Job
-from esker.steps.outputs import NoOutput, local_output
+from esker.publishing.job import Job
+from esker.publishing.outputs import NoOutput, local_output
+from esker.support.events import Events
 
 if TYPE_CHECKING:
-    from esker.steps.releases import LastRelease
+    from esker.publishing.releases import LastRelease
 
 
 class _Fetched(Record):

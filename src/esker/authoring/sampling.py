@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from esker.errors import EskerError
+from esker.support.errors import EskerError
 
 Records = list[dict[str, Any]]
 Sample = dict[str, Records]

@@ -11,7 +11,7 @@ from esker.hub.errors import NotSignedIn
 from esker.hub.gate import Verdict, judge
 from esker.hub.opening import open_hub
 from esker.hub.protocol import Hub
-from esker.steps.job import Job
+from esker.publishing.job import Job
 
 
 @dataclass(frozen=True)

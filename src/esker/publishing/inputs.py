@@ -8,11 +8,11 @@ from esker.build.plan import Plan
 from esker.config.pipeline import LONE_SOURCE
 from esker.config.registry import Registry
 from esker.contract.lineage import Upstream
-from esker.errors import EskerError, Location, PermanentError
-from esker.events import Events
+from esker.publishing.job import Job
+from esker.publishing.outputs import NoOutput, local_output
 from esker.sources.chunks import LocalDataset, Reading
-from esker.steps.job import Job
-from esker.steps.outputs import NoOutput, local_output
+from esker.support.errors import EskerError, Location, PermanentError
+from esker.support.events import Events
 
 
 class UnfitUpstream(PermanentError):
@@ -55,7 +55,7 @@ class Upstreams:
         try:
             if id:
                 return self._local(self.job.scope.render(id, where))
-            from esker.steps.releases import fetch_dataset
+            from esker.publishing.releases import fetch_dataset
 
             return fetch_dataset(self.job.project, self.job.scope.render(reference or "", where), self.events)
         except EskerError as error:

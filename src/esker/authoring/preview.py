@@ -17,14 +17,14 @@ from esker.build.rejects import BadRows, Tally
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.values import json_value
-from esker.errors import EskerError, UsageError
-from esker.events import Events
+from esker.publishing.build import plan_of
+from esker.publishing.inputs import Upstreams
+from esker.publishing.job import Job, Options
+from esker.publishing.scratch import traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import SourceReader, open_source
-from esker.steps.build import plan_of
-from esker.steps.job import Job, Options
-from esker.steps.scratch import traceless_folder
-from esker.steps.upstream import Upstreams
+from esker.support.errors import EskerError, UsageError
+from esker.support.events import Events
 
 
 @dataclass(frozen=True)

@@ -18,20 +18,20 @@ from esker.build.incremental import Base, since
 from esker.build.parts import ROWS, Part
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage
-from esker.events import Events
-from esker.files import flush_to_disk, sha256_of
+from esker.publishing.doubts import DoubtCollector
+from esker.publishing.fixture_gate import doubt_empty_fixtures
+from esker.publishing.increments import Increment, base_of
+from esker.publishing.inputs import Upstreams
+from esker.publishing.job import Built, Counts, Guard, Job, unguarded
+from esker.publishing.outputs import local_output
+from esker.publishing.scratch import scratch_folder, traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
-from esker.steps.doubts import DoubtCollector
-from esker.steps.fixture_gate import doubt_empty_fixtures
-from esker.steps.increments import Increment, base_of
-from esker.steps.job import Built, Counts, Guard, Job, unguarded
-from esker.steps.outputs import local_output
-from esker.steps.scratch import scratch_folder, traceless_folder
-from esker.steps.upstream import Upstreams
+from esker.support.events import Events
+from esker.support.files import flush_to_disk, sha256_of
 
 if TYPE_CHECKING:
-    from esker.steps.releases import LastRelease
+    from esker.publishing.releases import LastRelease
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def plan_of(job: Job, base: Base | None) -> Plan:
 def _last_release(job: Job, events: Events) -> "LastRelease | None":
     if not job.options.push:
         return None
-    from esker.steps.releases import last_release
+    from esker.publishing.releases import last_release
 
     return last_release(job, events)
 

@@ -4,14 +4,14 @@ from esker.config.project import Project
 from esker.contract.lineage import Upstream
 from esker.contract.log import Entry
 from esker.contract.references import Dataset
-from esker.events import Events
 from esker.hub.cache import Cache, CachedRelease
 from esker.hub.protocol import Hub
 from esker.hub.reader import Reader
 from esker.hub.releases import newest_live
+from esker.publishing.destination import Destination
+from esker.publishing.job import Job
 from esker.sources.chunks import LocalDataset
-from esker.steps.destination import Destination
-from esker.steps.job import Job
+from esker.support.events import Events
 
 LastRelease = CachedRelease
 

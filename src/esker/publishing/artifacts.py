@@ -28,9 +28,9 @@ from esker.contract.manifest import (
 )
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json, type_name
-from esker.errors import ConfigError, Location
-from esker.steps.job import Built, Job
-from esker.steps.provenance import git_commit, producer
+from esker.publishing.job import Built, Job
+from esker.publishing.provenance import git_commit, producer
+from esker.support.errors import ConfigError, Location
 
 
 @dataclass(frozen=True)

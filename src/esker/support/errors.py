@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from esker.masking import mask
+from esker.support.masking import mask
 
 
 @dataclass(frozen=True, order=True)

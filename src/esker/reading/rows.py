@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.values import json_value
-from esker.errors import PermanentError, did_you_mean
-from esker.steps.outputs import NoOutput, local_output
+from esker.publishing.outputs import NoOutput, local_output
+from esker.support.errors import PermanentError, did_you_mean
 
 Row = dict[str, Any]
 

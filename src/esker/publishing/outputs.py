@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.lineage import Lineage
-from esker.errors import PermanentError
-from esker.files import flush_to_disk, sha256_of
-from esker.steps.job import Built, Guard
+from esker.publishing.job import Built, Guard
+from esker.support.errors import PermanentError
+from esker.support.files import flush_to_disk, sha256_of
 
 
 class NoOutput(PermanentError):

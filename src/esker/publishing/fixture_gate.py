@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from esker.build.fixtures import run_fixtures
 from esker.config.pipeline import Pipeline
-from esker.encoding import decode
-from esker.errors import PermanentError
-from esker.events import Events
-from esker.steps.doubts import DoubtCollector
-from esker.steps.job import Job
+from esker.publishing.doubts import DoubtCollector
+from esker.publishing.job import Job
+from esker.support.encoding import decode
+from esker.support.errors import PermanentError
+from esker.support.events import Events
 
 
 class Untested(PermanentError):

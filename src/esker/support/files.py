@@ -43,6 +43,6 @@ def replace_text(path: Path, text: str) -> None:
 
 def shipped(folder: str) -> Path:
     """Esker's `schemas` or `templates`: inside the package in a wheel, at the top of a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parent.parent
     installed = package / "_shipped" / folder
     return installed if installed.is_dir() else package.parent.parent / folder

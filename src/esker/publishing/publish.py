@@ -9,20 +9,20 @@ from pathlib import Path
 
 from esker.contract.log import Entry, number_of
 from esker.contract.manifest import SCHEMA, Manifest
-from esker.errors import EskerError
-from esker.events import Events
 from esker.hub.committing import Commit
 from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken, Refused, UploadGone
 from esker.hub.gate import judge, refuse_yanked_data
 from esker.hub.opening import folder_of
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
-from esker.steps.artifacts import draft_release, with_extra
-from esker.steps.build import settle
-from esker.steps.destination import Destination
-from esker.steps.job import Built, Guard, Job, Published, unguarded
-from esker.steps.outputs import is_intact
-from esker.steps.releases import last_release_at
+from esker.publishing.artifacts import draft_release, with_extra
+from esker.publishing.build import settle
+from esker.publishing.destination import Destination
+from esker.publishing.job import Built, Guard, Job, Published, unguarded
+from esker.publishing.outputs import is_intact
+from esker.publishing.releases import last_release_at
+from esker.support.errors import EskerError
+from esker.support.events import Events
 
 __all__ = ["FailedAfterCommit", "OutcomeUnknown", "already_published", "publish"]
 

@@ -13,9 +13,12 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from esker.authoring.capture import capture
+from esker.authoring.new.inference import ColumnProfile, Keys
+from esker.authoring.new.survey import survey
+from esker.authoring.preview import Trial, trial
 from esker.build.dataset import read_here
 from esker.build.engine import RowEngine
-from esker.build.inference import ColumnProfile, Keys
 from esker.build.keys import count_repeated
 from esker.build.parts import ROWS, Part
 from esker.build.rejects import refuse_bad_rows
@@ -24,17 +27,14 @@ from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from
 from esker.config.template_files import TemplateFiles
 from esker.config.yaml_file import read_yaml
-from esker.errors import PermanentError
-from esker.events import SILENT, Events
-from esker.files import replace_text
+from esker.publishing.doubts import DoubtCollector
+from esker.publishing.job import Doubt
 from esker.sources.fetch.files import fetch
 from esker.sources.names import fold
 from esker.sources.reader import SourceReader
-from esker.sources.survey import survey
-from esker.steps.capture import capture
-from esker.steps.doubts import DoubtCollector
-from esker.steps.job import Doubt
-from esker.steps.preview import Trial, trial
+from esker.support.errors import PermanentError
+from esker.support.events import SILENT, Events
+from esker.support.files import replace_text
 
 _WIDE, _FIXTURES = 5, 2
 # How many of the first fields are tried, for keys of one, two and three fields.

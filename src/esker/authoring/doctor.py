@@ -1,15 +1,19 @@
-"""What `doctor` asks of the hub."""
+"""The checks of `doctor` on the hub and on credentials."""
 
+import os
 from collections.abc import Iterator
 
+from esker.config.addresses import is_http
+from esker.config.credentials import credentials_path
 from esker.config.project import Project
 from esker.contract.references import Dataset
-from esker.errors import explain
-from esker.events import Events
 from esker.hub.errors import Refused
 from esker.hub.opening import folder_of, open_hub
 from esker.hub.protocol import Hub
+from esker.hub.server_hub import ServerHub
 from esker.hub.storage_hub import StorageHub
+from esker.support.errors import EskerError, explain
+from esker.support.events import Events
 
 Check = tuple[str, bool, str]
 _NOBODY = "esker-doctor"
@@ -56,3 +60,22 @@ def _write_checks(project: Project, hub: Hub, owner: str | None) -> Iterator[Che
 def _reason(error: Exception) -> str:
     explained = explain(error)
     return "; ".join(filter(None, [explained.message, explained.remedy]))
+
+
+def probe_credentials(project: Project) -> tuple[bool, str] | None:
+    """Whether the token works, and for the project's owner too. None when the hub is not a server."""
+    if not is_http(project.hub_url()):
+        return None
+    try:
+        if not isinstance(hub := open_hub(project), ServerHub):
+            return None
+        identity, owner = hub.identity, project.owner
+        if owner:
+            hub.authenticate(owner)
+    except EskerError as error:
+        return False, "; ".join(filter(None, [error.message, error.remedy]))
+    path = credentials_path()
+    # CI mounts its own file, with a mode that is not the user's to choose.
+    if not os.environ.get("ESKER_CREDENTIALS_PATH") and path.exists() and path.stat().st_mode & 0o077:
+        return False, f"other users can read {path}; run: chmod 600 {path}"
+    return True, f"signed in as {identity.email} · publishing as {owner or identity.handle}"

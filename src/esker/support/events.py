@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from esker.masking import mask
+from esker.support.masking import mask
 
 DoubtName = Literal[
     "dropped_data",

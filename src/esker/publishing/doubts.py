@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from esker.config.pipeline import Pipeline
-from esker.errors import PermanentError
-from esker.events import Event, Events
-from esker.steps.job import Doubt
+from esker.publishing.job import Doubt
+from esker.support.errors import PermanentError
+from esker.support.events import Event, Events
 
 
 class Doubted(PermanentError):

@@ -1,11 +1,11 @@
 """The gates of `push`. No source is fetched and no task starts until they pass."""
 
 from esker.config.project import in_ci
-from esker.events import Events
 from esker.hub.opening import folder_of
-from esker.steps.destination import Destination
-from esker.steps.fixture_gate import require_fixtures
-from esker.steps.job import Job
+from esker.publishing.destination import Destination
+from esker.publishing.fixture_gate import require_fixtures
+from esker.publishing.job import Job
+from esker.support.events import Events
 
 
 def preflight(job: Job, events: Events) -> None:

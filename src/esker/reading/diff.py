@@ -12,7 +12,7 @@ from esker.build.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.model import Record
 from esker.contract.values import json_value
-from esker.steps.rows import Row, parquet_file
+from esker.reading.rows import Row, parquet_file
 
 _SAMPLES = 5
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from esker.events import Events
-from esker.sources import survey_tables
+from esker.authoring.new import survey_tables
 from esker.sources.chunks import Reading
 from esker.sources.errors import UnreadableSource
 from esker.sources.fetch.files import fetch
@@ -16,6 +15,7 @@ from esker.sources.formats.text import Text
 from esker.sources.names import listed
 from esker.sources.nodes import KeyPath
 from esker.sources.parts import Input
+from esker.support.events import Events
 
 _KEPT = (
     *("member", "encoding", "delimiter", "quote", "comment_prefix", "skip_lines", "skip_footer", "header_rows"),

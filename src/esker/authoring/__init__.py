@@ -1,0 +1,1 @@
+"""Help for a pipeline's author: new, capture, preview, validate and doctor."""

@@ -1,0 +1,1 @@
+"""Drafts a pipeline from a source that Esker has not seen."""

@@ -1,0 +1,1 @@
+"""A push: its inputs, preflight, build, outputs and release."""

@@ -1,0 +1,1 @@
+"""Questions about published rows: diff, trace, export and search."""

@@ -1,1 +1,0 @@
-"""Preflight, build, publish, diff and trace. The only place where a build meets a hub."""

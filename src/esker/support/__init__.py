@@ -1,0 +1,1 @@
+"""What every layer needs: errors, events, local files, masking and threads."""
