@@ -8,8 +8,8 @@ from harness import ROOT, free_port
 from running.tools import CSV, FIELDS, OK, attempts, marks, ran, state, states, statuses, tasks
 
 from esker.config.project import find_project
-from esker.runs import tables
-from esker.runs.health import probe_state
+from esker.runs.state import tables
+from esker.runs.state.database import probe_state
 
 
 def probe(esker):

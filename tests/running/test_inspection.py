@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from running.tools import CSV, FAIL, FIELDS, OK, dump, finish, held, holding, rows, state, states
 
 from esker import api
-from esker.runs import tables
-from esker.runs.database import StateError
+from esker.runs.state import tables
+from esker.runs.state.database import StateError
 
 LOOKS = [
     "list",

@@ -26,9 +26,9 @@ from services import find_program, wait_until
 
 from esker.hub.errors import OutcomeUnknown
 from esker.publishing import publish
-from esker.runs import tables
-from esker.runs.crew import Crew
-from esker.runs.database import Database
+from esker.runs.execute.executor import Crew
+from esker.runs.state import tables
+from esker.runs.state.database import Database
 
 
 def killed(esker, background, *args):

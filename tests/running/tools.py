@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from services import wait_until
 
 from esker.config.project import find_project
-from esker.runs import tables
-from esker.runs.database import Database
+from esker.runs.state import tables
+from esker.runs.state.database import Database
 
 OK, FAIL = {"shell": ["true"]}, {"shell": ["false"]}
 FIELDS, CSV = {"k": "string"}, "k\na\nb\n"

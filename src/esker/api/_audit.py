@@ -7,10 +7,10 @@ from esker.api._document import Document, Folder
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.runs import tables
-from esker.runs.audit import audit_rows, was_recorded
-from esker.runs.database import snapshot
 from esker.runs.model import ActorKind
+from esker.runs.state import tables
+from esker.runs.state.audit import audit_rows, was_recorded
+from esker.runs.state.database import snapshot
 from esker.runs.times import parse_moment
 
 

@@ -15,7 +15,7 @@ from esker.config.registry import Registry
 from esker.config.source_rules import texts_in
 from esker.config.templating import names_used
 from esker.contract.model import Record
-from esker.runs.health import probe_state
+from esker.runs.state.database import probe_state
 from esker.support.errors import Location, MissingExtra, explain
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.masking import mask

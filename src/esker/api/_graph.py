@@ -10,7 +10,7 @@ from esker.config.tasks import Outcome
 from esker.contract.model import Record
 from esker.runs.graph import Graph, waves
 from esker.runs.selection import select_many, select_one
-from esker.runs.validation import upstreams_of
+from esker.runs.upstreams import upstreams_of
 from esker.support.errors import ConfigError
 
 

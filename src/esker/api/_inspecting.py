@@ -8,14 +8,14 @@ from esker.api._document import Document, Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.runs import queries
-from esker.runs.database import Session, snapshot
-from esker.runs.definitions import written_task
 from esker.runs.explanation import Explanation, explanation
 from esker.runs.graph import Graph
 from esker.runs.model import AttemptStatus, Run, Status
-from esker.runs.places import log_file, log_folder
-from esker.runs.selector import Selector
+from esker.runs.paths import log_file, log_folder
+from esker.runs.state import reads
+from esker.runs.state.database import Session, snapshot
+from esker.runs.state.definitions import written_task
+from esker.runs.state.lookup import Selector
 from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess
 from esker.support.errors import UnknownName, UsageError, did_you_mean
@@ -124,14 +124,14 @@ def history(
         raise UsageError("--limit goes with --all, and is at least 1")
     with _looking_at(id, project) as (_, graph, session):
         if all:
-            runs = queries.recent_runs(session, id, min(limit or _HISTORY_LIMIT, 2**31 - 1), task)
+            runs = reads.recent_runs(session, id, min(limit or _HISTORY_LIMIT, 2**31 - 1), task)
         else:
             runs = [selector.require(session, id) if task is None else _run_with(session, selector, id, graph, task)]
         tried: list[TaskView] = []
         if task is not None:
             if not runs:
                 _require_task(id, task, graph.tasks)
-            paused = bool(queries.pause_of(session, id))
+            paused = bool(reads.pause_of(session, id))
             tried = [task_view(run.tasks[task], assess(run, paused, session.now)[task], session.now) for run in runs]
         views = tuple(run_view(session, run) for run in runs)
         return HistoryDocument(pipeline=id, task=task, runs=views, task_runs=tuple(tried))
@@ -141,7 +141,7 @@ def logs(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Sele
     selector = Selector(**selecting)
     with _looking_at(id, project) as (found, graph, session):
         run = _run_with(session, selector, id, graph, task)
-        stored = queries.stored_logs(session, run.tasks[task])
+        stored = reads.stored_logs(session, run.tasks[task])
     attempts = []
     for attempt in run.tasks[task].attempts:
         path = log_file(log_folder(found), id, run.run_id, task, attempt.number)

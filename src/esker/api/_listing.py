@@ -10,7 +10,7 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
-from esker.runs.places import sqlite_file
+from esker.runs.paths import sqlite_file
 from esker.runs.times import zone_of
 
 
@@ -72,11 +72,11 @@ def _recorded(project: Project, task_only: list[str], brief: bool) -> tuple[set[
     """The paused pipelines, and the last success of those without a dataset."""
     if (brief and not task_only) or ((file := sqlite_file(project)) and not file.exists()):
         return set(), {}
-    from esker.runs import queries
-    from esker.runs.database import snapshot
+    from esker.runs.state import reads
+    from esker.runs.state.database import snapshot
 
     with snapshot(project) as session:
-        return queries.paused_pipelines(session), {id: queries.last_success(session, id) for id in task_only}
+        return reads.paused_pipelines(session), {id: reads.last_success(session, id) for id in task_only}
 
 
 def _modified(path: Path) -> datetime | None:

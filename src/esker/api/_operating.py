@@ -9,16 +9,16 @@ from esker.api._document import Document, Folder, Problem
 from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.runs import ledger, queries
-from esker.runs.audit import audited
-from esker.runs.context import Context, check_jobs, current_actor
-from esker.runs.database import Database, snapshot
-from esker.runs.places import log_folder
+from esker.runs.execute.context import Context, check_jobs, current_actor
+from esker.runs.execute.log import remember_secrets
+from esker.runs.paths import log_folder
 from esker.runs.request import Request
 from esker.runs.schedule import due_requests, foretell
-from esker.runs.secrets import remember_secrets
 from esker.runs.selection import Selection, select_many
-from esker.runs.selector import RunStateError, Selector
+from esker.runs.state import reads, writes
+from esker.runs.state.audit import audited
+from esker.runs.state.database import Database, snapshot
+from esker.runs.state.lookup import RunStateError, Selector
 from esker.runs.times import parse_moment
 from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
@@ -137,15 +137,15 @@ def pause(id: str, *, reason: str, project: Folder = None) -> PauseDocument:
         audited(registry, actor, "pause", {"id": id, "reason": reason}, [id]) as database,
         database.writing() as session,
     ):
-        ledger.pause(session, id, reason, actor)
+        writes.pause(session, id, reason, actor)
     return PauseDocument(pipeline=id, reason=mask(reason))
 
 
 def resume(id: str, *, project: Folder = None) -> ResumeDocument:
     registry = _registry_with(id, project)
     with audited(registry, current_actor(), "resume", {"id": id}, [id]) as database, database.writing() as session:
-        was_paused, run = bool(queries.pause_of(session, id)), queries.open_run(session, id)
-        ledger.resume(session, id)
+        was_paused, run = bool(reads.pause_of(session, id)), reads.open_run(session, id)
+        writes.resume(session, id)
     return ResumeDocument(pipeline=id, was_paused=was_paused, open_run=run.id if run and not run.lease else None)
 
 
@@ -156,9 +156,9 @@ def cancel(id: str, *, reason: str, project: Folder = None) -> CancelDocument:
         audited(registry, actor, "cancel", {"id": id, "reason": reason}, [id]) as database,
         database.writing() as session,
     ):
-        if not (run := queries.open_run(session, id)):
+        if not (run := reads.open_run(session, id)):
             raise RunStateError(f"{id} has no active run", remedy=f"see: esker history {id} --all")
-        ledger.end_run(session, run, "CANCELLED", actor, f"cancelled by {actor.name}: {reason}")
+        writes.end_run(session, run, "CANCELLED", actor, f"cancelled by {actor.name}: {reason}")
     return CancelDocument(pipeline=id, pipeline_run_id=run.id, reason=mask(reason))
 
 

@@ -10,8 +10,8 @@ from esker.api._document import Document, Problem
 from esker.config.project import Project
 from esker.contract.model import Record
 from esker.publishing.job import Counts, Doubt, Published
-from esker.runs.batch import Batch
-from esker.runs.context import Context
+from esker.runs.execute.batch import Batch
+from esker.runs.execute.context import Context
 from esker.runs.request import Ending, Request, Result
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import Selection

@@ -10,8 +10,8 @@ def record_request(project: Project, command: str, dataset: str | None, **argume
     if not project.exists:
         return
     from esker.config.registry import Registry
-    from esker.runs.audit import audited
-    from esker.runs.context import current_actor
+    from esker.runs.execute.context import current_actor
+    from esker.runs.state.audit import audited
 
     ids = [dataset.partition("@")[0].rpartition("/")[2]] if dataset else []
     with audited(Registry(project), current_actor(), command, {"dataset": dataset, **arguments}, ids):

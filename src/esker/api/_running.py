@@ -8,7 +8,7 @@ from esker.api._document import Folder
 from esker.api._reports import OnReport, Reports, carry_out, raise_failure
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.runs.order import Order
+from esker.runs.arguments import Order
 from esker.support.events import DEFAULT_EVENTS, Events
 
 R = TypeVar("R", bound=Reports)

@@ -8,7 +8,7 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.model import Record
 from esker.publishing.scratch import traceless_folder
-from esker.runs.validation import graph_findings
+from esker.runs.upstreams import graph_findings
 from esker.support.errors import ConfigError, Finding
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from esker.runs import queries
-from esker.runs.database import Session
 from esker.runs.graph import Edge, Graph
-from esker.runs.lease import is_live
 from esker.runs.model import PUSH_REFUSED, Gate, Run
+from esker.runs.state import reads
+from esker.runs.state.database import Session
+from esker.runs.state.lease import is_live
 from esker.runs.times import utc_text
 
 
@@ -40,14 +40,14 @@ def look(session: Session, asker: Asker, edge: Edge, since: datetime | None = No
     if asker.ignores_gates:
         return Gate("BYPASSED", f"{edge.upstream} was bypassed by --ignore-dependencies")
     assert edge.pipeline
-    active = queries.open_run(session, edge.pipeline)
-    consumed = queries.last_consumed(session, asker.pipeline, edge) if asker.scheduled else 0
+    active = reads.open_run(session, edge.pipeline)
+    consumed = reads.last_consumed(session, asker.pipeline, edge) if asker.scheduled else 0
     seeks_data = asker.scheduled and edge.outcome == "has_data"
     upstream = Upstream(
         running=active.id if active and is_live(session, active) else None,
-        newest=queries.newest_finished(session, edge),
+        newest=reads.newest_finished(session, edge),
         consumed=consumed,
-        with_data=queries.newest_with_data(session, edge, after=consumed) if seeks_data else None,
+        with_data=reads.newest_with_data(session, edge, after=consumed) if seeks_data else None,
     )
     return judge(edge, upstream, asker.graph, since, session.now)
 

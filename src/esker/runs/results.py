@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.tasks import BUILT_IN
-from esker.runs.built_in import built_of, published_of
+from esker.runs.attempt import Ended, TaskFailed
+from esker.runs.execute.built_in import built_of, published_of
 from esker.runs.model import Run
 from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, Result
-from esker.runs.work import Ended, TaskFailed
 from esker.support.errors import ConfigError, EskerError, Interrupted, PermanentError
 
 

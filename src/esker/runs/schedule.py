@@ -8,14 +8,15 @@ from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.publishing.job import Options
-from esker.runs import gates, queries
-from esker.runs.database import Session
+from esker.runs import gates
 from esker.runs.graph import waves
-from esker.runs.lease import is_live
 from esker.runs.model import Run
 from esker.runs.request import Request, Result
+from esker.runs.state import reads
+from esker.runs.state.database import Session
+from esker.runs.state.lease import is_live
 from esker.runs.times import zone_of
-from esker.runs.validation import upstreams_of
+from esker.runs.upstreams import upstreams_of
 
 # "held": gates turned this instant away, wholly or in part, and would say just the same now.
 Move = Literal["start", "continue", "give up", "held", "busy"]
@@ -27,10 +28,10 @@ def instant_key(instant: datetime) -> str:
 
 def next_move(session: Session, pipeline: str, instant: datetime | None) -> tuple[Move, Run | None] | None:
     """The move and the run that it concerns, or None when there is nothing to do. It changes nothing."""
-    used = queries.newest_used_instant(session, pipeline) if instant else None
-    last = queries.run_by_key(session, pipeline, instant_key(instant)) if instant else None
+    used = reads.newest_used_instant(session, pipeline) if instant else None
+    last = reads.run_by_key(session, pipeline, instant_key(instant)) if instant else None
     due = instant is not None and (used is None or instant > used) and not (last and last.uses_key)
-    if run := queries.open_run(session, pipeline):
+    if run := reads.open_run(session, pipeline):
         if is_live(session, run):
             return ("busy", run) if due else None
         if due:
@@ -82,7 +83,7 @@ def foretell(session: Session, requests: Sequence[Request]) -> list[Result]:
                 "give up": run and f"to end the abandoned run {run.id} as failed",
                 "busy": run and f"run {run.id} is still active",
             }[move]
-            if pause := queries.pause_of(session, request.pipeline.id):
+            if pause := reads.pause_of(session, request.pipeline.id):
                 results.append(Result(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
             else:
                 results.append(Result(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(told)))

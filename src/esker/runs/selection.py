@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
-from esker.runs.validation import graph_errors, upstreams_of
+from esker.runs.upstreams import graph_errors, upstreams_of
 from esker.support.errors import ConfigError, UnknownName, did_you_mean
 
 

@@ -4,10 +4,10 @@ from datetime import date, datetime
 from typing import Any, Literal
 
 from esker.contract.model import Record
-from esker.runs import queries
-from esker.runs.database import Session
-from esker.runs.lease import is_live
 from esker.runs.model import ActorKind, AttemptStatus, Run, State, Status, TaskRun
+from esker.runs.state import reads
+from esker.runs.state.database import Session
+from esker.runs.state.lease import is_live
 from esker.runs.task_state import TaskState, assess
 
 
@@ -122,7 +122,7 @@ def task_view(task: TaskRun, state: TaskState, now: datetime) -> TaskView:
 
 
 def status_view(session: Session, run: Run) -> StatusView:
-    pause = queries.pause_of(session, run.pipeline)
+    pause = reads.pause_of(session, run.pipeline)
     states = assess(run, bool(pause), session.now)
     return StatusView(
         pipeline=run.pipeline,

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Boolean, Date, DateTime, Integer, Text
 
-from esker.runs.tables import append_only_statements
+from esker.runs.state.tables import append_only_statements
 
 revision = "0001"
 down_revision = None

@@ -3,6 +3,7 @@
 Writers take turns, on both kinds, so code inside `writing` may read and then decide without a race.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from esker.config.project import Project
-from esker.runs import tables
-from esker.runs.places import lock_folder, sqlite_file
+from esker.runs.paths import lock_folder, sqlite_file
+from esker.runs.state import tables
+from esker.runs.state.tables import REVISION
 from esker.support.errors import ConfigError, EskerError, MissingExtra
 from esker.support.masking import mask_address
 
@@ -64,7 +66,7 @@ class Database:
         if stored is None:
             _create(session.connection)
         elif stored != tables.REVISION:
-            from esker.runs.migrations import upgrade
+            from esker.runs.state.migrations import upgrade
 
             upgrade(session.connection)
 
@@ -167,3 +169,23 @@ def _postgres(project: Project) -> sa.Engine:
         return sa.create_engine(url, pool_pre_ping=True, max_overflow=-1)
     except ImportError:
         raise MissingExtra("a PostgreSQL state database", "postgres") from None
+
+
+def probe_state(project: Project) -> tuple[bool, str]:
+    """Whether runs can be recorded, and what was found. It creates nothing."""
+    try:
+        with Database(project, read_only=True) as database:
+            stored = None
+            if file := database.file:
+                folder = next(parent for parent in file.parents if parent.exists())
+                needed = [folder, file] if file.exists() else [folder]
+                if not (folder.is_dir() and all(os.access(path, os.W_OK) for path in needed)):
+                    return False, f"{database.name} cannot be written"
+            if file is None or file.exists():
+                with database.reading() as session:
+                    stored = database.revision(session)
+    except EskerError as error:
+        return False, "; ".join(filter(None, (error.message, error.remedy)))
+    if stored is None:
+        return True, f"{database.name} will be set up by the first run"
+    return True, f"{database.name}, format {stored}{'' if stored == REVISION else '; the next run upgrades it'}"

@@ -7,18 +7,19 @@ from functools import partial
 
 from esker.config.tasks import BUILD, PUBLISH
 from esker.publishing.job import Job
-from esker.runs import gates, ledger, queries
-from esker.runs.built_in import check_push
-from esker.runs.context import Context
-from esker.runs.crew import Crew
-from esker.runs.database import Session, StateError
-from esker.runs.lease import TERM, Lease
+from esker.runs import gates
+from esker.runs.attempt import Assignment, Ended
+from esker.runs.execute.built_in import check_push
+from esker.runs.execute.context import Context
+from esker.runs.execute.executor import Crew
 from esker.runs.model import OPEN, PUSH_REFUSED, Run, Status
-from esker.runs.places import log_file
+from esker.runs.paths import log_file
+from esker.runs.state import reads, writes
+from esker.runs.state.database import Session, StateError
+from esker.runs.state.lease import TERM, Lease
 from esker.runs.status import webhook_body
 from esker.runs.task_state import assess
 from esker.runs.times import utc_text
-from esker.runs.work import Assignment, Ended
 from esker.support.errors import EskerError, explain
 
 INTERRUPTED = "interrupted by a signal"
@@ -87,7 +88,7 @@ class Runner:
         return self.latest.lease is not None
 
     def _reload(self, session: Session) -> Run:
-        self.latest = queries.run_by_id(session, self.latest.id)
+        self.latest = reads.run_by_id(session, self.latest.id)
         return self.latest
 
     def _record(self, session: Session, ended: Ended) -> None:
@@ -96,7 +97,7 @@ class Runner:
             if ended.error and not self._context.stop.is_set():
                 self._refuse_push(session, ended)
             return
-        ledger.end_attempt(session, self.latest, ended, may_retry=not self._context.stop.is_set())
+        writes.end_attempt(session, self.latest, ended, may_retry=not self._context.stop.is_set())
         task = self._reload(session).tasks[ended.task]
         if ended.error and task.not_before:
             retry = f"retry {task.failures} of {self.latest.definition.tasks[ended.task].retries}"
@@ -105,15 +106,15 @@ class Runner:
 
     def _refuse_push(self, session: Session, ended: Ended) -> None:
         """The refusal counts as a failed attempt of `publish`, and no task starts."""
-        ledger.start_attempt(session, self.latest.tasks[PUBLISH])
-        ledger.end_attempt(session, self.latest, Ended(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False)
+        writes.start_attempt(session, self.latest.tasks[PUBLISH])
+        writes.end_attempt(session, self.latest, Ended(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False)
         for task in self._reload(session).tasks.values():
             if task.status in OPEN:
-                ledger.skip(session, task, "skipped", PUSH_REFUSED)
+                writes.skip(session, task, "skipped", PUSH_REFUSED)
         self._end(session, "FAILED", PUSH_REFUSED)
 
     def _advance(self, session: Session) -> None:
-        paused = queries.pause_of(session, self.latest.pipeline)
+        paused = reads.pause_of(session, self.latest.pipeline)
         stopping = self._context.stop.is_set()
         if self.latest.status == "QUEUED" and not (paused or stopping):
             self._admit(session)
@@ -126,7 +127,7 @@ class Runner:
         if stopping:
             self._end(session, "FAILED", INTERRUPTED)
         elif paused:
-            ledger.update_run(session, self.latest, lease=None, reason=paused.reason)
+            writes.update_run(session, self.latest, lease=None, reason=paused.reason)
             self._reload(session)
 
     def _admit(self, session: Session) -> None:
@@ -137,7 +138,7 @@ class Runner:
         elif self._crew.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
             return
         elif self._cleared:
-            ledger.update_run(session, run, status="IN_PROGRESS")
+            writes.update_run(session, run, status="IN_PROGRESS")
             self._reload(session)
         else:
             self._starts.append(partial(self._crew.start_here, _PREFLIGHT, partial(check_push, self._job)))
@@ -150,7 +151,7 @@ class Runner:
             if edge.pipeline and (before is None or before.decision == "WAITING"):
                 gate = gates.look(session, gates.Asker.of(run), edge, before.since if before else None)
                 if gate != before:
-                    ledger.record_gate(session, run.id, edge, gate)
+                    writes.record_gate(session, run.id, edge, gate)
                     changed = True
                     if gate.decision == "WAITING":
                         self._notes.append(partial(self._context.events.note, gate.reason))
@@ -167,8 +168,8 @@ class Runner:
         ready = [name for name, task in states.items() if task.state == "not run"]
         ready = ready[: self._context.tasks_at_once - len(self._crew.busy)]
         for name in ready:
-            ledger.start_attempt(session, self.latest.tasks[name])
-        if ledger.record_skips(session, self.latest, states) or ready:
+            writes.start_attempt(session, self.latest.tasks[name])
+        if writes.record_skips(session, self.latest, states) or ready:
             self._reload(session)
         self._starts += [partial(self._crew.start, self._assignment(session, name)) for name in ready]
         statuses = {task.status for task in self.latest.tasks.values()}
@@ -195,5 +196,5 @@ class Runner:
         )
 
     def _end(self, session: Session, status: Status, reason: str | None) -> None:
-        ledger.end_run(session, self._reload(session), status, self._context.actor, reason)
+        writes.end_run(session, self._reload(session), status, self._context.actor, reason)
         self._reload(session)

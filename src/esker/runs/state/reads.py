@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from esker.config.tasks import PUBLISH
-from esker.runs.database import Session
 from esker.runs.graph import Edge, Graph
 from esker.runs.model import Attempt, Gate, Pause, Run, TaskRun
-from esker.runs.tables import attempts, consumed, gates, pauses, runs, task_runs
+from esker.runs.state.database import Session
+from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
 
 Condition = sa.ColumnElement[bool]
 

@@ -13,11 +13,10 @@ from typing import Any
 
 from esker.config.amounts import duration_text
 from esker.publishing.job import Guard
-from esker.runs.log import Log, event_lines
+from esker.runs.attempt import Assignment, Ended, TaskFailed, TimedOut, Yield
+from esker.runs.execute.log import Log, also_hidden_in_logs, event_lines
+from esker.runs.execute.processes import Child, child_process
 from esker.runs.model import AttemptStatus
-from esker.runs.processes import Child, child_process
-from esker.runs.secrets import also_hidden_in_logs
-from esker.runs.work import Assignment, Ended, TaskFailed, TimedOut, Yield
 from esker.support.errors import EskerError, Interrupted, explain
 from esker.support.events import Event, Events
 
@@ -67,7 +66,7 @@ class Supervisor:
 
     def _run_python(self) -> int:
         ours, theirs = Pipe()
-        command = [sys.executable, "-P", "-u", "-m", "esker.runs.child", str(theirs.fileno())]
+        command = [sys.executable, "-P", "-u", "-m", "esker.runs.execute.child", str(theirs.fileno())]
         with ours, theirs, child_process(command, None, self._environment(), [theirs.fileno()]) as child:
             theirs.close()
             with suppress(ConnectionError):

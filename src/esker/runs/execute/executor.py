@@ -11,13 +11,13 @@ from collections.abc import Callable
 from functools import partial
 
 from esker.config.tasks import BUILT_IN, PUBLISH
-from esker.runs.built_in import published_of, run_built_in
-from esker.runs.context import Context
-from esker.runs.lease import Lease
-from esker.runs.log import event_lines
+from esker.runs.attempt import Assignment, Ended, Yield
+from esker.runs.execute.built_in import published_of, run_built_in
+from esker.runs.execute.context import Context
+from esker.runs.execute.log import event_lines
 from esker.runs.model import AttemptStatus
 from esker.runs.request import PUBLISHED_THEN_FAILED
-from esker.runs.work import Assignment, Ended, Yield
+from esker.runs.state.lease import Lease
 from esker.support.errors import Interrupted, explain
 from esker.support.events import Event, Events
 
@@ -41,7 +41,7 @@ class Crew:
         if assignment.handler in BUILT_IN and not assignment.task.timeout:
             self.start_here(name, lambda events: run_built_in(assignment, events, guard))
             return
-        from esker.runs.supervisor import Supervisor
+        from esker.runs.execute.supervisor import Supervisor
 
         supervisor = Supervisor(assignment, self._context.events, guard, self._halt)
         self.busy.add(name)

@@ -15,10 +15,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
-from esker.runs.built_in import run_built_in
-from esker.runs.secrets import remember_secrets
-from esker.runs.webhook import post
-from esker.runs.work import Assignment, Yield
+from esker.runs.attempt import Assignment, Yield
+from esker.runs.execute.built_in import run_built_in
+from esker.runs.execute.log import remember_secrets
+from esker.runs.execute.webhook import post
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.masking import mask

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from esker.runs.tables import VERSION_TABLE
+from esker.runs.state.tables import VERSION_TABLE
 
 context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from esker.runs import queries
-from esker.runs.database import Session
 from esker.runs.model import Run
-from esker.runs.tables import runs
+from esker.runs.state import reads
+from esker.runs.state.database import Session
+from esker.runs.state.tables import runs
 from esker.support.errors import PermanentError, UsageError
 
 _LARGEST_ID = 2**31 - 1
@@ -36,17 +36,17 @@ class Selector:
     def find(self, session: Session, pipeline: str) -> Run | None:
         ours = runs.c.pipeline == pipeline
         if self.run_key is not None:
-            return queries.run_by_key(session, pipeline, self.run_key)
+            return reads.run_by_key(session, pipeline, self.run_key)
         if self.run_id is None:
-            return queries.find_run(session, ours) if self.latest else queries.open_run(session, pipeline)
+            return reads.find_run(session, ours) if self.latest else reads.open_run(session, pipeline)
         text = str(self.run_id).lower()
         is_number = text.isdecimal() and len(text) <= 10 and int(text) <= _LARGEST_ID
-        return queries.find_run(session, ours, runs.c.id == int(text) if is_number else runs.c.run_id == text)
+        return reads.find_run(session, ours, runs.c.id == int(text) if is_number else runs.c.run_id == text)
 
     def require(self, session: Session, pipeline: str) -> Run:
         if run := self.find(session, pipeline):
             return run
-        recent = queries.recent_runs(session, pipeline, 5)
+        recent = reads.recent_runs(session, pipeline, 5)
         what = "unfinished run" if not self.given else f"run {self.run_id or f'with the key {self.run_key!r}'}"
         raise RunStateError(
             f"{pipeline} has no {what}" if recent else f"{pipeline} has no runs yet",

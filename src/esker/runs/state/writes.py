@@ -4,13 +4,13 @@ from dataclasses import asdict
 from typing import Any
 
 from esker.config.tasks import PUBLISH
-from esker.runs import queries
-from esker.runs.database import Session
+from esker.runs.attempt import Ended
 from esker.runs.graph import Edge, Graph, retry_wait
 from esker.runs.model import OPEN, Actor, AttemptStatus, Gate, Run, State, Status, TaskRun
-from esker.runs.tables import attempts, consumed, gates, pauses, runs, task_runs
+from esker.runs.state import reads
+from esker.runs.state.database import Session
+from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
 from esker.runs.task_state import SKIPS, TaskState, assess
-from esker.runs.work import Ended
 
 
 def create_run(session: Session, graph: Graph, actor: Actor, **values: Any) -> int:
@@ -108,11 +108,11 @@ def end_run(session: Session, run: Run, status: Status, actor: Actor, reason: st
 def end_abandoned(session: Session, run: Run, actor: Actor) -> Run:
     for task in _lose_attempts(session, run):
         update_task(session, task, status="FAILED")
-    run = queries.run_by_id(session, run.id)
+    run = reads.run_by_id(session, run.id)
     record_skips(session, run, assess(run, False, session.now))
     reason = "abandoned by its runner" if run.lease else "left open at a pause, and not continued"
-    end_run(session, queries.run_by_id(session, run.id), "FAILED", Actor(actor.name, "SYSTEM"), reason)
-    return queries.run_by_id(session, run.id)
+    end_run(session, reads.run_by_id(session, run.id), "FAILED", Actor(actor.name, "SYSTEM"), reason)
+    return reads.run_by_id(session, run.id)
 
 
 def _lose_attempts(session: Session, run: Run) -> list[TaskRun]:
@@ -142,7 +142,7 @@ def _consume(session: Session, run: Run, task: str | None) -> None:
     """An upstream run, and every one before it, stops being new to the edges that it was admitted through."""
     for edge in () if run.from_source else run.definition.edges(task):
         gate = run.gates.get(str(edge))
-        if gate and gate.admits and (gate.upstream_run_id or 0) > queries.last_consumed(session, run.pipeline, edge):
+        if gate and gate.admits and (gate.upstream_run_id or 0) > reads.last_consumed(session, run.pipeline, edge):
             names = {"pipeline": run.pipeline, "edge": str(edge)}
             session.execute(consumed.delete().filter_by(**names))
             session.execute(consumed.insert().values(upstream_run_id=gate.upstream_run_id, **names))

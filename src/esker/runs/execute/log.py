@@ -1,12 +1,16 @@
 """An attempt's log, masked as it is written."""
 
 import codecs
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.config.secrets import SHORTEST_GUESS, env_values, named_like_secrets
 from esker.support.events import Event
-from esker.support.masking import MASK, mask
+from esker.support.masking import MASK, mask, remember
 
 _TAIL = 64_000
 _LONGEST_LINE = 1_000_000
@@ -60,3 +64,15 @@ class Log:
 
 def event_lines(event: Event) -> list[str]:
     return [f"{event.kind}: {event.text}"] if event.kind in ("note", "warning") else []
+
+
+def remember_secrets(project: Project, pipeline: Pipeline) -> None:
+    for value in (*env_values(project, pipeline), *named_like_secrets(project.overrides)):
+        remember(value)
+
+
+def also_hidden_in_logs(project: Project, pipeline: Pipeline) -> list[str]:
+    """A child inherits the whole environment, and its output is masked a line at a time."""
+    values = [*env_values(project, pipeline), *named_like_secrets(os.environ)]
+    lines = {line.strip() for value in values for line in value.splitlines()}
+    return sorted((line for line in lines if len(line) >= SHORTEST_GUESS), key=len, reverse=True)

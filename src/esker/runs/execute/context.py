@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import cast, get_args
 
 from esker.config.project import Project, in_ci
-from esker.runs.database import Database
 from esker.runs.model import Actor, ActorKind
+from esker.runs.state.database import Database
 from esker.support.errors import UsageError
 from esker.support.events import Events
 

@@ -12,8 +12,8 @@ from esker.config.registry import Registry
 from esker.config.tasks import BUILD, BUILT_IN, PUBLISH, Task
 from esker.config.templating import is_template
 from esker.publishing.provenance import git_commit
-from esker.runs.database import Session
-from esker.runs.tables import changes, definitions
+from esker.runs.state.database import Session
+from esker.runs.state.tables import changes, definitions
 from esker.support.masking import MASK, is_secret_name, mask_address
 
 # A pipeline's parts are kept as {"<table> <row>": JSON}, where the table is pipeline, task or dependency.

@@ -7,7 +7,7 @@ from typing import Any
 
 from esker.config.tasks import BUILD
 from esker.publishing.job import Built, Guard, Job, Published
-from esker.runs.work import Assignment, Yield
+from esker.runs.attempt import Assignment, Yield
 from esker.support.events import Events
 
 # The hub's log is dated by other clocks than the state database's.

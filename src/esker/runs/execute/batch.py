@@ -4,16 +4,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from graphlib import TopologicalSorter
 
 from esker.config.amounts import duration_text
-from esker.runs import queries
-from esker.runs.admission import Admission, Admitted
-from esker.runs.context import Context
-from esker.runs.lease import Cancelled, Lease, LeaseLost
+from esker.runs.execute.admission import Admission, Admitted
+from esker.runs.execute.context import Context
+from esker.runs.execute.runner import INTERRUPTED, Runner
+from esker.runs.execute.webhook import post
 from esker.runs.request import Request, Result
 from esker.runs.results import result_of, retry_command
-from esker.runs.runner import INTERRUPTED, Runner
+from esker.runs.state import reads
+from esker.runs.state.lease import Cancelled, Lease, LeaseLost
 from esker.runs.status import webhook_body
-from esker.runs.validation import upstreams_of
-from esker.runs.webhook import post
+from esker.runs.upstreams import upstreams_of
 from esker.support.errors import EskerError, Interrupted, explain
 
 
@@ -133,7 +133,7 @@ def _tell_of_failures(context: Context, run_ids: Sequence[int | None]) -> None:
     for run_id in filter(None, run_ids if project.settings.on_failure else ()):
         try:
             with context.database.reading() as session:
-                body = webhook_body(session, queries.run_by_id(session, run_id))
+                body = webhook_body(session, reads.run_by_id(session, run_id))
             post(project.setting("on_failure", "webhook"), body, project.file.at("on_failure", "webhook"))
         except EskerError as error:
             context.events.warn(f"on_failure was not told: {error.message}")

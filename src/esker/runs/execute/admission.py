@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from esker.publishing.job import Job
-from esker.runs import ledger, queries
-from esker.runs.context import Context
-from esker.runs.database import Session
-from esker.runs.flags import restored_job, stored_flags
+from esker.runs.execute.context import Context
 from esker.runs.graph import Graph
-from esker.runs.lease import Lease, is_live
 from esker.runs.model import Run
 from esker.runs.request import Request, Result
 from esker.runs.results import result_of, retry_command
 from esker.runs.schedule import instant_key, next_move
-from esker.runs.selector import RunStateError
+from esker.runs.state import reads, writes
+from esker.runs.state.database import Session
+from esker.runs.state.flags import restored_job, stored_flags
+from esker.runs.state.lease import Lease, is_live
+from esker.runs.state.lookup import RunStateError
 from esker.runs.times import zone_of
 from esker.support.errors import PermanentError
 
@@ -41,30 +41,30 @@ class Admission:
     abandoned: Run | None = None
 
     def decide(self) -> Admitted | Result:
-        if pause := queries.pause_of(self.session, self.request.pipeline.id):
+        if pause := reads.pause_of(self.session, self.request.pipeline.id):
             return self._skipped(f"paused: {pause.reason}")
         if self.request.tick:
             return self._tick()
         if self.request.reopen:
-            return self._retry(queries.run_by_id(self.session, self.request.reopen))
+            return self._retry(reads.run_by_id(self.session, self.request.reopen))
         return self._start_by_hand()
 
     def _skipped(self, reason: str) -> Result:
         return Result(self.request.pipeline, "SKIPPED", reason)
 
     def _clear_the_way(self, spared: int | None = None) -> None:
-        run = queries.open_run(self.session, self.request.pipeline.id)
+        run = reads.open_run(self.session, self.request.pipeline.id)
         if run and is_live(self.session, run):
             raise RunStateError(
                 f"run {run.id} of {run.pipeline} is already active, started by {run.started_by}",
                 remedy=f"wait for it, or end it: esker cancel {run.pipeline} --reason TEXT",
             )
         if run and run.id != spared:
-            self.abandoned = ledger.end_abandoned(self.session, run, self.context.actor)
+            self.abandoned = writes.end_abandoned(self.session, run, self.context.actor)
 
     def _start_by_hand(self) -> Admitted | Result:
         key = self.request.key
-        used = queries.run_by_key(self.session, self.request.pipeline.id, key) if key else None
+        used = reads.run_by_key(self.session, self.request.pipeline.id, key) if key else None
         if not (used and used.uses_key):
             self._clear_the_way()
             return self._start(key or f"manual:{uuid.uuid4()}", None)
@@ -99,7 +99,7 @@ class Admission:
         if move == "busy":
             return self._skipped(f"run {run.id} is still active")
         if move == "continue":
-            ledger.update_run(self.session, run, continued=run.continued or bool(run.lease))
+            writes.update_run(self.session, run, continued=run.continued or bool(run.lease))
             return self._reopen(run)
         if move == "give up":
             self._clear_the_way()
@@ -112,7 +112,7 @@ class Admission:
         graph = Graph.of(request.pipeline)
         today = (instant or self.session.now).astimezone(zone_of(request.pipeline, project)).date()
         job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.run_date or today)
-        run_id = ledger.create_run(
+        run_id = writes.create_run(
             self.session,
             graph.for_dry_run() if request.options.dry_run else graph,
             self.context.actor,
@@ -134,9 +134,9 @@ class Admission:
             self.context.events.note(
                 f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
             )
-        ledger.reopen(self.session, run, forgive_failures=not self.request.tick)
+        writes.reopen(self.session, run, forgive_failures=not self.request.tick)
         return self._admitted(run.id, job)
 
     def _admitted(self, run_id: int, job: Job) -> Admitted:
         self.lease.take(self.session, run_id)
-        return Admitted(queries.run_by_id(self.session, run_id), job)
+        return Admitted(reads.run_by_id(self.session, run_id), job)

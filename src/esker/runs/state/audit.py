@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from esker.config.registry import Registry
-from esker.runs.database import Database, Session
-from esker.runs.definitions import spaced, sync_definitions
 from esker.runs.model import Actor
-from esker.runs.tables import changes, requests
+from esker.runs.state.database import Database, Session
+from esker.runs.state.definitions import spaced, sync_definitions
+from esker.runs.state.tables import changes, requests
 from esker.support.masking import MASK, is_secret_name, mask_address
 
 

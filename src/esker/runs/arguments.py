@@ -12,15 +12,15 @@ from typing import Literal
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.publishing.job import Options
-from esker.runs.audit import audited
-from esker.runs.context import Context, check_jobs, current_actor
-from esker.runs.database import Database
+from esker.runs.execute.context import Context, check_jobs, current_actor
+from esker.runs.execute.log import remember_secrets
 from esker.runs.graph import Graph
 from esker.runs.overrides import source_overrides
-from esker.runs.places import log_folder
+from esker.runs.paths import log_folder
 from esker.runs.request import Request
-from esker.runs.secrets import remember_secrets
 from esker.runs.selection import Selection, select_many, select_one
+from esker.runs.state.audit import audited
+from esker.runs.state.database import Database
 from esker.runs.times import parse_day
 from esker.support.errors import UsageError
 from esker.support.events import Events

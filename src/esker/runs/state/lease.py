@@ -9,9 +9,9 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from esker.runs.database import Database, Session
 from esker.runs.model import Run
-from esker.runs.tables import runs
+from esker.runs.state.database import Database, Session
+from esker.runs.state.tables import runs
 from esker.support.errors import PermanentError
 
 TERM = timedelta(seconds=60)

@@ -1,0 +1,1 @@
+"""Carries out runs: admits them, starts their tasks and supervises child processes."""

@@ -1,0 +1,1 @@
+"""The state database: its tables, reads, writes, leases and audit trail."""
