@@ -22,7 +22,7 @@ from esker import api
 from esker.contract.log import Entry, release_entry
 from esker.contract.references import Dataset
 from esker.hub import layout
-from esker.hub.log_reader import hint_text
+from esker.hub.log import hint_text
 from esker.hub.store import FolderStore
 from esker.support.events import SILENT
 

@@ -15,9 +15,9 @@ from esker.contract.log import number_of
 from esker.contract.manifest import UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json
+from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import Overtaken
 from esker.hub.protocol import Proposal
-from esker.hub.storage_hub import StorageHub
 from esker.hub.store import FolderStore
 from esker.support.events import SILENT
 

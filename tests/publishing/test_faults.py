@@ -39,7 +39,7 @@ class Fault:
 
     def __init__(self, monkeypatch, kind):
         self.kind, self.at, self.seen = kind, None, 0
-        monkeypatch.setattr("esker.hub.committing._PAUSES", (0, 0))
+        monkeypatch.setattr("esker.hub.commit._PAUSES", (0, 0))
         for name in OPERATIONS:
             monkeypatch.setattr(FolderStore, name, self._wrapped(getattr(FolderStore, name)))
 

@@ -15,10 +15,10 @@ from publishing.support import DATASET, committed, folder_hub, staged
 
 from esker.contract.log import Yank
 from esker.contract.references import Reference
-from esker.hub.collecting import collect
 from esker.hub.errors import NotOnHub, Refused, UploadGone
+from esker.hub.maintenance.gc import collect
+from esker.hub.maintenance.verify import faults, whole_log
 from esker.hub.releases import read_artifact, resolve
-from esker.hub.verifying import faults, whole_log
 from esker.support.events import SILENT
 
 VERSIONS = ["1.2.0", "1.10.0", "2.0.0"]

@@ -20,8 +20,8 @@ from publishing.support import DATASET, FIELDS, committed, edit_entry, files_und
 from esker.authoring.doctor import probe_hub
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.hub.collecting import collect
-from esker.hub.storage_hub import StorageHub
+from esker.hub.backends.storage import StorageHub
+from esker.hub.maintenance.gc import collect
 from esker.hub.store import FolderStore
 from esker.publishing.job import Job, Options
 from esker.publishing.publish import already_published

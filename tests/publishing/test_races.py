@@ -12,7 +12,7 @@ RACER = """
 import json, sys
 from publishing.support import committed, staged
 from esker.config.project import find_project
-from esker.hub.opening import open_store
+from esker.hub.backends.table import open_store
 
 hub = open_store(find_project())
 proposals = [staged(hub, f"{sys.argv[1]} {n}") for n in range(4)]

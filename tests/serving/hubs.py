@@ -10,9 +10,9 @@ from harness import Workspace
 
 from esker.config.project import find_project
 from esker.contract.manifest import UPLOADED
-from esker.server.accounts import Accounts
-from esker.server.store import Store, accounts_address
-from esker.server.web.serving import hub_server, listen
+from esker.server.accounts.registry import Accounts
+from esker.server.storage import Store, accounts_address
+from esker.server.web.startup import hub_server, listen
 from esker.support.events import Events
 
 

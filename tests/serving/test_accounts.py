@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from esker.server.accounts import Accounts
+from esker.server.accounts.registry import Accounts
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

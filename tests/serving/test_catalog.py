@@ -10,9 +10,9 @@ import pytest
 from services import wait_until
 
 from esker.contract.manifest import Manifest
-from esker.server import examiner
 from esker.server.catalog.facts import freshness_of
-from esker.server.profiling import column_profiles, sample_rows
+from esker.server.uploads import inspector as examiner
+from esker.server.uploads.column_stats import column_profiles, sample_rows
 
 MARKUP = "</title></svg><script>alert(1)</script><img src=x onerror=alert(2)>\"'"
 BROWSER = {"Accept": "text/html"}

@@ -13,8 +13,8 @@ import pytest
 from services import wait_until
 from serving.hubs import Parcel
 
-from esker.server import examiner
-from esker.server.rates import RateLimit
+from esker.server.accounts.rate_limit import RateLimit
+from esker.server.uploads import inspector as examiner
 
 OTHER_HASH = "sha256:" + "0" * 64
 YANK = {"version": "1.0.0", "release": 1, "reason": "wrong"}

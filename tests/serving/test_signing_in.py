@@ -9,7 +9,7 @@ import pytest
 from esker.authoring.doctor import probe_credentials
 from esker.config.project import find_project
 from esker.contract.references import Dataset
-from esker.hub.server_hub import ServerHub
+from esker.hub.backends.server import ServerHub
 from esker.support.errors import EskerError
 
 NOT_SIGNED_IN = "  not signed in — run 'esker login'\n"

@@ -9,7 +9,7 @@ from harness import ROOT
 from esker.config.credentials import credential_for
 from esker.config.project import find_project
 from esker.contract.references import Dataset
-from esker.server.accounts import Accounts
+from esker.server.accounts.registry import Accounts
 
 STORED = ROOT / "tests/stored/accounts-1"
 

@@ -9,8 +9,8 @@ from esker.api._document import Document, Folder
 from esker.api._requests import record_request
 from esker.config.amounts import parse_duration
 from esker.config.project import find_project
-from esker.server.accounts import AccountError, Accounts, HandleCheck, Token
-from esker.server.store import Store, accounts_address
+from esker.server.accounts.registry import AccountError, Accounts, HandleCheck, Token
+from esker.server.storage import Store, accounts_address
 from esker.support.errors import UsageError
 
 

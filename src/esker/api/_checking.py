@@ -5,8 +5,8 @@ from typing import Literal
 from esker.api._document import Document, Folder, Problem
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.hub.gate import Verdict
-from esker.hub.opening import open_hub
+from esker.hub.backends.table import open_hub
+from esker.hub.compatibility_gate import Verdict
 from esker.publishing.destination import destination
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events

@@ -11,9 +11,9 @@ from esker.config.registry import Registry
 from esker.contract.compatibility import Change, changes
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, parse_schema, schema_json, shape_of
-from esker.hub.cache import CachedRelease
+from esker.hub.client.cache import CachedRelease
+from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
-from esker.hub.reader import Reader
 from esker.hub.releases import newest_live
 from esker.publishing.destination import destination
 from esker.reading.diff import RowChanges, diff_rows

@@ -7,8 +7,8 @@ from esker.api._reading import Address, reader_for
 from esker.api._requests import record_request
 from esker.contract.model import Record
 from esker.contract.references import Reference
-from esker.hub.lock import Locked, changing_lock, recorded_hub
-from esker.hub.reader import Reader
+from esker.hub.client.lockfile import Locked, changing_lock, recorded_hub
+from esker.hub.client.reader import Reader
 from esker.hub.releases import resolve
 from esker.support.errors import EskerError
 from esker.support.events import DEFAULT_EVENTS, Events

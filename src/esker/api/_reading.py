@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from esker.api._document import Document, Folder
 from esker.config.project import find_project
 from esker.contract.manifest import DATA, MANIFEST, Manifest
-from esker.hub.reader import Reader
+from esker.hub.client.reader import Reader
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.files import replace_text, replacing
 

@@ -45,11 +45,11 @@ def hub_serve(
     events: Events = DEFAULT_EVENTS,
 ) -> ServeDocument:
     """Serve a store until the process is interrupted. A note gives the address."""
-    from esker.server.accounts import Accounts
-    from esker.server.store import Store, accounts_address
+    from esker.server.accounts.registry import Accounts
+    from esker.server.storage import Store, accounts_address
 
     try:
-        from esker.server.web.serving import hub_server, listen
+        from esker.server.web.startup import hub_server, listen
     except ModuleNotFoundError as error:
         raise MissingExtra("hub.serve", "hub") from error
 
@@ -78,7 +78,7 @@ def hub_site(
 ) -> SiteDocument:
     """Write the catalog as a static site, with a copy of the hub's files unless `pages_only`."""
     from esker.server.catalog.site import write_site
-    from esker.server.store import Store
+    from esker.server.storage import Store
 
     found, target = find_project(project, required=False), Path(folder).expanduser().resolve()
     site = write_site(found, Store.open(found, store), target, pages_only, events)

@@ -14,8 +14,8 @@ from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.contract.schema_json import bounds, enum_values, parse_schema, schema_json, shape_of
+from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.reader import Reader
 from esker.hub.releases import history, newest_entry
 from esker.reading.search import search as search_hub
 from esker.support.errors import UnknownName, UsageError

@@ -7,8 +7,8 @@ from esker.api._document import Document, Folder
 from esker.config import credentials
 from esker.config.addresses import is_http
 from esker.config.project import Project, find_project
+from esker.hub.backends.server import ServerHub
 from esker.hub.errors import HubUnreachable, NotSignedIn
-from esker.hub.server_hub import ServerHub
 from esker.support.errors import PermanentError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.masking import mask_address

@@ -10,13 +10,13 @@ from esker.api._requests import record_request
 from esker.config.project import Project, find_project
 from esker.contract.log import Yank
 from esker.contract.references import Dataset, Reference
-from esker.hub.collecting import collect
+from esker.hub.backends.storage import StorageHub
+from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
-from esker.hub.opening import open_store, require_folder
+from esker.hub.maintenance.gc import collect
+from esker.hub.maintenance.verify import faults, whole_log
 from esker.hub.protocol import Hub
 from esker.hub.releases import newest_entry
-from esker.hub.storage_hub import StorageHub
-from esker.hub.verifying import faults, whole_log
 from esker.publishing.provenance import producer
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events

@@ -7,11 +7,11 @@ from esker.config.addresses import is_http
 from esker.config.credentials import credentials_path
 from esker.config.project import Project
 from esker.contract.references import Dataset
+from esker.hub.backends.server import ServerHub
+from esker.hub.backends.storage import StorageHub
+from esker.hub.backends.table import folder_of, open_hub
 from esker.hub.errors import Refused
-from esker.hub.opening import folder_of, open_hub
 from esker.hub.protocol import Hub
-from esker.hub.server_hub import ServerHub
-from esker.hub.storage_hub import StorageHub
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 

@@ -9,12 +9,12 @@ from esker.contract.manifest import ARTIFACTS, MANIFEST, UPLOADED
 from esker.contract.references import Dataset, highest
 from esker.hub import layout
 from esker.hub.errors import StoreFailed
-from esker.hub.log_reader import hint_text
+from esker.hub.log import hint_text
 from esker.hub.releases import Release, listed_release, verify_artifact
 from esker.hub.store import PIECE_BYTES, TEMPORARY
 
 if TYPE_CHECKING:
-    from esker.hub.storage_hub import StorageHub
+    from esker.hub.backends.storage import StorageHub
 
 # Reading every old version's large files at each push would make a push's cost grow with the dataset's past.
 _ALWAYS_HASHED_BYTES = 64 * 2**20

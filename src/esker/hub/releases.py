@@ -11,7 +11,7 @@ from esker.contract.manifest import MANIFEST, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.log_reader import VERIFY, require_link
+from esker.hub.log import VERIFY, require_link
 from esker.hub.protocol import Hub
 from esker.support.errors import EskerError, did_you_mean
 

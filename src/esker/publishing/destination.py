@@ -7,9 +7,9 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.references import BadReference, Dataset
 from esker.contract.schema_json import schema_json
+from esker.hub.backends.table import open_hub
+from esker.hub.compatibility_gate import Verdict, judge
 from esker.hub.errors import NotSignedIn
-from esker.hub.gate import Verdict, judge
-from esker.hub.opening import open_hub
 from esker.hub.protocol import Hub
 from esker.publishing.job import Job
 

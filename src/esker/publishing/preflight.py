@@ -1,7 +1,7 @@
 """The gates of `push`. No source is fetched and no task starts until they pass."""
 
 from esker.config.project import in_ci
-from esker.hub.opening import folder_of
+from esker.hub.backends.table import folder_of
 from esker.publishing.destination import Destination
 from esker.publishing.fixture_gate import require_fixtures
 from esker.publishing.job import Job

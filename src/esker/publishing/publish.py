@@ -9,10 +9,10 @@ from pathlib import Path
 
 from esker.contract.log import Entry, number_of
 from esker.contract.manifest import SCHEMA, Manifest
-from esker.hub.committing import Commit
+from esker.hub.backends.table import folder_of
+from esker.hub.commit import Commit
+from esker.hub.compatibility_gate import judge, refuse_yanked_data
 from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken, Refused, UploadGone
-from esker.hub.gate import judge, refuse_yanked_data
-from esker.hub.opening import folder_of
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
 from esker.publishing.artifacts import draft_release, with_extra

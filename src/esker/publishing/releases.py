@@ -4,9 +4,9 @@ from esker.config.project import Project
 from esker.contract.lineage import Upstream
 from esker.contract.log import Entry
 from esker.contract.references import Dataset
-from esker.hub.cache import Cache, CachedRelease
+from esker.hub.client.cache import Cache, CachedRelease
+from esker.hub.client.reader import Reader
 from esker.hub.protocol import Hub
-from esker.hub.reader import Reader
 from esker.hub.releases import newest_live
 from esker.publishing.destination import Destination
 from esker.publishing.job import Job

@@ -17,9 +17,9 @@ from esker.contract.model import Record
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import shape_of
 from esker.contract.values import literal
-from esker.hub.cache import CachedRelease
+from esker.hub.client.cache import CachedRelease
+from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.reader import Reader
 from esker.hub.releases import Release, entries_back, resolve
 from esker.reading.rows import Row, parquet_file, row_at
 from esker.support.errors import PermanentError, UsageError

@@ -8,13 +8,13 @@ from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_entry, resolve
-from esker.server.catalog import formats
+from esker.server.catalog import filters as formats
+from esker.server.catalog.data import Listing, Shelf
 from esker.server.catalog.facts import fields_of, freshness_of
 from esker.server.catalog.graph import Node, left_to_right, top_to_bottom
 from esker.server.catalog.links import Links
-from esker.server.catalog.shelf import Listing, Shelf
-from esker.server.examiner import Examiner
-from esker.server.profiles import Origin, Profile
+from esker.server.uploads.inspector import Examiner
+from esker.server.uploads.profile import Origin, Profile
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
 

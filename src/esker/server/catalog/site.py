@@ -11,17 +11,17 @@ from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import BadSchema
 from esker.hub import layout
+from esker.hub.backends.static_site import index_text
+from esker.hub.backends.storage import StorageHub
+from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.opening import open_store, require_folder
 from esker.hub.releases import Release, entries_back, verified_pieces
-from esker.hub.storage_hub import StorageHub
-from esker.hub.web_hub import index_text
+from esker.server.catalog.data import Shelf
 from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
-from esker.server.catalog.shelf import Shelf
-from esker.server.examiner import Examiner
-from esker.server.store import Store
+from esker.server.storage import Store
+from esker.server.uploads.inspector import Examiner
 from esker.support.errors import PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing

@@ -16,9 +16,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from esker import __version__
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, FailedAfterCommit, OutcomeUnknown
-from esker.hub.server_messages import Failure
-from esker.server.refusals import LengthRequired, status_of
-from esker.server.web import reading, writing
+from esker.hub.server_api import Failure
+from esker.server.errors import LengthRequired, status_of
+from esker.server.web import read_routes as reading
+from esker.server.web import write_routes as writing
 from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
 from esker.support.errors import EskerError, LimitExceeded, explain

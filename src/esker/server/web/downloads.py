@@ -10,9 +10,9 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from esker.contract.manifest import ARROW_SCHEMA, DATA, MANIFEST, TYPESCRIPT
+from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release
-from esker.hub.storage_hub import StorageHub
 
 CORS = {
     "Access-Control-Allow-Origin": "*",

@@ -9,12 +9,12 @@ from fastapi.security import HTTPBearer
 
 from esker.config.limits import Limits
 from esker.contract.references import Dataset
-from esker.server.access import Access
+from esker.server.accounts.access import Access
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
-from esker.server.finding import UploadIndex
-from esker.server.publishing import Publishing
-from esker.server.store import Store
+from esker.server.storage import Store
+from esker.server.uploads.index import UploadIndex
+from esker.server.uploads.publisher import Publishing
 from esker.support.events import Events
 
 

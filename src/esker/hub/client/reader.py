@@ -7,10 +7,10 @@ from esker.config.project import Project
 from esker.contract.log import Entry, summary_of
 from esker.contract.names import DATASET_ID
 from esker.contract.references import BadReference, Reference, highest
-from esker.hub.cache import Cache, CachedRelease
+from esker.hub.backends.table import open_hub
+from esker.hub.client.cache import Cache, CachedRelease
+from esker.hub.client.lockfile import LOCK_FILE, Lock, Locked, locked_hub, read_lock
 from esker.hub.errors import DamagedHub, HubUnreachable
-from esker.hub.lock import LOCK_FILE, Lock, Locked, locked_hub, read_lock
-from esker.hub.opening import open_hub
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, newest_entry, resolve
 from esker.support.errors import EskerError, PermanentError, did_you_mean

@@ -9,11 +9,11 @@ from fastapi.responses import HTMLResponse
 from esker.contract.names import HANDLE
 from esker.contract.references import Reference
 from esker.hub import layout
+from esker.hub.backends.static_site import index_text
 from esker.hub.errors import NotOnHub
-from esker.hub.log_reader import hint_text
+from esker.hub.log import hint_text
 from esker.hub.releases import resolve
-from esker.hub.server_messages import ServerMark
-from esker.hub.web_hub import index_text
+from esker.hub.server_api import ServerMark
 from esker.server.catalog.links import ASSETS
 from esker.server.catalog.pages import ASSET_TYPES
 from esker.server.web.downloads import CORS, download

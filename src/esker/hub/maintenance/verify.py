@@ -10,11 +10,11 @@ from esker.contract.log import Entry, Summary, gc_entry, release_entry, summary_
 from esker.contract.manifest import MANIFEST, UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, verified_pieces
-from esker.hub.storage_hub import StorageHub
 from esker.support.events import Events
 
 _ENTRY_NAME = re.compile(r"([0-9]{8,})\.json")

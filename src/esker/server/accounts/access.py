@@ -1,9 +1,9 @@
 """Who may do what, and how often."""
 
 from esker.config.limits import Limits
-from esker.server.accounts import Accounts, Bearer
-from esker.server.rates import RateLimit
-from esker.server.refusals import Forbidden, TokenExpired, TokenMissing, TooFast, Unauthorized
+from esker.server.accounts.rate_limit import RateLimit
+from esker.server.accounts.registry import Accounts, Bearer
+from esker.server.errors import Forbidden, TokenExpired, TokenMissing, TooFast, Unauthorized
 
 _NEW_TOKEN = "ask the hub's administrator for a new one, and run 'esker login'"
 

@@ -15,10 +15,10 @@ from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
-from esker.server.examining import Examination, Findings, examine
-from esker.server.profiles import Profile, ProfileFolder
-from esker.server.refusals import BadUpload
-from esker.server.store import Store
+from esker.server.errors import BadUpload
+from esker.server.storage import Store
+from esker.server.uploads.profile import Profile, ProfileFolder
+from esker.server.uploads.worker import Examination, Findings, examine
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.files import sha256_of
@@ -100,7 +100,7 @@ class Examiner:
             return examine(examination)
         # In a process of its own, a large file leaves the server's memory as it was, and cannot take the server down.
         with self._children:
-            command = [sys.executable, "-P", "-m", "esker.server.examining"]
+            command = [sys.executable, "-P", "-m", "esker.server.uploads.worker"]
             child = subprocess.run(command, input=examination.model_dump_json().encode(), capture_output=True)
         if child.returncode:
             said = child.stderr.decode(errors="replace").splitlines()[-1:]

@@ -13,7 +13,7 @@ from fsspec.callbacks import Callback
 from fsspec.implementations.local import LocalFileSystem
 
 from esker.config.addresses import extra_for, scheme_of
-from esker.hub.committing import causes
+from esker.hub.commit import causes
 from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Item, Store
 from esker.support.errors import MissingExtra, PermanentError
 

@@ -14,7 +14,7 @@ from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset, Reference
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub, Refused
-from esker.hub.log_reader import VERIFY, LogReader
+from esker.hub.log import VERIFY, LogReader
 from esker.hub.protocol import Proposal
 from esker.support.errors import EskerError
 from esker.support.events import Events

@@ -9,8 +9,8 @@ from pathlib import Path
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
 from esker.contract.model import Record
-from esker.server.origins import origins_of
-from esker.server.profiles import Profile
+from esker.server.uploads.origins import origins_of
+from esker.server.uploads.profile import Profile
 from esker.support.errors import explain
 
 
@@ -31,7 +31,7 @@ class Findings(Record):
 
 
 def examine(examination: Examination) -> Findings:
-    from esker.server.profiling import column_profiles, sample_rows
+    from esker.server.uploads.column_stats import column_profiles, sample_rows
 
     folder, manifest = examination.folder, examination.manifest
     try:

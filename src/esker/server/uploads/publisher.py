@@ -9,13 +9,13 @@ from esker.contract.log import UPLOAD_ID, Entry, Yank, number_of
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
-from esker.hub.storage_hub import StorageHub
-from esker.server.access import Access
-from esker.server.accounts import Accounts
-from esker.server.examiner import Examiner
-from esker.server.refusals import AlreadyExists, BadUpload
+from esker.server.accounts.access import Access
+from esker.server.accounts.registry import Accounts
+from esker.server.errors import AlreadyExists, BadUpload
+from esker.server.uploads.inspector import Examiner
 from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 

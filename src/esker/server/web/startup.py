@@ -7,15 +7,15 @@ from dataclasses import replace
 import uvicorn
 
 from esker.config.project import Project
-from esker.hub.storage_hub import StorageHub
-from esker.server.access import Access
-from esker.server.accounts import Accounts
+from esker.hub.backends.storage import StorageHub
+from esker.server.accounts.access import Access
+from esker.server.accounts.registry import Accounts
+from esker.server.catalog.data import Shelf
 from esker.server.catalog.pages import Catalog
-from esker.server.catalog.shelf import Shelf
-from esker.server.examiner import Examiner
-from esker.server.finding import UploadIndex
-from esker.server.publishing import Publishing
-from esker.server.store import Store
+from esker.server.storage import Store
+from esker.server.uploads.index import UploadIndex
+from esker.server.uploads.inspector import Examiner
+from esker.server.uploads.publisher import Publishing
 from esker.server.web.app import create_app
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError

@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from esker.contract.log import Entry, Yank
 from esker.hub.protocol import Proposal
-from esker.hub.server_messages import API, Changed, Identity, Upload, UploadPlan
-from esker.server.refusals import BadUpload
+from esker.hub.server_api import API, Changed, Identity, Upload, UploadPlan
+from esker.server.errors import BadUpload
 from esker.server.web.service import Service, TheDataset, TheService, TheToken
 from esker.support.events import Event, Events
 

@@ -7,11 +7,11 @@ from functools import partial
 from esker.contract.log import UPLOAD_ID, Entry, gc_entry, summary_of
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import Overtaken
-from esker.hub.storage_hub import StorageHub
+from esker.hub.maintenance.verify import whole_log
 from esker.hub.store import TEMPORARY
-from esker.hub.verifying import whole_log
 
 _GRACE = timedelta(days=1)
 

@@ -11,15 +11,15 @@ from esker.contract.manifest import SCHEMA, UPLOADED
 from esker.contract.names import HANDLE
 from esker.contract.references import BadReference, Dataset
 from esker.hub import layout
-from esker.hub.committing import Commit
+from esker.hub.commit import Commit
+from esker.hub.compatibility_gate import judge, refuse_yanked_data
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, HubUnreachable, Overtaken, Refused, StoreFailed, UploadGone
-from esker.hub.gate import judge, refuse_yanked_data
-from esker.hub.log_reader import VERIFY, LogReader
+from esker.hub.log import VERIFY, LogReader
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
 from esker.hub.store import PIECE_BYTES, Advance, Store, temporary_name
-from esker.hub.yanking import plan_yank
+from esker.hub.yank import plan_yank
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 

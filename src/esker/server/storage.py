@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from esker.config.project import Project
-from esker.hub.opening import open_store
-from esker.hub.storage_hub import StorageHub
+from esker.hub.backends.storage import StorageHub
+from esker.hub.backends.table import open_store
 from esker.support.errors import UsageError
 
 _DAY = 86_400
@@ -45,7 +45,7 @@ def store_folder(project: Project, flag: str | None) -> Path | None:
 
 
 def accounts_address(project: Project, store: str | None, flag: str | None) -> str:
-    from esker.server.database import sqlite_file
+    from esker.server.accounts.tables import sqlite_file
 
     address = str(Path(flag).expanduser()) if flag and "://" not in flag else flag
     address = address or str(project.private_folder / "accounts.db")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from esker.config.addresses import is_http, scheme_of
 from esker.config.project import Project
+from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import HubUnreachable
 from esker.hub.protocol import Hub
-from esker.hub.storage_hub import StorageHub
 from esker.hub.store import FolderStore
 from esker.support.errors import UsageError
 from esker.support.masking import mask_address
@@ -21,13 +21,13 @@ def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = Fal
             require_folder(hub)
         return hub
 
-    from esker.hub.web_hub import WebHub
+    from esker.hub.backends.static_site import WebHub
 
     if not (site := WebHub(url)).is_server():
         return site
     site.client.close()
 
-    from esker.hub.server_hub import ServerHub
+    from esker.hub.backends.server import ServerHub
 
     return ServerHub(url, project)
 
@@ -43,7 +43,7 @@ def open_store(project: Project, url: str | None = None) -> StorageHub:
     if "://" not in url:
         return StorageHub(FolderStore(Path(url), single_writer), url)
 
-    from esker.hub.fsspec_store import open_fsspec
+    from esker.hub.backends.object_store import open_fsspec
 
     # Options for one kind of store mean nothing to another.
     configured = project.settings.hub

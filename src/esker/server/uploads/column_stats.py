@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.contract.values import json_value
-from esker.server.profiles import Bar, ColumnProfile
+from esker.server.uploads.profile import Bar, ColumnProfile
 
 SAMPLE_ROWS = 10
 BINS = 24

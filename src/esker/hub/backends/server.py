@@ -16,7 +16,8 @@ from esker.config.credentials import credential_for, is_loopback, may_carry_toke
 from esker.config.project import Project, http_timeout
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset
-from esker.hub.committing import Commit
+from esker.hub.backends.static_site import HubSaidNo, WebHub
+from esker.hub.commit import Commit
 from esker.hub.errors import (
     DamagedHub,
     FailedAfterCommit,
@@ -28,8 +29,7 @@ from esker.hub.errors import (
     UploadGone,
 )
 from esker.hub.protocol import Proposal
-from esker.hub.server_messages import API, Changed, Failure, Identity, Upload, UploadPlan
-from esker.hub.web_hub import HubSaidNo, WebHub
+from esker.hub.server_api import API, Changed, Failure, Identity, Upload, UploadPlan
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 

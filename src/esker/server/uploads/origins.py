@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from esker.contract.lineage import Batch, Lineage
-from esker.server.profiles import Origin
+from esker.server.uploads.profile import Origin
 
 MOST = 6
 

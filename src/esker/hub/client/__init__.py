@@ -1,0 +1,1 @@
+"""The reading side: resolves references through the lockfile, the verified cache and the hub."""

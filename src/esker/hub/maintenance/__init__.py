@@ -1,0 +1,1 @@
+"""What the hub.gc and hub.verify commands do to a hub."""

@@ -1,0 +1,1 @@
+"""Users, organisations, tokens, permissions and rate limits."""

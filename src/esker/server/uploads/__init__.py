@@ -1,0 +1,1 @@
+"""Receives uploads, checks and profiles their files, and commits them."""
