@@ -12,7 +12,7 @@ from esker.support.errors import EskerError, Location
 
 
 @dataclass(frozen=True)
-class Assignment:
+class AttemptSpec:
     """It can be pickled, for a child process. `build` is that task's product, and `body` what a webhook posts."""
 
     job: Job
@@ -53,7 +53,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Yield:
+class TaskOutput:
     """What a successful attempt made."""
 
     rows_read: int | None = None
@@ -63,11 +63,11 @@ class Yield:
 
 
 @dataclass(frozen=True)
-class Ended:
+class AttemptResult:
     task: str
     status: AttemptStatus
     error: EskerError | None = None
-    made: Yield = field(default_factory=Yield)
+    made: TaskOutput = field(default_factory=TaskOutput)
     log: str = ""
 
 

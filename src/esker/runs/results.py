@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.tasks import BUILT_IN
-from esker.runs.attempt import Ended, TaskFailed
+from esker.runs.attempt import AttemptResult, TaskFailed
 from esker.runs.execute.built_in import built_of, published_of
 from esker.runs.model import Run
 from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, Result
@@ -20,7 +20,9 @@ def retry_command(run: Run) -> str:
     return f"esker retry {run.pipeline} --run-id {run.id}"
 
 
-def result_of(project: Project, pipeline: Pipeline, run: Run, endings: Mapping[str, Ended] | None = None) -> Result:
+def result_of(
+    project: Project, pipeline: Pipeline, run: Run, endings: Mapping[str, AttemptResult] | None = None
+) -> Result:
     """`endings` has the errors as they were raised, and any product that could not be recorded."""
     endings = endings or {}
     status: Ending = "PAUSED" if run.status == "QUEUED" or run.status == "IN_PROGRESS" else run.status

@@ -7,7 +7,7 @@ from typing import Any
 
 from esker.config.tasks import BUILD
 from esker.publishing.job import Built, Guard, Job, Published
-from esker.runs.attempt import Assignment, Yield
+from esker.runs.attempt import AttemptSpec, TaskOutput
 from esker.support.events import Events
 
 # The hub's log is dated by other clocks than the state database's.
@@ -15,23 +15,25 @@ _CLOCK_SKEW = timedelta(hours=1)
 _FILES = ("parquet", "lineage")
 
 
-def check_push(job: Job, events: Events) -> Yield:
+def check_push(job: Job, events: Events) -> TaskOutput:
     from esker.publishing.preflight import preflight
 
     preflight(job, events)
-    return Yield()
+    return TaskOutput()
 
 
-def run_built_in(assignment: Assignment, events: Events, guard: Guard) -> Yield:
+def run_built_in(assignment: AttemptSpec, events: Events, guard: Guard) -> TaskOutput:
     if assignment.name != BUILD:
         return _publish(assignment, events, guard)
     from esker.publishing.build import build
 
     built = build(assignment.job, events, guard)
-    return Yield(built.counts.read, built.counts.written, built.counts.written > 0, _product(assignment.job, built))
+    return TaskOutput(
+        built.counts.read, built.counts.written, built.counts.written > 0, _product(assignment.job, built)
+    )
 
 
-def _publish(assignment: Assignment, events: Events, guard: Guard) -> Yield:
+def _publish(assignment: AttemptSpec, events: Events, guard: Guard) -> TaskOutput:
     from esker.publishing.build import build
     from esker.publishing.outputs import is_intact
     from esker.publishing.publish import already_published, publish
@@ -46,7 +48,7 @@ def _publish(assignment: Assignment, events: Events, guard: Guard) -> Yield:
             built = build(job, events, guard)
         published, built = publish(job, built, events, guard)
     product = {**_product(job, built), "published": published.model_dump(mode="json")}
-    return Yield(built.record_count, built.record_count if published.new else 0, published.new, product)
+    return TaskOutput(built.record_count, built.record_count if published.new else 0, published.new, product)
 
 
 def _fingerprint(job: Job) -> str:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
-from esker.runs.attempt import Assignment, Yield
+from esker.runs.attempt import AttemptSpec, TaskOutput
 from esker.runs.execute.built_in import run_built_in
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.webhook import post
@@ -41,7 +41,7 @@ class _Masking(io.TextIOWrapper):
         return len(text)
 
 
-def _call(assignment: Assignment, events: Events) -> Yield:
+def _call(assignment: AttemptSpec, events: Events) -> TaskOutput:
     job, where = assignment.job, assignment.where
     context = RunContext(job.scope.values(), **assignment.facts(), params=assignment.params())
     reference = job.scope.render(assignment.task.python or "", where)
@@ -59,13 +59,13 @@ def _call(assignment: Assignment, events: Events) -> Yield:
                 raise
             rows = None
     if isinstance(rows, numbers.Integral) and not isinstance(rows, bool) and 0 <= int(rows) < 2**63:
-        return Yield(rows_written=int(rows), has_data=bool(rows))
+        return TaskOutput(rows_written=int(rows), has_data=bool(rows))
     if rows is not None:
         events.warn(f"{reference} returned a {type(rows).__name__} that is not a count of rows, which is ignored")
-    return Yield()
+    return TaskOutput()
 
 
-def _answer(assignment: Assignment, channel: Connection) -> Yield:
+def _answer(assignment: AttemptSpec, channel: Connection) -> TaskOutput:
     turn = threading.Lock()
 
     def send(message: object) -> None:
@@ -82,7 +82,7 @@ def _answer(assignment: Assignment, channel: Connection) -> Yield:
     if assignment.task.webhook:
         address = assignment.job.scope.render(assignment.task.webhook, assignment.where)
         post(address, {**(assignment.body or {}), "params": assignment.params()}, assignment.where)
-        return Yield()
+        return TaskOutput()
     return run_built_in(assignment, Events(send), guard)
 
 
@@ -91,9 +91,9 @@ def main() -> None:
     sys.stdout = sys.stderr = _Masking(sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True)
     channel = Connection(int(sys.argv[1]))
     os.set_inheritable(channel.fileno(), False)
-    assignment: Assignment = channel.recv()
+    assignment: AttemptSpec = channel.recv()
     remember_secrets(assignment.job.project, assignment.job.pipeline)
-    answer: Yield | EskerError
+    answer: TaskOutput | EskerError
     try:
         answer = _answer(assignment, channel)
     except (Exception, KeyboardInterrupt) as raised:

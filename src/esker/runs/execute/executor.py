@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from esker.config.tasks import BUILT_IN, PUBLISH
-from esker.runs.attempt import Assignment, Ended, Yield
+from esker.runs.attempt import AttemptResult, AttemptSpec, TaskOutput
 from esker.runs.execute.built_in import published_of, run_built_in
 from esker.runs.execute.context import Context
 from esker.runs.execute.log import event_lines
@@ -29,14 +29,14 @@ class Crew:
         self.busy: set[str] = set()
         self._context, self._lease, self._pipeline = context, lease, pipeline
         self._halt = threading.Event()
-        self._endings: queue.SimpleQueue[Ended] = queue.SimpleQueue()
-        self._inbox: queue.SimpleQueue[Callable[[], Ended] | None] = queue.SimpleQueue()
+        self._endings: queue.SimpleQueue[AttemptResult] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Callable[[], AttemptResult] | None] = queue.SimpleQueue()
         self._watchers: list[threading.Thread] = []
         self._server = threading.current_thread()
         self._served: str | None = None
         self._committing = self._woken = self._dismissed = False
 
-    def start(self, assignment: Assignment) -> None:
+    def start(self, assignment: AttemptSpec) -> None:
         name, guard = assignment.name, partial(self._guard, assignment.handler)
         if assignment.handler in BUILT_IN and not assignment.task.timeout:
             self.start_here(name, lambda events: run_built_in(assignment, events, guard))
@@ -48,14 +48,14 @@ class Crew:
         self._watchers.append(threading.Thread(target=self._watch, args=(name, supervisor.run)))
         self._watchers[-1].start()
 
-    def start_here(self, name: str, work: Callable[[Events], Yield]) -> None:
+    def start_here(self, name: str, work: Callable[[Events], TaskOutput]) -> None:
         self.busy.add(name)
         self._served = name
         self._inbox.put(partial(self._perform, name, work))
 
-    def wait(self, seconds: float) -> list[Ended]:
+    def wait(self, seconds: float) -> list[AttemptResult]:
         """The attempts that have ended, as soon as there is one."""
-        endings: list[Ended] = []
+        endings: list[AttemptResult] = []
         try:
             while True:
                 ended = self._endings.get(timeout=0 if endings else seconds)
@@ -79,7 +79,7 @@ class Crew:
             self._woken = True
             signal.pthread_kill(self._server.ident, signal.SIGTERM)
 
-    def dismiss(self) -> list[Ended]:
+    def dismiss(self) -> list[AttemptResult]:
         """Stop whatever is still at work, and let `serve` return."""
         self.halt()
         endings = []
@@ -99,19 +99,19 @@ class Crew:
             except KeyboardInterrupt as interrupt:
                 self._on_signal()
                 if name := self._served:
-                    self._endings.put(Ended(name, "CANCELLED", explain(interrupt)))
+                    self._endings.put(AttemptResult(name, "CANCELLED", explain(interrupt)))
 
     def _on_signal(self) -> None:
         if not self._woken:
             self._context.stop.set()
 
-    def _watch(self, name: str, supervise: Callable[[], Ended]) -> None:
+    def _watch(self, name: str, supervise: Callable[[], AttemptResult]) -> None:
         try:
             self._endings.put(supervise())
         except Exception as error:
-            self._endings.put(Ended(name, "FAILED", explain(error)))
+            self._endings.put(AttemptResult(name, "FAILED", explain(error)))
 
-    def _perform(self, name: str, work: Callable[[Events], Yield]) -> Ended:
+    def _perform(self, name: str, work: Callable[[Events], TaskOutput]) -> AttemptResult:
         lines: list[str] = []
 
         def relay(event: Event) -> None:
@@ -122,13 +122,13 @@ class Crew:
 
         try:
             self._stop_if_halted()
-            return Ended(name, "SUCCESS", made=work(Events(relay)), log="\n".join(lines))
+            return AttemptResult(name, "SUCCESS", made=work(Events(relay)), log="\n".join(lines))
         except (Exception, KeyboardInterrupt) as raised:
             if signalled := _by_signal(raised):
                 self._on_signal()
             error = explain(raised)
             status: AttemptStatus = "CANCELLED" if signalled or isinstance(error, Interrupted) else "FAILED"
-            return Ended(name, status, error, log="\n".join([*lines, *error.lines()]))
+            return AttemptResult(name, status, error, log="\n".join([*lines, *error.lines()]))
 
     def _stop_if_halted(self) -> None:
         if self._halt.is_set() or self._context.stop.is_set():
@@ -139,7 +139,7 @@ class Crew:
         self._lease.check()
         self._committing |= handler == PUBLISH
 
-    def _take_in(self, ended: Ended) -> None:
+    def _take_in(self, ended: AttemptResult) -> None:
         if ended.task == self._served:
             self._served = None
         if ended.task == PUBLISH:

@@ -8,7 +8,7 @@ from functools import partial
 from esker.config.tasks import BUILD, PUBLISH
 from esker.publishing.job import Job
 from esker.runs import gates
-from esker.runs.attempt import Assignment, Ended
+from esker.runs.attempt import AttemptResult, AttemptSpec
 from esker.runs.execute.built_in import check_push
 from esker.runs.execute.context import Context
 from esker.runs.execute.executor import Crew
@@ -35,11 +35,11 @@ class Runner:
 
     def __init__(self, context: Context, lease: Lease, job: Job, run: Run) -> None:
         self.latest = run
-        self.endings: dict[str, Ended] = {}
+        self.endings: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
         self._crew = Crew(context, lease, run.pipeline)
         self._context, self._lease, self._job = context, lease, job
-        self._unrecorded: list[Ended] = []
+        self._unrecorded: list[AttemptResult] = []
         self._starts: list[Callable[[], None]] = []
         self._notes: list[Callable[[], None]] = []
         self._cleared = not run.pushes or run.tasks[PUBLISH].status == "SUCCESS"
@@ -68,7 +68,7 @@ class Runner:
         finally:
             self._keep(self._crew.dismiss())
 
-    def _keep(self, endings: list[Ended]) -> list[Ended]:
+    def _keep(self, endings: list[AttemptResult]) -> list[AttemptResult]:
         self.endings |= {PUBLISH if ended.task == _PREFLIGHT else ended.task: ended for ended in endings}
         return endings
 
@@ -91,7 +91,7 @@ class Runner:
         self.latest = reads.run_by_id(session, self.latest.id)
         return self.latest
 
-    def _record(self, session: Session, ended: Ended) -> None:
+    def _record(self, session: Session, ended: AttemptResult) -> None:
         if ended.task == _PREFLIGHT:
             self._cleared = ended.error is None
             if ended.error and not self._context.stop.is_set():
@@ -104,10 +104,12 @@ class Runner:
             text = f"{ended.error.lines()[0]}; {retry} at {utc_text(task.not_before)}"
             self._notes.append(partial(self._context.events.warn, text))
 
-    def _refuse_push(self, session: Session, ended: Ended) -> None:
+    def _refuse_push(self, session: Session, ended: AttemptResult) -> None:
         """The refusal counts as a failed attempt of `publish`, and no task starts."""
         writes.start_attempt(session, self.latest.tasks[PUBLISH])
-        writes.end_attempt(session, self.latest, Ended(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False)
+        writes.end_attempt(
+            session, self.latest, AttemptResult(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False
+        )
         for task in self._reload(session).tasks.values():
             if task.status in OPEN:
                 writes.skip(session, task, "skipped", PUSH_REFUSED)
@@ -178,10 +180,10 @@ class Runner:
             reasons = [f"{name}: {self.latest.tasks[name].reason}" for name in self.latest.gated_tasks]
             self._end(session, status, "; ".join(reasons) or ("no task had to run" if status == "SKIPPED" else None))
 
-    def _assignment(self, session: Session, name: str) -> Assignment:
+    def _assignment(self, session: Session, name: str) -> AttemptSpec:
         run, attempt = self.latest, len(self.latest.tasks[name].attempts)
         handler = run.definition.handler(name)
-        return Assignment(
+        return AttemptSpec(
             job=self._job,
             name=name,
             task=run.definition.tasks[name],

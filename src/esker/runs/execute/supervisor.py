@@ -13,7 +13,7 @@ from typing import Any
 
 from esker.config.amounts import duration_text
 from esker.publishing.job import Guard
-from esker.runs.attempt import Assignment, Ended, TaskFailed, TimedOut, Yield
+from esker.runs.attempt import AttemptResult, AttemptSpec, TaskFailed, TaskOutput, TimedOut
 from esker.runs.execute.log import Log, also_hidden_in_logs, event_lines
 from esker.runs.execute.processes import Child, child_process
 from esker.runs.model import AttemptStatus
@@ -28,24 +28,24 @@ _PIPE_BYTES = 2**20
 class Supervisor:
     """Setting `halt` stops the child. One that runs Python talks to us as child.py describes."""
 
-    def __init__(self, assignment: Assignment, events: Events, guard: Guard, halt: threading.Event) -> None:
+    def __init__(self, assignment: AttemptSpec, events: Events, guard: Guard, halt: threading.Event) -> None:
         self._assignment, self._events, self._guard, self._halt = assignment, events, guard, halt
         self._label = f"{assignment.job.pipeline.id}.{assignment.name}"
-        self._answer: Yield | EskerError | None = None
+        self._answer: TaskOutput | EskerError | None = None
         self._stopped: AttemptStatus | None = None
 
-    def run(self) -> Ended:
+    def run(self) -> AttemptResult:
         job, name = self._assignment.job, self._assignment.name
         with Log(self._assignment.log, also_hidden_in_logs(job.project, job.pipeline)) as self._log:
             try:
                 status, answer = self._judge(self._run_shell() if self._assignment.task.shell else self._run_python())
             except EskerError as error:
                 status, answer = "FAILED", error
-            if isinstance(answer, Yield):
+            if isinstance(answer, TaskOutput):
                 self._log.end_line()
-                return Ended(name, status, made=answer, log=self._log.tail)
+                return AttemptResult(name, status, made=answer, log=self._log.tail)
             self._log.add(answer.lines()[:1] if self._assignment.task.shell else answer.lines())
-            return Ended(name, status, answer, log=self._log.tail)
+            return AttemptResult(name, status, answer, log=self._log.tail)
 
     def _environment(self) -> dict[str, str]:
         facts = {f"ESKER_{name.upper()}": str(value) for name, value in self._assignment.facts().items()}
@@ -110,7 +110,7 @@ class Supervisor:
         if isinstance(message, Event):
             self._events.callback(message)
             self._log.add(event_lines(message))
-        elif isinstance(message, Yield | EskerError):
+        elif isinstance(message, TaskOutput | EskerError):
             self._answer = message
         return True
 
@@ -121,9 +121,9 @@ class Supervisor:
             return explain(error)
         return None
 
-    def _judge(self, exit_status: int) -> tuple[AttemptStatus, Yield | EskerError]:
+    def _judge(self, exit_status: int) -> tuple[AttemptStatus, TaskOutput | EskerError]:
         assignment, timeout = self._assignment, self._assignment.task.timeout
-        if isinstance(self._answer, Yield):
+        if isinstance(self._answer, TaskOutput):
             return "SUCCESS", self._answer
         if self._stopped == "TIMED_OUT" and timeout:
             where = assignment.job.pipeline.at("tasks", assignment.name, "timeout")
@@ -133,7 +133,7 @@ class Supervisor:
         if self._answer:
             return "FAILED", self._answer
         if exit_status == 0 and assignment.task.shell:
-            return "SUCCESS", Yield()
+            return "SUCCESS", TaskOutput()
         self._log.end_line()
         how = f"was killed by signal {-exit_status}" if exit_status < 0 else f"exited with status {exit_status}"
         *earlier, last = self._log.tail.strip().splitlines() or [""]

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from esker.config.tasks import PUBLISH
-from esker.runs.attempt import Ended
+from esker.runs.attempt import AttemptResult
 from esker.runs.graph import Edge, Graph, retry_wait
 from esker.runs.model import OPEN, Actor, AttemptStatus, Gate, Run, State, Status, TaskRun
 from esker.runs.state import reads
@@ -54,7 +54,7 @@ def start_attempt(session: Session, task: TaskRun) -> int:
     return number
 
 
-def end_attempt(session: Session, run: Run, ended: Ended, *, may_retry: bool) -> None:
+def end_attempt(session: Session, run: Run, ended: AttemptResult, *, may_retry: bool) -> None:
     task, definition = run.tasks[ended.task], run.definition.tasks[ended.task]
     error = ended.error
     told = {"error": "\n".join(error.lines()), "retryable": error.retryable} if error else {}
