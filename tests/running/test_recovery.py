@@ -26,7 +26,7 @@ from services import find_program, wait_until
 
 from esker.hub.errors import OutcomeUnknown
 from esker.publishing import publish
-from esker.runs.execute.executor import Crew
+from esker.runs.execute.executor import TaskExecutor
 from esker.runs.state import tables
 from esker.runs.state.database import Database
 
@@ -178,6 +178,6 @@ def test_the_lease_is_checked_before_replacing_output_or_committing(shared, step
         return real(*args)
 
     # Left to itself, the runner would soon notice and stop the step. Only the guard is under test.
-    with mock.patch.object(module, step, overtaken), mock.patch.object(Crew, "halt"):
+    with mock.patch.object(module, step, overtaken), mock.patch.object(TaskExecutor, "halt"):
         assert "lost its lease" in shared.push(code=1).err
     assert not list(shared.root.glob(kept))

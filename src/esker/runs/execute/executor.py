@@ -22,7 +22,7 @@ from esker.support.errors import Interrupted, explain
 from esker.support.events import Event, Events
 
 
-class Crew:
+class TaskExecutor:
     """`busy` has the tasks whose ending has not been collected."""
 
     def __init__(self, context: Context, lease: Lease, pipeline: str) -> None:

@@ -11,7 +11,7 @@ from esker.runs import gates
 from esker.runs.attempt import AttemptResult, AttemptSpec
 from esker.runs.execute.built_in import check_push
 from esker.runs.execute.context import Context
-from esker.runs.execute.executor import Crew
+from esker.runs.execute.executor import TaskExecutor
 from esker.runs.model import OPEN, PUSH_REFUSED, Run, Status
 from esker.runs.paths import log_file
 from esker.runs.state import reads, writes
@@ -37,7 +37,7 @@ class Runner:
         self.latest = run
         self.endings: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
-        self._crew = Crew(context, lease, run.pipeline)
+        self._crew = TaskExecutor(context, lease, run.pipeline)
         self._context, self._lease, self._job = context, lease, job
         self._unrecorded: list[AttemptResult] = []
         self._starts: list[Callable[[], None]] = []
