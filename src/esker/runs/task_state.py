@@ -23,7 +23,7 @@ _RECORDED: dict[str, State] = {
 
 
 @dataclass(frozen=True)
-class Link:
+class DependencyState:
     edge: Edge
     standing: Standing
     why: str
@@ -33,7 +33,7 @@ class Link:
 class TaskState:
     state: State
     reason: str | None
-    links: tuple[Link, ...]
+    links: tuple[DependencyState, ...]
 
 
 def assess(run: Run, paused: bool, now: datetime) -> dict[str, TaskState]:
@@ -45,18 +45,18 @@ def assess(run: Run, paused: bool, now: datetime) -> dict[str, TaskState]:
     return states
 
 
-def _link(edge: Edge, run: Run, states: dict[str, TaskState]) -> Link:
+def _link(edge: Edge, run: Run, states: dict[str, TaskState]) -> DependencyState:
     if edge.pipeline:
         gate = run.gates.get(str(edge))
         if gate is None:
-            return Link(edge, "gate", f"{edge.upstream} has not been judged")
-        return Link(edge, "met" if gate.admits else "refused" if gate.refuses else "gate", gate.reason)
+            return DependencyState(edge, "gate", f"{edge.upstream} has not been judged")
+        return DependencyState(edge, "met" if gate.admits else "refused" if gate.refuses else "gate", gate.reason)
     if edge.upstream not in states:
-        return Link(edge, "never", f"{edge.upstream} is not active")
+        return DependencyState(edge, "never", f"{edge.upstream} is not active")
     state = states[edge.upstream].state
     if state == "success" and edge.outcome == "has_data" and not run.tasks[edge.upstream].has_data:
-        return Link(edge, "never", f"{edge.upstream}: success, but no data")
-    return Link(edge, _standing(edge, state), f"{edge.upstream}: {state}")
+        return DependencyState(edge, "never", f"{edge.upstream}: success, but no data")
+    return DependencyState(edge, _standing(edge, state), f"{edge.upstream}: {state}")
 
 
 def _standing(edge: Edge, upstream: State) -> Standing:
@@ -67,7 +67,9 @@ def _standing(edge: Edge, upstream: State) -> Standing:
     return "blocked" if upstream in ("failed", "blocked by failure") else "never"
 
 
-def _state(run: Run, name: str, links: tuple[Link, ...], paused: bool, now: datetime) -> tuple[State, str | None]:
+def _state(
+    run: Run, name: str, links: tuple[DependencyState, ...], paused: bool, now: datetime
+) -> tuple[State, str | None]:
     task, required = run.tasks[name], run.definition.tasks[name].required
     count = Counter(link.standing for link in links)
 
