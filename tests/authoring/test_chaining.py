@@ -1,6 +1,6 @@
 """Which word is a command, and which an argument."""
 
-from esker.cli import parsing
+from esker.cli import _parsing as parsing
 
 
 def test_the_first_word_after_search_and_init_is_the_argument(esker):

@@ -108,7 +108,7 @@ def test_every_fault_point(esker, monkeypatch, record_property, prepare, kind):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr("esker.publishing.provenance._git", lambda *arguments: None)
     monkeypatch.setattr("esker.publishing.artifacts.TemplateFiles", cache(TemplateFiles))
-    monkeypatch.setattr("esker.api._upkeep.record_request", lambda *arguments, **flags: None)
+    monkeypatch.setattr("esker.api.hub.record_request", lambda *arguments, **flags: None)
     publish(esker, 1)
     publish(esker, 2)
     folder, start = esker.root / "hub", esker.root / "start"

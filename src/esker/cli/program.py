@@ -12,9 +12,9 @@ from invoke.collection import Collection
 from invoke.program import Program
 
 import esker
-from esker.cli.command import Command
-from esker.cli.output import until_reader_leaves
-from esker.cli.parsing import mend_invoke
+from esker.cli._command import Command
+from esker.cli._output import until_reader_leaves
+from esker.cli._parsing import mend_invoke
 
 
 def commands() -> list[Command]:

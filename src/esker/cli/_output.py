@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from esker.cli.progress import ProgressBars
+from esker.cli._progress import ProgressBars
 from esker.support.errors import EskerError
 from esker.support.events import Event, Events
 from esker.support.masking import mask

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
-from esker.cli.command import OPERATING, command
-from esker.cli.output import Dim, Output, joined, table, utc
+from esker.cli._command import OPERATING, command
+from esker.cli._output import Dim, Output, joined, table, utc
 
 if TYPE_CHECKING:
-    from esker.api._audit import AuditDocument
-    from esker.api._inspecting import ExplainDocument, HistoryDocument, LogsDocument, StatusDocument, StepsDocument
+    from esker.api.inspect import (
+        AuditDocument,
+        ExplainDocument,
+        HistoryDocument,
+        LogsDocument,
+        StatusDocument,
+        StepsDocument,
+    )
     from esker.runs.explanation import DependencyView
     from esker.runs.status import AttemptView, PauseView, RunView
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from esker.api._document import Document, Folder
@@ -10,14 +11,16 @@ from esker.config.registry import Registry
 from esker.contract.model import Record
 from esker.runs.explanation import Explanation, explanation
 from esker.runs.graph import Graph
-from esker.runs.model import AttemptStatus, Run, Status
+from esker.runs.model import ActorKind, AttemptStatus, Run, Status
 from esker.runs.paths import log_file, log_folder
-from esker.runs.state import reads
+from esker.runs.state import reads, tables
+from esker.runs.state.audit import audit_rows, was_recorded
 from esker.runs.state.database import Session, snapshot
 from esker.runs.state.definitions import written_task
 from esker.runs.state.lookup import Selector
 from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess
+from esker.runs.times import parse_moment
 from esker.support.errors import UnknownName, UsageError, did_you_mean
 
 _HISTORY_LIMIT = 20
@@ -183,3 +186,44 @@ def _step(graph: Graph, name: str, run: Run | None) -> Step:
         run_condition=task.run_condition,
         parameters={key: value for key, value in written_task(task).items() if key in (handler, "params")},
     )
+
+
+class AuditRow(Record):
+    at: datetime
+    actor: str
+    kind: ActorKind
+
+
+class AuditedRequest(AuditRow):
+    command: str
+    outcome: Literal["REQUESTED"]
+    arguments: dict[str, Any]
+
+
+class AuditedChange(AuditRow):
+    """`migration` is the YAML file, then `@` and the git commit if there is one."""
+
+    table: Literal["pipeline", "task", "dependency"]
+    row: str
+    operation: Literal["INSERT", "UPDATE", "DELETE"]
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+    migration: str
+
+
+class AuditDocument(Document):
+    """Oldest first."""
+
+    document: Literal["esker/audit/1"] = "esker/audit/1"
+    requests: tuple[AuditedRequest, ...]
+    changes: tuple[AuditedChange, ...]
+
+
+def audit(id: str | None = None, *, since: datetime | str | None = None, project: Folder = None) -> AuditDocument:
+    """`id` may name a pipeline that has been deleted."""
+    found, moment = find_project(project), None if since is None else parse_moment("--since", since)
+    with snapshot(found) as session:
+        if id is not None and not was_recorded(session, id):
+            Registry(found).get(id)
+        requests, changes = (audit_rows(session, table, id, moment) for table in (tables.requests, tables.changes))
+    return AuditDocument.model_validate({"requests": requests, "changes": changes})

@@ -21,7 +21,7 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from esker.cli.output import Dim, Output, until_reader_leaves
+from esker.cli._output import Dim, Output, until_reader_leaves
 from esker.support.errors import ConfigError, EskerError, UnknownName, UsageError, explain
 
 Exits = Mapping[type[EskerError], int]

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from esker.api._document import Document, Folder, Problem
-from esker.api._reading import Address, reader_for
 from esker.api._requests import record_request
+from esker.api.read import Address, reader_for
 from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.hub.client.lockfile import Locked, changing_lock, recorded_hub

@@ -1,47 +1,20 @@
 """The commands that run a hub server, write its catalog and manage its accounts."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
-from esker.cli.command import command
-from esker.cli.output import Output, counted, joined, table, utc
+from esker.cli._command import command
+from esker.cli._output import Output, joined, table, utc
 
 if TYPE_CHECKING:
-    from esker.api._accounts import TokensDocument
+    from esker.api.accounts import LoginDocument, TokensDocument, WhoamiDocument
 
 Store = Annotated[str | None, "The storage hub: a folder or an fsspec URL. Default: the project's hub."]
 Database = Annotated[str | None, "The accounts: a SQLite file or a postgresql:// URL. Default: .esker/accounts.db."]
 Claim = Annotated[bool, "Take over the datasets that the store already has under the new handle."]
 User = Annotated[str, "The user's handle."]
 Organisation = Annotated[str, "The organisation's handle."]
-
-
-@command("hub.serve", changes=True)
-def serve(
-    out: Output,
-    *,
-    store: Store = None,
-    accounts: Database = None,
-    host: Annotated[str, "The address to listen on."] = "127.0.0.1",
-    port: Annotated[int, "The port to listen on; 0 takes a free one."] = 8750,
-    private: Annotated[bool, "Need a token for every read."] = False,
-) -> None:
-    """Put accounts and a catalog in front of a storage hub."""
-    document = api.hub_serve(store=store, accounts=accounts, host=host, port=port, private=private, events=out.events)
-    out.show(document, lambda served: [f"stopped serving {served.url}"])
-
-
-@command("hub.site", changes=True)
-def site(
-    out: Output,
-    dir: Annotated[str, "The folder to write."],
-    *,
-    store: Store = None,
-    pages_only: Annotated[bool, "Copy no data: the pages will be laid over the store's own files."] = False,
-) -> None:
-    """Write the catalog, with the datasets, as a static site."""
-    document = api.hub_site(dir, store=store, pages_only=pages_only, events=out.events)
-    out.show(document, lambda done: [joined(counted(done.datasets, "dataset"), counted(done.pages, "page"), dir)])
 
 
 @command("hub.add-user", changes=True)
@@ -129,3 +102,35 @@ def _token_lines(document: "TokensDocument") -> list[str]:
         for t in document.tokens
     ]
     return table(("id", "user", "owner", "created", "expires", "state"), rows, tabs=False) if rows else []
+
+
+Server = Annotated[str | None, "The hub server's address. Default: the project's hub."]
+
+
+@command("login", changes=True)
+def login(out: Output, *, hub: Server = None) -> None:
+    """Save a token for a hub server. It is asked for, or read from stdin."""
+    out.show(api.login(_ask, hub=hub, events=out.events), _signed_in)
+
+
+@command("whoami", changes=False)
+def whoami(out: Output, *, hub: Server = None) -> None:
+    """Show who the hub server takes you for."""
+    out.show(api.whoami(hub=hub, events=out.events), _signed_in)
+
+
+@command("logout", changes=True)
+def logout(out: Output, *, hub: Server = None) -> None:
+    """Forget the saved token of a hub server."""
+    document = api.logout(hub=hub, events=out.events)
+    out.show(document, lambda done: [f"signed out of {done.hub}" if done.forgotten else f"not signed in to {done.hub}"])
+
+
+def _ask(url: str) -> str:
+    from getpass import getpass
+
+    return getpass(f"  token for {url}: ") if sys.stdin.isatty() else sys.stdin.readline()
+
+
+def _signed_in(document: "LoginDocument | WhoamiDocument") -> list[str]:
+    return [joined(f"signed in as {document.email}", f"publishing as {document.handle}")]

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
-from esker.cli.command import OPERATING, command, pairs
-from esker.cli.inspecting import Code, Latest, RunId, RunKey
-from esker.cli.output import Dim, Output, joined
-from esker.cli.running import Jobs, Reporter
+from esker.cli._command import OPERATING, command, pairs
+from esker.cli._output import Dim, Output, joined
+from esker.cli.inspect import Code, Latest, RunId, RunKey
+from esker.cli.publish import Jobs, Reporter
 
 if TYPE_CHECKING:
-    from esker.api._operating import ResumeDocument
+    from esker.api.operate import ResumeDocument
 
 Reason = Annotated[str, "Why. It is recorded, and shown to whoever looks."]
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
-from esker.cli.command import AUTHORING, command, pairs, report
-from esker.cli.output import Dim, Output, Red, joined
+from esker.cli._command import AUTHORING, command, pairs, report
+from esker.cli._output import Dim, Output, Red, joined
 from esker.support.errors import EskerError, explain
 
 if TYPE_CHECKING:
     from esker.api._reports import Reports, RunReport
+    from esker.api.publish import CheckDocument
 
 _PUBLISHED_THEN_FAILED = 5
 
@@ -120,14 +121,14 @@ class Reporter:
         if self._out.format == "text" and not quiet:
             # A reader that has left, such as `head`, must not stop the remaining runs or change the exit code.
             with suppress(BrokenPipeError):
-                self._out.result([*([""] if len(self._reports) > 1 else []), *_lines(run)])
+                self._out.result([*([""] if len(self._reports) > 1 else []), *_run_lines(run)])
         if run.status == "SUCCESS" and run.reason and not run.errors:
             self._out.events.note(f"skipped {run.reason}")
         for error in run.errors:
             self._out.problem(error)
 
 
-def _lines(run: "RunReport") -> Iterator[str]:
+def _run_lines(run: "RunReport") -> Iterator[str]:
     build, published = run.build, run.published
     name = f"{run.pipeline}@{run.version}" if run.version else run.pipeline
     name = f"{published.owner}/{name}" if published else name
@@ -144,3 +145,29 @@ def _lines(run: "RunReport") -> Iterator[str]:
         yield joined(run.status.lower(), run.reason)
     elif run.status != "SUCCESS" and not published:
         yield Red(joined(run.status.lower(), run.reason))
+
+
+@command("check", changes=False, exits=AUTHORING)
+def check(
+    out: Output,
+    id: Annotated[str | None, "The pipeline."] = None,
+    *,
+    all: Annotated[bool, "Every active pipeline, in place of an id."] = False,
+    owner: Annotated[str | None, "The handle that the dataset is published under."] = None,
+) -> None:
+    """Compare a pipeline's schema with the published one."""
+    document = api.check(id, all=all, owner=owner, events=out.events)
+    out.show(document, lambda checked: _check_lines(checked, out.verbose))
+    for verdict in document.datasets:
+        if verdict.outcome == "major":
+            out.events.note(f"pushing {verdict.id} needs --force-major")
+    for problem in document.problems:
+        out.problem(problem)
+
+
+def _check_lines(document: "CheckDocument", verbose: bool) -> Iterator[str]:
+    for position, verdict in enumerate(document.datasets):
+        if position:
+            yield ""
+        yield f"{verdict.owner}/{verdict.id}"
+        yield from verdict.lines(verbose)

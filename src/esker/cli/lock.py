@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
-from esker.cli.command import command
-from esker.cli.output import Dim, Output, joined
-from esker.cli.reading import HubFlag
+from esker.cli._command import command
+from esker.cli._output import Dim, Output, joined
+from esker.cli.read import HubFlag
 
 if TYPE_CHECKING:
-    from esker.api._locking import UpgradeDocument
+    from esker.api.lock import UpgradeDocument
 
 _EMPTY = "esker.lock lists no datasets; 'esker add owner/id' locks one"
 

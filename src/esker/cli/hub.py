@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
-from esker.cli.command import command
-from esker.cli.output import Output, counted, joined
-from esker.cli.reading import HubFlag
+from esker.cli._command import command
+from esker.cli._output import Output, counted, joined
+from esker.cli.accounts import Database, Store
+from esker.cli.read import HubFlag
 
 if TYPE_CHECKING:
-    from esker.api._upkeep import Report, YankDocument
+    from esker.api.hub import Report, YankDocument
 
 OneDataset = Annotated[str | None, "One owner/id. Default: every dataset."]
 StoreFlag = Annotated[str | None, "The hub's folder or fsspec URL, in place of the project's hub."]
@@ -61,3 +62,31 @@ def _report(out: Output, document: "Report", lines: list[str], *totals: str) -> 
     out.show(document, lambda report: [*lines, joined(counted(report.datasets, "dataset"), *totals)])
     for problem in document.problems:
         out.problem(problem)
+
+
+@command("hub.serve", changes=True)
+def serve(
+    out: Output,
+    *,
+    store: Store = None,
+    accounts: Database = None,
+    host: Annotated[str, "The address to listen on."] = "127.0.0.1",
+    port: Annotated[int, "The port to listen on; 0 takes a free one."] = 8750,
+    private: Annotated[bool, "Need a token for every read."] = False,
+) -> None:
+    """Put accounts and a catalog in front of a storage hub."""
+    document = api.hub_serve(store=store, accounts=accounts, host=host, port=port, private=private, events=out.events)
+    out.show(document, lambda served: [f"stopped serving {served.url}"])
+
+
+@command("hub.site", changes=True)
+def site(
+    out: Output,
+    dir: Annotated[str, "The folder to write."],
+    *,
+    store: Store = None,
+    pages_only: Annotated[bool, "Copy no data: the pages will be laid over the store's own files."] = False,
+) -> None:
+    """Write the catalog, with the datasets, as a static site."""
+    document = api.hub_site(dir, store=store, pages_only=pages_only, events=out.events)
+    out.show(document, lambda done: [joined(counted(done.datasets, "dataset"), counted(done.pages, "page"), dir)])

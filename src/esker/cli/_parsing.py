@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from invoke.exceptions import Exit
 from invoke.parser.parser import ParseMachine
 
-from esker.cli.command import CommandArgument, report
-from esker.cli.output import Output
+from esker.cli._command import CommandArgument, report
+from esker.cli._output import Output
 from esker.support.errors import UsageError, did_you_mean
 
 _handle, _complete_flag = ParseMachine.handle, ParseMachine.complete_flag
