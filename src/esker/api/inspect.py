@@ -11,7 +11,7 @@ from esker.config.registry import Registry
 from esker.contract.model import Record
 from esker.runs.explanation import Explanation, explanation
 from esker.runs.graph import Graph
-from esker.runs.model import ActorKind, AttemptStatus, Run, Status
+from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
 from esker.runs.paths import log_file, log_folder
 from esker.runs.state import reads, tables
 from esker.runs.state.audit import audit_rows, was_recorded
@@ -162,7 +162,7 @@ def _looking_at(id: str, project: Folder) -> Iterator[tuple[Project, Graph, Sess
         yield found, graph, session
 
 
-def _run_with(session: Session, selector: Selector, id: str, graph: Graph, task: str) -> Run:
+def _run_with(session: Session, selector: Selector, id: str, graph: Graph, task: str) -> PipelineRun:
     """The task need be only in the run: it may have left the file since."""
     run = selector.find(session, id)
     if run and task in graph.tasks and task not in run.tasks:
@@ -176,7 +176,7 @@ def _require_task(id: str, task: str, known: Collection[str]) -> None:
         raise UnknownName(f"{id} has no task {task!r}", remedy=did_you_mean(task, known) or f"see: esker steps {id}")
 
 
-def _step(graph: Graph, name: str, run: Run | None) -> Step:
+def _step(graph: Graph, name: str, run: PipelineRun | None) -> Step:
     task, handler = graph.tasks[name], graph.handler(name)
     return Step(
         task=name,

@@ -6,7 +6,7 @@ from datetime import datetime
 from esker.config.tasks import PUBLISH, Outcome
 from esker.contract.model import Record
 from esker.runs.graph import Edge
-from esker.runs.model import Decision, Run, State
+from esker.runs.model import Decision, PipelineRun, State
 from esker.runs.results import retry_command
 from esker.runs.state.database import Session
 from esker.runs.status import PauseView, RunView, StatusView, TaskView, status_view
@@ -42,7 +42,7 @@ class Explanation(Record):
     command: str
 
 
-def explanation(session: Session, run: Run, name: str) -> Explanation:
+def explanation(session: Session, run: PipelineRun, name: str) -> Explanation:
     status, definition = status_view(session, run), run.definition.tasks[name]
     states = assess(run, bool(status.pause), session.now)
     own = [_dependency(run, link.edge, link.standing == "met", link.why) for link in states[name].links]
@@ -64,7 +64,7 @@ def explanation(session: Session, run: Run, name: str) -> Explanation:
     )
 
 
-def _dependency(run: Run, edge: Edge, met: bool, reason: str) -> DependencyView:
+def _dependency(run: PipelineRun, edge: Edge, met: bool, reason: str) -> DependencyView:
     gate = run.gates.get(str(edge))
     since = gate.since if gate else None
     return DependencyView(
@@ -80,7 +80,7 @@ def _dependency(run: Run, edge: Edge, met: bool, reason: str) -> DependencyView:
     )
 
 
-def _way_forward(run: Run, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str]:
+def _way_forward(run: PipelineRun, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str]:
     state, id = states[name].state, run.pipeline
     anew = f"esker {'push' if run.pushes else 'run'} {id}"
     advice, command = _within_run(run, status, states, name) or ("a new run", anew)
@@ -100,7 +100,9 @@ def _way_forward(run: Run, status: StatusView, states: dict[str, TaskState], nam
     return advice, command
 
 
-def _within_run(run: Run, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str] | None:
+def _within_run(
+    run: PipelineRun, status: StatusView, states: dict[str, TaskState], name: str
+) -> tuple[str, str] | None:
     state, selector = states[name].state, f"{run.pipeline} --run-id {run.id}"
     if state in ("success", "unsatisfiable"):
         return None
@@ -117,6 +119,6 @@ def _within_run(run: Run, status: StatusView, states: dict[str, TaskState], name
     return "nothing but time, the runner is at work; to follow it", f"esker status {selector}"
 
 
-def _refusing_edges(run: Run, task: str | None) -> list[Edge]:
+def _refusing_edges(run: PipelineRun, task: str | None) -> list[Edge]:
     refusals = run.refusals(task)
     return [edge for edge in run.definition.edges(task) if run.gates.get(str(edge)) in refusals]

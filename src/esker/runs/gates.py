@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from esker.runs.graph import Edge, Graph
-from esker.runs.model import PUSH_REFUSED, Gate, Run
+from esker.runs.model import PUSH_REFUSED, Gate, PipelineRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
@@ -16,7 +16,7 @@ class Upstream:
     """`newest` is the newest finished run that counts. Runs up to `consumed` are not new; `with_data` is newer."""
 
     running: int | None
-    newest: Run | None
+    newest: PipelineRun | None
     consumed: int = 0
     with_data: int | None = None
 
@@ -31,7 +31,7 @@ class Asker:
     ignores_gates: bool = False
 
     @classmethod
-    def of(cls, run: Run) -> "Asker":
+    def of(cls, run: PipelineRun) -> "Asker":
         return cls(run.pipeline, run.definition, run.instant is not None, run.flags["ignore_dependencies"])
 
 
@@ -81,7 +81,7 @@ def judge(edge: Edge, upstream: Upstream, graph: Graph, since: datetime | None, 
     return Gate("MET", f"{told}, with data" if edge.outcome == "has_data" else told, run.id, since)
 
 
-def _ending(edge: Edge, run: Run) -> tuple[str, bool]:
+def _ending(edge: Edge, run: PipelineRun) -> tuple[str, bool]:
     """How the upstream run or task ended, and whether it had data."""
     words = {"SUCCESS": "succeeded", "FAILED": "failed", "CANCELLED": "was cancelled"}
     if edge.upstream_task is None:

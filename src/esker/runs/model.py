@@ -98,7 +98,7 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class Run:
+class PipelineRun:
     """`gates` is by the edge's text. An open run without a `lease` was left at a pause."""
 
     id: int

@@ -7,7 +7,7 @@ from esker.config.project import Project
 from esker.config.tasks import BUILT_IN
 from esker.runs.attempt import AttemptResult, TaskFailed
 from esker.runs.execute.built_in import built_of, published_of
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, Result
 from esker.support.errors import ConfigError, EskerError, Interrupted, PermanentError
 
@@ -16,12 +16,12 @@ class GateRefused(PermanentError):
     pass
 
 
-def retry_command(run: Run) -> str:
+def retry_command(run: PipelineRun) -> str:
     return f"esker retry {run.pipeline} --run-id {run.id}"
 
 
 def result_of(
-    project: Project, pipeline: Pipeline, run: Run, endings: Mapping[str, AttemptResult] | None = None
+    project: Project, pipeline: Pipeline, run: PipelineRun, endings: Mapping[str, AttemptResult] | None = None
 ) -> Result:
     """`endings` has the errors as they were raised, and any product that could not be recorded."""
     endings = endings or {}
@@ -42,7 +42,7 @@ def result_of(
     return result
 
 
-def _gate_errors(pipeline: Pipeline, run: Run) -> Iterator[GateRefused]:
+def _gate_errors(pipeline: Pipeline, run: PipelineRun) -> Iterator[GateRefused]:
     for name in (None, *run.tasks):
         if reasons := [gate.reason for gate in run.refusals(name) if gate.decision == "REFUSED"]:
             message = f"{run.pipeline}{f'.{name}' if name else ''} did not run: {'; '.join(reasons)}"

@@ -10,7 +10,7 @@ from esker.config.project import Project
 from esker.publishing.job import Options
 from esker.runs import gates
 from esker.runs.graph import waves
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.request import Request, Result
 from esker.runs.state import reads
 from esker.runs.state.database import Session
@@ -26,7 +26,7 @@ def instant_key(instant: datetime) -> str:
     return f"schedule:{instant:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def next_move(session: Session, pipeline: str, instant: datetime | None) -> tuple[Move, Run | None] | None:
+def next_move(session: Session, pipeline: str, instant: datetime | None) -> tuple[Move, PipelineRun | None] | None:
     """The move and the run that it concerns, or None when there is nothing to do. It changes nothing."""
     used = reads.newest_used_instant(session, pipeline) if instant else None
     last = reads.run_by_key(session, pipeline, instant_key(instant)) if instant else None
@@ -47,7 +47,7 @@ def next_move(session: Session, pipeline: str, instant: datetime | None) -> tupl
     return None
 
 
-def _still_refused(session: Session, run: Run) -> bool:
+def _still_refused(session: Session, run: PipelineRun) -> bool:
     for task in (None, *run.gated_tasks):
         for edge in run.definition.edges(task):
             before = run.gates.get(str(edge))

@@ -4,7 +4,7 @@ from datetime import date, datetime
 from typing import Any, Literal
 
 from esker.contract.model import Record
-from esker.runs.model import ActorKind, AttemptStatus, Run, State, Status, TaskRun
+from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
@@ -78,7 +78,7 @@ class StatusView(Record):
     blocked_by_failures: tuple[str, ...]
 
 
-def run_view(session: Session, run: Run) -> RunView:
+def run_view(session: Session, run: PipelineRun) -> RunView:
     same = [
         "run_id",
         "run_key",
@@ -121,7 +121,7 @@ def task_view(task: TaskRun, state: TaskState, now: datetime) -> TaskView:
     )
 
 
-def status_view(session: Session, run: Run) -> StatusView:
+def status_view(session: Session, run: PipelineRun) -> StatusView:
     pause = reads.pause_of(session, run.pipeline)
     states = assess(run, bool(pause), session.now)
     return StatusView(
@@ -133,7 +133,7 @@ def status_view(session: Session, run: Run) -> StatusView:
     )
 
 
-def webhook_body(session: Session, run: Run) -> dict[str, Any]:
+def webhook_body(session: Session, run: PipelineRun) -> dict[str, Any]:
     """The document of `status`, with a `text` that chat services show."""
     failures = [f"{name}: {task.error.splitlines()[0]}" for name, task in run.tasks.items() if task.error]
     text = " · ".join(

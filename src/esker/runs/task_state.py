@@ -7,7 +7,7 @@ from typing import Literal
 
 from esker.config.tasks import PUBLISH
 from esker.runs.graph import Edge
-from esker.runs.model import Run, State
+from esker.runs.model import PipelineRun, State
 from esker.runs.times import utc_text
 
 # "open" and "gate" may yet be met. "blocked" could have been, but for a failure; "refused" is a gate's no.
@@ -36,7 +36,7 @@ class TaskState:
     links: tuple[DependencyState, ...]
 
 
-def assess(run: Run, paused: bool, now: datetime) -> dict[str, TaskState]:
+def assess(run: PipelineRun, paused: bool, now: datetime) -> dict[str, TaskState]:
     """Every task's state, upstream first. A task that is bound to be skipped already counts as skipped."""
     states: dict[str, TaskState] = {}
     for name in run.definition.order():
@@ -45,7 +45,7 @@ def assess(run: Run, paused: bool, now: datetime) -> dict[str, TaskState]:
     return states
 
 
-def _link(edge: Edge, run: Run, states: dict[str, TaskState]) -> DependencyState:
+def _link(edge: Edge, run: PipelineRun, states: dict[str, TaskState]) -> DependencyState:
     if edge.pipeline:
         gate = run.gates.get(str(edge))
         if gate is None:
@@ -68,7 +68,7 @@ def _standing(edge: Edge, upstream: State) -> Standing:
 
 
 def _state(
-    run: Run, name: str, links: tuple[DependencyState, ...], paused: bool, now: datetime
+    run: PipelineRun, name: str, links: tuple[DependencyState, ...], paused: bool, now: datetime
 ) -> tuple[State, str | None]:
     task, required = run.tasks[name], run.definition.tasks[name].required
     count = Counter(link.standing for link in links)
@@ -99,6 +99,6 @@ def _state(
     return "waiting on upstream", because("open")
 
 
-def _waiting_gates(run: Run) -> str:
+def _waiting_gates(run: PipelineRun) -> str:
     gates = (run.gates.get(str(edge)) for edge in run.definition.edges(None))
     return "; ".join(gate.reason for gate in gates if gate and not gate.admits)

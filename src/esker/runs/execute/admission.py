@@ -7,7 +7,7 @@ from datetime import datetime
 from esker.publishing.job import Job
 from esker.runs.execute.context import Context
 from esker.runs.graph import Graph
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.request import Request, Result
 from esker.runs.results import result_of, retry_command
 from esker.runs.schedule import instant_key, next_move
@@ -26,7 +26,7 @@ class KeyUsed(PermanentError):
 
 @dataclass(frozen=True)
 class Admitted:
-    run: Run
+    run: PipelineRun
     job: Job
 
 
@@ -38,7 +38,7 @@ class Admission:
     session: Session
     request: Request
     lease: Lease
-    abandoned: Run | None = None
+    abandoned: PipelineRun | None = None
 
     def decide(self) -> Admitted | Result:
         if pause := reads.pause_of(self.session, self.request.pipeline.id):
@@ -77,7 +77,7 @@ class Admission:
         remedy = "give another --run-key" if used.status == "CANCELLED" else f"to continue it: {retry_command(used)}"
         raise KeyUsed(f"the key {key} belongs to run {used.id} of {used.pipeline}, which {ending}", remedy=remedy)
 
-    def _retry(self, run: Run) -> Admitted | Result:
+    def _retry(self, run: PipelineRun) -> Admitted | Result:
         if run.status == "SUCCESS" and not run.gated_tasks:
             return self._skipped(f"run {run.id} already succeeded")
         if run.status in ("CANCELLED", "SKIPPED"):
@@ -126,7 +126,7 @@ class Admission:
         )
         return self._admitted(run_id, job)
 
-    def _reopen(self, run: Run) -> Admitted:
+    def _reopen(self, run: PipelineRun) -> Admitted:
         job = restored_job(self.context.project, self.request.pipeline, run)
         if run.definition.dataset != job.pipeline.is_dataset:
             raise RunStateError(f"{run.pipeline} has changed its kind since run {run.id}", remedy="start a new run")

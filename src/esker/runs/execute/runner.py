@@ -12,7 +12,7 @@ from esker.runs.attempt import AttemptResult, AttemptSpec
 from esker.runs.execute.built_in import check_push
 from esker.runs.execute.context import Context
 from esker.runs.execute.executor import TaskExecutor
-from esker.runs.model import OPEN, PUSH_REFUSED, Run, Status
+from esker.runs.model import OPEN, PUSH_REFUSED, PipelineRun, Status
 from esker.runs.paths import log_file
 from esker.runs.state import reads, writes
 from esker.runs.state.database import Session, StateError
@@ -33,7 +33,7 @@ class Runner:
     All state is written from one thread of its own, which no signal interrupts. Each beat is one transaction.
     """
 
-    def __init__(self, context: Context, lease: Lease, job: Job, run: Run) -> None:
+    def __init__(self, context: Context, lease: Lease, job: Job, run: PipelineRun) -> None:
         self.latest = run
         self.endings: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
@@ -87,7 +87,7 @@ class Runner:
         self._lease.released = self.latest.lease is None
         return self.latest.lease is not None
 
-    def _reload(self, session: Session) -> Run:
+    def _reload(self, session: Session) -> PipelineRun:
         self.latest = reads.run_by_id(session, self.latest.id)
         return self.latest
 

@@ -7,7 +7,7 @@ from typing import Any
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.publishing.job import Job, Options
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.request import Request
 from esker.support.errors import UsageError
 from esker.support.masking import is_secret_name, mask_address
@@ -31,7 +31,7 @@ def stored_flags(project: Project, request: Request) -> dict[str, Any]:
     }
 
 
-def restored_job(project: Project, pipeline: Pipeline, run: Run) -> Job:
+def restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job:
     """The vars of this command add to those that the run kept."""
     given = {f"--var {name}" for name in project.overrides}
     if missing := [flag for flag in run.flags["withheld"] if flag not in given]:

@@ -9,7 +9,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.state.database import Database, Session
 from esker.runs.state.tables import runs
 from esker.support.errors import PermanentError
@@ -73,7 +73,7 @@ class Lease:
             pass
 
 
-def is_live(session: Session, run: Run) -> bool:
+def is_live(session: Session, run: PipelineRun) -> bool:
     """Whether a runner is at work on this run. It changes nothing."""
     if not run.lease or not run.lease_expires or run.lease_expires <= session.now:
         return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from esker.runs.model import Run
+from esker.runs.model import PipelineRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.tables import runs
@@ -33,7 +33,7 @@ class Selector:
     def given(self) -> bool:
         return self != Selector()
 
-    def find(self, session: Session, pipeline: str) -> Run | None:
+    def find(self, session: Session, pipeline: str) -> PipelineRun | None:
         ours = runs.c.pipeline == pipeline
         if self.run_key is not None:
             return reads.run_by_key(session, pipeline, self.run_key)
@@ -43,7 +43,7 @@ class Selector:
         is_number = text.isdecimal() and len(text) <= 10 and int(text) <= _LARGEST_ID
         return reads.find_run(session, ours, runs.c.id == int(text) if is_number else runs.c.run_id == text)
 
-    def require(self, session: Session, pipeline: str) -> Run:
+    def require(self, session: Session, pipeline: str) -> PipelineRun:
         if run := self.find(session, pipeline):
             return run
         recent = reads.recent_runs(session, pipeline, 5)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from esker.config.tasks import PUBLISH
 from esker.runs.graph import Edge, Graph
-from esker.runs.model import Attempt, Gate, Pause, Run, TaskRun
+from esker.runs.model import Attempt, Gate, Pause, PipelineRun, TaskRun
 from esker.runs.state.database import Session
 from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
 
@@ -20,18 +20,18 @@ def _columns(table: sa.Table, model: Any) -> list[sa.Column[Any]]:
     return [table.c[field.name] for field in fields(model) if field.name in table.c]
 
 
-def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[Run]:
+def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[PipelineRun]:
     """Newest first, with their tasks and gates."""
-    query = sa.select(*_columns(runs, Run)).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
+    query = sa.select(*_columns(runs, PipelineRun)).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
     rows = session.execute(query).mappings().all()
-    found = [Run(**{**row, "definition": Graph.model_validate(row["definition"])}) for row in rows]
+    found = [PipelineRun(**{**row, "definition": Graph.model_validate(row["definition"])}) for row in rows]
     # Databases limit the number of values in one statement.
     for start in range(0, len(found), 500):
         _fill(session, {run.id: run for run in found[start : start + 500]})
     return found
 
 
-def _fill(session: Session, by_id: dict[int, Run]) -> None:
+def _fill(session: Session, by_id: dict[int, PipelineRun]) -> None:
     ours = task_runs.c.pipeline_run_id.in_(by_id)
     tried = defaultdict(list)
     query = sa.select(*_columns(attempts, Attempt)).join(task_runs).where(ours).order_by(attempts.c.number)
@@ -44,25 +44,25 @@ def _fill(session: Session, by_id: dict[int, Run]) -> None:
         by_id[run_id].gates[edge] = Gate(*gate)
 
 
-def find_run(session: Session, *conditions: Condition) -> Run | None:
+def find_run(session: Session, *conditions: Condition) -> PipelineRun | None:
     return next(iter(find_runs(session, *conditions)), None)
 
 
-def run_by_id(session: Session, run_id: int | None) -> Run:
+def run_by_id(session: Session, run_id: int | None) -> PipelineRun:
     (run,) = find_runs(session, runs.c.id == run_id)
     return run
 
 
-def recent_runs(session: Session, pipeline: str, limit: int, task: str | None = None) -> list[Run]:
+def recent_runs(session: Session, pipeline: str, limit: int, task: str | None = None) -> list[PipelineRun]:
     having = [] if task is None else [_has_task(task_runs.c.task == task)]
     return find_runs(session, runs.c.pipeline == pipeline, *having, limit=limit)
 
 
-def open_run(session: Session, pipeline: str) -> Run | None:
+def open_run(session: Session, pipeline: str) -> PipelineRun | None:
     return find_run(session, runs.c.open_for == pipeline)
 
 
-def run_by_key(session: Session, pipeline: str, key: str) -> Run | None:
+def run_by_key(session: Session, pipeline: str, key: str) -> PipelineRun | None:
     """The run that used the key, or else the newest that a gate skipped."""
     keyed = runs.c.pipeline == pipeline, runs.c.run_key == key
     return find_run(session, *keyed, runs.c.uses_key) or find_run(session, *keyed)
@@ -90,7 +90,7 @@ def _counting(edge: Edge) -> list[Condition]:
     return [*conditions, ~runs.c.from_source]
 
 
-def newest_finished(session: Session, edge: Edge) -> Run | None:
+def newest_finished(session: Session, edge: Edge) -> PipelineRun | None:
     return find_run(session, *_counting(edge))
 
 

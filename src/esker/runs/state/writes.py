@@ -6,7 +6,7 @@ from typing import Any
 from esker.config.tasks import PUBLISH
 from esker.runs.attempt import AttemptResult
 from esker.runs.graph import Edge, Graph, retry_wait
-from esker.runs.model import OPEN, Actor, AttemptStatus, Gate, Run, State, Status, TaskRun
+from esker.runs.model import OPEN, Actor, AttemptStatus, Gate, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
@@ -33,7 +33,7 @@ def create_run(session: Session, graph: Graph, actor: Actor, **values: Any) -> i
     return run_id
 
 
-def update_run(session: Session, run: Run, **values: Any) -> None:
+def update_run(session: Session, run: PipelineRun, **values: Any) -> None:
     session.execute(runs.update().where(runs.c.id == run.id).values(**values))
 
 
@@ -54,7 +54,7 @@ def start_attempt(session: Session, task: TaskRun) -> int:
     return number
 
 
-def end_attempt(session: Session, run: Run, ended: AttemptResult, *, may_retry: bool) -> None:
+def end_attempt(session: Session, run: PipelineRun, ended: AttemptResult, *, may_retry: bool) -> None:
     task, definition = run.tasks[ended.task], run.definition.tasks[ended.task]
     error = ended.error
     told = {"error": "\n".join(error.lines()), "retryable": error.retryable} if error else {}
@@ -78,7 +78,7 @@ def skip(session: Session, task: TaskRun, state: State, reason: str | None) -> N
     update_task(session, task, status="SKIPPED", skipped_as=state, reason=reason)
 
 
-def record_skips(session: Session, run: Run, states: dict[str, TaskState]) -> bool:
+def record_skips(session: Session, run: PipelineRun, states: dict[str, TaskState]) -> bool:
     """Whether there were any."""
     skipped = [name for name, task in run.tasks.items() if task.status == "QUEUED" and states[name].state in SKIPS]
     for name in skipped:
@@ -86,7 +86,7 @@ def record_skips(session: Session, run: Run, states: dict[str, TaskState]) -> bo
     return bool(skipped)
 
 
-def end_run(session: Session, run: Run, status: Status, actor: Actor, reason: str | None = None) -> None:
+def end_run(session: Session, run: PipelineRun, status: Status, actor: Actor, reason: str | None = None) -> None:
     """Tasks that are still open end with it."""
     for name, task in run.tasks.items():
         if task.status not in OPEN:
@@ -105,7 +105,7 @@ def end_run(session: Session, run: Run, status: Status, actor: Actor, reason: st
     update_run(session, run, status=status, reason=reason, uses_key=not gated, open_for=None, lease=None, **ending)
 
 
-def end_abandoned(session: Session, run: Run, actor: Actor) -> Run:
+def end_abandoned(session: Session, run: PipelineRun, actor: Actor) -> PipelineRun:
     for task in _lose_attempts(session, run):
         update_task(session, task, status="FAILED")
     run = reads.run_by_id(session, run.id)
@@ -115,7 +115,7 @@ def end_abandoned(session: Session, run: Run, actor: Actor) -> Run:
     return reads.run_by_id(session, run.id)
 
 
-def _lose_attempts(session: Session, run: Run) -> list[TaskRun]:
+def _lose_attempts(session: Session, run: PipelineRun) -> list[TaskRun]:
     if run.lease:
         (session.locks / run.lease).unlink(missing_ok=True)
     lost = [task for task in run.tasks.values() if task.status == "IN_PROGRESS"]
@@ -124,7 +124,7 @@ def _lose_attempts(session: Session, run: Run) -> list[TaskRun]:
     return lost
 
 
-def reopen(session: Session, run: Run, *, forgive_failures: bool) -> None:
+def reopen(session: Session, run: PipelineRun, *, forgive_failures: bool) -> None:
     """Tasks that succeeded and gates that admitted stand. All else is judged or run again."""
     _lose_attempts(session, run)
     for task in run.tasks.values():
@@ -138,7 +138,7 @@ def reopen(session: Session, run: Run, *, forgive_failures: bool) -> None:
     update_run(session, run, status="QUEUED", uses_key=True, open_for=run.pipeline, **unended)
 
 
-def _consume(session: Session, run: Run, task: str | None) -> None:
+def _consume(session: Session, run: PipelineRun, task: str | None) -> None:
     """An upstream run, and every one before it, stops being new to the edges that it was admitted through."""
     for edge in () if run.from_source else run.definition.edges(task):
         gate = run.gates.get(str(edge))
