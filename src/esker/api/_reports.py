@@ -12,7 +12,7 @@ from esker.contract.model import Record
 from esker.publishing.job import Counts, Doubt, Published
 from esker.runs.execute.batch import Batch
 from esker.runs.execute.context import Context
-from esker.runs.request import Ending, Request, Result
+from esker.runs.request import Ending, RunRequest, RunResult
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import Selection
 from esker.support.errors import EskerError, Interrupted
@@ -53,7 +53,7 @@ class RunReport(Record):
         return self._errors
 
     @classmethod
-    def of(cls, result: Result, project: Project, dry_run: bool = False) -> Self:
+    def of(cls, result: RunResult, project: Project, dry_run: bool = False) -> Self:
         build = None
         if built := result.built:
             output = None if dry_run else Path(project.shown(built.parquet))
@@ -93,12 +93,12 @@ class Reports(Document):
 
 
 def carry_out(
-    context: Context, requests: Sequence[Request], selection: Selection, on_report: OnReport, invalid_code: int
+    context: Context, requests: Sequence[RunRequest], selection: Selection, on_report: OnReport, invalid_code: int
 ) -> dict[str, Any]:
     """The fields of a `Reports`. `invalid_code` is the exit code that an invalid file gives in this command."""
     reports = []
 
-    def report(result: Result) -> None:
+    def report(result: RunResult) -> None:
         reports.append(RunReport.of(result, context.project, requests[0].options.dry_run))
         if on_report:
             on_report(reports[-1])

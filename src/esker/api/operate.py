@@ -12,7 +12,7 @@ from esker.config.registry import Registry
 from esker.runs.execute.context import Context, check_jobs, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.paths import log_folder
-from esker.runs.request import Request
+from esker.runs.request import RunRequest
 from esker.runs.schedule import due_requests, foretell
 from esker.runs.selection import Selection, select_many
 from esker.runs.state import reads, writes
@@ -121,7 +121,7 @@ def retry(
     remember_secrets(found, pipeline)
     with audited(registry, actor, "retry", {"id": id, **vars(selector), "jobs": jobs}, [id]) as database:
         with database.reading() as session:
-            request = Request(pipeline, reopen=selector.require(session, id).id)
+            request = RunRequest(pipeline, reopen=selector.require(session, id).id)
         context = Context(found, database, actor, events, log_folder(found), jobs)
         document = RetryDocument(
             **carry_out(context, [request], Selection([pipeline], {}), on_report, ConfigError.exit_code)

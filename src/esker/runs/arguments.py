@@ -17,7 +17,7 @@ from esker.runs.execute.log import remember_secrets
 from esker.runs.graph import Graph
 from esker.runs.overrides import source_overrides
 from esker.runs.paths import log_folder
-from esker.runs.request import Request
+from esker.runs.request import RunRequest
 from esker.runs.selection import Selection, select_many, select_one
 from esker.runs.state.audit import audited
 from esker.runs.state.database import Database
@@ -72,7 +72,7 @@ class Order:
     @contextmanager
     def prepared(
         self, registry: Registry, selection: Selection, events: Events
-    ) -> Iterator[tuple[Context, list[Request]]]:
+    ) -> Iterator[tuple[Context, list[RunRequest]]]:
         """A dry run gets a state database and an output folder that vanish afterwards."""
         project, actor = registry.project, current_actor()
         for pipeline in selection.pipelines:
@@ -94,7 +94,7 @@ class Order:
             _note_tasks_left_out(selection, events)
             yield Context(project, database, actor, events, Path(name, "logs"), self.jobs), requests
 
-    def _request(self, pipeline: Pipeline, output: Path | None) -> Request:
+    def _request(self, pipeline: Pipeline, output: Path | None) -> RunRequest:
         named = pipeline.id == self.id
         options = Options(
             push=self.command == "push",
@@ -107,7 +107,7 @@ class Order:
             dry_run=self.dry_run,
         )
         run_date = None if self.run_date is None else parse_day("--run-date", self.run_date)
-        return Request(pipeline, options, self.run_key, run_date, self.ignore_dependencies)
+        return RunRequest(pipeline, options, self.run_key, run_date, self.ignore_dependencies)
 
 
 def _note_tasks_left_out(selection: Selection, events: Events) -> None:

@@ -14,7 +14,7 @@ PUBLISHED_THEN_FAILED = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     """A new run, unless `reopen` names one. Under `tick`, `instant` is the newest of the cadence, if there is one."""
 
     pipeline: Pipeline
@@ -28,7 +28,7 @@ class Request:
 
 
 @dataclass
-class Result:
+class RunResult:
     """`pipeline_run_id` is None when no run was recorded."""
 
     pipeline: Pipeline

@@ -8,7 +8,7 @@ from esker.config.tasks import BUILT_IN
 from esker.runs.attempt import AttemptResult, TaskFailed
 from esker.runs.execute.built_in import built_of, published_of
 from esker.runs.model import PipelineRun
-from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, Result
+from esker.runs.request import PUBLISHED_THEN_FAILED, Ending, RunResult
 from esker.support.errors import ConfigError, EskerError, Interrupted, PermanentError
 
 
@@ -22,12 +22,12 @@ def retry_command(run: PipelineRun) -> str:
 
 def result_of(
     project: Project, pipeline: Pipeline, run: PipelineRun, endings: Mapping[str, AttemptResult] | None = None
-) -> Result:
+) -> RunResult:
     """`endings` has the errors as they were raised, and any product that could not be recorded."""
     endings = endings or {}
     status: Ending = "PAUSED" if run.status == "QUEUED" or run.status == "IN_PROGRESS" else run.status
     tasks = {name: task.status for name, task in run.tasks.items()}
-    result = Result(pipeline, status, run.reason, [], run.id, run.run_id, dict(tasks))
+    result = RunResult(pipeline, status, run.reason, [], run.id, run.run_id, dict(tasks))
     result.seconds = run.seconds(run.started_at)
     for name, task in run.tasks.items():
         ended = endings.get(name)
@@ -56,7 +56,7 @@ def failure_code(error: EskerError) -> int:
     return 1 if isinstance(error, ConfigError) else error.exit_code
 
 
-def exit_code(results: Sequence[Result], others: Sequence[int], changed_hub: bool) -> int:
+def exit_code(results: Sequence[RunResult], others: Sequence[int], changed_hub: bool) -> int:
     """`others` are the codes of the errors that belong to no run."""
     codes = {*others, *(failure_code(error) for result in results for error in result.errors)}
     if PUBLISHED_THEN_FAILED in codes or (codes and changed_hub):

@@ -11,7 +11,7 @@ from esker.publishing.job import Options
 from esker.runs import gates
 from esker.runs.graph import waves
 from esker.runs.model import PipelineRun
-from esker.runs.request import Request, Result
+from esker.runs.request import RunRequest, RunResult
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
@@ -58,18 +58,18 @@ def _still_refused(session: Session, run: PipelineRun) -> bool:
 
 def due_requests(
     session: Session, project: Project, pipelines: Iterable[Pipeline], now: datetime, push: bool
-) -> list[Request]:
+) -> list[RunRequest]:
     """For the pipelines with something to do, or to say. Admission decides again, in a writer's turn."""
     requests = []
     for pipeline in pipelines:
         instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
         move, _ = next_move(session, pipeline.id, instant) or (None, None)
         if move:
-            requests.append(Request(pipeline, Options(push=push), tick=True, instant=instant))
+            requests.append(RunRequest(pipeline, Options(push=push), tick=True, instant=instant))
     return requests
 
 
-def foretell(session: Session, requests: Sequence[Request]) -> list[Result]:
+def foretell(session: Session, requests: Sequence[RunRequest]) -> list[RunResult]:
     """What a tick would do, upstream first. Gates are not judged, since they turn on the runs before them."""
     results = []
     by_id = {request.pipeline.id: request for request in requests}
@@ -84,7 +84,7 @@ def foretell(session: Session, requests: Sequence[Request]) -> list[Result]:
                 "busy": run and f"run {run.id} is still active",
             }[move]
             if pause := reads.pause_of(session, request.pipeline.id):
-                results.append(Result(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
+                results.append(RunResult(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
             else:
-                results.append(Result(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(told)))
+                results.append(RunResult(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(told)))
     return results

@@ -8,7 +8,7 @@ from esker.publishing.job import Job
 from esker.runs.execute.context import Context
 from esker.runs.graph import Graph
 from esker.runs.model import PipelineRun
-from esker.runs.request import Request, Result
+from esker.runs.request import RunRequest, RunResult
 from esker.runs.results import result_of, retry_command
 from esker.runs.schedule import instant_key, next_move
 from esker.runs.state import reads, writes
@@ -36,11 +36,11 @@ class Admission:
 
     context: Context
     session: Session
-    request: Request
+    request: RunRequest
     lease: Lease
     abandoned: PipelineRun | None = None
 
-    def decide(self) -> Admitted | Result:
+    def decide(self) -> Admitted | RunResult:
         if pause := reads.pause_of(self.session, self.request.pipeline.id):
             return self._skipped(f"paused: {pause.reason}")
         if self.request.tick:
@@ -49,8 +49,8 @@ class Admission:
             return self._retry(reads.run_by_id(self.session, self.request.reopen))
         return self._start_by_hand()
 
-    def _skipped(self, reason: str) -> Result:
-        return Result(self.request.pipeline, "SKIPPED", reason)
+    def _skipped(self, reason: str) -> RunResult:
+        return RunResult(self.request.pipeline, "SKIPPED", reason)
 
     def _clear_the_way(self, spared: int | None = None) -> None:
         run = reads.open_run(self.session, self.request.pipeline.id)
@@ -62,7 +62,7 @@ class Admission:
         if run and run.id != spared:
             self.abandoned = writes.end_abandoned(self.session, run, self.context.actor)
 
-    def _start_by_hand(self) -> Admitted | Result:
+    def _start_by_hand(self) -> Admitted | RunResult:
         key = self.request.key
         used = reads.run_by_key(self.session, self.request.pipeline.id, key) if key else None
         if not (used and used.uses_key):
@@ -77,7 +77,7 @@ class Admission:
         remedy = "give another --run-key" if used.status == "CANCELLED" else f"to continue it: {retry_command(used)}"
         raise KeyUsed(f"the key {key} belongs to run {used.id} of {used.pipeline}, which {ending}", remedy=remedy)
 
-    def _retry(self, run: PipelineRun) -> Admitted | Result:
+    def _retry(self, run: PipelineRun) -> Admitted | RunResult:
         if run.status == "SUCCESS" and not run.gated_tasks:
             return self._skipped(f"run {run.id} already succeeded")
         if run.status in ("CANCELLED", "SKIPPED"):
@@ -88,7 +88,7 @@ class Admission:
         self._clear_the_way(spared=run.id)
         return self._reopen(run)
 
-    def _tick(self) -> Admitted | Result:
+    def _tick(self) -> Admitted | RunResult:
         instant = self.request.instant
         move, run = next_move(self.session, self.request.pipeline.id, instant) or (None, None)
         if move == "start" and instant:
@@ -105,7 +105,7 @@ class Admission:
             self._clear_the_way()
         result = result_of(self.context.project, self.request.pipeline, self.abandoned or run)
         # What that run published is no doing of this command.
-        return Result(result.pipeline, "FAILED" if self.abandoned else "SKIPPED", result.reason, result.errors)
+        return RunResult(result.pipeline, "FAILED" if self.abandoned else "SKIPPED", result.reason, result.errors)
 
     def _start(self, key: str, instant: datetime | None) -> Admitted:
         request, project = self.request, self.context.project

@@ -8,7 +8,7 @@ from esker.runs.execute.admission import Admission, Admitted
 from esker.runs.execute.context import Context
 from esker.runs.execute.runner import INTERRUPTED, Runner
 from esker.runs.execute.webhook import post
-from esker.runs.request import Request, Result
+from esker.runs.request import RunRequest, RunResult
 from esker.runs.results import result_of, retry_command
 from esker.runs.state import reads
 from esker.runs.state.lease import Cancelled, Lease, LeaseLost
@@ -20,13 +20,13 @@ from esker.support.errors import EskerError, Interrupted, explain
 class Batch:
     """`invalid` are the pipelines that cannot run at all."""
 
-    def __init__(self, context: Context, requests: Sequence[Request], invalid: Collection[str] = ()) -> None:
+    def __init__(self, context: Context, requests: Sequence[RunRequest], invalid: Collection[str] = ()) -> None:
         self._context = context
         self._requests = {request.pipeline.id: request for request in requests}
         self._unmade = set(invalid)
-        self._results: dict[str, Result] = {}
+        self._results: dict[str, RunResult] = {}
 
-    def run(self, report: Callable[[Result], None]) -> list[Result]:
+    def run(self, report: Callable[[RunResult], None]) -> list[RunResult]:
         """After a signal, `context.stop` is set and the requests not yet begun are left out."""
         order = TopologicalSorter(
             {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
@@ -39,16 +39,16 @@ class Batch:
             self._context.stop.set()
         return list(self._results.values())
 
-    def _in_turn(self, order: TopologicalSorter[str]) -> Iterator[Result]:
+    def _in_turn(self, order: TopologicalSorter[str]) -> Iterator[RunResult]:
         for id in order.static_order():
             if result := self._take(id):
                 yield result
 
-    def _in_threads(self, order: TopologicalSorter[str]) -> Iterator[Result]:
+    def _in_threads(self, order: TopologicalSorter[str]) -> Iterator[RunResult]:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
         order.prepare()
-        working: dict[Future[Result | None], str] = {}
+        working: dict[Future[RunResult | None], str] = {}
         with ThreadPoolExecutor(self._context.jobs) as pool:
             while (ready := order.get_ready()) or working:
                 try:
@@ -60,23 +60,23 @@ class Batch:
                 except KeyboardInterrupt:
                     self._context.stop.set()
 
-    def _take(self, id: str) -> Result | None:
+    def _take(self, id: str) -> RunResult | None:
         if self._context.stop.is_set():
             return None
         request = self._requests[id]
         if stopped_by := self._failed_upstreams(request):
-            result = Result(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
+            result = RunResult(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
         else:
             try:
                 result = carry_out(self._context, request)
             except Exception as error:
-                result = Result(request.pipeline, "FAILED", errors=[explain(error)])
+                result = RunResult(request.pipeline, "FAILED", errors=[explain(error)])
         if stopped_by or result.errors:
             self._unmade.add(id)
         self._results[id] = result
         return result
 
-    def _failed_upstreams(self, request: Request) -> list[str]:
+    def _failed_upstreams(self, request: RunRequest) -> list[str]:
         """Those that no gate will catch. Under `tick` there are none: there a `pipeline` source only orders."""
         pipeline = request.pipeline
         gated = [] if request.ignore_dependencies else pipeline.needs
@@ -89,7 +89,7 @@ class Batch:
         return bool(result and result.pipeline_run_id and result.status == "FAILED")
 
 
-def carry_out(context: Context, request: Request) -> Result:
+def carry_out(context: Context, request: RunRequest) -> RunResult:
     with Lease(context.database) as lease:
         with context.database.writing() as session:
             admission = Admission(context, session, request, lease)
@@ -104,7 +104,7 @@ def carry_out(context: Context, request: Request) -> Result:
     return result
 
 
-def _run(context: Context, lease: Lease, admitted: Admitted) -> Result:
+def _run(context: Context, lease: Lease, admitted: Admitted) -> RunResult:
     runner = Runner(context, lease, admitted.job, admitted.run)
     runner.run()
     run = runner.latest

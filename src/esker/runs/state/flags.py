@@ -8,12 +8,12 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.publishing.job import Job, Options
 from esker.runs.model import PipelineRun
-from esker.runs.request import Request
+from esker.runs.request import RunRequest
 from esker.support.errors import UsageError
 from esker.support.masking import is_secret_name, mask_address
 
 
-def stored_flags(project: Project, request: Request) -> dict[str, Any]:
+def stored_flags(project: Project, request: RunRequest) -> dict[str, Any]:
     options = request.options
     variables = {n: v for n, v in project.overrides.items() if not is_secret_name(n) and mask_address(v) == v}
     withheld = [f"--var {name}" for name in project.overrides if name not in variables]
