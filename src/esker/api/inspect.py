@@ -17,7 +17,7 @@ from esker.runs.state import reads, tables
 from esker.runs.state.audit import audit_rows, was_recorded
 from esker.runs.state.database import Session, snapshot
 from esker.runs.state.definitions import written_task
-from esker.runs.state.lookup import Selector
+from esker.runs.state.lookup import RunLookup
 from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess
 from esker.runs.times import parse_moment
@@ -90,7 +90,7 @@ class LogsDocument(Document):
 
 
 def steps(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StepsDocument:
-    selector = Selector(**selecting)
+    selector = RunLookup(**selecting)
     with _looking_at(id, project) as (_, graph, session):
         run = selector.require(session, id) if selector.given else selector.find(session, id)
         graph = run.definition if run else graph
@@ -99,13 +99,13 @@ def steps(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) ->
 
 
 def status(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StatusDocument:
-    selector = Selector(**selecting)
+    selector = RunLookup(**selecting)
     with _looking_at(id, project) as (_, _, session):
         return StatusDocument(**dict(status_view(session, selector.require(session, id))))
 
 
 def explain(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> ExplainDocument:
-    selector = Selector(**selecting)
+    selector = RunLookup(**selecting)
     with _looking_at(id, project) as (_, graph, session):
         return ExplainDocument(**dict(explanation(session, _run_with(session, selector, id, graph, task), task)))
 
@@ -120,7 +120,7 @@ def history(
     **selecting: Unpack[Selecting],
 ) -> HistoryDocument:
     """`all` gives the newest `limit` runs (20) in place of one."""
-    selector = Selector(**selecting)
+    selector = RunLookup(**selecting)
     if all and selector.given:
         raise UsageError("--all takes no --run-id, --run-key or --latest")
     if limit is not None and (limit < 1 or not all):
@@ -141,7 +141,7 @@ def history(
 
 
 def logs(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> LogsDocument:
-    selector = Selector(**selecting)
+    selector = RunLookup(**selecting)
     with _looking_at(id, project) as (found, graph, session):
         run = _run_with(session, selector, id, graph, task)
         stored = reads.stored_logs(session, run.tasks[task])
@@ -162,7 +162,7 @@ def _looking_at(id: str, project: Folder) -> Iterator[tuple[Project, Graph, Sess
         yield found, graph, session
 
 
-def _run_with(session: Session, selector: Selector, id: str, graph: Graph, task: str) -> PipelineRun:
+def _run_with(session: Session, selector: RunLookup, id: str, graph: Graph, task: str) -> PipelineRun:
     """The task need be only in the run: it may have left the file since."""
     run = selector.find(session, id)
     if run and task in graph.tasks and task not in run.tasks:

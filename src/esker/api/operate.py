@@ -18,7 +18,7 @@ from esker.runs.selection import Selection, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
 from esker.runs.state.database import Database, snapshot
-from esker.runs.state.lookup import RunStateError, Selector
+from esker.runs.state.lookup import RunLookup, RunStateError
 from esker.runs.times import parse_moment
 from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
@@ -115,7 +115,7 @@ def retry(
 ) -> RetryDocument:
     """Continues a failed or abandoned run. `variables` gives again the secret ones, which a run does not keep."""
     check_jobs(jobs)
-    selector, actor = Selector(run_id, run_key, latest), current_actor()
+    selector, actor = RunLookup(run_id, run_key, latest), current_actor()
     registry = Registry(found := find_project(project, variables))
     pipeline = registry.get(id)
     remember_secrets(found, pipeline)

@@ -18,7 +18,7 @@ class RunStateError(PermanentError):
 
 
 @dataclass(frozen=True)
-class Selector:
+class RunLookup:
     """With nothing given, it picks the unfinished run."""
 
     run_id: int | str | None = None
@@ -31,7 +31,7 @@ class Selector:
 
     @property
     def given(self) -> bool:
-        return self != Selector()
+        return self != RunLookup()
 
     def find(self, session: Session, pipeline: str) -> PipelineRun | None:
         ours = runs.c.pipeline == pipeline
