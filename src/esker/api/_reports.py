@@ -14,7 +14,7 @@ from esker.runs.execute.batch import Batch
 from esker.runs.execute.context import Context
 from esker.runs.request import Ending, RunRequest, RunResult
 from esker.runs.results import exit_code, failure_code
-from esker.runs.selection import Selection
+from esker.runs.selection import SelectedPipelines
 from esker.support.errors import EskerError, Interrupted
 
 
@@ -93,7 +93,11 @@ class Reports(Document):
 
 
 def carry_out(
-    context: Context, requests: Sequence[RunRequest], selection: Selection, on_report: OnReport, invalid_code: int
+    context: Context,
+    requests: Sequence[RunRequest],
+    selection: SelectedPipelines,
+    on_report: OnReport,
+    invalid_code: int,
 ) -> dict[str, Any]:
     """The fields of a `Reports`. `invalid_code` is the exit code that an invalid file gives in this command."""
     reports = []

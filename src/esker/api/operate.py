@@ -14,7 +14,7 @@ from esker.runs.execute.log import remember_secrets
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
 from esker.runs.schedule import due_requests, foretell
-from esker.runs.selection import Selection, select_many
+from esker.runs.selection import SelectedPipelines, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
 from esker.runs.state.database import Database, snapshot
@@ -90,7 +90,7 @@ def tick(
         return TickDocument(now=moment, **carry_out(context, requests, selection, on_report, ConfigError.exit_code))
 
 
-def _dry_tick(project: Project, selection: Selection, now: datetime, on_report: OnReport) -> TickDocument:
+def _dry_tick(project: Project, selection: SelectedPipelines, now: datetime, on_report: OnReport) -> TickDocument:
     with snapshot(project) as session:
         results = foretell(session, due_requests(session, project, selection.pipelines, now, push=False))
     reports = tuple(RunReport.of(result, project, dry_run=True) for result in results)
@@ -124,7 +124,7 @@ def retry(
             request = RunRequest(pipeline, reopen=selector.require(session, id).id)
         context = Context(found, database, actor, events, log_folder(found), jobs)
         document = RetryDocument(
-            **carry_out(context, [request], Selection([pipeline], {}), on_report, ConfigError.exit_code)
+            **carry_out(context, [request], SelectedPipelines([pipeline], {}), on_report, ConfigError.exit_code)
         )
     raise_failure(document)
     return document

@@ -18,7 +18,7 @@ from esker.runs.graph import Graph
 from esker.runs.overrides import source_overrides
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
-from esker.runs.selection import Selection, select_many, select_one
+from esker.runs.selection import SelectedPipelines, select_many, select_one
 from esker.runs.state.audit import audited
 from esker.runs.state.database import Database
 from esker.runs.times import parse_day
@@ -64,14 +64,14 @@ class Order:
     def is_single(self) -> bool:
         return self.id is not None and not self.with_upstream
 
-    def select(self, registry: Registry) -> Selection:
+    def select(self, registry: Registry) -> SelectedPipelines:
         if self.id is None:
             return select_many(registry, self.tags, with_upstream=self.with_upstream)
         return select_one(registry, self.id, with_upstream=self.with_upstream)
 
     @contextmanager
     def prepared(
-        self, registry: Registry, selection: Selection, events: Events
+        self, registry: Registry, selection: SelectedPipelines, events: Events
     ) -> Iterator[tuple[Context, list[RunRequest]]]:
         """A dry run gets a state database and an output folder that vanish afterwards."""
         project, actor = registry.project, current_actor()
@@ -110,7 +110,7 @@ class Order:
         return RunRequest(pipeline, options, self.run_key, run_date, self.ignore_dependencies)
 
 
-def _note_tasks_left_out(selection: Selection, events: Events) -> None:
+def _note_tasks_left_out(selection: SelectedPipelines, events: Events) -> None:
     for pipeline in selection.pipelines:
         graph = Graph.of(pipeline)
         if left_out := sorted(graph.tasks.keys() - graph.for_dry_run().tasks.keys()):

@@ -10,14 +10,14 @@ from esker.support.errors import ConfigError, UnknownName, did_you_mean
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedPipelines:
     """The valid pipelines that were asked for, and the errors of the others by id (or file, where that is unknown)."""
 
     pipelines: list[Pipeline]
     invalid: dict[str, ConfigError]
 
 
-def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> Selection:
+def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> SelectedPipelines:
     """Raises if the pipeline itself is unknown or invalid. Only its own and its upstreams' files are parsed."""
     found, broken = {id: registry.get(id)}, {}
     names = [id]
@@ -35,11 +35,11 @@ def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> S
     if id in invalid:
         raise invalid[id]
     if not with_upstream:
-        return Selection([found[id]], {})
-    return Selection([pipeline for name, pipeline in found.items() if name not in invalid], invalid)
+        return SelectedPipelines([found[id]], {})
+    return SelectedPipelines([pipeline for name, pipeline in found.items() if name not in invalid], invalid)
 
 
-def select_many(registry: Registry, tags: Sequence[str] = (), *, with_upstream: bool = False) -> Selection:
+def select_many(registry: Registry, tags: Sequence[str] = (), *, with_upstream: bool = False) -> SelectedPipelines:
     """The active pipelines, or those of them with any of these tags."""
     every = {pipeline.id: pipeline for pipeline in registry.pipelines}
     known_tags = {tag for pipeline in every.values() for tag in pipeline.tags}
@@ -54,4 +54,4 @@ def select_many(registry: Registry, tags: Sequence[str] = (), *, with_upstream: 
         invalid[broken.id if broken.id and broken.id not in invalid else str(broken.path)] = broken.error
     errors = graph_errors(registry, every, invalid)
     invalid |= {name: ConfigError.of(errors[name]) for name in names if name in errors}
-    return Selection([every[name] for name in names if name not in errors], invalid)
+    return SelectedPipelines([every[name] for name in names if name not in errors], invalid)
