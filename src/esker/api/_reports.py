@@ -11,7 +11,7 @@ from esker.config.project import Project
 from esker.contract.model import Record
 from esker.publishing.job import Counts, Doubt, Published
 from esker.runs.execute.batch import Batch
-from esker.runs.execute.context import Context
+from esker.runs.execute.context import CommandContext
 from esker.runs.request import Ending, RunRequest, RunResult
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import SelectedPipelines
@@ -93,7 +93,7 @@ class Reports(Document):
 
 
 def carry_out(
-    context: Context,
+    context: CommandContext,
     requests: Sequence[RunRequest],
     selection: SelectedPipelines,
     on_report: OnReport,

@@ -9,7 +9,7 @@ from esker.api._document import Document, Folder, Problem
 from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.runs.execute.context import Context, check_jobs, current_actor
+from esker.runs.execute.context import CommandContext, check_jobs, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
@@ -86,7 +86,7 @@ def tick(
         remember_secrets(found, request.pipeline)
     arguments = {"push": push, "now": now and moment, "jobs": jobs}
     with audited(registry, actor, "tick", arguments, [request.pipeline.id for request in requests]) as database:
-        context = Context(found, database, actor, events, log_folder(found), jobs)
+        context = CommandContext(found, database, actor, events, log_folder(found), jobs)
         return TickDocument(now=moment, **carry_out(context, requests, selection, on_report, ConfigError.exit_code))
 
 
@@ -122,7 +122,7 @@ def retry(
     with audited(registry, actor, "retry", {"id": id, **vars(selector), "jobs": jobs}, [id]) as database:
         with database.reading() as session:
             request = RunRequest(pipeline, reopen=selector.require(session, id).id)
-        context = Context(found, database, actor, events, log_folder(found), jobs)
+        context = CommandContext(found, database, actor, events, log_folder(found), jobs)
         document = RetryDocument(
             **carry_out(context, [request], SelectedPipelines([pipeline], {}), on_report, ConfigError.exit_code)
         )

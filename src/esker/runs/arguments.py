@@ -12,7 +12,7 @@ from typing import Literal
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.publishing.job import Options
-from esker.runs.execute.context import Context, check_jobs, current_actor
+from esker.runs.execute.context import CommandContext, check_jobs, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.graph import Graph
 from esker.runs.overrides import source_overrides
@@ -72,7 +72,7 @@ class Order:
     @contextmanager
     def prepared(
         self, registry: Registry, selection: SelectedPipelines, events: Events
-    ) -> Iterator[tuple[Context, list[RunRequest]]]:
+    ) -> Iterator[tuple[CommandContext, list[RunRequest]]]:
         """A dry run gets a state database and an output folder that vanish afterwards."""
         project, actor = registry.project, current_actor()
         for pipeline in selection.pipelines:
@@ -82,7 +82,7 @@ class Order:
             requests = [self._request(pipeline, output) for pipeline in selection.pipelines]
             arguments = {name: value for name, value in vars(self).items() if name not in ("command", "variables")}
             with audited(registry, actor, self.command, arguments, [p.id for p in selection.pipelines]) as database:
-                yield Context(project, database, actor, events, log_folder(project), self.jobs), requests
+                yield CommandContext(project, database, actor, events, log_folder(project), self.jobs), requests
             return
         with (
             tempfile.TemporaryDirectory(prefix="esker-") as name,
@@ -92,7 +92,7 @@ class Order:
                 database.prepare(session)
             requests = [self._request(pipeline, Path(name, "output")) for pipeline in selection.pipelines]
             _note_tasks_left_out(selection, events)
-            yield Context(project, database, actor, events, Path(name, "logs"), self.jobs), requests
+            yield CommandContext(project, database, actor, events, Path(name, "logs"), self.jobs), requests
 
     def _request(self, pipeline: Pipeline, output: Path | None) -> RunRequest:
         named = pipeline.id == self.id

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from esker.publishing.job import Job
-from esker.runs.execute.context import Context
+from esker.runs.execute.context import CommandContext
 from esker.runs.graph import Graph
 from esker.runs.model import PipelineRun
 from esker.runs.request import RunRequest, RunResult
@@ -34,7 +34,7 @@ class Admitted:
 class Admission:
     """`abandoned` is the run that had to be ended as failed, if any."""
 
-    context: Context
+    context: CommandContext
     session: Session
     request: RunRequest
     lease: Lease

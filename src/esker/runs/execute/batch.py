@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from esker.config.amounts import duration_text
 from esker.runs.execute.admission import Admission, Admitted
-from esker.runs.execute.context import Context
+from esker.runs.execute.context import CommandContext
 from esker.runs.execute.runner import INTERRUPTED, Runner
 from esker.runs.execute.webhook import post
 from esker.runs.request import RunRequest, RunResult
@@ -20,7 +20,7 @@ from esker.support.errors import EskerError, Interrupted, explain
 class Batch:
     """`invalid` are the pipelines that cannot run at all."""
 
-    def __init__(self, context: Context, requests: Sequence[RunRequest], invalid: Collection[str] = ()) -> None:
+    def __init__(self, context: CommandContext, requests: Sequence[RunRequest], invalid: Collection[str] = ()) -> None:
         self._context = context
         self._requests = {request.pipeline.id: request for request in requests}
         self._unmade = set(invalid)
@@ -89,7 +89,7 @@ class Batch:
         return bool(result and result.pipeline_run_id and result.status == "FAILED")
 
 
-def carry_out(context: Context, request: RunRequest) -> RunResult:
+def carry_out(context: CommandContext, request: RunRequest) -> RunResult:
     with Lease(context.database) as lease:
         with context.database.writing() as session:
             admission = Admission(context, session, request, lease)
@@ -104,7 +104,7 @@ def carry_out(context: Context, request: RunRequest) -> RunResult:
     return result
 
 
-def _run(context: Context, lease: Lease, admitted: Admitted) -> RunResult:
+def _run(context: CommandContext, lease: Lease, admitted: Admitted) -> RunResult:
     runner = Runner(context, lease, admitted.job, admitted.run)
     runner.run()
     run = runner.latest
@@ -128,7 +128,7 @@ def _run(context: Context, lease: Lease, admitted: Admitted) -> RunResult:
     return result
 
 
-def _tell_of_failures(context: Context, run_ids: Sequence[int | None]) -> None:
+def _tell_of_failures(context: CommandContext, run_ids: Sequence[int | None]) -> None:
     project = context.project
     for run_id in filter(None, run_ids if project.settings.on_failure else ()):
         try:

@@ -19,7 +19,7 @@ _TASKS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
-class Context:
+class CommandContext:
     """`stop` is set by a signal. `changed_hub` has the pipelines whose run committed a release, or may have."""
 
     project: Project

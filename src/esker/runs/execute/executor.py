@@ -13,7 +13,7 @@ from functools import partial
 from esker.config.tasks import BUILT_IN, PUBLISH
 from esker.runs.attempt import AttemptResult, AttemptSpec, TaskOutput
 from esker.runs.execute.built_in import published_of, run_built_in
-from esker.runs.execute.context import Context
+from esker.runs.execute.context import CommandContext
 from esker.runs.execute.log import event_lines
 from esker.runs.model import AttemptStatus
 from esker.runs.request import PUBLISHED_THEN_FAILED
@@ -25,7 +25,7 @@ from esker.support.events import Event, Events
 class TaskExecutor:
     """`busy` has the tasks whose ending has not been collected."""
 
-    def __init__(self, context: Context, lease: Lease, pipeline: str) -> None:
+    def __init__(self, context: CommandContext, lease: Lease, pipeline: str) -> None:
         self.busy: set[str] = set()
         self._context, self._lease, self._pipeline = context, lease, pipeline
         self._halt = threading.Event()

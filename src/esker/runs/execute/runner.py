@@ -10,7 +10,7 @@ from esker.publishing.job import Job
 from esker.runs import gates
 from esker.runs.attempt import AttemptResult, AttemptSpec
 from esker.runs.execute.built_in import check_push
-from esker.runs.execute.context import Context
+from esker.runs.execute.context import CommandContext
 from esker.runs.execute.executor import TaskExecutor
 from esker.runs.model import OPEN, PUSH_REFUSED, PipelineRun, Status
 from esker.runs.paths import log_file
@@ -33,7 +33,7 @@ class Runner:
     All state is written from one thread of its own, which no signal interrupts. Each beat is one transaction.
     """
 
-    def __init__(self, context: Context, lease: Lease, job: Job, run: PipelineRun) -> None:
+    def __init__(self, context: CommandContext, lease: Lease, job: Job, run: PipelineRun) -> None:
         self.latest = run
         self.endings: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
