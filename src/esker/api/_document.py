@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from esker.contract.model import Record
 from esker.support.errors import EskerError
+from esker.support.models import Record
 
 Folder = str | os.PathLike[str] | None
 

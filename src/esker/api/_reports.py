@@ -8,7 +8,6 @@ from pydantic import PrivateAttr
 
 from esker.api._document import Document, Problem
 from esker.config.project import Project
-from esker.contract.model import Record
 from esker.publishing.job import Counts, Doubt, Published
 from esker.runs.execute.batch import Batch
 from esker.runs.execute.context import CommandContext
@@ -16,6 +15,7 @@ from esker.runs.request import Ending, RunRequest, RunResult
 from esker.runs.results import exit_code, failure_code
 from esker.runs.selection import SelectedPipelines
 from esker.support.errors import EskerError, Interrupted
+from esker.support.models import Record
 
 
 class BuildReport(Record):

@@ -29,7 +29,6 @@ from esker.config.source_rules import KINDS, texts_in
 from esker.config.tasks import Outcome
 from esker.config.template_files import TemplateFiles
 from esker.config.templating import names_used
-from esker.contract.model import Record
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
@@ -57,6 +56,7 @@ from esker.support.errors import (
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.files import replace_text, shipped
 from esker.support.masking import mask, mask_address
+from esker.support.models import Record
 
 
 class AlreadyExists(PermanentError):

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypedDict, Unpack
 from esker.api._document import Document, Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.contract.model import Record
 from esker.runs.explanation import Explanation, explanation
 from esker.runs.graph import Graph
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
@@ -22,6 +21,7 @@ from esker.runs.status import RunView, StatusView, TaskView, run_view, status_vi
 from esker.runs.task_state import assess
 from esker.runs.times import parse_moment
 from esker.support.errors import UnknownName, UsageError, did_you_mean
+from esker.support.models import Record
 
 _HISTORY_LIMIT = 20
 

@@ -5,13 +5,13 @@ from typing import Literal
 from esker.api._document import Document, Folder, Problem
 from esker.api._requests import record_request
 from esker.api.read import Address, reader_for
-from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.hub.client.lockfile import Locked, changing_lock, recorded_hub
 from esker.hub.client.reader import Reader
 from esker.hub.releases import resolve
 from esker.support.errors import EskerError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.models import Record
 
 
 class AddDocument(Document):

@@ -18,7 +18,6 @@ from esker.contract.compatibility import Change, changes, type_text
 from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.fields import Field
 from esker.contract.manifest import DATA, MANIFEST, SCHEMA, Artifact, Manifest
-from esker.contract.model import Record
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, bounds, enum_values, parse_schema, schema_json, shape_of
 from esker.hub.client.cache import CachedRelease
@@ -34,6 +33,7 @@ from esker.reading.trace import Origin, find_row, origins
 from esker.support.errors import UnknownName, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.files import replace_text, replacing, sha256_of
+from esker.support.models import Record
 
 if TYPE_CHECKING:
     import pyarrow as pa

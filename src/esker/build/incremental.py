@@ -19,9 +19,6 @@ from esker.build.parquet import row_groups, stored_schema
 from esker.build.parts import DROPPED, Part
 from esker.build.plan import Plan
 from esker.build.typed_chunks import KEPT_BEFORE
-from esker.build.values.context import Context, Findings
-from esker.build.values.convert import convert
-from esker.build.values.evidence import Evidence
 from esker.config.amounts import parse_duration
 from esker.config.pipeline import Pipeline
 from esker.contract.arrow import arrow_schema
@@ -30,6 +27,9 @@ from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
 from esker.contract.values import json_value, literal
+from esker.fieldtypes.parsing.context import Context, Findings
+from esker.fieldtypes.parsing.convert import convert
+from esker.fieldtypes.parsing.evidence import Evidence
 from esker.support.errors import PermanentError
 
 

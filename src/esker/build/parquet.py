@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.engine import RowEngine
-from esker.build.values.text import as_text
 from esker.contract.arrow import arrow_schema
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
 from esker.contract.schema_json import schema_json
+from esker.fieldtypes.text import as_text
 
 GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.

@@ -17,8 +17,8 @@ from esker.build.plan import Plan
 from esker.build.rejects import Tally, tolerates
 from esker.build.totals import doubt_totals
 from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
-from esker.build.values.evidence import Evidence
 from esker.contract.lineage import Batch
+from esker.fieldtypes.parsing.evidence import Evidence
 from esker.sources.chunks import Chunk, Opened, TotalRow
 from esker.support.events import Events
 from esker.support.parallel import overlapped

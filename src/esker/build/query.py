@@ -16,9 +16,9 @@ from esker.build.engine import complaint, connect, parquet_scan, quoted
 from esker.build.parts import Cells
 from esker.build.plan import Plan, null_values
 from esker.build.sql_tree import SHARED, Select, columns_named
-from esker.build.values.context import without
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
+from esker.fieldtypes.parsing.context import without
 from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened, TotalRow
 from esker.sources.names import fold
 from esker.support.errors import PermanentError, did_you_mean

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
-from esker.build.values.context import Context, Fault
-from esker.build.values.text import as_text
+from esker.fieldtypes.parsing.context import Context, Fault
+from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Chunk
 from esker.support.errors import PermanentError
 from esker.support.masking import mask

@@ -11,10 +11,10 @@ from esker.build.engine import RowEngine
 from esker.build.expressions import Expression, Result, cell_input, evaluate, field_input
 from esker.build.plan import Plan
 from esker.build.rejects import rejects_of
-from esker.build.values.context import Context, Fault, Findings, without
-from esker.build.values.convert import convert
-from esker.build.values.evidence import Evidence
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.fieldtypes.parsing.context import Context, Fault, Findings, without
+from esker.fieldtypes.parsing.convert import convert
+from esker.fieldtypes.parsing.evidence import Evidence
 from esker.sources.chunks import Chunk, Opened
 from esker.support.errors import ConfigError
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from esker.config.amounts import Duration, Share
-from esker.contract.model import Text, Written, key
+from esker.support.models import Text, Written, key
 
 RULES = ("min_rows", "max_shrink", "max_changed", "max_nulls", "max_age", "references", "assert_", "sql")
 FIELD_RULES = ("max_nulls", "max_age", "references")

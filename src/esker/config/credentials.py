@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from esker.config.project import Project
-from esker.contract.model import Record
 from esker.support import masking
 from esker.support.errors import PermanentError, UsageError
 from esker.support.files import replacing
+from esker.support.models import Record
 
 _TOKEN = re.compile(r"[!-~]{1,512}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}

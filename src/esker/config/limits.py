@@ -5,7 +5,7 @@ from datetime import timedelta
 from pydantic import NonNegativeInt, PositiveInt
 
 from esker.config.amounts import Duration, Size
-from esker.contract.model import Written, key
+from esker.support.models import Written, key
 
 MIB, GIB = 2**20, 2**30
 

@@ -13,11 +13,11 @@ from esker.config.source import Source
 from esker.config.tasks import PipelineNeed, Task
 from esker.config.yaml_file import YamlFile
 from esker.contract.fields import Field, Shape
-from esker.contract.model import Text, Texts, Written, as_list, rule
-from esker.contract.model import key as yaml_key
 from esker.contract.names import IDENTIFIER, Handle, Identifier, PipelineId, VersionText
 from esker.support.errors import Location
 from esker.support.events import DoubtName
+from esker.support.models import Text, Texts, Written, as_list, rule
+from esker.support.models import key as yaml_key
 
 LONE_SOURCE = "source"
 

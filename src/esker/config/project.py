@@ -15,9 +15,9 @@ from esker.config.limits import Limits
 from esker.config.shape_errors import validated
 from esker.config.templating import Scope, is_template, names_used
 from esker.config.yaml_file import YamlFile, YamlMap, free_form, read_yaml
-from esker.contract.model import Text, Written, key, rule
 from esker.contract.names import HANDLE, HANDLE_FORM, Handle, Identifier
 from esker.support.errors import ConfigError, Finding, Location, PermanentError, UsageError, did_you_mean
+from esker.support.models import Text, Written, key, rule
 
 PROJECT_FILE = "esker.yaml"
 FreeForm = Annotated[dict[str, Any], BeforeValidator(free_form)]

@@ -5,8 +5,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
-from esker.contract.model import Written
 from esker.support.errors import ConfigError, Finding, Location, close_matches
+from esker.support.models import Written
 
 W = TypeVar("W", bound=Written)
 Keys = tuple[str | int, ...]

@@ -9,8 +9,8 @@ from esker.config.project import FreeForm
 from esker.config.shape_errors import Keys
 from esker.config.source_rules import source_problems
 from esker.config.yaml_file import free_form
-from esker.contract.model import SCALAR, Text, Texts, Written, as_list, key
 from esker.contract.names import Identifier
+from esker.support.models import SCALAR, Text, Texts, Written, as_list, key
 
 Format = Literal["csv", "json", "jsonl", "xml", "xlsx", "parquet"]
 

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 
 from esker.config.amounts import Duration
 from esker.config.project import FreeForm
-from esker.contract.model import Text, Written, key
+from esker.support.models import Text, Written, key
 
 Outcome = Literal["success", "failure", "always", "has_data"]
 BUILD, PUBLISH = BUILT_IN = ("build", "publish")

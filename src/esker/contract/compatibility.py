@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from esker.contract.fields import Field, Shape
-from esker.contract.model import Record
 from esker.contract.references import Version
 from esker.contract.schema_json import Schema, enum_values, shape_of
 from esker.contract.values import json_value, literal
+from esker.support.models import Record
 
 Level = Literal["patch", "minor", "major"]
 LEVELS: tuple[Level, ...] = ("patch", "minor", "major")

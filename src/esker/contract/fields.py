@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import NonNegativeInt
 
-from esker.contract.model import Text, Texts, Written, key
+from esker.support.models import Text, Texts, Written, key
 
 FieldType = Literal["string", "integer", "number", "decimal", "boolean", "date", "datetime", "list", "object", "json"]
 NUMERIC = ("integer", "number", "decimal")

@@ -5,7 +5,7 @@ import uuid
 from datetime import datetime
 from typing import Literal
 
-from esker.contract.model import Record
+from esker.support.models import Record
 
 _NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a54-e5ce7b0a11d1")
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, PositiveInt, PrivateAttr, model_validator
 
 from esker.contract.manifest import Hash, Manifest, Sha256
-from esker.contract.model import Record, key, rule
 from esker.contract.names import VersionText, published_as
+from esker.support.models import Record, key, rule
 
 LOG_VERSION = 1
 UPLOAD_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,63}")

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
-from esker.contract.model import Record, key, rule
 from esker.contract.names import DatasetId, Handle, VersionText, published_as
+from esker.support.models import Record, key, rule
 
 DATA, SCHEMA, ARROW_SCHEMA, TYPESCRIPT, LINEAGE, MANIFEST = ARTIFACTS = (
     "data.parquet",

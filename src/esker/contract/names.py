@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
-from esker.contract.model import rule
+from esker.support.models import rule
 
 DATASET_ID = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9][a-z0-9_]*)+")
 PIPELINE_ID = re.compile(r"[A-Za-z][A-Za-z0-9_.]*")

@@ -7,12 +7,12 @@ from typing import Literal
 from esker.contract.compatibility import Change, Level, bump, changes, exceeds, required_bump
 from esker.contract.log import Entry, Summary, summary_of
 from esker.contract.manifest import SCHEMA, Manifest
-from esker.contract.model import Record
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import parse_schema
 from esker.hub.errors import Refused
 from esker.hub.protocol import Hub
 from esker.hub.releases import listed_release, read_artifact
+from esker.support.models import Record
 
 Outcome = Literal["first", "same", "different", "major", "compatible", "incompatible", "no prior schema", "older"]
 

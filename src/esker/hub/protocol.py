@@ -8,9 +8,9 @@ from pydantic import NonNegativeInt
 
 from esker.contract.log import Entry, UploadId, Yank
 from esker.contract.manifest import Manifest
-from esker.contract.model import Record
 from esker.contract.references import Dataset
 from esker.support.events import Events
+from esker.support.models import Record
 
 
 class Proposal(Record):

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from esker.contract.log import UploadId
-from esker.contract.model import Record, key
 from esker.contract.names import Handle
+from esker.support.models import Record, key
 
 API = "_api"
 

@@ -13,11 +13,11 @@ from esker.build.parquet import stored_schema
 from esker.build.parts import Part
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
-from esker.contract.model import Record
 from esker.contract.values import literal
 from esker.publishing.job import Job
 from esker.publishing.outputs import NoOutput, local_output
 from esker.support.events import Events
+from esker.support.models import Record
 
 if TYPE_CHECKING:
     from esker.publishing.releases import LastRelease

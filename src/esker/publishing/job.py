@@ -8,7 +8,7 @@ from pathlib import Path
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.templating import Scope
-from esker.contract.model import Record
+from esker.support.models import Record
 
 # Called just before output is replaced or a release is committed. It raises if the run has lost its lease.
 Guard = Callable[[], None]

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from esker.build.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
-from esker.contract.model import Record
 from esker.contract.values import json_value
 from esker.reading.rows import Row, parquet_file
+from esker.support.models import Record
 
 _SAMPLES = 5
 

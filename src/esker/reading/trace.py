@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
 from esker.contract.lineage import Batch, Upstream
-from esker.contract.model import Record
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import shape_of
 from esker.contract.values import literal
@@ -23,6 +22,7 @@ from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, resolve
 from esker.reading.rows import Row, parquet_file, row_at
 from esker.support.errors import PermanentError, UsageError
+from esker.support.models import Record
 
 
 class NoSuchRow(PermanentError):

@@ -4,13 +4,13 @@ import shlex
 from datetime import datetime
 
 from esker.config.tasks import PUBLISH, Outcome
-from esker.contract.model import Record
 from esker.runs.graph import Edge
 from esker.runs.model import Decision, PipelineRun, State
 from esker.runs.results import retry_command
 from esker.runs.state.database import Session
 from esker.runs.status import PauseView, RunView, StatusView, TaskView, status_view
 from esker.runs.task_state import TaskState, assess
+from esker.support.models import Record
 
 
 class DependencyView(Record):

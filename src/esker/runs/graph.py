@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from esker.config.amounts import Duration
 from esker.config.pipeline import Pipeline
 from esker.config.tasks import BUILT_IN, HANDLERS, PUBLISH, Outcome, PipelineNeed, Task, active_tasks
-from esker.contract.model import Record
+from esker.support.models import Record
 
 _LONGEST_RETRY_WAIT = timedelta(hours=1)
 

@@ -3,12 +3,12 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from esker.contract.model import Record
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
 from esker.runs.task_state import TaskState, assess
+from esker.support.models import Record
 
 
 class RunView(Record):

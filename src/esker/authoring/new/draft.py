@@ -14,7 +14,6 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from esker.authoring.capture import capture
-from esker.authoring.new.inference import ColumnProfile, Keys
 from esker.authoring.new.survey import survey
 from esker.authoring.preview import Trial, trial
 from esker.build.dataset import read_here
@@ -27,6 +26,7 @@ from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from
 from esker.config.template_files import TemplateFiles
 from esker.config.yaml_file import read_yaml
+from esker.fieldtypes.inference import ColumnProfile, Keys
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
 from esker.sources.fetch.files import fetch

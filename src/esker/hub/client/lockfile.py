@@ -10,13 +10,13 @@ from pydantic import PositiveInt, ValidationError, model_validator
 
 from esker.config.project import Project
 from esker.contract.manifest import Hash
-from esker.contract.model import Record
 from esker.contract.names import VersionText
 from esker.contract.references import BadReference, Dataset, Reference
 from esker.hub.releases import Release
 from esker.support.errors import ConfigError, Location
 from esker.support.files import replace_text
 from esker.support.masking import mask_address
+from esker.support.models import Record
 
 LOCK_FILE = "esker.lock"
 LOCK_VERSION = 1

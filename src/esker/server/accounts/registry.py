@@ -13,11 +13,11 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
-from esker.contract.model import Record
 from esker.contract.names import HANDLE, HANDLE_FORM
 from esker.contract.references import Dataset
 from esker.server.accounts.tables import handles, members, open_database, tokens, uploads
 from esker.support.errors import PermanentError, did_you_mean
+from esker.support.models import Record
 
 # Paths that the server has or may get, and names that would pass for the hub's own.
 RESERVED = frozenset(

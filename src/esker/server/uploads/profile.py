@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from esker.contract.lineage import Upstream
 from esker.contract.manifest import Manifest
-from esker.contract.model import Record
 from esker.support.files import replace_text
+from esker.support.models import Record
 
 
 class Bar(Record):

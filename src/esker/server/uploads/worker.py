@@ -8,10 +8,10 @@ from pathlib import Path
 
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
-from esker.contract.model import Record
 from esker.server.uploads.origins import origins_of
 from esker.server.uploads.profile import Profile
 from esker.support.errors import explain
+from esker.support.models import Record
 
 
 class Examination(Record):

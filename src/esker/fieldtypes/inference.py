@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine
-from esker.build.values.context import Context, Findings, matches
-from esker.build.values.convert import convert
-from esker.build.values.evidence import Evidence
-from esker.build.values.times import spelt_like
 from esker.contract.fields import Field
+from esker.fieldtypes.parsing.context import Context, Findings, matches
+from esker.fieldtypes.parsing.convert import convert
+from esker.fieldtypes.parsing.evidence import Evidence
+from esker.fieldtypes.parsing.times import spelt_like
 from esker.sources.chunks import Opened
 
 Keys = dict[str, Any]

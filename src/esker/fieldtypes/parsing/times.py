@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import sql_text
-from esker.build.values.context import Context, cast_all, lost, matches, per_distinct, without
-from esker.build.values.date_spellings import readings
 from esker.contract.fields import Field
+from esker.fieldtypes.parsing.context import Context, cast_all, lost, matches, per_distinct, without
+from esker.fieldtypes.parsing.date_spellings import readings
 
 _WALL, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 _PARTS = (

@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.values.context import MISSING_REMEDY, Context, cast_all, lost, matches, per_distinct, without
-from esker.build.values.number_marks import holds_any, plain_numbers, reads_plainly
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import Field
 from esker.contract.values import literal
+from esker.fieldtypes.parsing.context import MISSING_REMEDY, Context, cast_all, lost, matches, per_distinct, without
+from esker.fieldtypes.parsing.number_marks import holds_any, plain_numbers, reads_plainly
 
 _RULES = {"integer": "is not an integer", "number": "is not a number", "decimal": "is not a number"}
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine, sql_text
-from esker.build.values.context import matches, without
+from esker.fieldtypes.parsing.context import matches, without
 from esker.sources.nodes import LazyChildren, Node
 from esker.sources.paths import all_matches
 

@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.values.context import Context, matches, without
 from esker.contract.fields import Field
+from esker.fieldtypes.parsing.context import Context, matches, without
 
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}
 _ONE_DOT_THREE_DIGITS = r"^[+−-]?[1-9]\d{0,2}\.\d{3}$"

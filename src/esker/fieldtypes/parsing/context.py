@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine
-from esker.build.values.evidence import Evidence, Fact
-from esker.build.values.text import as_text
+from esker.fieldtypes.parsing.evidence import Evidence, Fact
+from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Opened
 
 # "parse": there is no value. "doubt": there are two, and no tolerance of bad rows covers that. "rule": it breaks one.

@@ -5,15 +5,15 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.values import json_text
-from esker.build.values.constraints import constrained
-from esker.build.values.context import Context, cast_all, lost, without
-from esker.build.values.numbers import finite, parse_numbers, whole_enough
-from esker.build.values.text import as_text
-from esker.build.values.times import instants_of, parse_times, within_calendar
 from esker.contract.arrow import arrow_type
 from esker.contract.fields import NUMERIC, TEMPORAL, Field
 from esker.contract.values import FALSE_TEXTS, TRUE_TEXTS, literal
+from esker.fieldtypes.parsing import json_text
+from esker.fieldtypes.parsing.constraints import constrained
+from esker.fieldtypes.parsing.context import Context, cast_all, lost, without
+from esker.fieldtypes.parsing.numbers import finite, parse_numbers, whole_enough
+from esker.fieldtypes.parsing.times import instants_of, parse_times, within_calendar
+from esker.fieldtypes.text import as_text
 from esker.sources.nodes import Cells
 from esker.sources.paths import all_matches
 

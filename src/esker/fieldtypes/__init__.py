@@ -1,0 +1,1 @@
+"""The types of fields: one FieldType for each, listed in `table.py`."""
