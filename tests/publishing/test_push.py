@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from harness import ROOT, Workspace
-from publishing.every_kind import push_every_kind
-from publishing.support import DATASET, FIELDS, committed, edit_entry, files_under, folder_hub, publish, pulled, staged
+from harness.every_kind import push_every_kind
+from harness.releases import DATASET, FIELDS, committed, edit_entry, files_under, folder_hub, publish, pulled, staged
 
 from esker.authoring.doctor import probe_hub
 from esker.config.project import find_project

@@ -1,0 +1,158 @@
+"""The fast readers must give what the exact ones give: values, row numbers, lines and errors."""
+
+import json
+import random
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from harness.sources import Cells
+
+from esker.sources.formats import csv_fast, csv_file, csv_runs, json_fast, json_lines, text
+from esker.sources.reader import open_source
+from esker.support.errors import EskerError
+from esker.support.events import SILENT
+
+PLAIN_CELLS = [
+    "",
+    "1",
+    "é",
+    " x ",
+    "\u00a0",
+    '"a,b"',
+    '"q""q"',
+    '""',
+    '"two\nlines"',
+    '"cr\r\nlf"',
+    '"\n\n"',
+    "#",
+    "\ufeff",
+]
+ODD_CELLS = ['5" nail', ' "padded" ', '"open', '"a"b', "\0", '"#\n#"']
+SCALARS = ["1", "-0", "1.10", "1e3", "12345678901234567890", "true", "null", '""', '" x "', '"null"', '"é"', '"a, b"']
+SCALARS += [r'"\u00e9\n"', r'"q\"\\"', r'"\",\"b\":"', '"}"', r'"\ud83d\ude00"', '":"']
+ODD_VALUES = ['"a,"', '"a, "', "NaN", "01", "{}", "[[1]]", '{"z":1}', '[{"z":1}]', '"\t"', "[1]", "tru"]
+ODD_VALUES += ["[1 2]", "[1,]", "[,1]", "[1:2]", '{"z"}', '{"z":1,}', "{1:2}", "[}", "[ ]", '{ "z" : [ 1 , {} ] }']
+ODD_VALUES += ['[{"z":1,"z":2}]', '{"z":1,"z":1}', r'{"z":1,"\u007a":2}', r'{"\":":1}', '{"":1}', '{",":1}', "1.", "-"]
+ODD_VALUES += ["[" * 6 + "]" * 6, '{"z":1"y":2}', '{"z":"y":2}', r'["\/"]', '"{"', '{"x":{"y":[]}}']
+
+
+def outcome(reading):
+    reader = open_source(reading, SILENT)
+    try:
+        cells = Cells(reader, list(reader.chunks()))
+    except EskerError as error:
+        return str(error)
+    batches = [batch for chunk in cells.chunks for batch in chunk.batches.to_pylist()]
+    counts, columns = zip(*((batch.record_count, set(batch.source_columns)) for batch in cells.batches), strict=True)
+    return cells.rows, cells.numbers, cells.lines, cells.bad, (batches, counts, reader.opened), columns
+
+
+def random_csv(chance, header=None, ragged=None):
+    odd, ragged = chance.choice([0, 0, 0.02]), chance.choice([0, 0.2]) if ragged is None else ragged
+    ends = chance.choice([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n", "\r"]])
+    usual = chance.choice([3, 3, 3, 4])
+    lines = [header or chance.choice(["a,b,c", "a,b,c,"])]
+    for _ in range(chance.randrange(40)):
+        width = chance.randrange(6) if chance.random() < ragged else usual
+        cells = [chance.choice(ODD_CELLS if chance.random() < odd else PLAIN_CELLS) for _ in range(width)]
+        lines.append(",".join(cell if place < 3 or chance.random() < 0.05 else "" for place, cell in enumerate(cells)))
+    return "".join(line + chance.choice(ends) for line in lines)[: chance.choice([None, -1])]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [("a,b,c", {}), ("c", {"trim": False}), ("b,a", {"comment_prefix": "#", "skip_footer": 2}), ("a", {"quote": ""})],
+)
+def test_csv(read, monkeypatch, columns, options):
+    monkeypatch.setattr(csv_fast, "_TIDY_BYTES", 1)
+    reading, chance = read.reading(columns, delimiter=",", **options), random.Random(columns)
+    with mock.patch.object(csv_fast.Block, "parse", autospec=True, side_effect=csv_fast.Block.parse) as parse:
+        for _ in range(120):
+            read.write("in.csv", content := random_csv(chance))
+            with mock.patch.object(csv_fast.Block, "is_plain", return_value=False):
+                exact = outcome(reading)
+            assert outcome(reading) == exact, repr(content)
+            with (
+                mock.patch.object(text, "BLOCK_BYTES", chance.randrange(8, 90)),
+                mock.patch.object(csv_file, "SEARCHED_LINES", 1),
+            ):
+                assert outcome(reading) == exact, repr(content)
+    assert parse.call_count > 120
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"), [("c,a", {"skip_lines": 1}), ("a,value", {"unpivot": {"keep": ["a"]}})]
+)
+def test_small_files_parsed_together(read, columns, options):
+    reading, chance = read.reading(columns, url="*.csv", **options), random.Random(columns)
+    with mock.patch.object(csv_runs.Merged, "by_file", autospec=True, side_effect=csv_runs.Merged.by_file) as by_file:
+        for _ in range(60):
+            for number in range(3):
+                read.write(f"{number}.csv", random_csv(chance, "Title\na,b,c\n", chance.choice([0, 0, 0.02])))
+            with mock.patch.object(csv_runs.Run, "merged", return_value=None):
+                apart = outcome(reading)
+            assert outcome(reading) == apart
+    assert by_file.call_count > 5
+
+
+def test_a_quote_does_not_run_on_into_the_next_file(read):
+    read.write("1.csv", 'a\n"x\n')
+    read.write("2.csv", 'a\ny"\n')
+    assert "1.csv: broken quoting" in read.error("a", url="*.csv")
+
+
+def test_a_tidy_block_has_nothing_to_trim():
+    characters = pa.array([chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000])
+    trimmed = pc.equal(pc.utf8_trim_whitespace(characters), "")
+    assert pc.match_substring_regex(characters, f"[{csv_fast._SPACES}]") == trimmed
+
+
+def random_lines(chance):
+    comma, colon = chance.choice([(",", ":"), (", ", ": "), (",", ": "), (" , ", " : ")])
+    odd, keys = chance.choice([0, 0.02, 0.2]), chance.choice(["ab", "abnl", "abnl"])
+
+    def scalar():
+        return chance.choice(ODD_VALUES if chance.random() < odd else SCALARS)
+
+    def record(keys):
+        return "{" + comma.join(f'"{key}"{colon}{makers.get(key, scalar)()}' for key in keys) + "}"
+
+    makers = {
+        "n": lambda: record("xy") if chance.random() < 0.9 else "null",
+        "l": lambda: "[" + comma.join(chance.choice([scalar, makers["n"]])() for _ in range(chance.randrange(3))) + "]",
+    }
+    shapes = [chance.sample(keys, chance.randint(1, len(keys))) for _ in range(chance.randrange(1, 4))]
+    lines = [record(chance.choice(shapes)) for _ in range(chance.randrange(1, 40))]
+    lines = [
+        chance.choice(["", "5", line[:-2], f" {line} ", record("aa")]) if chance.random() < 0.05 else line
+        for line in lines
+    ]
+    return chance.choice(["\n", "\r\n"]).join(lines)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?,n?,l?,l[1]?,l[-1].x?,b?", {"trim": False})]
+)
+def test_json_lines(read, columns, options):
+    reading, chance = read.reading(columns, file="in.jsonl", **options), random.Random(columns)
+    with mock.patch.object(json_fast, "_cut", side_effect=json_fast._cut) as cut:
+        for _ in range(200):
+            read.write("in.jsonl", content := random_lines(chance))
+            exact = outcome(reading)
+            with mock.patch.object(json_fast, "_FEWEST_LINES", 1):
+                assert outcome(reading) == exact, content
+                with mock.patch.object(json_lines, "PART_BYTES", 400):
+                    assert outcome(reading)[:5] == exact[:5], content
+    assert cut.call_count > 400
+
+
+def test_clean_files_need_no_python_for_each_row(read):
+    sparse = [{key: [{"z": n}] for bit, key in enumerate("defghijk") if n >> bit & 1} for n in range(500)]
+    lines = (json.dumps({"a": n, "b": {"c": [f"x{n}", "y"]}, **some}) for n, some in enumerate(sparse))
+    with mock.patch.object(json_lines, "_parsed", side_effect=AssertionError):
+        assert read("a,b.c,d[0].z", "\n".join(lines), "in.jsonl").rows[-1] == ("499", '["x499","y"]', "499")
+    with mock.patch.object(csv_file, "exact_part", side_effect=AssertionError):
+        content = "Title\r\na;b\r\n" + '"é;\r\n";12" nail\r\n' * 500 + "short\r\n"
+        assert read("a,b", content.encode("cp1252")).bad[0].line == 1003
