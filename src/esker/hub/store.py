@@ -26,7 +26,7 @@ def temporary_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Item:
+class StoreItem:
     name: str
     is_folder: bool
     size: int
@@ -48,7 +48,7 @@ class Store(ABC):
     def open(self, path: str) -> BinaryIO: ...
 
     @abstractmethod
-    def list(self, folder: str) -> list[Item]:
+    def list(self, folder: str) -> list[StoreItem]:
         """Empty for a folder that does not exist."""
 
     @abstractmethod
@@ -92,12 +92,12 @@ class FolderStore(Store):
     def open(self, path: str) -> BinaryIO:
         return self._at(path).open("rb")
 
-    def list(self, folder: str) -> list[Item]:
+    def list(self, folder: str) -> list[StoreItem]:
         items = []
         with suppress(FileNotFoundError), os.scandir(self._at(folder)) as found:
             for item in found:
                 with suppress(FileNotFoundError):
-                    items.append(Item(item.name, item.is_dir(), item.stat().st_size))
+                    items.append(StoreItem(item.name, item.is_dir(), item.stat().st_size))
         return items
 
     def modified(self, path: str) -> datetime:

@@ -14,7 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from esker.config.addresses import extra_for, scheme_of
 from esker.hub.commit import causes
-from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Item, Store
+from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Store, StoreItem
 from esker.support.errors import MissingExtra, PermanentError
 
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
@@ -53,11 +53,11 @@ class FsspecStore(Store):
     def open(self, path: str) -> BinaryIO:
         return cast(BinaryIO, self.fs.open(self._full(path), "rb", block_size=PIECE_BYTES))
 
-    def list(self, folder: str) -> list[Item]:
+    def list(self, folder: str) -> list[StoreItem]:
         prefix = self._full(folder).strip("/")
         with _absence_allowed():
             return [
-                Item(item["name"].rstrip("/").rpartition("/")[2], item["type"] == "directory", item["size"] or 0)
+                StoreItem(item["name"].rstrip("/").rpartition("/")[2], item["type"] == "directory", item["size"] or 0)
                 for item in self.fs.ls(self._full(folder), detail=True)
                 if item["name"].strip("/") != prefix
             ]

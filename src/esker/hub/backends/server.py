@@ -16,7 +16,7 @@ from esker.config.credentials import credential_for, is_loopback, may_carry_toke
 from esker.config.project import Project, http_timeout
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset
-from esker.hub.backends.static_site import HubSaidNo, WebHub
+from esker.hub.backends.static_site import HubSaidNo, StaticSiteHub
 from esker.hub.commit import Commit
 from esker.hub.errors import (
     DamagedHub,
@@ -48,7 +48,7 @@ class ProxyFailed(HubSaidNo):
     """Something in front of the server gave up, which says nothing of what the server went on to do."""
 
 
-class ServerHub(WebHub):
+class ServerHub(StaticSiteHub):
     def __init__(self, url: str, project: Project, token: str | None = None) -> None:
         """`token` replaces the one that the environment or the credentials file has for this address."""
         if token is None and (credential := credential_for(url, project)):

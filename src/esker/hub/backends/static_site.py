@@ -27,7 +27,7 @@ class HubSaidNo(HubUnreachable):
     named = False
 
 
-class WebHub(LogReader):
+class StaticSiteHub(LogReader):
     def __init__(self, url: str, **client_options: Any) -> None:
         self.url = mask_address(url).rstrip("/")
         self.client = httpx.Client(

@@ -21,9 +21,9 @@ def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = Fal
             require_folder(hub)
         return hub
 
-    from esker.hub.backends.static_site import WebHub
+    from esker.hub.backends.static_site import StaticSiteHub
 
-    if not (site := WebHub(url)).is_server():
+    if not (site := StaticSiteHub(url)).is_server():
         return site
     site.client.close()
 

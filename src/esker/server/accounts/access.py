@@ -2,7 +2,7 @@
 
 from esker.config.limits import Limits
 from esker.server.accounts.rate_limit import RateLimit
-from esker.server.accounts.registry import Accounts, Bearer
+from esker.server.accounts.registry import Accounts, TokenHolder
 from esker.server.errors import Forbidden, TokenExpired, TokenMissing, TooFast, Unauthorized
 
 _NEW_TOKEN = "ask the hub's administrator for a new one, and run 'esker login'"
@@ -26,22 +26,22 @@ class Access:
         if refusal and (writes or (self.private and not public)):
             raise refusal
 
-    def user(self, token: str) -> Bearer:
+    def user(self, token: str) -> TokenHolder:
         if not token:
             raise TokenMissing("this needs a token", remedy="send it as 'Authorization: Bearer TOKEN'")
-        if not (bearer := self._accounts.bearer(token)):
+        if not (holder := self._accounts.holder(token)):
             raise Unauthorized("the token is not known here", remedy=_NEW_TOKEN)
-        if bearer.token.state == "revoked":
+        if holder.token.state == "revoked":
             raise Unauthorized("the token was revoked", remedy=_NEW_TOKEN)
-        if bearer.token.state == "expired":
+        if holder.token.state == "expired":
             raise TokenExpired("the token has expired", remedy=_NEW_TOKEN)
-        return bearer
+        return holder
 
-    def member(self, token: str, owner: str) -> Bearer:
-        bearer = self.user(token)
-        if owner in bearer.owners:
-            return bearer
-        if bearer.token.owner not in (None, owner):
-            raise Forbidden(f"this token publishes only as {bearer.token.owner}, not as {owner}")
-        remedy = f"the hub's administrator can run 'esker hub.add-member {owner} {bearer.token.handle}'"
-        raise Forbidden(f"{bearer.token.handle} is not a member of {owner}", remedy=remedy)
+    def member(self, token: str, owner: str) -> TokenHolder:
+        holder = self.user(token)
+        if owner in holder.owners:
+            return holder
+        if holder.token.owner not in (None, owner):
+            raise Forbidden(f"this token publishes only as {holder.token.owner}, not as {owner}")
+        remedy = f"the hub's administrator can run 'esker hub.add-member {owner} {holder.token.handle}'"
+        raise Forbidden(f"{holder.token.handle} is not a member of {owner}", remedy=remedy)

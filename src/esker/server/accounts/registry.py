@@ -47,7 +47,7 @@ class Token(Record):
 
 
 @dataclass(frozen=True)
-class Bearer:
+class TokenHolder:
     """The user behind a token."""
 
     token: Token
@@ -124,7 +124,7 @@ class Accounts:
             raise AccountError("there is no such token", remedy="'esker hub.tokens' lists their ids")
         return _token(rows[0])
 
-    def bearer(self, secret: str) -> Bearer | None:
+    def holder(self, secret: str) -> TokenHolder | None:
         """Who holds this token, whatever its state."""
         users = tokens.join(handles, tokens.c.handle == handles.c.handle)
         rows = self._rows(
@@ -133,7 +133,7 @@ class Accounts:
             .where(tokens.c.sha256 == _hashed(secret))
         )
         organisations = tuple(sorted(row.organisation for row in rows if row.organisation))
-        return Bearer(_token(rows[0]), rows[0].email, organisations) if rows else None
+        return TokenHolder(_token(rows[0]), rows[0].email, organisations) if rows else None
 
     def begin_upload(self, dataset: Dataset, handle: str, log_length: int) -> str:
         """A new upload id. It is made here, so that no user can name the files of another."""

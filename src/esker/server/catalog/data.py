@@ -24,7 +24,7 @@ _SLOW_SECONDS, _REUSE = 0.5, 10
 
 
 @dataclass(frozen=True)
-class Card:
+class DatasetCard:
     """A dataset in a list. `words` is what a search looks in."""
 
     dataset: Dataset
@@ -35,12 +35,12 @@ class Card:
 
 @dataclass(frozen=True)
 class Listing:
-    cards: list[Card]
+    cards: list[DatasetCard]
     unreadable: list[Dataset]
 
 
 @dataclass(frozen=True)
-class Past:
+class HistoryItem:
     """A release beside the one that it took over from. `summary` stands in when there are no `changes`."""
 
     manifest: Manifest
@@ -50,7 +50,7 @@ class Past:
     summary: str
 
 
-class Shelf:
+class CatalogData:
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
         self._listing: tuple[float, Listing] | None = None
@@ -66,7 +66,9 @@ class Shelf:
         started, datasets = time.monotonic(), self.hub.datasets()
         with ThreadPoolExecutor(8) as pool:
             found = list(pool.map(self._card, datasets))
-        listing = Listing([f for f in found if isinstance(f, Card)], [f for f in found if isinstance(f, Dataset)])
+        listing = Listing(
+            [f for f in found if isinstance(f, DatasetCard)], [f for f in found if isinstance(f, Dataset)]
+        )
         if (took := time.monotonic() - started) > _SLOW_SECONDS:
             self._listing = (time.monotonic() + took * _REUSE, listing)
         return listing
@@ -86,7 +88,7 @@ class Shelf:
     def changed(self) -> None:
         self._listing = None
 
-    def _card(self, dataset: Dataset) -> Card | Dataset | None:
+    def _card(self, dataset: Dataset) -> DatasetCard | Dataset | None:
         """None if nothing is live, and the dataset itself if it is damaged, which must not hide the others."""
         try:
             if not (head := self.hub.state(dataset)) or not head.summary.live:
@@ -97,33 +99,35 @@ class Shelf:
             return dataset
         manifest = release.manifest
         texts = (str(dataset), manifest.title, manifest.description, *fields)
-        return Card(dataset, manifest, " ".join(filter(None, texts)).lower(), freshness_of(manifest))
+        return DatasetCard(dataset, manifest, " ".join(filter(None, texts)).lower(), freshness_of(manifest))
 
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))
         assert release
         return parse_schema(read_artifact(self.hub, release, SCHEMA))
 
-    def _history(self, dataset: Dataset, stored_head: bytes) -> tuple[list[Past], bool]:
+    def _history(self, dataset: Dataset, stored_head: bytes) -> tuple[list[HistoryItem], bool]:
         """The newest releases, and whether there are older ones."""
         head = Entry.parse(stored_head)
         releases = list(islice(filter(None, map(Release.of, entries_back(self.hub, dataset, head))), RECENT + 1))
         return [self._past(release, head) for release in releases[:RECENT]], len(releases) > RECENT
 
-    def _past(self, release: Release, head: Entry) -> Past:
+    def _past(self, release: Release, head: Entry) -> HistoryItem:
         manifest, versions = release.manifest, release.entry.summary.versions
         lower = highest(version for version in versions if Version.of(version) < Version.of(release.version))
         number = release.entry.follows or (versions[lower].newest if lower else None)
         before = Release.of(self.hub.entry(release.dataset, number)) if number else None
         reason = yanked.reason if (yanked := head.summary.yanked.get(release.number)) else None
         if not before:
-            return Past(manifest, reason, 0, [], "First release")
+            return HistoryItem(manifest, reason, 0, [], "First release")
         growth = manifest.record_count - before.manifest.record_count
         if release.entry.follows:
             same = manifest.data_hash == before.manifest.data_hash
-            return Past(manifest, reason, growth, [], "Same data, newly described" if same else "New data, same schema")
+            return HistoryItem(
+                manifest, reason, growth, [], "Same data, newly described" if same else "New data, same schema"
+            )
         try:
             found = changes(self.schema(before), self.schema(release))
         except PermanentError:
-            return Past(manifest, reason, growth, [], f"Cannot be compared with {lower}")
-        return Past(manifest, reason, growth, found, f"Same schema as {lower}")
+            return HistoryItem(manifest, reason, growth, [], f"Cannot be compared with {lower}")
+        return HistoryItem(manifest, reason, growth, found, f"Same schema as {lower}")

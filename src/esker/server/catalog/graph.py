@@ -10,12 +10,12 @@ _WIDE, _GAP, _NARROW, _INDENT = 232, 52, 300, 32
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     kind: Literal["this", "dataset", "source"]
     name: str
     detail: str
     link: str | None = None
-    inputs: tuple["Node", ...] = ()
+    inputs: tuple["GraphNode", ...] = ()
 
     @property
     def depth(self) -> int:
@@ -24,7 +24,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Box:
-    node: Node
+    node: GraphNode
     x: float
     y: float
     width: int
@@ -47,11 +47,11 @@ class Drawing:
         return max(box.y for box in self.boxes) + HEIGHT
 
 
-def left_to_right(root: Node) -> Drawing:
+def left_to_right(root: GraphNode) -> Drawing:
     """Each source has a row of its own, and a dataset sits beside the middle of its inputs."""
     drawing, rows = Drawing(), count()
 
-    def place(node: Node, column: int) -> Box:
+    def place(node: GraphNode, column: int) -> Box:
         inputs = [place(source, column - 1) for source in node.inputs]
         y = (inputs[0].y + inputs[-1].y) / 2 if inputs else next(rows) * ROW
         box = Box(node, column * (_WIDE + _GAP), y, _WIDE)
@@ -68,12 +68,12 @@ def left_to_right(root: Node) -> Drawing:
     return drawing
 
 
-def top_to_bottom(root: Node) -> Drawing:
+def top_to_bottom(root: GraphNode) -> Drawing:
     """Every node has a row of its own, below its inputs, which are indented."""
     drawing = Drawing()
     rows: Iterator[int] = count()
 
-    def place(node: Node, indent: int) -> Box:
+    def place(node: GraphNode, indent: int) -> Box:
         inputs = [place(source, indent + _INDENT) for source in node.inputs]
         box = Box(node, indent, next(rows) * ROW, _NARROW - indent)
         x = indent + _INDENT / 2

@@ -8,22 +8,22 @@ from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_entry, resolve
-from esker.server.catalog import filters as formats
-from esker.server.catalog.data import Listing, Shelf
+from esker.server.catalog import filters
+from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.facts import fields_of, freshness_of
-from esker.server.catalog.graph import Node, left_to_right, top_to_bottom
+from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
 from esker.server.catalog.links import Links
-from esker.server.uploads.inspector import Examiner
-from esker.server.uploads.profile import Origin, Profile
+from esker.server.uploads.inspector import Inspector
+from esker.server.uploads.profile import Profile, SourceSummary
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 class Catalog:
-    def __init__(self, shelf: Shelf, examiner: Examiner, project_root: Path) -> None:
-        self.shelf, self._examiner = shelf, examiner
+    def __init__(self, data: CatalogData, inspector: Inspector, project_root: Path) -> None:
+        self.data, self._inspector = data, inspector
         self._templates = TemplateFiles(project_root)
-        self._templates.environment.filters.update(formats.FILTERS)
+        self._templates.environment.filters.update(filters.FILTERS)
 
     def asset(self, name: str) -> str:
         return self._templates.render(f"catalog/assets/{name}")
@@ -48,12 +48,12 @@ class Catalog:
     def dataset_page(self, links: Links, reference: Reference) -> str:
         if reference.release:
             raise NotOnHub("a version has a page, and a release has only its files")
-        head = newest_entry(self.shelf.hub, reference.dataset)
-        release = resolve(self.shelf.hub, reference, head)
-        shape, profile = shape_of(self.shelf.schema(release)), self._examiner.profile(release, wait=links.static)
-        history, history_is_cut = self.shelf.history(release.dataset, head.stored)
-        detail = f"{release.version} · {formats.plural(release.manifest.record_count, 'row')}"
-        tree = Node(
+        head = newest_entry(self.data.hub, reference.dataset)
+        release = resolve(self.data.hub, reference, head)
+        shape, profile = shape_of(self.data.schema(release)), self._inspector.profile(release, wait=links.static)
+        history, history_is_cut = self.data.history(release.dataset, head.stored)
+        detail = f"{release.version} · {filters.plural(release.manifest.record_count, 'row')}"
+        tree = GraphNode(
             "this", release.dataset.id, detail, inputs=self._inputs(links, release.dataset.owner, profile, deeper=True)
         )
         return self._templates.render(
@@ -66,23 +66,25 @@ class Catalog:
             key=shape.key,
             interface=type_name(release.dataset.id),
             profile=profile,
-            pending=not self._examiner.has_failed(release),
+            pending=not self._inspector.has_failed(release),
             history=history,
             history_is_cut=history_is_cut,
             wide=left_to_right(tree),
             narrow=top_to_bottom(tree),
         )
 
-    def _inputs(self, links: Links, owner: str, profile: Profile | None, *, deeper: bool) -> tuple[Node, ...]:
+    def _inputs(self, links: Links, owner: str, profile: Profile | None, *, deeper: bool) -> tuple[GraphNode, ...]:
         return tuple(self._node(links, owner, origin, deeper) for origin in (profile.origins if profile else ()))
 
-    def _node(self, links: Links, owner: str, origin: Origin, deeper: bool) -> Node:
-        records = formats.plural(origin.records, "record")
+    def _node(self, links: Links, owner: str, origin: SourceSummary, deeper: bool) -> GraphNode:
+        records = filters.plural(origin.records, "record")
         if not origin.upstream:
-            parts = (origin.host, formats.plural(origin.batches, "file") if origin.batches > 1 else "", records)
-            return Node("source", origin.name, " · ".join(filter(None, parts)), formats.web_address(origin.address))
-        if not (release := self.shelf.upstream(owner, origin.upstream)):
-            return Node("dataset", origin.name, f"dataset · {records}")
-        owner, profile = release.dataset.owner, self._examiner.profile(release, wait=links.static) if deeper else None
+            parts = (origin.host, filters.plural(origin.batches, "file") if origin.batches > 1 else "", records)
+            return GraphNode(
+                "source", origin.name, " · ".join(filter(None, parts)), filters.web_address(origin.address)
+            )
+        if not (release := self.data.upstream(owner, origin.upstream)):
+            return GraphNode("dataset", origin.name, f"dataset · {records}")
+        owner, profile = release.dataset.owner, self._inspector.profile(release, wait=links.static) if deeper else None
         detail, link = f"{release.version}+r{release.number} · {records}", links.page(owner, release.dataset.id)
-        return Node("dataset", origin.name, detail, link, self._inputs(links, owner, profile, deeper=False))
+        return GraphNode("dataset", origin.name, detail, link, self._inputs(links, owner, profile, deeper=False))

@@ -17,11 +17,11 @@ from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, verified_pieces
-from esker.server.catalog.data import Shelf
+from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
 from esker.server.storage import Store
-from esker.server.uploads.inspector import Examiner
+from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing
@@ -54,7 +54,7 @@ def write_site(project: Project, store: Store, folder: Path, pages_only: bool, e
     if not pages_only and folder != store.folder:
         # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
         store = replace(store, hub=open_store(project, str(folder)), folder=folder)
-    catalog = Catalog(Shelf(store.hub), Examiner(store, events), project.root)
+    catalog = Catalog(CatalogData(store.hub), Inspector(store, events), project.root)
 
     # Every copy comes before any page, since a page draws its upstream datasets too.
     with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
@@ -91,7 +91,7 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
 
 
 def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
-    if not (head := catalog.shelf.hub.state(dataset)):
+    if not (head := catalog.data.hub.state(dataset)):
         return
     live = head.summary.live
     for version in (*head.summary.versions, None):
@@ -101,7 +101,7 @@ def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
 
 
 def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:
-    listing = catalog.shelf.listing()
+    listing = catalog.data.listing()
     cards = [card for card in listing.cards if card.dataset in datasets and str(card.dataset) not in site.unreadable]
     listing, site.datasets = replace(listing, cards=cards), len(cards)
     owners = {card.dataset.owner for card in cards}

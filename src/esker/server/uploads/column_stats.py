@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.contract.values import json_value
-from esker.server.uploads.profile import Bar, ColumnProfile
+from esker.server.uploads.profile import Bar, ColumnStats
 
 SAMPLE_ROWS = 10
 BINS = 24
@@ -60,7 +60,7 @@ def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
         return tuple(tuple(map(_cell, row.values())) for row in (first.to_pylist() if first else ()))
 
 
-def column_profiles(parquet: Path) -> dict[str, ColumnProfile]:
+def column_profiles(parquet: Path) -> dict[str, ColumnStats]:
     with _opened(parquet) as file, duckdb.connect(config=_SETTINGS) as engine:
         engine.execute("SET TimeZone = 'UTC'")
         columns = [_Column(engine, file, field) for field in _declared(file)]
@@ -75,31 +75,31 @@ def _declared(file: pq.ParquetFile) -> list[pa.Field]:
     return [field for field in file.schema_arrow if not field.name.startswith("esker_")]
 
 
-def _profile(column: _Column, charted: bool) -> ColumnProfile:
+def _profile(column: _Column, charted: bool) -> ColumnStats:
     kind, types = column.field.type, pa.types
     if not charted or types.is_struct(kind):
-        return ColumnProfile(nulls=sum(chunk.null_count for chunk in column.chunks()))
+        return ColumnStats(nulls=sum(chunk.null_count for chunk in column.chunks()))
     [(nulls, present, distinct)] = column.query("SELECT count(*) - count(v), count(v), approx_count_distinct(v) FROM c")
     if not present:
-        return ColumnProfile(nulls=nulls)
+        return ColumnStats(nulls=nulls)
     if types.is_list(kind):
-        return ColumnProfile(nulls=nulls, **_histogram(column, "v", "v", whole=True), measure="items")
+        return ColumnStats(nulls=nulls, **_histogram(column, "v", "v", whole=True), measure="items")
     if not (estimated := distinct > FEW):
         [(distinct,)] = column.query("SELECT count(DISTINCT v) FROM c")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind):
-        return ColumnProfile(**counts, **_histogram(column, "v", "v - DATE '1970-01-01'", whole=True))
+        return ColumnStats(**counts, **_histogram(column, "v", "v - DATE '1970-01-01'", whole=True))
     if types.is_timestamp(kind):
-        return ColumnProfile(**counts, **_histogram(column, "v", "epoch(v)"))
+        return ColumnStats(**counts, **_histogram(column, "v", "epoch(v)"))
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
-        return ColumnProfile(**counts, **_histogram(column, "v", "v", whole=types.is_integer(kind)))
+        return ColumnStats(**counts, **_histogram(column, "v", "v", whole=types.is_integer(kind)))
     # The commonest values say little about text that is mostly unique, such as names and codes.
     if estimated or distinct > max(TOP_VALUES, present / 3):
-        return ColumnProfile(**counts, **_histogram(column, "length(v)", "length(v)", whole=True), measure="characters")
+        return ColumnStats(**counts, **_histogram(column, "length(v)", "length(v)", whole=True), measure="characters")
     top = column.query(
         f"SELECT v, count(*) FROM c WHERE v IS NOT NULL GROUP BY v ORDER BY 2 DESC, 1 LIMIT {TOP_VALUES}"
     )
-    return ColumnProfile(**counts, top=tuple(Bar(label=_cell(value) or "", rows=count) for value, count in top))
+    return ColumnStats(**counts, top=tuple(Bar(label=_cell(value) or "", rows=count) for value, count in top))
 
 
 def _histogram(column: _Column, value: str, position: str, whole: bool = False) -> dict[str, Any]:

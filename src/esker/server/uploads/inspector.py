@@ -17,8 +17,8 @@ from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
 from esker.server.errors import BadUpload
 from esker.server.storage import Store
-from esker.server.uploads.profile import Profile, ProfileFolder
-from esker.server.uploads.worker import Examination, Findings, examine
+from esker.server.uploads.profile import Profile, ProfileCache
+from esker.server.uploads.worker import InspectionJob, InspectionResult, inspect_files
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.files import sha256_of
@@ -32,10 +32,10 @@ class ExaminationFailed(EskerError):
     pass
 
 
-class Examiner:
+class Inspector:
     def __init__(self, store: Store, events: Events) -> None:
         self._store, self._events = store, events
-        self.profiles = ProfileFolder(store.private_folder / "profiles")
+        self.profiles = ProfileCache(store.private_folder / "profiles")
         self._children = threading.Semaphore(_AT_ONCE)
         self._check_once = lru_cache(maxsize=32)(self._check)
         self._lock = threading.Lock()
@@ -51,10 +51,10 @@ class Examiner:
     def _check(self, dataset: Dataset, upload_id: str, manifest_text: str) -> Profile | None:
         manifest = Manifest.model_validate_json(manifest_text)
         with self._local(dataset, upload_id, manifest, UPLOADED) as folder:
-            findings = self._examine(Examination(folder=folder, manifest=manifest, check=True))
-        if findings.fault:
-            raise BadUpload(findings.fault)
-        return findings.profile
+            result = self._run(InspectionJob(folder=folder, manifest=manifest, check=True))
+        if result.fault:
+            raise BadUpload(result.fault)
+        return result.profile
 
     def keep(self, manifest: Manifest, profile: Profile) -> None:
         with suppress(OSError):
@@ -84,10 +84,10 @@ class Examiner:
         manifest = release.manifest
         try:
             with self._local(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
-                findings = self._examine(Examination(folder=folder, manifest=manifest, check=False))
-            if not findings.profile:
-                raise ExaminationFailed(str(findings.fault or findings.unprofiled))
-            self.profiles.keep(manifest, findings.profile)
+                result = self._run(InspectionJob(folder=folder, manifest=manifest, check=False))
+            if not result.profile:
+                raise ExaminationFailed(str(result.fault or result.unprofiled))
+            self.profiles.keep(manifest, result.profile)
         except Exception as error:
             self._failed_at[release.upload_id] = time.monotonic()
             self._events.warn(f"{manifest.reference} has no profile: {explain(error).message}")
@@ -95,17 +95,17 @@ class Examiner:
             with self._lock:
                 del self._working[release.upload_id]
 
-    def _examine(self, examination: Examination) -> Findings:
-        if _is_small(examination.manifest):
-            return examine(examination)
+    def _run(self, job: InspectionJob) -> InspectionResult:
+        if _is_small(job.manifest):
+            return inspect_files(job)
         # In a process of its own, a large file leaves the server's memory as it was, and cannot take the server down.
         with self._children:
             command = [sys.executable, "-P", "-m", "esker.server.uploads.worker"]
-            child = subprocess.run(command, input=examination.model_dump_json().encode(), capture_output=True)
+            child = subprocess.run(command, input=job.model_dump_json().encode(), capture_output=True)
         if child.returncode:
             said = child.stderr.decode(errors="replace").splitlines()[-1:]
             raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=said)
-        return Findings.model_validate_json(child.stdout)
+        return InspectionResult.model_validate_json(child.stdout)
 
     @contextmanager
     def _local(self, dataset: Dataset, upload_id: str, manifest: Manifest, names: tuple[str, ...]) -> Iterator[Path]:

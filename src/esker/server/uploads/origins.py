@@ -5,12 +5,12 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from esker.contract.lineage import Batch, Lineage
-from esker.server.uploads.profile import Origin
+from esker.server.uploads.profile import SourceSummary
 
 MOST = 6
 
 
-def origins_of(lineage: Lineage) -> tuple[Origin, ...]:
+def origins_of(lineage: Lineage) -> tuple[SourceSummary, ...]:
     """Each upstream dataset and each file; files are grouped by source and host when there are many."""
     read = [batch for batch in lineage.batches if not batch.inputs]
     groups: dict[object, list[Batch]] = defaultdict(list)
@@ -19,15 +19,15 @@ def origins_of(lineage: Lineage) -> tuple[Origin, ...]:
         groups[number if alone else (batch.source, _place(batch)[0])].append(batch)
     kept, rest = list(groups.values())[: MOST * 2], list(groups.values())[MOST * 2 :]
     others = [batch for group in rest for batch in group]
-    summed = [Origin(name="other sources", batches=len(others), records=_records(others))] if others else []
+    summed = [SourceSummary(name="other sources", batches=len(others), records=_records(others))] if others else []
     return (*map(_origin, kept), *summed)
 
 
-def _origin(batches: list[Batch]) -> Origin:
+def _origin(batches: list[Batch]) -> SourceSummary:
     first, (host, name) = batches[0], _place(batches[0])
     if len(batches) > 1 and (last := _place(batches[-1])[1]) != name:
         name = f"{name} … {last}"
-    return Origin(
+    return SourceSummary(
         name=first.upstream.id if first.upstream else name,
         host=host,
         address=first.source_url,

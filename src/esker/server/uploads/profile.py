@@ -17,7 +17,7 @@ class Bar(Record):
     rows: int
 
 
-class ColumnProfile(Record):
+class ColumnStats(Record):
     """`top` holds the commonest values; `bins` a histogram of the values, or of their `measure`."""
 
     nulls: int
@@ -30,7 +30,7 @@ class ColumnProfile(Record):
     measure: Literal["characters", "items"] | None = None
 
 
-class Origin(Record):
+class SourceSummary(Record):
     """One or more batches of the lineage. `address` is that of the first."""
 
     name: str
@@ -43,14 +43,14 @@ class Origin(Record):
 
 class Profile(Record):
     profile_version: Literal[1] = 1
-    columns: dict[str, ColumnProfile]
+    columns: dict[str, ColumnStats]
     sample: tuple[tuple[str | None, ...], ...]
-    origins: tuple[Origin, ...]
+    origins: tuple[SourceSummary, ...]
     # The source columns of each field.
     sources: dict[str, tuple[str, ...]]
 
 
-class ProfileFolder:
+class ProfileCache:
     """A cache: a file that is missing, damaged or of another version is computed again."""
 
     def __init__(self, folder: Path) -> None:

@@ -15,7 +15,7 @@ from esker.hub.protocol import Proposal
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.errors import AlreadyExists, BadUpload
-from esker.server.uploads.inspector import Examiner
+from esker.server.uploads.inspector import Inspector
 from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 
@@ -23,13 +23,13 @@ _LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}
 
 
 @dataclass(frozen=True)
-class Publishing:
+class Publisher:
     """Each method takes the user's token, and checks it at the last moment before it changes anything."""
 
     hub: StorageHub
     accounts: Accounts
     access: Access
-    examiner: Examiner
+    inspector: Inspector
     limits: Limits
 
     def require_fit(self, name: str, size: int) -> None:
@@ -79,11 +79,11 @@ class Publishing:
                 return entry
         if proposal.after != length:
             raise Overtaken(f"the log of {dataset} has {length:,} entries, not {proposal.after:,}")
-        profile = self.examiner.check(dataset, proposal.upload_id, manifest)
+        profile = self.inspector.check(dataset, proposal.upload_id, manifest)
         signed = manifest.model_copy(update={"produced_by": self.access.member(token, dataset.owner).email})
         entry = self.hub.commit(dataset, proposal.model_copy(update={"manifest": signed}), events)
         if profile:
-            self.examiner.keep(manifest, profile)
+            self.inspector.keep(manifest, profile)
         return entry
 
     def yank(self, token: str, dataset: Dataset, yank: Yank, events: Events) -> Entry | None:
@@ -91,7 +91,7 @@ class Publishing:
         entry = self.hub.yank(dataset, yank, actor, events)
         # A profile holds sample rows, which may be the leak.
         if yank.purge and (subject := self.hub.entry(dataset, yank.release)) and subject.manifest:
-            self.examiner.profiles.forget(subject.manifest)
+            self.inspector.profiles.forget(subject.manifest)
         return entry
 
     def mend(self, token: str, dataset: Dataset, version: str, events: Events) -> None:

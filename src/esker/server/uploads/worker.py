@@ -14,7 +14,7 @@ from esker.support.errors import explain
 from esker.support.models import Record
 
 
-class Examination(Record):
+class InspectionJob(Record):
     """`folder` holds the files, whose hashes are known to be the manifest's."""
 
     folder: Path
@@ -22,7 +22,7 @@ class Examination(Record):
     check: bool
 
 
-class Findings(Record):
+class InspectionResult(Record):
     """`fault` says why the files are no release; `unprofiled` why a sound release has no profile."""
 
     fault: str | None = None
@@ -30,22 +30,22 @@ class Findings(Record):
     unprofiled: str | None = None
 
 
-def examine(examination: Examination) -> Findings:
+def inspect_files(job: InspectionJob) -> InspectionResult:
     from esker.server.uploads.column_stats import column_profiles, sample_rows
 
-    folder, manifest = examination.folder, examination.manifest
+    folder, manifest = job.folder, job.manifest
     try:
         lineage = Lineage.model_validate_json((folder / LINEAGE).read_bytes())
     except ValueError:
-        return Findings(fault=f"{LINEAGE} is not a lineage file")
-    if examination.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(folder, manifest)):
-        return Findings(fault=fault)
+        return InspectionResult(fault=f"{LINEAGE} is not a lineage file")
+    if job.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(folder, manifest)):
+        return InspectionResult(fault=fault)
     try:
         columns, sample = column_profiles(folder / DATA), sample_rows(folder / DATA)
     except Exception as error:
-        return Findings(unprofiled=explain(error).message)
+        return InspectionResult(unprofiled=explain(error).message)
     profile = Profile(columns=columns, sample=sample, origins=origins_of(lineage), sources=lineage.columns)
-    return Findings(profile=profile)
+    return InspectionResult(profile=profile)
 
 
 def _lineage_fault(lineage: Lineage, manifest: Manifest) -> str | None:
@@ -94,5 +94,5 @@ def _data_fault(folder: Path, manifest: Manifest) -> str | None:
 
 
 if __name__ == "__main__":
-    findings = examine(Examination.model_validate_json(sys.stdin.buffer.read()))
-    sys.stdout.buffer.write(findings.model_dump_json().encode())
+    result = inspect_files(InspectionJob.model_validate_json(sys.stdin.buffer.read()))
+    sys.stdout.buffer.write(result.model_dump_json().encode())

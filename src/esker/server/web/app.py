@@ -18,8 +18,7 @@ from esker.hub import layout
 from esker.hub.errors import DamagedHub, FailedAfterCommit, OutcomeUnknown
 from esker.hub.server_api import Failure
 from esker.server.errors import LengthRequired, status_of
-from esker.server.web import read_routes as reading
-from esker.server.web import write_routes as writing
+from esker.server.web import read_routes, write_routes
 from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
 from esker.support.errors import EskerError, LimitExceeded, explain
@@ -43,8 +42,8 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _no_route, RequestValidationError: _malformed},
     )
     app.state.service = service
-    app.include_router(writing.router)
-    app.include_router(reading.router)
+    app.include_router(write_routes.router)
+    app.include_router(read_routes.router)
     app.add_middleware(_Gatekeeper, service=service)
     return app
 

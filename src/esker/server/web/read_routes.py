@@ -49,7 +49,7 @@ async def server_mark(service: TheService) -> ServerMark:
 @_get(f"/{layout.INDEX}")
 def datasets(service: TheService) -> Response:
     """Every dataset, as owner/id."""
-    return _json(index_text(service.store.hub.datasets()))
+    return _json(index_text(service.storage.hub.datasets()))
 
 
 @_get(f"/{ASSETS}/{{name}}", tag="catalog", response_class=Response)
@@ -63,7 +63,7 @@ def asset(service: TheService, name: str) -> Response:
 @_get("/{owner}/{id}/_log/head.json")
 def log_head(service: TheService, dataset: TheDataset) -> Response:
     """The number of the log's newest entry."""
-    if not (head := service.store.hub.state(dataset)):
+    if not (head := service.storage.hub.state(dataset)):
         raise NotOnHub(f"{dataset} has no log")
     return _json(hint_text(head.number))
 
@@ -71,7 +71,7 @@ def log_head(service: TheService, dataset: TheDataset) -> Response:
 @_get("/{owner}/{id}/_log/{number:int}.json")
 def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, Path(lt=10**18)]) -> Response:
     """One entry of the log, byte for byte."""
-    if not (entry := service.store.hub.entry(dataset, number)):
+    if not (entry := service.storage.hub.entry(dataset, number)):
         raise NotOnHub(f"the log of {dataset} has no entry {number}")
     service.uploads.note(dataset, entry)
     return _json(entry.stored)
@@ -80,20 +80,20 @@ def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, P
 @_get("/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
 def release_file(request: Request, service: TheService, dataset: TheDataset, upload_id: str, artifact: str) -> Response:
     """A file of a committed upload. Takes Range, If-Range, If-Match and If-None-Match."""
-    return download(request, service.store.hub, service.uploads.release(dataset, upload_id), artifact)
+    return download(request, service.storage.hub, service.uploads.release(dataset, upload_id), artifact)
 
 
 @_get("/{owner}/{name}/{artifact}", response_class=Response)
 def artifact(request: Request, service: TheService, owner: str, name: Name, artifact: str) -> Response:
     """One of the six artifacts, resolved from the log. Takes Range, If-Range, If-Match and If-None-Match."""
-    release = resolve(service.store.hub, Reference.parse(f"{owner}/{name}"))
-    return download(request, service.store.hub, release, artifact)
+    release = resolve(service.storage.hub, Reference.parse(f"{owner}/{name}"))
+    return download(request, service.storage.hub, release, artifact)
 
 
 @_get("/", tag="catalog", response_class=HTMLResponse)
 def search_page(request: Request, service: TheService, q: str = "") -> str:
     """Every dataset, or those that hold all the words of `q`."""
-    return service.catalog.list_page(service.links(request), service.catalog.shelf.listing(), query=q)
+    return service.catalog.list_page(service.links(request), service.catalog.data.listing(), query=q)
 
 
 @_get("/{owner}", "/{owner}/", tag="catalog", response_class=HTMLResponse)
@@ -101,7 +101,7 @@ def owner_page(request: Request, service: TheService, owner: str, q: str = "") -
     """One owner's datasets."""
     if not HANDLE.fullmatch(owner):
         raise NotOnHub("there is no such page")
-    return service.catalog.list_page(service.links(request), service.catalog.shelf.listing(), owner, q)
+    return service.catalog.list_page(service.links(request), service.catalog.data.listing(), owner, q)
 
 
 @_get("/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)

@@ -14,7 +14,7 @@ from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import Store
 from esker.server.uploads.index import UploadIndex
-from esker.server.uploads.publisher import Publishing
+from esker.server.uploads.publisher import Publisher
 from esker.support.events import Events
 
 
@@ -22,7 +22,7 @@ from esker.support.events import Events
 class Service:
     store: Store
     access: Access
-    publishing: Publishing
+    publisher: Publisher
     catalog: Catalog
     uploads: UploadIndex
     limits: Limits

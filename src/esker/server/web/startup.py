@@ -10,12 +10,12 @@ from esker.config.project import Project
 from esker.hub.backends.storage import StorageHub
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
-from esker.server.catalog.data import Shelf
+from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import Store
 from esker.server.uploads.index import UploadIndex
-from esker.server.uploads.inspector import Examiner
-from esker.server.uploads.publisher import Publishing
+from esker.server.uploads.inspector import Inspector
+from esker.server.uploads.publisher import Publisher
 from esker.server.web.app import create_app
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError
@@ -31,12 +31,12 @@ def hub_server(project: Project, store: Store, accounts: Accounts, private: bool
     # Errors name their hub, and where the store is is no business of a client's.
     store = replace(store, hub=StorageHub(store.hub.store, "this hub"))
     limits = project.settings.limits
-    access, examiner = Access(accounts, limits, private), Examiner(store, events)
+    access, inspector = Access(accounts, limits, private), Inspector(store, events)
     service = Service(
-        store=store,
+        storage=store,
         access=access,
-        publishing=Publishing(store.hub, accounts, access, examiner, limits),
-        catalog=Catalog(Shelf(store.hub), examiner, project.root),
+        publisher=Publisher(store.hub, accounts, access, inspector, limits),
+        catalog=Catalog(CatalogData(store.hub), inspector, project.root),
         uploads=UploadIndex(store.hub),
         limits=limits,
         events=events,

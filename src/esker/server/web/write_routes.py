@@ -23,15 +23,15 @@ _STALLED_SECONDS = 300
 @router.get("/whoami")
 def whoami(service: TheService, token: TheToken, owner: str | None = None) -> Identity:
     """The token's user. With `owner`, 403 unless the token may publish under that handle."""
-    bearer = service.access.user(token) if owner is None else service.access.member(token, owner)
-    user = bearer.token.handle
-    return Identity(user=user, email=bearer.email, handle=bearer.token.owner or user, owners=bearer.owners)
+    holder = service.access.user(token) if owner is None else service.access.member(token, owner)
+    user = holder.token.handle
+    return Identity(user=user, email=holder.email, handle=holder.token.owner or user, owners=holder.owners)
 
 
 @router.post("/{owner}/{id}/uploads", status_code=201)
 def begin_upload(service: TheService, token: TheToken, dataset: TheDataset, plan: UploadPlan) -> Upload:
     """Begin an upload, which belongs to the token's user."""
-    return Upload(upload_id=service.publishing.begin(token, dataset, plan.sizes))
+    return Upload(upload_id=service.publisher.begin(token, dataset, plan.sizes))
 
 
 @router.put("/{owner}/{id}/uploads/{upload_id}/{name}", status_code=204, openapi_extra=_BYTES)
@@ -39,10 +39,10 @@ async def upload_file(
     request: Request, service: TheService, token: TheToken, dataset: TheDataset, upload_id: str, name: str
 ) -> None:
     """Send one of the five files, once. No reader sees it before the commit, and a cut one is not kept."""
-    publishing = service.publishing
-    await run_in_threadpool(publishing.require_upload, token, dataset, upload_id)
-    publishing.require_fit(name, int(request.headers.get("Content-Length", 0)))
-    with tempfile.TemporaryDirectory(dir=service.store.scratch()) as scratch:
+    publisher = service.publisher
+    await run_in_threadpool(publisher.require_upload, token, dataset, upload_id)
+    publisher.require_fit(name, int(request.headers.get("Content-Length", 0)))
+    with tempfile.TemporaryDirectory(dir=service.storage.scratch()) as scratch:
         path, pieces, size = Path(scratch, name), request.stream(), 0
         async with await anyio.open_file(path, "wb") as file:
             while True:
@@ -52,31 +52,31 @@ async def upload_file(
                     raise BadUpload(f"nothing more of {name} arrived for {_STALLED_SECONDS} seconds")
                 if piece is None:
                     break
-                publishing.require_fit(name, size := size + len(piece))
+                publisher.require_fit(name, size := size + len(piece))
                 await file.write(piece)
-        await run_in_threadpool(publishing.put, token, dataset, upload_id, path)
+        await run_in_threadpool(publisher.put, token, dataset, upload_id, path)
 
 
 @router.post("/{owner}/{id}/commit")
 def commit(service: TheService, token: TheToken, dataset: TheDataset, proposal: Proposal) -> Changed:
     """Check an upload and make it a release. 409 Overtaken if `after` is no longer the log's length."""
-    return _changed(service, lambda events: service.publishing.commit(token, dataset, proposal, events))
+    return _changed(service, lambda events: service.publisher.commit(token, dataset, proposal, events))
 
 
 @router.post("/{owner}/{id}/yank")
 def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) -> Changed:
     """Take a release out of resolution, put it back, or delete its files."""
-    return _changed(service, lambda events: service.publishing.yank(token, dataset, yank, events))
+    return _changed(service, lambda events: service.publisher.yank(token, dataset, yank, events))
 
 
 @router.post("/{owner}/{id}/mend")
 def mend(service: TheService, token: TheToken, dataset: TheDataset, version: str) -> Changed:
     """Bring the store's plain copies in line with the log, as a push with nothing new does."""
-    return _changed(service, lambda events: service.publishing.mend(token, dataset, version, events))
+    return _changed(service, lambda events: service.publisher.mend(token, dataset, version, events))
 
 
 def _changed(service: Service, change: Callable[[Events], Entry | None]) -> Changed:
     heard: list[Event] = []
     entry = change(Events(lambda event: heard.append(event) if event.kind == "warning" else None))
-    service.catalog.shelf.changed()
+    service.catalog.data.changed()
     return Changed(entry=entry.stored.decode() if entry else None, warnings=tuple(event.text for event in heard))
