@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.log import number_of
 from esker.contract.manifest import UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json
+from esker.fieldtypes.field import Field
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import Overtaken
 from esker.hub.protocol import Proposal

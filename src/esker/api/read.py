@@ -16,10 +16,10 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.compatibility import Change, changes, type_text
 from esker.contract.data_package import DATA_FILE, data_package
-from esker.contract.fields import Field
 from esker.contract.manifest import DATA, MANIFEST, SCHEMA, Artifact, Manifest
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, bounds, enum_values, parse_schema, schema_json, shape_of
+from esker.fieldtypes.field import Field
 from esker.hub.client.cache import CachedRelease
 from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub

@@ -22,7 +22,7 @@ from esker.config.source import Source
 from esker.config.source_rules import known_formats
 from esker.config.templating import Scope
 from esker.contract.arrow import arrow_type
-from esker.contract.fields import NUMERIC, Field
+from esker.fieldtypes.field import NUMERIC, Field
 from esker.sources.chunks import Column
 from esker.support.errors import ConfigError, Finding
 

@@ -7,9 +7,9 @@ from esker.config.checks import FIELD_RULES, RULES, Check
 from esker.config.field_rules import Problems, fields_problems
 from esker.config.pipeline import Pipeline
 from esker.config.shape_errors import Keys
-from esker.contract.fields import TEMPORAL
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
 from esker.contract.values import literal
+from esker.fieldtypes.field import TEMPORAL
 from esker.support.errors import did_you_mean
 
 _DATASET_KEYS = ("source", "sources", "query", "where", "key", "entity_type", "checks", "incremental")

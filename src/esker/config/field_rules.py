@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from esker.config.project import TIMEZONE_FORM, is_timezone
 from esker.config.shape_errors import Keys
-from esker.contract.fields import NUMERIC, TEMPORAL, Field
 from esker.contract.names import IDENTIFIER
 from esker.contract.values import literal
+from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
 
 Problems = Iterator[tuple[Keys, str]]
 

@@ -12,8 +12,9 @@ from esker.config.project import Timezone
 from esker.config.source import Source
 from esker.config.tasks import PipelineNeed, Task
 from esker.config.yaml_file import YamlFile
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.names import IDENTIFIER, Handle, Identifier, PipelineId, VersionText
+from esker.fieldtypes.field import Field
 from esker.support.errors import Location
 from esker.support.events import DoubtName
 from esker.support.models import Text, Texts, Written, as_list, rule

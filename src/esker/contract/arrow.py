@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
+from esker.fieldtypes.field import Field
 
 _SIMPLE = {
     "string": pa.string(),

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.references import Version
 from esker.contract.schema_json import Schema, enum_values, shape_of
 from esker.contract.values import json_value, literal
+from esker.fieldtypes.field import Field
 from esker.support.models import Record
 
 Level = Literal["patch", "minor", "major"]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.manifest import Artifact, Manifest
 from esker.contract.schema_json import bounds, enum_values
+from esker.fieldtypes.field import Field
 
 DATA_FILE = "data.csv"
 _TYPES = {"decimal": "number", "json": "string", "list": "array"}

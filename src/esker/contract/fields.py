@@ -1,64 +1,13 @@
-"""A dataset's fields: their types, where they are read from, and what they promise."""
+"""A dataset's shape: its fields and key, and the columns that Esker adds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
 
-from pydantic import NonNegativeInt
-
-from esker.support.models import Text, Texts, Written, key
-
-FieldType = Literal["string", "integer", "number", "decimal", "boolean", "date", "datetime", "list", "object", "json"]
-NUMERIC = ("integer", "number", "decimal")
-TEMPORAL = ("date", "datetime")
+from esker.fieldtypes.field import Field
 
 ID_COLUMN = "esker_id"
 LINEAGE_COLUMN = "esker_lineage_id"
 ROW_COLUMN = "esker_source_row"
-
-
-class Field(Written):
-    """One column of a dataset, or one value inside a list or an object."""
-
-    type: FieldType = key("The type of the values.", ...)
-    required: bool = key("Whether the value is never null.", True)
-    description: Text | None = key("What the field means; carried into every artifact.")
-    unit: Text | None = key("The unit of the values. Changing or removing it is a breaking change.")
-
-    scale: int | None = key("Digits after the point of a decimal.", ge=0, le=38)
-    precision: int = key("Digits of a decimal in all.", 18, ge=1, le=38)
-    items: "Field | None" = key("The items of a list: a type or a field.")
-    fields: "dict[str, Field] | None" = key("The fields of an object; its other keys are dropped.")
-
-    from_: Texts | None = key("The source column, or alternative names. Default: the field's name.", alias="from")
-    allow_absent: bool = key("The column may be missing from a file, and then reads as null.", False)
-    expr: Text | None = key("A DuckDB expression over the fields above and raw.<column>, in place of `from`.")
-    hidden: bool = key("Usable in expressions, but not published.", False)
-    map: dict[str, Text | None] = key("Texts to replace before parsing.", {})
-    null_values: Texts | None = key("Texts that mean null. Replaces the source's list.")
-    default: Text | None = key("The value that replaces null.")
-    decimal_mark: Literal[".", ","] | None = key("The decimal mark of the source's numbers.")
-    thousands_mark: Literal[".", ",", " ", "'", ""] | None = key("The mark between groups of three digits.")
-    date_format: Texts | None = key("A strptime format or a list of them; for a datetime also unix or unix_ms.")
-    assume_timezone: Text = key("The time zone of datetimes that carry no offset.", "UTC")
-
-    pattern: Text | None = key("A regular expression that each value holds; anchor it with ^ and $.")
-    enum: Texts | None = key("The allowed values. One matches exactly, else ignoring case.")
-    minimum: Text | None = key("The smallest allowed value.")
-    maximum: Text | None = key("The largest allowed value.")
-    min_length: NonNegativeInt | None = key("The fewest characters.")
-    max_length: NonNegativeInt | None = key("The most characters.")
-    min_items: NonNegativeInt | None = key("The fewest items of a list.")
-    max_items: NonNegativeInt | None = key("The most items of a list.")
-    unique: bool = key("No two rows have the same value; nulls do not count.", False)
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
-
-    @classmethod
-    def short_form(cls) -> dict[str, Any]:
-        return {"enum": list(get_args(FieldType))}
 
 
 @dataclass(frozen=True)

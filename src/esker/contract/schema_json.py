@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.values import json_value, literal
+from esker.fieldtypes.field import Field
 from esker.support.errors import PermanentError
 
 Schema = dict[str, Any]

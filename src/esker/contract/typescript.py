@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from esker.contract.fields import Field
 from esker.contract.schema_json import enum_values
+from esker.fieldtypes.field import Field
 
 _TYPES = {"integer": "number", "number": "number", "boolean": "boolean"}
 _FORMS = {"date": "A date, as YYYY-MM-DD.", "datetime": "An ISO 8601 time in UTC.", "json": "JSON text."}

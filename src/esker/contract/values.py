@@ -7,7 +7,7 @@ from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperatio
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from esker.contract.fields import Field
+from esker.fieldtypes.field import Field
 
 TRUE_TEXTS = ("true", "yes", "y", "t", "1")
 FALSE_TEXTS = ("false", "no", "n", "f", "0")

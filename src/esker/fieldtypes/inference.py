@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine
-from esker.contract.fields import Field
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context, Findings, matches
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence

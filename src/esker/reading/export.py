@@ -7,7 +7,8 @@ from pathlib import Path
 
 from esker.build.engine import Connection, connect, parquet_scan, quoted, sql_text
 from esker.config.project import Project
-from esker.contract.fields import Field, Shape
+from esker.contract.fields import Shape
+from esker.fieldtypes.field import Field
 
 _ROWS_AT_ONCE = 20_000
 # What a spreadsheet would run, but for a negative number or a lone dash, which it shows as they are.

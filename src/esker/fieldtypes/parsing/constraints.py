@@ -5,8 +5,8 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.contract.fields import Field
 from esker.contract.values import literal
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context
 
 _LISTED_ENUM_VALUES = 8

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.contract.arrow import arrow_type
-from esker.contract.fields import NUMERIC, TEMPORAL, Field
 from esker.contract.values import FALSE_TEXTS, TRUE_TEXTS, literal
+from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
 from esker.fieldtypes.parsing import json_text
 from esker.fieldtypes.parsing.constraints import constrained
 from esker.fieldtypes.parsing.context import Context, cast_all, lost, without

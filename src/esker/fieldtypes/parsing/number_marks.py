@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.contract.fields import Field
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context, matches, without
 
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}

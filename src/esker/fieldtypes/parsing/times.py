@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.engine import sql_text
-from esker.contract.fields import Field
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context, cast_all, lost, matches, per_distinct, without
 from esker.fieldtypes.parsing.date_spellings import readings
 

@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 from esker.config.cadence import cadence_problem, next_instant
 from esker.contract.compatibility import type_text
-from esker.contract.fields import NUMERIC, Field, Shape
+from esker.contract.fields import Shape
 from esker.contract.manifest import Manifest
+from esker.fieldtypes.field import NUMERIC, Field
 
 _MOST_LISTED = 8
 
