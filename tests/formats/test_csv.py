@@ -1,6 +1,6 @@
 import pytest
 
-from esker.sources.formats import text
+from esker.formats import text
 
 CLEAN = 'town,depth\nMålø,12\n"Ré, Île de",7\n'
 ROWS = [("Målø", "12"), ("Ré, Île de", "7")]

@@ -9,7 +9,12 @@ import pyarrow.compute as pc
 import pytest
 from harness.sources import Cells
 
-from esker.sources.formats import csv_fast, csv_file, csv_runs, json_fast, json_lines, text
+from esker.formats import text
+from esker.formats.csv import fast as csv_fast
+from esker.formats.csv import groups as csv_runs
+from esker.formats.csv import reader as csv_file
+from esker.formats.jsonl import fast as json_fast
+from esker.formats.jsonl import reader as json_lines
 from esker.sources.reader import open_source
 from esker.support.errors import EskerError
 from esker.support.events import SILENT

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from harness.sources import workbook
 
-from esker.sources.formats import json_file
+from esker.formats.json import reader as json_file
 
 RATES = """
 <?xml version="1.0"?>

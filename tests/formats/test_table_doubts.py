@@ -3,7 +3,7 @@
 import pytest
 from harness.sources import workbook
 
-from esker.sources.formats import text
+from esker.formats import text
 
 TOP = "area,n\nOban,8\nWick,7\n"
 NAMES = {"column_names": ["area", "n"]}

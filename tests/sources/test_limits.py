@@ -6,7 +6,9 @@ import json
 import pytest
 from harness.sources import workbook, zipped
 
-from esker.sources.formats import json_file, text, xml_file
+from esker.formats import text
+from esker.formats.json import reader as json_file
+from esker.formats.xml import reader as xml_file
 
 
 def nested_json(depth):

@@ -9,7 +9,7 @@ from email.utils import formatdate
 import pytest
 from sources.test_http import in_turn, page, pauses, query  # noqa: F401
 
-from esker.sources.signals import Signal, signals_in
+from esker.formats.signals import Signal, signals_in
 from esker.support.errors import EskerError
 
 LINK = {"by": "next_url", "next": "next"}

@@ -30,6 +30,7 @@ from esker.config.tasks import Outcome
 from esker.config.template_files import TemplateFiles
 from esker.config.templating import names_used
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE
+from esker.formats.names import fold
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
 from esker.publishing.scratch import traceless_folder
@@ -40,7 +41,6 @@ from esker.runs.selection import select_many, select_one
 from esker.runs.state.database import probe_state
 from esker.runs.times import zone_of
 from esker.runs.upstreams import graph_findings, upstreams_of
-from esker.sources.names import fold
 from esker.support.errors import (
     ConfigError,
     EskerError,

@@ -19,8 +19,8 @@ from esker.build.sql_tree import SHARED, Select, columns_named
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
 from esker.fieldtypes.parsing.context import without
+from esker.formats.names import fold
 from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened, TotalRow
-from esker.sources.names import fold
 from esker.support.errors import PermanentError, did_you_mean
 
 _PROVENANCE = (LINEAGE_COLUMN, ROW_COLUMN)

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from esker.config.source_rules import known_formats
-from esker.sources.json_values import TEXT_KEY, Element, Number, Values, as_cell, from_python, text_array
-from esker.sources.nodes import Cells, Table
-from esker.sources.parts import Input, Part, record_part
+from esker.formats.json_values import TEXT_KEY, Element, Number, Values, as_cell, from_python, text_array
+from esker.formats.nodes import Cells, Table
+from esker.formats.parts import Input, Part, record_part
 
 _DECIMAL_DIGITS = (18, 38)
 

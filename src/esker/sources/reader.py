@@ -11,22 +11,22 @@ from typing import Any
 from esker.config.source_rules import inapplicable
 from esker.config.user_code import load_function
 from esker.contract.lineage import Batch, lineage_id
+from esker.formats.csv.groups import Merged, Run, runs
+from esker.formats.detection import format_of, parts_of
+from esker.formats.json_values import DECODER, dump, from_python
+from esker.formats.nodes import KeyPath
+from esker.formats.parts import Fetched, Input, Part
+from esker.formats.paths import dotted
+from esker.sources.chunk_sizes import evened
 from esker.sources.chunks import Chunk, Opened, Reading, TotalRow
+from esker.sources.columns import Selection
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
-from esker.sources.filling import RESHAPING, filled
-from esker.sources.formats.csv_runs import Merged, Run, runs
-from esker.sources.formats.detection import format_of, parts_of
-from esker.sources.gathering import evened
-from esker.sources.json_values import DECODER, dump, from_python
-from esker.sources.nodes import KeyPath
-from esker.sources.parts import Fetched, Input, Part
-from esker.sources.paths import dotted
 from esker.sources.raw_records import raw_parts
-from esker.sources.reshaping import Reshaper, records_of
-from esker.sources.selection import Selection
+from esker.sources.reshape import Reshaper, records_of
 from esker.sources.stamps import require_unchanged, unchanged
+from esker.sources.templates import RESHAPING, filled
 from esker.support.errors import ConfigError
 from esker.support.events import Event, Events
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from esker.sources.errors import FetchError
+from esker.formats.errors import FetchError
 from esker.support.files import sha256_of
 
 # The coarsest clock that file systems keep. A second write within one tick leaves a file's times as they were.

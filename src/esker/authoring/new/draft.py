@@ -27,10 +27,10 @@ from esker.config.registry import Broken, pipeline_from
 from esker.config.template_files import TemplateFiles
 from esker.config.yaml_file import read_yaml
 from esker.fieldtypes.inference import ColumnProfile, Keys
+from esker.formats.names import fold
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
 from esker.sources.fetch.files import fetch
-from esker.sources.names import fold
 from esker.sources.reader import SourceReader
 from esker.support.errors import PermanentError
 from esker.support.events import SILENT, Events

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from esker.authoring.new import survey_tables
+from esker.formats.detection import format_of
+from esker.formats.errors import UnreadableSource
+from esker.formats.json import reader as json_file
+from esker.formats.names import listed
+from esker.formats.nodes import KeyPath
+from esker.formats.parts import Input
+from esker.formats.tabular import survey as survey_tables
+from esker.formats.text import Text
 from esker.sources.chunks import Reading
-from esker.sources.errors import UnreadableSource
 from esker.sources.fetch.files import fetch
-from esker.sources.formats import json_file
-from esker.sources.formats.detection import format_of
-from esker.sources.formats.text import Text
-from esker.sources.names import listed
-from esker.sources.nodes import KeyPath
-from esker.sources.parts import Input
 from esker.support.events import Events
 
 _KEPT = (
@@ -57,8 +57,8 @@ def survey(reading: Reading, events: Events) -> dict[str, Any]:
 
 
 def _survey_workbook(given: Input) -> dict[str, Any]:
-    from esker.sources.formats.workbook import Workbook
-    from esker.sources.formats.xlsx_file import filled_rows, sheets_to_try
+    from esker.formats.workbook.reader import filled_rows, sheets_to_try
+    from esker.formats.workbook.sheets import Workbook
 
     book = Workbook(given)
     named = given.source.sheet is not None or given.source.sheet_number
@@ -103,7 +103,7 @@ def _holds_records(value: Any) -> bool:
 
 
 def _survey_xml(given: Input) -> dict[str, Any]:
-    from esker.sources.formats.xml_file import XmlFile
+    from esker.formats.xml.reader import XmlFile
 
     counts, attributed = XmlFile(given).census()
     children: dict[KeyPath, list[KeyPath]] = {}

@@ -14,8 +14,8 @@ from esker.fieldtypes.parsing.context import Context, cast_all, lost, without
 from esker.fieldtypes.parsing.numbers import finite, parse_numbers, whole_enough
 from esker.fieldtypes.parsing.times import instants_of, parse_times, within_calendar
 from esker.fieldtypes.text import as_text
-from esker.sources.nodes import Cells
-from esker.sources.paths import all_matches
+from esker.formats.nodes import Cells
+from esker.formats.paths import all_matches
 
 _NESTED = ("list", "object", "json")
 _LIST_TESTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from esker.build.engine import RowEngine, sql_text
 from esker.fieldtypes.parsing.context import matches, without
-from esker.sources.nodes import LazyChildren, Node
-from esker.sources.paths import all_matches
+from esker.formats.nodes import LazyChildren, Node
+from esker.formats.paths import all_matches
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 # DuckDB passes fractions through a double, so while it works each number is a string with this prefix of noncharacters.

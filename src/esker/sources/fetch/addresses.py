@@ -17,8 +17,8 @@ from esker.config.addresses import is_http
 from esker.config.secrets import own_secrets
 from esker.config.source import Span
 from esker.config.templating import Scope
+from esker.formats.errors import FetchError
 from esker.sources.chunks import Reading
-from esker.sources.errors import FetchError
 from esker.sources.fetch import stores
 from esker.support.errors import ConfigError, LimitExceeded, did_you_mean
 from esker.support.masking import MASK

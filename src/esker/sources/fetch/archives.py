@@ -17,10 +17,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from esker.config.source_rules import COMPRESSED
-from esker.sources.errors import UnreadableSource
+from esker.formats.errors import UnreadableSource
+from esker.formats.names import listed
+from esker.formats.parts import Fetched, Input
 from esker.sources.fetch.local import scratch_path
-from esker.sources.names import listed
-from esker.sources.parts import Fetched, Input
 from esker.sources.stamps import unchanged
 
 _BLOCK_BYTES = 2**20

@@ -15,12 +15,12 @@ import sqlalchemy
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
 from esker.config.source import Database
+from esker.formats.database import reader as arrow_folder
+from esker.formats.errors import FetchError
+from esker.formats.parts import PART_RECORDS, Fetched
 from esker.sources.chunks import Reading
-from esker.sources.errors import FetchError
 from esker.sources.fetch.local import published_path, scratch_path, with_values_named
 from esker.sources.fetch.sql_since import with_sql_since
-from esker.sources.formats import arrow_folder
-from esker.sources.parts import PART_RECORDS, Fetched
 from esker.support.errors import ConfigError, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import remember

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from esker.config.secrets import own_secrets
+from esker.formats.parts import Fetched, Input
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.local import batch_in_place, batch_of, published_path, scratch_path
-from esker.sources.filling import filled
-from esker.sources.parts import Fetched, Input
 from esker.sources.stamps import SourceChanged
+from esker.sources.templates import filled
 from esker.support.events import Events
 from esker.support.masking import without_credentials
 

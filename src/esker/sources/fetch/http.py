@@ -14,15 +14,15 @@ from esker.config.addresses import is_http
 from esker.config.amounts import duration_text
 from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
+from esker.formats.errors import FetchError, Refused
+from esker.formats.parts import Input
 from esker.sources.chunks import Reading
-from esker.sources.errors import FetchError, Refused
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
 from esker.sources.fetch.http_cache import CacheEntry
 from esker.sources.fetch.http_headers import next_link, requested_wait
 from esker.sources.fetch.local import batch_of, scratch_path
 from esker.sources.fetch.request import Request, plain_headers
 from esker.sources.fetch.urls import is_same_origin, without_params
-from esker.sources.parts import Input
 from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 from esker.support.files import sha256_of

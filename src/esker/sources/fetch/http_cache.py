@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from esker.formats.signals import signals_in_headers
 from esker.sources.fetch.http_headers import next_link, timestamp
 from esker.sources.fetch.request import Request
-from esker.sources.signals import signals_in_headers
 from esker.support.files import replacing, sha256_of
 from esker.support.masking import mask
 

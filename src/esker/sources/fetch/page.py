@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from esker.sources.errors import FetchError, UnreadableSource
+from esker.formats.detection import parts_of
+from esker.formats.errors import FetchError, UnreadableSource
+from esker.formats.json import reader as json_file
+from esker.formats.json.reader import ABSENT, path_steps, value_at
+from esker.formats.json_values import as_cell, dump
+from esker.formats.names import listed, shortened
+from esker.formats.parts import Input
+from esker.formats.signals import Signal, flag_of, saying_more, signals_in, signals_in_headers
 from esker.sources.fetch.http import Reply
-from esker.sources.formats import json_file
-from esker.sources.formats.detection import parts_of
-from esker.sources.formats.json_file import ABSENT, path_steps, value_at
-from esker.sources.json_values import as_cell, dump
-from esker.sources.names import listed, shortened
-from esker.sources.parts import Input
-from esker.sources.signals import Signal, flag_of, saying_more, signals_in, signals_in_headers
 from esker.support.errors import EskerError
 from esker.support.masking import mask
 
@@ -111,7 +111,7 @@ class Page:
             raise
 
     def _xml_records(self) -> list[Any]:
-        from esker.sources.formats.xml_file import XmlFile
+        from esker.formats.xml.reader import XmlFile
 
         xml = XmlFile(self.given)
         self.document = xml.document()

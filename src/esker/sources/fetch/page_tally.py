@@ -1,9 +1,8 @@
 """Counts the records of an address's pages, and holds them to the totals that the pages announce."""
 
+from esker.formats.json.reader import check_total
+from esker.formats.signals import Signal, doubt_partial
 from esker.sources.fetch.page import Page
-from esker.sources.formats.json_file import check_total
-from esker.sources.partial_reply import doubt_partial
-from esker.sources.signals import Signal
 
 
 class PageTally:

@@ -7,13 +7,13 @@ from typing import ClassVar
 from urllib.parse import urljoin
 
 from esker.config.source import Paginate
+from esker.formats.json.reader import ABSENT, value_at
+from esker.formats.json_values import Values
+from esker.formats.names import shortened
+from esker.formats.paths import dotted
 from esker.sources.fetch.page import Page
 from esker.sources.fetch.request import Request
 from esker.sources.fetch.urls import is_same_origin, query_of, with_fragment, with_params
-from esker.sources.formats.json_file import ABSENT, value_at
-from esker.sources.json_values import Values
-from esker.sources.names import shortened
-from esker.sources.paths import dotted
 from esker.support.errors import did_you_mean
 from esker.support.masking import mask
 

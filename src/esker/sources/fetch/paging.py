@@ -10,8 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from esker.config.source import Paginate
 from esker.config.source_rules import format_by_extension
+from esker.formats.detection import format_of, parts_of
+from esker.formats.errors import Refused, UnreadableSource
+from esker.formats.parts import Fetched, Input
+from esker.formats.signals import check_unpaged, doubt_partial, saying_more, signals_in_headers
 from esker.sources.chunks import Reading
-from esker.sources.errors import Refused, UnreadableSource
 from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.http import Client, Reply
@@ -20,10 +23,6 @@ from esker.sources.fetch.page import Page
 from esker.sources.fetch.page_tally import PageTally
 from esker.sources.fetch.paginators import PAGINATORS
 from esker.sources.fetch.request import Request, request_for
-from esker.sources.formats.detection import format_of, parts_of
-from esker.sources.partial_reply import check_unpaged, doubt_partial
-from esker.sources.parts import Fetched, Input
-from esker.sources.signals import saying_more, signals_in_headers
 from esker.support.events import SILENT
 
 # How many empty pages in a row end a source: when their links only count up, and whatever their links are.

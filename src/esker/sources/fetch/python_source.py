@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
+from esker.formats.json_values import dump, from_python
+from esker.formats.names import shortened
+from esker.formats.parts import Fetched
 from esker.sources.chunks import Reading
 from esker.sources.fetch.local import batch_of, published_path, scratch_path, with_values_named
-from esker.sources.json_values import dump, from_python
-from esker.sources.names import shortened
-from esker.sources.parts import Fetched
 from esker.support.events import Events
 
 _RECORDS_A_STEP = 1_000

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.addresses import extra_for, scheme_of
+from esker.formats.errors import FetchError
 from esker.sources.chunks import Reading
-from esker.sources.errors import FetchError
 from esker.support.errors import ConfigError, EskerError, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import is_secret_name, mask_address, remember

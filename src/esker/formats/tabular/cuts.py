@@ -1,0 +1,88 @@
+"""The doubt `dropped_data`: an option that cuts a table has dropped a row that looks like those it kept."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from esker.formats.csv.exact import Row
+from esker.formats.names import shortened
+from esker.formats.parts import Input
+from esker.formats.tabular.figures import is_total_label, kind_of
+
+# How many kept rows the dropped ones are compared with.
+SAMPLE_ROWS = 50
+_FIGURES = {"number", "date"}
+_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+
+
+class TableSample:
+    """Some rows that were kept, by which a dropped row is told from a note, a total or a header."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        rows = list(rows)
+        cells = [row.cells for row in rows]
+        self._last_line = rows[-1].line if rows else 0
+        self._columns = [[cell.strip() for cell in column] for column in zip_longest(*cells, fillvalue="")]
+        self._kinds = [set(map(kind_of, column)) - {"empty"} for column in self._columns]
+        self._fewest_cells = min((len(_filled(row)) for row in cells), default=0)
+
+    def records_among(self, dropped: Iterable[Row]) -> Iterator[Row]:
+        """The rows that look like data, as far as the header of another table. A labelled total is not data."""
+        line = self._last_line
+        for row in dropped:
+            if self._is_header(row.cells, after_gap=row.line > line + 1):
+                return
+            line = row.line
+            if self.resembles(row.cells) and not any(map(is_total_label, row.cells)):
+                yield row
+
+    def resembles(self, cells: Sequence[str]) -> bool:
+        """Whether a row has a figure or date where the kept rows do, and is mostly like them elsewhere."""
+        kinds = list(map(kind_of, cells))
+        if not self._columns:
+            return not _FIGURES.isdisjoint(kinds)
+        if len(cells) < len([column for column in self._kinds if column]) or _filled(cells[len(self._kinds) :]):
+            return False
+        pairs = [(kind, usual) for kind, usual in zip(kinds, self._kinds, strict=False) if kind != "empty"]
+        fitting = sum(kind in _FIGURES and kind in usual for kind, usual in pairs)
+        odd = sum(bool(usual) and usual.isdisjoint({kind, "text"}) for kind, usual in pairs)
+        return fitting >= max(odd, 1) and 2 * len(pairs) > self._fewest_cells
+
+    def names_columns(self, cells: Sequence[str]) -> bool:
+        """Whether a row's figures are names: years over other numbers, or the columns' own positions."""
+        figures = {place: cell.strip() for place, cell in enumerate(cells) if kind_of(cell) == "number"}
+        if len(figures) > 1 and list(figures.values()) == list(map(str, range(len(figures)))):
+            return True
+        below = (cell for place in figures for column in self._columns[place : place + 1] for cell in column)
+        years_below = [bool(_YEAR.fullmatch(cell)) for cell in below if cell]
+        return bool(figures) and all(map(_YEAR.fullmatch, figures.values())) and not all(years_below)
+
+    def _is_header(self, cells: Sequence[str], after_gap: bool) -> bool:
+        filled = _filled(cells)
+        # Words, since a row of data may have only marks such as `..` or `n/a` for its figures.
+        worded = all(kind_of(cell) == "text" and cell[0].isalpha() and cell.lower() != "n/a" for cell in filled)
+        numbers = sum(kind_of(cell) == "number" for cell in filled)
+        return len(filled) > 1 and (worded or ((after_gap or numbers > 1) and self.names_columns(cells)))
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]
+
+
+def doubt_dropped(given: Input, option: str, records: Iterable[Row], remedy: str) -> None:
+    """Raises the doubt for the first of `records`, which `option` dropped, if there is one."""
+    if row := next(iter(records), None):
+        shown = shortened(", ".join(_filled(row.cells)))
+        what = f"{given.file.label}: {option} drops line {row.line}, which looks like data: {shown!r}"
+        given.events.doubt("dropped_data", what, remedy)
+
+
+def doubt_dropped_start(given: Input, above: Row | None, kept: Iterable[Row]) -> None:
+    """Under `column_names` no name proves where the data starts, so the row `above` it may be data too."""
+    sample = TableSample(kept)
+    records = [row for row in sample.records_among([above] if above else []) if not sample.names_columns(row.cells)]
+    if given.source.header_rows:
+        remedy = "if the file has no header, add header_rows: 0; else check skip_lines and header_rows"
+        doubt_dropped(given, "the header that column_names replaces", records, remedy)
+    else:
+        doubt_dropped(given, "skip_lines", records, "if the file has fewer title lines now, lower skip_lines")

@@ -1,0 +1,93 @@
+"""Whether a row's figures are the sums of the rows above it. Adding them up is done in Arrow."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.formats.nodes import NO_TEXT
+from esker.formats.parts import Part
+from esker.formats.tabular.figures import TOTAL_PATTERN, is_total_label, kind_of
+
+# Each way to write numbers: its thousands mark and its decimal mark.
+_NOTATIONS = ((",", "."), (".", ","))
+# With no label to go by, fewer rows add up to the next one by chance: 1, 2, 3.
+_FEWEST_UNLABELLED = 3
+
+
+def _numbers(cells: pa.Array, notation: tuple[str, str]) -> tuple[pa.Array, int]:
+    """The cells as floats, null where they are no numbers, and the most decimals that any has."""
+    thousands, decimal = notation
+    texts = pc.replace_substring_regex(cells, rf"[{thousands}\s\pZ\p{{Sc}}'%)+]", "")
+    texts = pc.replace_substring(pc.replace_substring_regex(texts, "^[(−]", "-"), decimal, ".")
+    texts = pc.if_else(pc.match_substring_regex(texts, r"^-?(\d+\.?\d*|\.\d+)([eE]-?\d+)?$"), texts, NO_TEXT)
+    decimals = pc.binary_length(pc.replace_substring_regex(texts, r"^[^.]*\.?", ""))
+    return texts.cast(pa.float64()), pc.max(decimals).as_py() or 0
+
+
+class _ColumnSum:
+    """One figure of a possible total, and the running sums of its column, with and without subtotals."""
+
+    def __init__(self, name: str, cell: str, notation: tuple[str, str]) -> None:
+        self.name, self._notation = name, notation
+        figures, self._own_decimals = _numbers(pa.array([cell]), notation)
+        self._figure: float = math.nan if figures.null_count else figures[0].as_py()
+        self._sum = self._subtotals = 0.0
+        self._least, self._most = math.inf, -math.inf
+        self.count = self._decimals = 0
+
+    def add(self, cells: pa.Array, subtotals: pa.Array | None) -> None:
+        numbers, decimals = _numbers(cells, self._notation)
+        if count := len(numbers) - numbers.null_count:
+            self.count, self._decimals = self.count + count, max(self._decimals, decimals)
+            self._sum += pc.sum(numbers).as_py()
+            self._subtotals += 0 if subtotals is None else pc.sum(numbers.filter(subtotals), min_count=0).as_py()
+            self._least = min(self._least, pc.min(numbers).as_py())
+            self._most = max(self._most, pc.max(numbers).as_py())
+
+    @property
+    def _rounding(self) -> float:
+        """Each figure may be off by nearly half of its last place."""
+        return 0.499 * (self.count * 10.0**-self._decimals + 10.0**-self._own_decimals)
+
+    def is_sum(self, rounded: bool) -> bool:
+        sums, slack = (self._sum, self._sum - self._subtotals), self._rounding * rounded
+        return bool(self.count and self._figure) and any(math.isclose(self._figure, s, abs_tol=slack) for s in sums)
+
+    @property
+    def is_neutral(self) -> bool:
+        """Whether the figure says nothing either way, as a year or an average does, which lie among the others."""
+        return not self.count or not self._figure or self._least <= self._figure <= self._most
+
+    @property
+    def is_exceeded(self) -> bool:
+        return self._least >= 0 and not self._sum - self._subtotals <= self._figure + self._rounding
+
+
+def adds_up(record: Mapping[str, str], row: int, parts: Iterable[Part]) -> bool:
+    """Whether `record`, which is number `row` among `parts`, totals those before it. A labelled one may be rounded."""
+    names = list(record)
+    label = next((name for name in names if is_total_label(record[name])), None)
+    figures = [name for name in names if kind_of(record[name]) == "number"]
+    # What stands before the label, such as a rank or a code, is no sum.
+    after_label = [name for name in figures if label is not None and names.index(name) > names.index(label)]
+    notations = [[_ColumnSum(name, record[name], marks) for name in after_label or figures] for marks in _NOTATIONS]
+    sums = [column for columns in notations for column in columns]
+    for part in parts:
+        # A long table whose last row merely has the category "Total" is not read to its end again.
+        if all(column.is_exceeded for column in sums) and len(part.rows) > 1:
+            return False
+        cells = part.split(row - 1)[0].columns()
+        subtotals = pc.match_substring_regex(cells[label], TOTAL_PATTERN) if label and label in cells else None
+        for column in sums:
+            if column.name in cells:
+                column.add(cells[column.name], subtotals)
+    return any(_are_sums(columns, labelled=label is not None) for columns in notations)
+
+
+def _are_sums(columns: list[_ColumnSum], labelled: bool) -> bool:
+    fewest = 1 if labelled else _FEWEST_UNLABELLED
+    sums = [column for column in columns if column.count >= fewest and column.is_sum(rounded=labelled)]
+    others = [column for column in columns if column not in sums and not column.is_neutral]
+    return len(sums) > len(others)

@@ -1,0 +1,212 @@
+"""A text file as blocks of UTF-8, whatever it was saved in."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.formats.errors import UnreadableSource
+from esker.formats.parts import Input
+from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
+
+BLOCK_BYTES = 8 * 2**20
+# DOS programs end a file with Ctrl-Z.
+END_OF_FILE = b"\x1a"
+_CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
+_DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
+_WESTERN = ("iso8859-1", "cp1252")
+# Servers and XML writers claim these without looking, and the bytes tell them apart better.
+_IDLE_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
+# Characters, where `surrogateescape` has made one of each byte that is not UTF-8. cp1252 leaves five bytes undefined.
+_UTF8, _NOT_UTF8, _NOT_CP1252 = r"[^\x00-\x7f\udc80-\udcff]", r"[\udc80-\udcff]", r"[\udc81\udc8d\udc8f\udc90\udc9d]"
+_NAME_IT = "set `encoding`, such as encoding: cp1250, or mend the file"
+
+
+def as_array(data: bytes) -> pa.Array:
+    """One binary value, not copied, for Arrow's functions, which release the GIL."""
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def holds(data: bytes, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(as_array(data), pattern).true_count)
+
+
+def count_lines(data: bytes) -> int:
+    """The line ends in it, of any kind."""
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def physical_lines(data: bytes) -> pa.Array:
+    """Each line as a binary value, without its end."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = pc.split_pattern(as_array(data).cast(pa.binary()), "\n").flatten()
+    return lines[:-1] if data.endswith(b"\n") or not data else lines
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        # Arrow is quicker, but slow to start.
+        as_array(data).cast(pa.large_string()) if len(data) > 2**16 else data.decode()
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        return False
+    return True
+
+
+def _claimed_encoding(head: bytes, content_type: str) -> str | None:
+    declared, served = _DECLARATION.match(head), _CHARSET.search(content_type)
+    try:
+        name = codecs.lookup(declared[1].decode() if declared else served[1] if served else "utf-8").name
+        " ".encode(name)  # refuses codecs that are not for text
+    except LookupError:
+        return None
+    return name
+
+
+def _odd_word(text: str) -> str:
+    """The first word that is not ASCII, by preference one with such a letter: a lone sign proves little."""
+    odd = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
+    place, ends = odd.start() if odd else 0, re.compile(r'[ \t\r\n,;|"<>]')
+    return ends.split(text[max(0, place - 20) : place])[-1] + ends.split(text[place : place + 20])[0]
+
+
+class Text:
+    """Iterates over a file in blocks of UTF-8 that end between characters.
+
+    If the encoding had to be guessed, `guess` then says so, with a word as it was read.
+    """
+
+    def __init__(self, given: Input, block_bytes: int | None = None) -> None:
+        self._given, self._block_bytes = given, block_bytes or BLOCK_BYTES
+        with given.file.path.open("rb") as file:
+            head = file.read(256)
+        marked, self._offset = marked_encoding(head)
+        self._claim = _claimed_encoding(head, given.file.content_type)
+        self._stated = marked or given.source.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
+        self.guess: str | None = None
+        if self._stated is None and head.count(0) > len(head) // 4:
+            likely = "utf-16-be" if head[0] == 0 else "utf-16-le"
+            remedy = f"if it is UTF-16 without a byte order mark, add encoding: {likely}; else set `format`"
+            raise given.error("this is not UTF-8 text", remedy, "encoding")
+
+    def __iter__(self) -> Iterator[bytes]:
+        encoding, settled = codecs.lookup(self._stated or "utf-8").name, False
+        decoder = codecs.getincrementaldecoder(encoding)()
+        try:
+            for block in self._raw_blocks():
+                if not settled and not block.isascii():
+                    settled = True
+                    if not self._stated:
+                        encoding = self._guess(block)
+                        decoder = codecs.getincrementaldecoder(encoding)()
+                    elif not encoding.startswith("utf") and _is_utf8(block):
+                        label = self._given.file.label
+                        self._given.events.warn(f"{label} looks like UTF-8, but is read as {self._stated}")
+                if encoding != "utf-8" and not self._stated and holds(block, UTF8_SEQUENCE):
+                    raise self._unreadable()
+                as_is = encoding == "utf-8" and (block.isascii() or _is_utf8(block))
+                yield block if as_is else decoder.decode(block).encode()
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise self._unreadable(getattr(error, "start", 0)) from None
+
+    def _raw_blocks(self) -> Iterator[bytes]:
+        file = self._given.file
+        size = file.path.stat().st_size
+        with file.path.open("rb") as stream, ExitStack() as stack:
+            long = size > BLOCK_BYTES
+            advance = stack.enter_context(self._given.events.progress(f"reading {file.label}", size)) if long else None
+            stream.seek(self._offset)
+            while block := stream.read(min(self._block_bytes, size)):
+                # To the end of a UTF-8 character.
+                for _ in range(3):
+                    if b"\x80" <= stream.peek(1)[:1] <= b"\xbf":
+                        block += stream.read(1)
+                yield block
+                self._offset += len(block)
+                if advance:
+                    advance(len(block))
+
+    def _guess(self, block: bytes) -> str:
+        given, encoding = self._given, guess_encoding(block)
+        if encoding != "utf-8" and self._claim not in _WESTERN and not holds(block, UTF8_SEQUENCE):
+            given.found["encoding"] = encoding
+            word = _odd_word(block.decode(encoding))
+            self.guess = f"{given.file.label} is not UTF-8, so it is read as Windows-1252, which gives {word!r}"
+            remedy = "if that is spelled right, add encoding: cp1252; if not, name the file's own, such as cp1250"
+            given.events.doubt("guessed_encoding", self.guess, remedy)
+        return encoding
+
+    def _unreadable(self, position: int = 0) -> UnreadableSource:
+        """The error for a place in the current block. Of a file that mixes encodings, it gives a line of each."""
+        if self._stated:
+            what = f"{self._line_at(self._offset + position)} is not {self._stated} text"
+        elif utf8_line := self._line_with(_UTF8):
+            what = f"{self._line_with(_NOT_UTF8)} is not UTF-8, but line {utf8_line} is: the encodings are mixed"
+        else:
+            what = f"{self._line_with(_NOT_CP1252)} is neither UTF-8 nor Windows-1252"
+        return self._given.error(f"line {what}", _NAME_IT, "encoding")
+
+    def _line_with(self, pattern: str) -> int | None:
+        search = re.compile(pattern).search
+        with self._given.file.path.open(encoding="utf-8", errors="surrogateescape") as lines:
+            return next((number for number, line in enumerate(lines, 1) if not line.isascii() and search(line)), None)
+
+    def _line_at(self, offset: int) -> int:
+        decoder = codecs.getincrementaldecoder(self._stated or "latin-1")("replace")
+        line, last = 1, b""
+        with self._given.file.path.open("rb") as file, suppress(UnicodeError):
+            while block := file.read(min(BLOCK_BYTES, offset - file.tell())):
+                block = last + decoder.decode(block).encode()
+                line, last = line + count_lines(block) - count_lines(last), block[-1:]
+        return line
+
+
+class Lines:
+    """A window on a text file: `data` holds whole lines, from line number `line`."""
+
+    def __init__(self, given: Input, block_bytes: int | None = None) -> None:
+        self._blocks = iter(Text(given, block_bytes))
+        self._ahead = next(self._blocks, None)
+        self.data = self.partial = b""
+        self.line = 1
+
+    @property
+    def final(self) -> bool:
+        return self._ahead is None
+
+    def grow(self) -> None:
+        """Read on, by at least as much as is held, so that a long record is not scanned again and again."""
+        pieces, wanted = [self.data, self.partial], len(self.data) + len(self.partial)
+        while self._ahead is not None and wanted >= 0:
+            pieces.append(self._ahead)
+            wanted -= len(self._ahead) or 1
+            self._ahead = next(self._blocks, None)
+        last = pieces[-1]
+        if not self.final and (cut := last.rfind(b"\n") + 1):
+            self.data, self.partial = b"".join([*pieces[:-1], memoryview(last)[:cut]]), last[cut:]
+            return
+        data = b"".join(pieces).removesuffix(END_OF_FILE * self.final)
+        # A final carriage return may be half of a line end.
+        cut = len(data) if self.final else max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        self.data, self.partial = data[:cut], data[cut:]
+
+    def drop(self, size: int, line_ends: int | None = None) -> None:
+        self.line += count_lines(self.data[:size]) if line_ends is None else line_ends
+        self.data = self.data[size:]
+
+
+def texts_missing(given: Input) -> list[str]:
+    """Those of `expect_text` that the file does not hold."""
+    missing = [text.encode() for text in given.source.expect_text]
+    overlap, tail = max(map(len, missing)), b""
+    for block in Text(given):
+        block = tail + block
+        if not (missing := [text for text in missing if text not in block]):
+            break
+        tail = block[-overlap:]
+    return [text.decode() for text in missing]

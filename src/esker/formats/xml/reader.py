@@ -1,0 +1,264 @@
+"""XML, streamed. A record is a dict of its children, its attributes and its ancestors' attributes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from lxml import etree
+
+from esker.formats.json_values import TEXT_KEY, Element, allow_nesting
+from esker.formats.names import fold, listed
+from esker.formats.nodes import KeyPath
+from esker.formats.parts import Input, Part, record_parts
+from esker.formats.signals import Signal, check_unpaged, signals_in
+from esker.formats.text import Text, count_lines
+from esker.formats.xml.names import XmlNames, data_attributes, local, may_mix_namespaces
+from esker.support.errors import EskerError
+
+_BLOCK_BYTES = 2**18
+_MOST_PATHS = 10_000
+_MOST_SIBLINGS = 16
+_NO_ENTITIES = "Esker does not expand XML entities; write the characters themselves"
+
+
+def read(given: Input) -> Iterator[Part]:
+    return record_parts(given, XmlFile(given).records())
+
+
+@dataclass
+class _Open:
+    """An element whose end is still to come."""
+
+    matches: bool
+    holds_record: bool = False
+    inherited: dict[str, str] | None = None
+    # Its first few children of each name that are not records, for what they say about further pages.
+    envelope: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class XmlFile:
+    def __init__(self, given: Input) -> None:
+        allow_nesting(given.limits.nesting)
+        self._given, self._lists = given, _list_paths(given)
+        self._blank_lines = self._fed = 0
+        self.root = ""
+        # Known once the records are read.
+        self.signals: list[Signal] = []
+
+    def _events(self) -> Iterator[tuple[str, Any]]:
+        options: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False, "huge_tree": True}
+        parser = etree.XMLPullParser(
+            ("start", "end"), encoding="utf-8", remove_comments=True, remove_pis=True, **options
+        )
+        given, quiet = self._given, 0
+        self._fed = 0
+        try:
+            for block in Text(given, _BLOCK_BYTES):
+                if not self._fed:
+                    self._blank_lines = count_lines(block[: len(block) - len(block.lstrip())])
+                    block = block.lstrip()
+                # A reference such as &quot; takes six bytes for one.
+                quiet = 0 if b"<" in block else quiet + len(block) - 5 * block.count(b"&")
+                if quiet > given.limits.cell_bytes:
+                    raise given.over_limit("a text", "cell_bytes")
+                self._fed += len(block)
+                parser.feed(block)
+                # lxml would drop the document so far at an unknown entity, and start afresh.
+                for fault in parser.feed_error_log.filter_from_fatals():
+                    raise self._invalid(fault.message, fault.line)
+                yield from parser.read_events()
+            parser.close()
+            yield from parser.read_events()
+        except etree.XMLSyntaxError as error:
+            raise self._invalid(str(error.msg), error.lineno or 1) from None
+
+    def _invalid(self, message: str, line: int) -> EskerError:
+        if "depth in document" in message:
+            return self._given.over_limit("the nesting", "nesting")
+        remedy = _NO_ENTITIES if "entity" in message.lower() else "it may be cut short, or not be XML"
+        what = re.sub(r", line \d+.*", "", message, flags=re.DOTALL).strip()
+        return self._given.error(f"invalid XML at line {line + self._blank_lines}: {what}", remedy)
+
+    def _walk(self) -> Iterator[tuple[bool, Any, list[str]]]:
+        """Whether an element starts or ends, the element, and its path, which changes in place."""
+        path: list[str] = []
+        deepest = self._given.limits.nesting
+        for event, element in self._events():
+            if event == "end":
+                yield False, element, path
+                path.pop()
+                continue
+            path.append(local(element.tag))
+            if len(path) == 1:
+                self.root, declarations = path[0], element.getroottree().docinfo.internalDTD
+                if declarations is not None and declarations.entities():
+                    raise self._given.error("it declares entities", _NO_ENTITIES)
+            elif len(path) > deepest:
+                raise self._given.over_limit("the nesting", "nesting")
+            yield True, element, path
+
+    @cached_property
+    def _names(self) -> XmlNames:
+        mixed = may_mix_namespaces(Text(self._given, _BLOCK_BYTES))
+        return XmlNames(self._given.reading, self._elements() if mixed else ())
+
+    def _elements(self) -> Iterator[Any]:
+        for starts, element, _ in self._walk():
+            if starts:
+                yield element
+            else:
+                _release(element)
+
+    def census(self) -> tuple[Counter[KeyPath], set[KeyPath]]:
+        """How many elements each path has, and the paths of those with attributes."""
+        counts: Counter[KeyPath] = Counter()
+        attributed = set()
+        for starts, element, path in self._walk():
+            if not starts:
+                _release(element)
+            elif (whole := tuple(path)) in counts or len(counts) < _MOST_PATHS:
+                counts[whole] += 1
+                if data_attributes(element):
+                    attributed.add(whole)
+        return counts, attributed
+
+    def document(self) -> dict[str, Any]:
+        """The whole of a small file, under its root's name."""
+        if self._given.file.path.stat().st_size > self._given.limits.document_bytes:
+            raise self._given.over_limit("the size of a page", "document_bytes")
+        (root,) = (element for starts, element, path in self._walk() if not starts and len(path) == 1)
+        return {self.root: self._value(root, "")}
+
+    def _steps(self) -> list[str]:
+        if records := self._given.source.records:
+            return [step.rpartition(":")[2] for step in records.split("/") if step]
+        counts, _ = self.census()
+        children = [path for path in counts if len(path) == 2]
+        if len(children) > 1:
+            raise self._no_records("the records are not simply the children of its root", counts)
+        return list(children[0]) if children else [self.root, "*"]
+
+    def records(self, may_lack: bool = False) -> Iterator[tuple[dict[str, Any], int | None, int]]:
+        """Each with its line and rough size."""
+        steps, names = self._steps(), self._names
+        last = fold(steps[-1])
+        stack: list[_Open] = []
+        candidates = found = fed = 0
+        record_path: list[str] = []
+        for starts, element, path in self._walk():
+            if starts:
+                matches = last in (fold(path[-1]), "*") and _ends_with(path, steps)
+                stack.append(_Open(matches))
+                candidates += matches
+                continue
+            closed = stack.pop()
+            if closed.matches and not closed.holds_record:
+                record = self._record(element)
+                record |= _inherited(element, stack, names)
+                yield record, element.sourceline + self._blank_lines, self._fed - fed
+                found, fed, candidates = found + 1, self._fed, 0
+                for outer in stack:
+                    outer.holds_record = True
+                record_path = record_path or path.copy()
+            elif not stack:
+                document = {path[0]: self._outline(element, closed)}
+                self.signals = signals_in(document, record_path or [path[0], steps[-1]])
+            elif not candidates and len(siblings := stack[-1].envelope.setdefault(path[-1], [])) < _MOST_SIBLINGS:
+                siblings.append(self._outline(element, closed))
+            if not candidates:
+                _release(element)
+        if not found and not may_lack:
+            self._require_emptiness(steps)
+        check_unpaged(self._given, self.signals, found)
+
+    def _outline(self, element: Any, closed: _Open) -> Any:
+        """An element's value without the records in it."""
+        members: dict[str, Any] = {name: items if items[1:] else items[0] for name, items in closed.envelope.items()}
+        members |= self._names.attributes(element)
+        return {TEXT_KEY: element.text, **members} if members else element.text
+
+    def _require_emptiness(self, steps: list[str]) -> None:
+        counts, _ = self.census()
+        parents = {path[:-1] for path in counts}
+        empty = [list(path) for path in counts if path not in parents]
+        if not any(_ends_with(path, steps[:-1]) if len(steps) > 1 else len(path) == 1 for path in empty):
+            raise self._no_records(f"no element's path ends with {'/'.join(steps)!r}", counts)
+
+    def _no_records(self, what: str, counts: Counter[KeyPath]) -> EskerError:
+        parents = {path[:-1] for path in counts}
+        likely = sorted(counts, key=lambda path: (path not in parents, -counts[path]))
+        paths = listed("/".join(path[1:] or path) for path in likely[:8])
+        return self._given.error(what, f"set `records` to the path of the records; it has {paths}", "records")
+
+    def _record(self, element: Any) -> dict[str, Any]:
+        value = self._value(element, "")
+        if not isinstance(value, dict):
+            return {TEXT_KEY: value}
+        return {key: item for key, item in value.items() if key != TEXT_KEY or (item and item.strip())}
+
+    def _value(self, element: Any, path: str) -> Any:
+        attributes = self._names.attributes(element) if element.keys() else {}
+        if not len(element):
+            return Element({TEXT_KEY: element.text, **attributes}) if attributes else element.text
+        value: dict[str, Any] = attributes
+        mixed = bool(element.text and element.text.strip())
+        for child in element:
+            if child.tag is etree.Entity:
+                raise self._given.error(f"line {element.sourceline} uses the entity {child.text}", _NO_ENTITIES)
+            name = self._names.of(element, child.tag)
+            inner = f"{path}{fold(name)}." if self._lists else ""
+            item = self._value(child, inner)
+            if name not in value:
+                value[name] = _as_list(item) if inner in self._lists else item
+            elif isinstance(value[name], list):
+                value[name].append(item)
+            else:
+                value[name] = [value[name], item]
+            mixed = mixed or bool(child.tail and child.tail.strip())
+        return Element({TEXT_KEY: "".join(element.itertext()), **value}) if mixed else value
+
+
+def _as_list(item: Any) -> Any:
+    is_json = isinstance(item, str) and item.strip().startswith("[") and item.strip().endswith("]")
+    return item if is_json else [] if item is None else [item]
+
+
+def _list_paths(given: Input) -> set[str]:
+    """The children that the pipeline reads as lists, which are lists even where there is only one."""
+    reading, source = given.reading, given.source
+    listed_fields = {name for name, field in reading.pipeline.fields.items() if field.type == "list"}
+    names = [source.explode.path] if source.explode else []
+    for name in listed_fields:
+        names += reading.pipeline.fields[name].from_ or [name]
+    for name in (*reading.hints, *(name for column in reading.columns or () for name in column.names)):
+        names += [re.sub(r"\[[^\]]*\]", "", name[: index.start()]) for index in re.finditer(r"\[", name)]
+    return {fold(name).replace("/", ".") + "." for name in names}
+
+
+def _ends_with(path: list[str], steps: list[str]) -> bool:
+    tail = path[-len(steps) :]
+    return tail == steps or (
+        len(tail) == len(steps)
+        and all(step == "*" or fold(step) == fold(name) for name, step in zip(tail, steps, strict=True))
+    )
+
+
+def _inherited(element: Any, stack: list[_Open], names: XmlNames) -> dict[str, str]:
+    if not stack:
+        return {}
+    parent = stack[-1]
+    if parent.inherited is None:
+        parent.inherited = {}
+        for height, ancestor in enumerate(element.iterancestors(), 1):
+            parent.inherited |= names.attributes(ancestor, "../" * height)
+    return parent.inherited
+
+
+def _release(element: Any) -> None:
+    element.clear(keep_tail=True)
+    parent = element.getparent()
+    while parent is not None and element.getprevious() is not None:
+        del parent[0]

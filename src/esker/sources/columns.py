@@ -1,0 +1,118 @@
+"""Picks the columns that the pipeline reads out of reshaped parts, and judges the rest."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from esker.formats.errors import ExtraColumns
+from esker.formats.names import fold, listed, unique
+from esker.formats.nodes import KeyPath, Node
+from esker.formats.parts import Input, Part
+from esker.formats.paths import dotted, exact_match, loose_matches
+from esker.sources.chunks import Chunk, Column
+from esker.sources.column_finder import Finder
+from esker.sources.reshape import Reshaper
+
+
+class Selection:
+    """Turns the parts of one file, or of all the pages from one address, into chunks.
+
+    `spellings` is shared by a source's files, so that with `columns=None` they agree on names.
+    """
+
+    def __init__(self, given: Input, reshaper: Reshaper, spellings: dict[str, str]) -> None:
+        self._given, self._reading = given, given.reading
+        self._reshaper, self._spellings = reshaper, spellings
+        self._finder = Finder(given.file.label)
+        self._known: dict[KeyPath, None] = {}
+        self._checked = False
+
+    def chunks(self, given: Input, part: Part, strict: bool = True) -> Iterator[Chunk]:
+        """Without `strict`, no column counts as missing."""
+        for shaped in self._reshaper.reshape(part, given.file.values, given.batch):
+            node = shaped.node
+            if len(self._known) <= given.limits.columns and not self._checked:
+                self._known |= dict.fromkeys(node.columns())
+            if self._reading.columns is None:
+                names, cells = self._everything(given, node)
+            else:
+                names = tuple(column.names[0] for column in self._reading.columns)
+                cells = tuple(self._cells(shaped, column) for column in self._reading.columns)
+            if shaped.complete and strict:
+                self.finish()
+            for name, array in zip(names, cells, strict=True):
+                _check_size(given, name, array)
+            batches = pa.repeat(pa.scalar(given.batch, pa.int32()), node.size)
+            yield Chunk(names, cells, batches, shaped.rows, shaped.lines, shaped.bad)
+
+    def _cells(self, part: Part, column: Column) -> pa.Array:
+        size = part.node.size
+        # Records, unlike the rows under a header, may each use another of the column's names.
+        matches = self._finder.find(part.node, column, first_only=part.complete) if size or part.complete else []
+        arrays = [match.node.cells() for match in matches] or [pa.nulls(size, pa.string())]
+        return pc.coalesce(*arrays) if len(arrays) > 1 else arrays[0]
+
+    def _everything(self, given: Input, node: Node) -> tuple[tuple[str, ...], tuple[pa.Array, ...]]:
+        paths = node.columns()
+        if len(paths) > given.limits.columns:
+            raise given.over_limit(f"the number of columns, {len(paths):,},", "columns")
+        nodes, hinted = {path: node.at(path) for path in paths}, {}
+        for hint in self._reading.hints:
+            if match := exact_match(node, hint):
+                nodes[match.path], hinted[match.path] = match.node, hint
+        for hint in self._reading.hints:
+            if hint not in hinted.values() and loose_matches(node, hint):
+                for match in self._finder.find(node, Column((hint,), self._reading.at("url"))):
+                    nodes[match.path] = match.node
+                    hinted.setdefault(match.path, hint)
+        self._finder.read.update(hinted)
+        own = set(map(dotted, nodes))
+        names = [hinted.get(path) or self._spelling(dotted(path), own) for path in nodes]
+        return tuple(unique(names)), tuple(column.cells() for column in nodes.values())
+
+    def _spelling(self, name: str, own: set[str]) -> str:
+        earlier = self._spellings.setdefault(fold(name), name)
+        return name if earlier in own else earlier
+
+    def finish(self) -> None:
+        """Raises for a missing column, and deals with extra ones."""
+        if self._checked:
+            return
+        self._checked = True
+        source = self._reading.source
+        self._reshaper.check()
+        if source.explode and not self._reshaper.has_items:
+            for column in self._reading.columns or ():
+                if fold(column.names[0]).startswith(fold(source.explode.path)):
+                    self._finder.excuse(column)
+        notes = ["after unpivot, a column is there only if `keep` lists it"] if source.unpivot else []
+        notes += [f"these are the keys that {source.transform} returns"] if source.transform else []
+        self._finder.check(self._known, *notes)
+        if source.extra_columns != "ignore" and (extra := self._extra()):
+            text = f"{self._finder.label} has columns that nothing reads: {listed(extra)}"
+            if source.extra_columns == "fail":
+                remedy = "add fields for them (hidden: true keeps one unpublished), or change extra_columns"
+                raise ExtraColumns(text, remedy=remedy, where=self._reading.at("extra_columns"))
+            self._given.events.warn(text)
+
+    def _extra(self) -> list[str]:
+        if self._reading.columns is None and not self._reading.hints:
+            return []
+        read = self._finder.read | self._reshaper.read | {(name,) for name in self._reading.source.made_columns}
+        inside = {path[:length] for path in read for length in range(1, len(path))}
+        return [
+            dotted(path)
+            for path in self._known
+            if path not in inside
+            and not path[0].startswith("esker_")
+            and not any(path[:length] in read for length in range(1, len(path) + 1))
+        ]
+
+
+def _check_size(given: Input, name: str, cells: pa.Array) -> None:
+    limit = given.limits.cell_bytes
+    if cells.get_total_buffer_size() > limit and cells.type in (pa.string(), pa.binary()):
+        longest = pc.max(pc.binary_length(cells)).as_py() or 0
+        if longest > limit:
+            raise given.over_limit(f"a cell of {longest:,} bytes in the column {name!r}", "cell_bytes")

@@ -1,1 +1,0 @@
-"""One reader per format. Each turns a local file into parts."""
