@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from esker.build.engine import RowEngine, connect, parquet_scan, quoted
 from esker.build.parquet import GROUP_ROWS, DatasetWriter, row_groups
 from esker.build.parts import ROWS, Part
 from esker.build.plan import Plan
+from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 
 

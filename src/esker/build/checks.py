@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 import duckdb
 import pyarrow.parquet as pq
 
-from esker.build.engine import Connection, complaint, connect, parquet_scan, quoted
-from esker.build.expressions import Expression, field_input
 from esker.build.plan import Plan
-from esker.build.sql_tree import Select
+from esker.build.sql.engine import Connection, complaint, connect, parquet_scan, quoted
+from esker.build.sql.expressions import Expression, field_input
+from esker.build.sql.tree import Select
 from esker.config.amounts import duration_text
 from esker.config.checks import Check
 from esker.contract.values import json_value

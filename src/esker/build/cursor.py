@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.dataset import Dataset
-from esker.build.engine import connect, parquet_scan, quoted
 from esker.build.parquet import row_groups
 from esker.build.plan import Plan
+from esker.build.sql.engine import connect, parquet_scan, quoted
 from esker.contract.fields import LINEAGE_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.values import json_value

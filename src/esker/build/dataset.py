@@ -8,8 +8,8 @@ from esker.build.assemble import joined, rewrite
 from esker.build.keys import count_repeated, refuse_repeated
 from esker.build.parts import REJECTS, Cells, Part, write_part
 from esker.build.plan import Plan
-from esker.build.query import QueryResult
 from esker.build.rejects import Tally, refuse_bad_rows, write_rejected
+from esker.build.sql.query import QueryResult
 from esker.contract.lineage import Batch
 from esker.sources.chunks import Reading
 from esker.support.events import Events

@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 
 from esker.build.assemble import canonical_order, numbered, write_select
 from esker.build.cursor import newest_value
-from esker.build.engine import RowEngine, connect, parquet_scan, quoted
 from esker.build.parquet import row_groups, stored_schema
 from esker.build.parts import DROPPED, Part
 from esker.build.plan import Plan
-from esker.build.typed_chunks import KEPT_BEFORE
+from esker.build.rows import KEPT_BEFORE
+from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
 from esker.config.amounts import parse_duration
 from esker.config.pipeline import Pipeline
 from esker.contract.arrow import arrow_schema

@@ -7,8 +7,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from esker.build.engine import Connection, connect, parquet_scan, quoted
 from esker.build.plan import Plan
+from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.values import json_value
 from esker.support.errors import PermanentError

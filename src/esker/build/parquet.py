@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.engine import RowEngine
+from esker.build.sql.engine import RowEngine
 from esker.contract.arrow import arrow_schema
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
 from esker.contract.schema_json import schema_json

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.engine import RowEngine
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import Tally, tolerates
+from esker.build.rows import KEPT_BEFORE, Typed, type_chunk
+from esker.build.sql.engine import RowEngine
 from esker.build.totals import doubt_totals
-from esker.build.typed_chunks import KEPT_BEFORE, Typed, type_chunk
 from esker.contract.lineage import Batch
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.sources.chunks import Chunk, Opened, TotalRow

@@ -11,10 +11,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import Connection, RowEngine
-from esker.build.expressions import Expression, Names, cell_input, compile_expression, evaluate, field_input
-from esker.build.query_lineage import Origin, origins
-from esker.build.sql_tree import BadSql, Select, checked_select
+from esker.build.sql.engine import Connection, RowEngine
+from esker.build.sql.expressions import Expression, Names, cell_input, compile_expression, evaluate, field_input
+from esker.build.sql.lineage import Origin, origins
+from esker.build.sql.tree import BadSql, Select, checked_select
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.shape_errors import Keys, dotted

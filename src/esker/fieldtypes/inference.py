@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import RowEngine
+from esker.build.sql.engine import RowEngine
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context, Findings, matches
 from esker.fieldtypes.parsing.convert import convert

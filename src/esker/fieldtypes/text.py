@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import RowEngine
+from esker.build.sql.engine import RowEngine
 
 
 def _float32_as(new: pa.DataType, kind: pa.DataType) -> pa.DataType:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from esker.build.engine import Connection, connect, parquet_scan, quoted
+from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.values import json_value
 from esker.reading.rows import Row, parquet_file

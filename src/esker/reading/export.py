@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from esker.build.engine import Connection, connect, parquet_scan, quoted, sql_text
+from esker.build.sql.engine import Connection, connect, parquet_scan, quoted, sql_text
 from esker.config.project import Project
 from esker.contract.fields import Shape
 from esker.fieldtypes.field import Field

@@ -17,10 +17,10 @@ from esker.authoring.capture import capture
 from esker.authoring.new.survey import survey
 from esker.authoring.preview import Trial, trial
 from esker.build.dataset import read_here
-from esker.build.engine import RowEngine
 from esker.build.keys import count_repeated
 from esker.build.parts import ROWS, Part
 from esker.build.rejects import refuse_bad_rows
+from esker.build.sql.engine import RowEngine
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from

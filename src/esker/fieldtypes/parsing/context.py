@@ -8,7 +8,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import RowEngine
+from esker.build.sql.engine import RowEngine
 from esker.fieldtypes.parsing.evidence import Evidence, Fact
 from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Opened

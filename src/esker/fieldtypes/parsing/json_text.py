@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import RowEngine, sql_text
+from esker.build.sql.engine import RowEngine, sql_text
 from esker.fieldtypes.parsing.context import matches, without
 from esker.formats.nodes import LazyChildren, Node
 from esker.formats.paths import all_matches

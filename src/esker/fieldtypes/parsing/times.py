@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import sql_text
+from esker.build.sql.engine import sql_text
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context, cast_all, lost, matches, per_distinct, without
 from esker.fieldtypes.parsing.date_spellings import readings

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from esker.build.sql_tree import Node, nodes
+from esker.build.sql.tree import Node, nodes
 
 Origin = tuple[str, str]
 

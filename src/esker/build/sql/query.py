@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.engine import complaint, connect, parquet_scan, quoted
 from esker.build.parts import Cells
 from esker.build.plan import Plan, null_values
-from esker.build.sql_tree import SHARED, Select, columns_named
+from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
+from esker.build.sql.tree import SHARED, Select, columns_named
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
 from esker.fieldtypes.parsing.context import without

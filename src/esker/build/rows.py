@@ -7,10 +7,10 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import RowEngine
-from esker.build.expressions import Expression, Result, cell_input, evaluate, field_input
 from esker.build.plan import Plan
 from esker.build.rejects import rejects_of
+from esker.build.sql.engine import RowEngine
+from esker.build.sql.expressions import Expression, Result, cell_input, evaluate, field_input
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.parsing.context import Context, Fault, Findings, without
 from esker.fieldtypes.parsing.convert import convert

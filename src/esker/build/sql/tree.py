@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from esker.build.engine import Connection
+from esker.build.sql.engine import Connection
 from esker.config.templating import Scope
 from esker.support.errors import did_you_mean
 

@@ -9,8 +9,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.engine import Connection, RowEngine, complaint
-from esker.build.sql_tree import BadSql, Node, bound_values, nodes, parse, refuse_impure, unparse
+from esker.build.sql.engine import Connection, RowEngine, complaint
+from esker.build.sql.tree import BadSql, Node, bound_values, nodes, parse, refuse_impure, unparse
 from esker.config.templating import Scope
 from esker.support.errors import ConfigError, Location, did_you_mean
 

@@ -1,0 +1,1 @@
+"""Users' SQL (`expr`, `where`, `assert`, `query`), and the locked-down DuckDB that runs it."""
