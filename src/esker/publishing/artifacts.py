@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import pyarrow.parquet as pq
 
 from esker import __version__
-from esker.build.data_hash import data_hash
+from esker.build.parquet import data_hash
 from esker.config.template_files import TemplateFiles
 from esker.contract import typescript
 from esker.contract.lineage import Lineage

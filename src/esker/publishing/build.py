@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 import pyarrow.parquet as pq
 
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
-from esker.build.cursor import warn_of_gaps
 from esker.build.dataset import Dataset, assemble, read_here
-from esker.build.incremental import Base, since
+from esker.build.incremental import Base, since, warn_of_gaps
 from esker.build.parts import ROWS, Part
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from esker.build.cursor import doubt_older_rows
 from esker.build.dataset import Dataset, refuse_repeated_values
-from esker.build.incremental import Base, CannotMerge, batches_in_use, merge, refuse_incompatible, write_removed
+from esker.build.incremental import (
+    Base,
+    CannotMerge,
+    batches_in_use,
+    doubt_older_rows,
+    merge,
+    refuse_incompatible,
+    write_removed,
+)
 from esker.build.keys import refuse_repeated
 from esker.build.parquet import stored_schema
 from esker.build.parts import Part

@@ -60,7 +60,7 @@ def _data_fault(folder: Path, manifest: Manifest) -> str | None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from esker.build.data_hash import data_hash
+    from esker.build.parquet import data_hash
     from esker.contract.arrow import arrow_schema
     from esker.contract.schema_json import BadSchema, parse_schema, shape_of
 
