@@ -10,7 +10,7 @@ import httpx
 from esker.config.project import find_project
 from esker.contract.manifest import UPLOADED
 from esker.server.accounts.registry import Accounts
-from esker.server.storage import Store, accounts_address
+from esker.server.storage import ServerStorage, accounts_address
 from esker.server.web.startup import hub_server, listen
 from esker.support.events import Events
 from harness import Workspace
@@ -46,7 +46,7 @@ def running(folder, *, private=False, settings="", store=None, accounts=None):
     admin, log = Workspace(folder, settings), []
     with admin.inside():
         project = find_project()
-        opened = Store.open(project, store)
+        opened = ServerStorage.open(project, store)
         known = Accounts(accounts_address(project, store, accounts))
     if not known.tokens():
         for user in ("first", "second"):

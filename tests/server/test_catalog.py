@@ -11,7 +11,7 @@ from harness.services import wait_until
 
 from esker.contract.manifest import Manifest
 from esker.server.catalog.facts import freshness_of
-from esker.server.uploads import inspector as examiner
+from esker.server.uploads import inspector
 from esker.server.uploads.column_stats import column_profiles, sample_rows
 
 MARKUP = "</title></svg><script>alert(1)</script><img src=x onerror=alert(2)>\"'"
@@ -111,8 +111,10 @@ def test_markup_stays_text(hub, esker):
 
 
 def test_a_profile_is_computed_once(start_hub, esker, monkeypatch):
-    examined, examine = [], examiner.examine
-    monkeypatch.setattr(examiner, "examine", lambda examination: examined.append(examination) or examine(examination))
+    examined, examine = [], inspector.inspect_files
+    monkeypatch.setattr(
+        inspector, "inspect_files", lambda examination: examined.append(examination) or examine(examination)
+    )
     hub = start_hub()
     hub.connect(esker).dataset({"k": "string"}, "k\na\n")
     esker.push()
@@ -126,8 +128,10 @@ def test_a_large_release_pushed_past_the_server_does_not_hold_up_its_page(hub, e
     esker.dataset({"k": "string"}, "k\na\n")
     esker.push()
     may_finish = threading.Event()
-    monkeypatch.setattr(examiner, "_SMALL_ROWS", 0)
-    monkeypatch.setattr(examiner.Examiner, "_examine", lambda self, job: may_finish.wait(60) and examiner.examine(job))
+    monkeypatch.setattr(inspector, "_SMALL_ROWS", 0)
+    monkeypatch.setattr(
+        inspector.Inspector, "_run", lambda self, job: may_finish.wait(60) and inspector.inspect_files(job)
+    )
     assert "being computed" in text(page(hub, "/acme/t.x"), "fields")
     may_finish.set()
     wait_until(lambda: "0% null" in text(page(hub, "/acme/t.x"), "fields"))

@@ -32,7 +32,7 @@ def test_the_first_accounts_and_credentials_formats_open_whole(esker):
         ("second", None, "revoked"),
     ]
     with closing(Accounts(database)) as accounts:
-        bearer = accounts.bearer(credential.token)
+        bearer = accounts.holder(credential.token)
         assert (bearer.email, bearer.organisations, bearer.owners) == ("first@example.org", ("acme",), ("acme",))
         assert accounts.upload_began_after(Dataset("acme", "t.x"), "first", upload_id) == 0
     esker("hub.add-member", "acme", "second", "--accounts", database)

@@ -14,7 +14,7 @@ from harness.server import Parcel
 from harness.services import wait_until
 
 from esker.server.accounts.rate_limit import RateLimit
-from esker.server.uploads import inspector as examiner
+from esker.server.uploads import inspector
 
 OTHER_HASH = "sha256:" + "0" * 64
 YANK = {"version": "1.0.0", "release": 1, "reason": "wrong"}
@@ -63,13 +63,13 @@ def test_every_write_needs_a_live_token_and_a_member(hub, parcel):
 
 @pytest.mark.parametrize("change", ["revoke", "remove"])
 def test_the_token_is_checked_again_at_the_last_moment(hub, parcel, monkeypatch, change):
-    client, examine = hub.client(), examiner.examine
+    client, examine = hub.client(), inspector.inspect_files
 
     def meanwhile(examination):
         hub.accounts.revoke_token(client.token) if change == "revoke" else hub.accounts.remove_member("acme", "first")
         return examine(examination)
 
-    monkeypatch.setattr(examiner, "examine", meanwhile)
+    monkeypatch.setattr(inspector, "inspect_files", meanwhile)
     assert client.publish(parcel).status_code == {"revoke": 401, "remove": 403}[change]
     assert not hub.visible()
 
@@ -108,8 +108,8 @@ def test_files_that_are_not_what_the_manifest_says_are_refused(start_hub, parcel
 
 
 def test_a_large_upload_is_examined_by_another_process(hub, parcel, monkeypatch):
-    monkeypatch.setattr(examiner, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(examiner, "examine", None)
+    monkeypatch.setattr(inspector, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(inspector, "inspect_files", None)
     assert "has 2 rows" in hub.client().publish(parcel.copy(record_count=3)).json()["message"]
     hub.client().publish(parcel).raise_for_status()
     assert 'id="sample"' in hub.http.get("/acme/t.x").text

@@ -14,7 +14,7 @@ from esker.config.project import Project, find_project
 from esker.hub.backends.server import ServerHub
 from esker.hub.errors import HubUnreachable, NotSignedIn
 from esker.server.accounts.registry import AccountError, Accounts, HandleCheck, Token
-from esker.server.storage import Store, accounts_address
+from esker.server.storage import ServerStorage, accounts_address
 from esker.support.errors import PermanentError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.masking import mask_address
@@ -154,7 +154,7 @@ def _unclaimed(project: Folder, store: str | None, claim: bool) -> HandleCheck:
     def check(handle: str) -> None:
         if claim:
             return
-        datasets = Store.open(find_project(project, required=False), store).hub.datasets()
+        datasets = ServerStorage.open(find_project(project, required=False), store).hub.datasets()
         if owned := [str(dataset) for dataset in datasets if dataset.owner == handle]:
             remedy = "to hand them to this account, add --claim"
             raise AccountError(f"the store already has datasets under {handle!r}", details=owned[:5], remedy=remedy)

@@ -204,7 +204,7 @@ def hub_serve(
 ) -> ServeDocument:
     """Serve a store until the process is interrupted. A note gives the address."""
     from esker.server.accounts.registry import Accounts
-    from esker.server.storage import Store, accounts_address
+    from esker.server.storage import ServerStorage, accounts_address
 
     try:
         from esker.server.web.startup import hub_server, listen
@@ -212,7 +212,7 @@ def hub_serve(
         raise MissingExtra("hub.serve", "hub") from error
 
     found = find_project(project, required=False)
-    opened = Store.open(found, store)
+    opened = ServerStorage.open(found, store)
     # A store that cannot be read is an error now, and not at the first request.
     count = len(opened.hub.datasets())
     with closing(Accounts(accounts_address(found, store, accounts))) as known:
@@ -236,8 +236,8 @@ def hub_site(
 ) -> SiteDocument:
     """Write the catalog as a static site, with a copy of the hub's files unless `pages_only`."""
     from esker.server.catalog.site import write_site
-    from esker.server.storage import Store
+    from esker.server.storage import ServerStorage
 
     found, target = find_project(project, required=False), Path(folder).expanduser().resolve()
-    site = write_site(found, Store.open(found, store), target, pages_only, events)
+    site = write_site(found, ServerStorage.open(found, store), target, pages_only, events)
     return SiteDocument(folder=target, datasets=site.datasets, pages=site.pages, unreadable=tuple(site.unreadable))

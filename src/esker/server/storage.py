@@ -15,14 +15,14 @@ _DAY = 86_400
 
 
 @dataclass(frozen=True)
-class Store:
+class ServerStorage:
     hub: StorageHub
     # Set if the store is on this machine's disk.
     folder: Path | None
     private_folder: Path
 
     @classmethod
-    def open(cls, project: Project, flag: str | None) -> "Store":
+    def open(cls, project: Project, flag: str | None) -> "ServerStorage":
         return cls(open_store(project, flag), store_folder(project, flag), project.private_folder / "server")
 
     def scratch(self) -> Path:

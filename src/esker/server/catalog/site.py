@@ -20,7 +20,7 @@ from esker.hub.releases import Release, entries_back, verified_pieces
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
-from esker.server.storage import Store
+from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError
 from esker.support.events import Events
@@ -47,7 +47,7 @@ class Site:
             self.pages += 1
 
 
-def write_site(project: Project, store: Store, folder: Path, pages_only: bool, events: Events) -> Site:
+def write_site(project: Project, store: ServerStorage, folder: Path, pages_only: bool, events: Events) -> Site:
     require_folder(store.hub)
     site, source, datasets = Site(folder), store.hub, store.hub.datasets()
     folder.mkdir(parents=True, exist_ok=True)

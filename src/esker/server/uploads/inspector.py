@@ -16,7 +16,7 @@ from esker.hub import layout
 from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
 from esker.server.errors import BadUpload
-from esker.server.storage import Store
+from esker.server.storage import ServerStorage
 from esker.server.uploads.profile import Profile, ProfileCache
 from esker.server.uploads.worker import InspectionJob, InspectionResult, inspect_files
 from esker.support.errors import EskerError, explain
@@ -33,7 +33,7 @@ class ExaminationFailed(EskerError):
 
 
 class Inspector:
-    def __init__(self, store: Store, events: Events) -> None:
+    def __init__(self, store: ServerStorage, events: Events) -> None:
         self._store, self._events = store, events
         self.profiles = ProfileCache(store.private_folder / "profiles")
         self._children = threading.Semaphore(_AT_ONCE)

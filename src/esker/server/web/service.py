@@ -12,7 +12,7 @@ from esker.contract.references import Dataset
 from esker.server.accounts.access import Access
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
-from esker.server.storage import Store
+from esker.server.storage import ServerStorage
 from esker.server.uploads.index import UploadIndex
 from esker.server.uploads.publisher import Publisher
 from esker.support.events import Events
@@ -20,7 +20,7 @@ from esker.support.events import Events
 
 @dataclass(frozen=True)
 class Service:
-    store: Store
+    storage: ServerStorage
     access: Access
     publisher: Publisher
     catalog: Catalog

@@ -12,7 +12,7 @@ from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import Catalog
-from esker.server.storage import Store
+from esker.server.storage import ServerStorage
 from esker.server.uploads.index import UploadIndex
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.publisher import Publisher
@@ -26,7 +26,9 @@ class CannotListen(PermanentError):
     pass
 
 
-def hub_server(project: Project, store: Store, accounts: Accounts, private: bool, events: Events) -> uvicorn.Server:
+def hub_server(
+    project: Project, store: ServerStorage, accounts: Accounts, private: bool, events: Events
+) -> uvicorn.Server:
     store.sweep()
     # Errors name their hub, and where the store is is no business of a client's.
     store = replace(store, hub=StorageHub(store.hub.store, "this hub"))
