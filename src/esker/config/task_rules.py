@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection, Mapping
+from graphlib import CycleError, TopologicalSorter
 
 from esker.config.cadence import cadence_problem
-from esker.config.cycles import cycles
 from esker.config.field_rules import Problems
 from esker.config.pipeline import Pipeline
 from esker.config.source_rules import texts_in
@@ -104,3 +105,29 @@ def _most_met_at_once(task: Task) -> int:
     good = Counter(need.upstream for need in task.needs if need.outcome != "failure")
     bad = Counter(need.upstream for need in task.needs if need.outcome in ("failure", "always"))
     return (good | bad).total()
+
+
+def cycles(upstreams: Mapping[str, Collection[str]]) -> dict[str, list[str]]:
+    """For each name that is on a cycle, a way from it through its upstreams back to itself."""
+    sorter = TopologicalSorter(upstreams)
+    try:
+        sorter.prepare()
+    except CycleError:
+        doubtful = set(upstreams)
+        while ready := sorter.get_ready():
+            sorter.done(*ready)
+            doubtful.difference_update(ready)
+        return {name: way for name in upstreams if name in doubtful and (way := _way_back(name, upstreams))}
+    return {}
+
+
+def _way_back(start: str, upstreams: Mapping[str, Collection[str]]) -> list[str] | None:
+    ways, seen = [[start]], set()
+    for way in ways:
+        for upstream in upstreams.get(way[-1], ()):
+            if upstream == start:
+                return [*way, start]
+            if upstream not in seen:
+                seen.add(upstream)
+                ways.append([*way, upstream])
+    return None

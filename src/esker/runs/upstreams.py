@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from esker.config.cycles import cycles
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
+from esker.config.task_rules import cycles
 from esker.config.tasks import BUILT_IN
 from esker.config.templating import is_template
 from esker.support.errors import Finding, Location, did_you_mean
