@@ -16,7 +16,6 @@ from harness.releases import DATASET, FIELDS, folder_hub, publish, staged
 from esker import api
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.config.template_files import TemplateFiles
 from esker.contract.references import Reference
 from esker.hub.releases import read_artifact, resolve
 from esker.hub.store import FolderStore
@@ -25,6 +24,7 @@ from esker.publishing.job import Job, Options
 from esker.publishing.publish import publish as publish_build
 from esker.support.errors import explain
 from esker.support.events import SILENT
+from esker.support.templates import TemplateFiles
 
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")
 KINDS = ("before", "after", "kill", "signal", "outage")

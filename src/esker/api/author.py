@@ -27,7 +27,6 @@ from esker.config.registry import Registry
 from esker.config.source import Source
 from esker.config.source_rules import KINDS, texts_in
 from esker.config.tasks import Outcome
-from esker.config.template_files import TemplateFiles
 from esker.config.templating import names_used
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, HANDLE
 from esker.formats.names import fold
@@ -57,6 +56,7 @@ from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.files import replace_text, shipped
 from esker.support.masking import mask, mask_address
 from esker.support.models import Record
+from esker.support.templates import TemplateFiles
 
 
 class AlreadyExists(PermanentError):

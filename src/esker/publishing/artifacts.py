@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 
 from esker import __version__
 from esker.build.parquet import data_hash
-from esker.config.template_files import TemplateFiles
 from esker.contract import typescript
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import (
@@ -31,6 +30,7 @@ from esker.contract.schema_json import schema_json, type_name
 from esker.publishing.job import Built, Job
 from esker.publishing.provenance import git_commit, producer
 from esker.support.errors import ConfigError, Location
+from esker.support.templates import TemplateFiles
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from esker.build.sql.engine import RowEngine
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from
-from esker.config.template_files import TemplateFiles
 from esker.config.yaml_file import read_yaml
 from esker.fieldtypes.inference import ColumnProfile, Keys
 from esker.formats.names import fold
@@ -35,6 +34,7 @@ from esker.sources.reader import SourceReader
 from esker.support.errors import PermanentError
 from esker.support.events import SILENT, Events
 from esker.support.files import replace_text
+from esker.support.templates import TemplateFiles
 
 _WIDE, _FIXTURES = 5, 2
 # How many of the first fields are tried, for keys of one, two and three fields.

@@ -3,7 +3,6 @@
 from collections import Counter
 from pathlib import Path
 
-from esker.config.template_files import TemplateFiles
 from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
@@ -15,6 +14,7 @@ from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
 from esker.server.catalog.links import Links
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.profile import Profile, SourceSummary
+from esker.support.templates import TemplateFiles
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
