@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from esker.build.plan import make_plan, type_findings
+from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.registry import Broken, Registry
-from esker.config.shape_errors import Keys, dotted
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION

@@ -15,9 +15,9 @@ from esker.build.sql.engine import Connection, RowEngine
 from esker.build.sql.expressions import Expression, Names, cell_input, compile_expression, evaluate, field_input
 from esker.build.sql.lineage import Origin, origins
 from esker.build.sql.tree import BadSql, Select, checked_select
+from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
-from esker.config.shape_errors import Keys, dotted
 from esker.config.source import Source
 from esker.config.source_rules import known_formats
 from esker.config.templating import Scope

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from esker.config.amounts import parse_duration
 from esker.config.field_rules import Problems, fields_problems
+from esker.config.model_errors import Keys
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
-from esker.config.shape_errors import Keys
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
 from esker.contract.values import literal
 from esker.fieldtypes.field import TEMPORAL

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from esker.config.model_errors import Keys
 from esker.config.project import TIMEZONE_FORM, is_timezone
-from esker.config.shape_errors import Keys
 from esker.contract.names import IDENTIFIER
 from esker.contract.values import literal
 from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field

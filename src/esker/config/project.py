@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 
 from esker.config.amounts import Size
 from esker.config.limits import Limits
-from esker.config.shape_errors import validated
+from esker.config.model_errors import validated
 from esker.config.templating import Scope, is_template, names_used
 from esker.config.yaml_file import YamlFile, YamlMap, free_form, read_yaml
 from esker.contract.names import HANDLE, HANDLE_FORM, Handle, Identifier

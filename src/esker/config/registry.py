@@ -9,9 +9,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from esker.config.dataset_rules import dataset_problems
+from esker.config.model_errors import dotted, validated
 from esker.config.pipeline import Pipeline, locate
 from esker.config.project import Project
-from esker.config.shape_errors import dotted, validated
 from esker.config.task_rules import task_problems
 from esker.config.yaml_file import YamlFile, read_yaml
 from esker.support.encoding import decode

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
 
+from esker.config.model_errors import Keys
 from esker.config.project import FreeForm
-from esker.config.shape_errors import Keys
 from esker.config.source_rules import source_problems
 from esker.config.yaml_file import free_form
 from esker.contract.names import Identifier

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
-from esker.config.shape_errors import Keys
+from esker.config.model_errors import Keys
 from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
 from esker.support.errors import did_you_mean
