@@ -21,7 +21,7 @@ from esker.support.events import Events
 
 
 @dataclass(frozen=True)
-class Dataset:
+class BuiltDataset:
     """A build's files in its scratch folder. `in_source_order` still has the duplicates that `path` does not."""
 
     path: Path
@@ -56,7 +56,7 @@ def tally_of(parts: Sequence[Part]) -> Tally:
     return tally
 
 
-def assemble(plan: Plan, parts: Sequence[Part], scratch: Path, note: Callable[[str], None]) -> Dataset:
+def assemble(plan: Plan, parts: Sequence[Part], scratch: Path, note: Callable[[str], None]) -> BuiltDataset:
     """Judges the parts' bad rows and keys, and makes one file of them."""
     pipeline, tally = plan.pipeline, tally_of(parts)
     labels = {id: label for part in parts for id, label in part.labels.items()}
@@ -79,7 +79,7 @@ def assemble(plan: Plan, parts: Sequence[Part], scratch: Path, note: Callable[[s
     if rejected:
         write_rejected(plan, [part.folder / REJECTS for part in parts if part.tally.rejected], rejected)
     batches = [batch for part in parts for batch in part.batches]
-    return Dataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels)
+    return BuiltDataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels)
 
 
 def refuse_repeated_values(plan: Plan, path: Path, labels: Mapping[str, str], scratch: Path) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.dataset import Dataset, canonical_order, numbered, write_select
+from esker.build.dataset import BuiltDataset, canonical_order, numbered, write_select
 from esker.build.parquet import row_groups, stored_schema
 from esker.build.parts import DROPPED, Part
 from esker.build.plan import Plan
@@ -180,7 +180,7 @@ def newest_value(path: Path, name: str, batches: Sequence[Batch]) -> Any:
     return max(highest, default=None)
 
 
-def warn_of_gaps(plan: Plan, fetched: Dataset, events: Events) -> None:
+def warn_of_gaps(plan: Plan, fetched: BuiltDataset, events: Events) -> None:
     """Warns of rows that a later fetch may never bring again."""
     assert plan.pipeline.incremental
     name = plan.pipeline.incremental.field

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow.parquet as pq
 
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
-from esker.build.dataset import Dataset, assemble, read_here
+from esker.build.dataset import BuiltDataset, assemble, read_here
 from esker.build.incremental import Base, since, warn_of_gaps
 from esker.build.parts import ROWS, Part
 from esker.build.plan import Plan, make_plan
@@ -131,7 +131,7 @@ def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Ev
     return read_here(plan, {name: open_source(reading, events) for name, reading in readings.items()}, scratch, events)
 
 
-def _assemble(plan: Plan, parts: Sequence[Part], scratch: Path, events: Events) -> Dataset:
+def _assemble(plan: Plan, parts: Sequence[Part], scratch: Path, events: Events) -> BuiltDataset:
     """The first part is usually the whole output, so the disk can take it while its keys are checked."""
     with ThreadPoolExecutor(1) as pool:
         flushed = pool.submit(flush_to_disk, parts[0].folder / ROWS)
@@ -147,7 +147,7 @@ def _others(job: Job, references: Mapping[int, Path], last: "LastRelease | None"
     return Others(references, last.manifest.record_count, last.data() if compares_rows else None)
 
 
-def _counts(dataset: Dataset) -> Counts:
+def _counts(dataset: BuiltDataset) -> Counts:
     tally = dataset.tally
     return Counts(
         read=tally.read,

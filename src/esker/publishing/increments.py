@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from esker.build.dataset import Dataset, refuse_repeated_values
+from esker.build.dataset import BuiltDataset, refuse_repeated_values
 from esker.build.incremental import (
     Base,
     CannotMerge,
@@ -84,7 +84,7 @@ class Increment:
     def _fetched(self) -> _Fetched:
         return _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
 
-    def save(self, plan: Plan, dataset: Dataset, parts: list[Part]) -> None:
+    def save(self, plan: Plan, dataset: BuiltDataset, parts: list[Part]) -> None:
         shutil.rmtree(self.folder.parent, ignore_errors=True)
         self.folder.mkdir(parents=True)
         write_removed(plan, parts, dataset.in_source_order, self.folder / "removed.parquet")
