@@ -14,7 +14,7 @@ import fsspec
 import pyarrow as pa
 
 from esker import __version__
-from esker.build.parts import DROPPED, REJECTS, ROWS, Part, write_part
+from esker.build.parts import DROPPED, REJECTS, ROWS, BuiltPart, write_part
 from esker.build.plan import Plan
 from esker.config.project import http_timeout
 from esker.sources.chunks import Reading
@@ -36,13 +36,13 @@ class ClusterError(EskerError):
 class _Delivery:
     """A part in the shared scratch folder, with its files' hashes and what was said while it was built."""
 
-    part: Part
+    part: BuiltPart
     url: str
     hashes: dict[str, str]
     said: list[Event]
 
 
-def read_on_cluster(plan: Plan, reading: Reading, scratch: Path, events: Events) -> list[Part]:
+def read_on_cluster(plan: Plan, reading: Reading, scratch: Path, events: Events) -> list[BuiltPart]:
     """The source's parts in order, fetched into `scratch`. None if it is not a source of many files."""
     files = addresses(reading) if reading.source.url or reading.override else []
     # Requests from several machines could not keep to one rate limit.
@@ -116,7 +116,7 @@ def _awaited(plan: Plan, client: Any, future: Any) -> _Delivery:
             return result
 
 
-def _collected(plan: Plan, delivery: _Delivery, folder: Path) -> Part:
+def _collected(plan: Plan, delivery: _Delivery, folder: Path) -> BuiltPart:
     store, remote = fsspec.url_to_fs(delivery.url)
     folder.mkdir()
     for name, sha256 in delivery.hashes.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from esker.build.keys import count_repeated, refuse_repeated
 from esker.build.parquet import GROUP_ROWS, DatasetWriter, row_groups
-from esker.build.parts import REJECTS, ROWS, Cells, Part, write_part
+from esker.build.parts import REJECTS, ROWS, BuiltPart, CellSource, write_part
 from esker.build.plan import Plan
 from esker.build.rejects import Tally, refuse_bad_rows, write_rejected
 from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
@@ -42,21 +42,21 @@ def reading_of(plan: Plan, name: str, scratch: Path) -> Reading:
 
 
 def read_here(
-    plan: Plan, sources: Mapping[str, Cells], scratch: Path, events: Events, sparse: bool = False
-) -> list[Part]:
+    plan: Plan, sources: Mapping[str, CellSource], scratch: Path, events: Events, sparse: bool = False
+) -> list[BuiltPart]:
     """All of a pipeline's sources as one part, in this process. The records of `sparse` sources may omit columns."""
     cells = QueryResult(plan, plan.query, sources, scratch, sparse) if plan.query else next(iter(sources.values()))
     return [write_part(plan, cells, scratch, events)]
 
 
-def tally_of(parts: Sequence[Part]) -> Tally:
+def tally_of(parts: Sequence[BuiltPart]) -> Tally:
     tally = Tally()
     for part in parts:
         tally.add(part.tally)
     return tally
 
 
-def assemble(plan: Plan, parts: Sequence[Part], scratch: Path, note: Callable[[str], None]) -> BuiltDataset:
+def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callable[[str], None]) -> BuiltDataset:
     """Judges the parts' bad rows and keys, and makes one file of them."""
     pipeline, tally = plan.pipeline, tally_of(parts)
     labels = {id: label for part in parts for id, label in part.labels.items()}
@@ -104,7 +104,7 @@ def write_select(plan: Plan, sql: str, inputs: Sequence[Path], path: Path) -> in
         return write_tables(plan, (pa.Table.from_batches([batch]) for batch in batches), path)
 
 
-def joined(plan: Plan, parts: Sequence[Part], scratch: Path) -> Path:
+def joined(plan: Plan, parts: Sequence[BuiltPart], scratch: Path) -> Path:
     if len(parts) == 1:
         return parts[0].folder / ROWS
     write_tables(

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from esker.build.dataset import assemble, read_here, reading_of
 from esker.build.incremental import since
-from esker.build.parts import Cells
+from esker.build.parts import CellSource
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
@@ -114,7 +114,7 @@ def rows_of(plan: Plan, path: Path) -> Any:
     return rows[0] if records == len(rows) == 1 else rows
 
 
-def _sources(plan: Plan, path: Path, scratch: Path) -> dict[str, Cells]:
+def _sources(plan: Plan, path: Path, scratch: Path) -> dict[str, CellSource]:
     pipeline = plan.pipeline
     where = Location(plan.project.shown(path))
     readings = {name: replace(reading_of(plan, name, scratch), caching=False) for name in pipeline.named_sources}
@@ -131,7 +131,7 @@ def _sources(plan: Plan, path: Path, scratch: Path) -> dict[str, Cells]:
     by_name = content if pipeline.sources else dict.fromkeys(readings, content)
     if not isinstance(by_name, dict) or not set(by_name) <= set(readings):
         raise BadFixture(f"expected records by source name: {', '.join(readings)}", where=where)
-    sources: dict[str, Cells] = {}
+    sources: dict[str, CellSource] = {}
     for name, reading in readings.items():
         given = by_name.get(name, [])
         records = given if isinstance(given, list) else [given]

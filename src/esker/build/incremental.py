@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from esker.build.dataset import BuiltDataset, canonical_order, numbered, write_select
 from esker.build.parquet import row_groups, stored_schema
-from esker.build.parts import DROPPED, Part
+from esker.build.parts import DROPPED, BuiltPart
 from esker.build.plan import Plan
 from esker.build.rows import KEPT_BEFORE
 from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
@@ -79,7 +79,7 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
     return _Instant.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
 
 
-def write_removed(plan: Plan, parts: Sequence[Part], fetched: Path, path: Path) -> None:
+def write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: Path) -> None:
     """The keys that `where` dropped. A key that also has a kept row stays, unless a later row is to win."""
     key = ", ".join(map(quoted, plan.pipeline.key))
     selects, files, kept = [], [], 0

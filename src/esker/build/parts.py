@@ -27,7 +27,7 @@ from esker.support.parallel import overlapped
 ROWS, REJECTS, DROPPED = "rows.parquet", "rejects.parquet", "dropped.parquet"
 
 
-class Cells(Protocol):
+class CellSource(Protocol):
     """A source's reader, or a query's result."""
 
     @property
@@ -41,7 +41,7 @@ class Cells(Protocol):
 
 
 @dataclass
-class Part:
+class BuiltPart:
     """`folder` holds ROWS and, if there were any, REJECTS and the keys that `where` DROPPED."""
 
     folder: Path
@@ -52,7 +52,7 @@ class Part:
     labels: dict[str, str] = field(default_factory=dict)
 
 
-def write_part(plan: Plan, cells: Cells, folder: Path, events: Events) -> Part:
+def write_part(plan: Plan, cells: CellSource, folder: Path, events: Events) -> BuiltPart:
     folder.mkdir(parents=True, exist_ok=True)
     evidence = Evidence()
     with closing(RowEngine(plan.project, folder)) as engine:
@@ -65,8 +65,10 @@ def write_part(plan: Plan, cells: Cells, folder: Path, events: Events) -> Part:
     return part
 
 
-def _one_pass(plan: Plan, cells: Cells, folder: Path, engine: RowEngine, evidence: Evidence, events: Events) -> Part:
-    part = Part(folder)
+def _one_pass(
+    plan: Plan, cells: CellSource, folder: Path, engine: RowEngine, evidence: Evidence, events: Events
+) -> BuiltPart:
+    part = BuiltPart(folder)
     with ExitStack() as stack:
         rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine))
         rejects, dropped = (stack.enter_context(closing(_Spool(folder / name))) for name in (REJECTS, DROPPED))
@@ -83,7 +85,7 @@ def _one_pass(plan: Plan, cells: Cells, folder: Path, engine: RowEngine, evidenc
     return part
 
 
-def _count(part: Part, typed: Typed) -> None:
+def _count(part: BuiltPart, typed: Typed) -> None:
     part.tally.add(Tally(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
     if typed.rejects is not None:
         part.tally.add_rejects(typed.rejects)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
 from esker.build.dataset import BuiltDataset, assemble, read_here
 from esker.build.incremental import Base, since, warn_of_gaps
-from esker.build.parts import ROWS, Part
+from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage
 from esker.publishing.doubts import DoubtCollector
@@ -122,7 +122,7 @@ def _scratch(job: Job) -> AbstractContextManager[Path]:
     return traceless_folder() if job.options.dry_run else scratch_folder(job.project)
 
 
-def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Events) -> list[Part]:
+def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Events) -> list[BuiltPart]:
     if plan.project.settings.cluster and not plan.query:
         from esker.build.cluster import read_on_cluster
 
@@ -131,7 +131,7 @@ def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Ev
     return read_here(plan, {name: open_source(reading, events) for name, reading in readings.items()}, scratch, events)
 
 
-def _assemble(plan: Plan, parts: Sequence[Part], scratch: Path, events: Events) -> BuiltDataset:
+def _assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, events: Events) -> BuiltDataset:
     """The first part is usually the whole output, so the disk can take it while its keys are checked."""
     with ThreadPoolExecutor(1) as pool:
         flushed = pool.submit(flush_to_disk, parts[0].folder / ROWS)

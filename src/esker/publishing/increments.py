@@ -17,7 +17,7 @@ from esker.build.incremental import (
 )
 from esker.build.keys import refuse_repeated
 from esker.build.parquet import stored_schema
-from esker.build.parts import Part
+from esker.build.parts import BuiltPart
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.contract.values import literal
@@ -84,7 +84,7 @@ class Increment:
     def _fetched(self) -> _Fetched:
         return _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
 
-    def save(self, plan: Plan, dataset: BuiltDataset, parts: list[Part]) -> None:
+    def save(self, plan: Plan, dataset: BuiltDataset, parts: list[BuiltPart]) -> None:
         shutil.rmtree(self.folder.parent, ignore_errors=True)
         self.folder.mkdir(parents=True)
         write_removed(plan, parts, dataset.in_source_order, self.folder / "removed.parquet")

@@ -18,7 +18,7 @@ from esker.authoring.new.survey import survey
 from esker.authoring.preview import Trial, trial
 from esker.build.dataset import read_here
 from esker.build.keys import count_repeated
-from esker.build.parts import ROWS, Part
+from esker.build.parts import ROWS, BuiltPart
 from esker.build.rejects import refuse_bad_rows
 from esker.build.sql.engine import RowEngine
 from esker.config.pipeline import LONE_SOURCE, Pipeline
@@ -154,7 +154,7 @@ def _field_name(column: str, taken: dict[str, DraftField]) -> str:
     return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
 
 
-def _loosen(draft: Draft, part: Part) -> bool:
+def _loosen(draft: Draft, part: BuiltPart) -> bool:
     """Widens the fields that the real build refused. False if there was nothing to widen."""
     changed = False
     for path, rule in part.tally.by_rule:
@@ -171,7 +171,7 @@ def _loosen(draft: Draft, part: Part) -> bool:
     return changed
 
 
-def _key(trial: Trial, part: Part) -> tuple[str, ...]:
+def _key(trial: Trial, part: BuiltPart) -> tuple[str, ...]:
     path = part.folder / ROWS
     fields = trial.plan.pipeline.fields
     names = [name for name, field in fields.items() if field.required and field.type in _KEY_TYPES]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.parts import Cells
+from esker.build.parts import CellSource
 from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
 from esker.build.sql.tree import SHARED, Select, columns_named
@@ -33,7 +33,9 @@ class QueryFailed(PermanentError):
 class QueryResult:
     """Reads the sources into `scratch` when it is made. Its batches are theirs, then the derived one."""
 
-    def __init__(self, plan: Plan, query: Select, sources: Mapping[str, Cells], scratch: Path, sparse: bool) -> None:
+    def __init__(
+        self, plan: Plan, query: Select, sources: Mapping[str, CellSource], scratch: Path, sparse: bool
+    ) -> None:
         self._plan, self._query, self._scratch = plan, query, scratch
         self.opened: list[Opened] = []
         self._inputs: list[Batch] = []
@@ -64,7 +66,7 @@ class QueryResult:
     def total_rows(self) -> list[TotalRow]:
         return self._totals
 
-    def _spool(self, name: str, cells: Cells) -> list[str]:
+    def _spool(self, name: str, cells: CellSource) -> list[str]:
         """Writes a source to disk, and returns the SQL that reads each piece."""
         pipeline = self._plan.pipeline
         nulls = pa.array(() if pipeline.source else null_values(pipeline, self._plan.scope, name), pa.string())
