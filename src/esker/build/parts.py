@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import Tally, tolerates
-from esker.build.rows import KEPT_BEFORE, Typed, type_chunk
+from esker.build.rows import KEPT_BEFORE, TypedChunk, type_chunk
 from esker.build.sql.engine import RowEngine
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
@@ -85,7 +85,7 @@ def _one_pass(
     return part
 
 
-def _count(part: BuiltPart, typed: Typed) -> None:
+def _count(part: BuiltPart, typed: TypedChunk) -> None:
     part.tally.add(Tally(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
     if typed.rejects is not None:
         part.tally.add_rejects(typed.rejects)

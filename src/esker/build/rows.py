@@ -23,7 +23,7 @@ KEPT_BEFORE = "esker_kept_before"
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedChunk:
     """`rows` has the published fields and the two lineage columns. `dropped` has the keys that `where` removed."""
 
     rows: pa.Table
@@ -34,7 +34,7 @@ class Typed:
     notes: tuple[str, ...]
 
 
-def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequence[Opened], chunk: Chunk) -> Typed:
+def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequence[Opened], chunk: Chunk) -> TypedChunk:
     source = plan.pipeline.source
     while True:
         context = Context(engine, evidence, opened, Findings(), chunk.batches, trim=not source or source.trim)
@@ -105,7 +105,7 @@ class _Typing:
         dropped, spared = pc.invert(verdicts.fill_null(False)), _any(unjudged)
         return dropped if spared is None else pc.and_not(dropped, spared)
 
-    def result(self) -> Typed:
+    def result(self) -> TypedChunk:
         chunk, pipeline, opened = self.chunk, self.plan.pipeline, self.context.opened
         dropped = self.dropped_by_where()
         faults = self.faults if dropped is None else [_among(fault, pc.invert(dropped)) for fault in self.faults]
@@ -120,7 +120,7 @@ class _Typing:
         if pipeline.incremental and dropped is not None:
             kept_before = pc.cumulative_sum(pc.invert(removed).cast(pa.int64()))
             dropped_keys = rows.select(list(pipeline.key)).append_column(KEPT_BEFORE, kept_before).filter(dropped)
-        return Typed(
+        return TypedChunk(
             rows=rows if removed is None or not removed.true_count else rows.filter(pc.invert(removed)),
             read=len(chunk) + len(chunk.bad),
             filtered=0 if dropped is None else dropped.true_count,
