@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from esker.build.dataset import assemble, read_here
 from esker.build.parts import ROWS
 from esker.build.plan import Plan
-from esker.build.rejects import BadRows, Tally
+from esker.build.rejects import BadRows, RowCounts
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.values import json_value
@@ -50,7 +50,7 @@ def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events:
         yield Trial(plan, Upstreams(job, events).readings(plan, scratch), scratch)
 
 
-def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str, Any]], Tally]:
+def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str, Any]], RowCounts]:
     """The whole source is read, because a value's reading can depend on any other in its file."""
     (part,) = read_here(trial.plan, trial.readers(events), trial.scratch, events)
     path = part.folder / ROWS

@@ -11,7 +11,7 @@ from esker.build.keys import count_repeated, refuse_repeated
 from esker.build.parquet import GROUP_ROWS, DatasetWriter, row_groups
 from esker.build.parts import REJECTS, ROWS, BuiltPart, CellSource, write_part
 from esker.build.plan import Plan
-from esker.build.rejects import Tally, refuse_bad_rows, write_rejected
+from esker.build.rejects import RowCounts, refuse_bad_rows, write_rejected
 from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
 from esker.build.sql.query import QueryResult
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -27,7 +27,7 @@ class BuiltDataset:
     path: Path
     in_source_order: Path
     rejected: Path | None
-    tally: Tally
+    tally: RowCounts
     duplicates: int
     batches: Sequence[Batch]
     labels: Mapping[str, str]
@@ -49,8 +49,8 @@ def read_here(
     return [write_part(plan, cells, scratch, events)]
 
 
-def tally_of(parts: Sequence[BuiltPart]) -> Tally:
-    tally = Tally()
+def tally_of(parts: Sequence[BuiltPart]) -> RowCounts:
+    tally = RowCounts()
     for part in parts:
         tally.add(part.tally)
     return tally

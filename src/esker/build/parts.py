@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
-from esker.build.rejects import Tally, tolerates
+from esker.build.rejects import RowCounts, tolerates
 from esker.build.rows import KEPT_BEFORE, TypedChunk, type_chunk
 from esker.build.sql.engine import RowEngine
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -45,7 +45,7 @@ class BuiltPart:
     """`folder` holds ROWS and, if there were any, REJECTS and the keys that `where` DROPPED."""
 
     folder: Path
-    tally: Tally = field(default_factory=Tally)
+    tally: RowCounts = field(default_factory=RowCounts)
     notes: dict[str, None] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
     # How messages name each batch, by lineage id.
@@ -86,7 +86,7 @@ def _one_pass(
 
 
 def _count(part: BuiltPart, typed: TypedChunk) -> None:
-    part.tally.add(Tally(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
+    part.tally.add(RowCounts(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
     if typed.rejects is not None:
         part.tally.add_rejects(typed.rejects)
     part.notes |= dict.fromkeys(typed.notes)

@@ -99,7 +99,7 @@ def tolerates(plan: Plan) -> bool:
 
 
 @dataclass
-class Tally:
+class RowCounts:
     """What became of the rows that were read, with the first faults and a count of all."""
 
     read: int = 0
@@ -116,7 +116,7 @@ class Tally:
         rejects = rejects.drop_columns("cells")
         counts = rejects.group_by(["field", "rule"], use_threads=False).aggregate([([], "count_all")]).to_pylist()
         self.add(
-            Tally(
+            RowCounts(
                 rejected=pc.sum(rejects["first"]).as_py(),
                 by_rule=Counter({(row["field"], row["rule"]): row["count_all"] for row in counts}),
                 sources=dict.fromkeys(pc.unique(rejects["source"]).to_pylist()),
@@ -125,7 +125,7 @@ class Tally:
             )
         )
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: "RowCounts") -> None:
         self.read += later.read
         self.kept += later.kept
         self.filtered += later.filtered
@@ -136,7 +136,7 @@ class Tally:
         self.doubts = (self.doubts + later.doubts)[:SHOWN]
 
 
-def refuse_bad_rows(plan: Plan, tally: Tally, batch_count: int) -> None:
+def refuse_bad_rows(plan: Plan, tally: RowCounts, batch_count: int) -> None:
     allowance = plan.pipeline.max_bad_rows
     too_many = tally.rejected > allowance.of(tally.read)
     if not too_many and not tally.doubts:
