@@ -1,1 +1,1 @@
-"""Help for a pipeline's author: new, capture, preview, validate and doctor."""
+"""The work behind the commands for a pipeline's author, one module for each."""

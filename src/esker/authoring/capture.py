@@ -37,7 +37,7 @@ class _Candidate:
     values: frozenset[str]
 
 
-def capture(trial: Trial, readers: Mapping[str, SourceReader], rows: int, events: Events) -> list[Path]:
+def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: int, events: Events) -> list[Path]:
     """Writes up to `rows` new cases, and returns their raw files. A query gets one, of about `rows` per source."""
     pipeline = trial.plan.pipeline
     plan = fixture_plan(trial.plan.project, pipeline)

@@ -1,7 +1,7 @@
-"""A look at a pipeline's rows, or at its source's cells, that leaves nothing behind."""
+"""Trial builds in a temporary folder, and the first rows or source cells that `preview` shows."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from esker.authoring.results import (
+    BadValue,
+    Table,
+)
 from esker.build.dataset import assemble, read_here
 from esker.build.parts import ROWS
 from esker.build.plan import Plan
@@ -25,6 +29,7 @@ from esker.sources.chunks import Reading
 from esker.sources.reader import SourceReader, open_source
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import Events
+from esker.support.masking import mask
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events:
         yield Trial(plan, Upstreams(job, events).readings(plan, scratch), scratch)
 
 
-def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str, Any]], RowCounts]:
+def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCounts]:
     """The whole source is read, because a value's reading can depend on any other in its file."""
     (part,) = read_here(trial.plan, trial.readers(events), trial.scratch, events)
     path = part.folder / ROWS
@@ -60,12 +65,19 @@ def first_rows(trial: Trial, limit: int, events: Events) -> tuple[list[dict[str,
         events.warn("\n".join([f"a build would fail: {error.message}", error.remedy or ""]))
     except EskerError as error:
         events.warn(f"a build would fail: {error}")
+    pipeline = trial.plan.pipeline
     with pq.ParquetFile(path) as file:
-        first = next(file.iter_batches(max(limit, 1), columns=list(trial.plan.pipeline.shape.fields)), None)
-    return json_value(first.slice(0, limit).to_pylist()) if first else [], part.tally
+        first = next(file.iter_batches(max(limit, 1), columns=list(pipeline.shape.fields)), None)
+    rows = json_value(first.slice(0, limit).to_pylist()) if first else []
+    return Table(name=pipeline.id, columns=tuple(pipeline.shape.fields), rows=tuple(rows)), part.tally
 
 
-def first_cells(reading: Reading, limit: int, events: Events) -> tuple[tuple[str, ...], list[dict[str, Any]]]:
+def bad_value(fault: Mapping[str, Any]) -> BadValue:
+    value = fault["value"] and mask(fault["value"])
+    return BadValue.model_validate({**fault, "field": fault["field"] or None, "value": value})
+
+
+def first_cells(source_name: str, reading: Reading, limit: int, events: Events) -> Table:
     """Every column of a source after reshaping, and its first rows of cells."""
     hints = reading.hints or tuple(name for column in reading.columns or () for name in column.names)
     names, rows = dict[str, None](), list[dict[str, Any]]()
@@ -74,7 +86,8 @@ def first_cells(reading: Reading, limit: int, events: Events) -> tuple[tuple[str
         rows += pa.table(list(chunk.cells), list(chunk.names)).slice(0, limit - len(rows)).to_pylist()
         if len(rows) >= limit:
             break
-    return tuple(names), [{name: _cell(row.get(name)) for name in names} for row in rows]
+    cells = tuple({name: _cell(row.get(name)) for name in names} for row in rows)
+    return Table(name=source_name, columns=tuple(names), rows=cells)
 
 
 def _cell(value: Any) -> Any:

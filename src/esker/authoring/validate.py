@@ -1,20 +1,59 @@
-"""What can be found wrong with a valid pipeline file without fetching anything."""
+"""Finds every fault in a project's YAML, SQL and task graph without fetching anything, for `validate`."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from esker.authoring.results import (
+    Found,
+)
 from esker.build.plan import make_plan, type_findings
 from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import Pipeline
-from esker.config.project import Project
+from esker.config.project import Project, find_project
 from esker.config.registry import Broken, Registry
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION
+from esker.publishing.scratch import traceless_folder
+from esker.runs.upstreams import graph_findings
 from esker.support.errors import ConfigError, EskerError, Finding, did_you_mean
 
 
-def pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> Iterator[Finding]:
+def validate_project(
+    folder: str | os.PathLike[str] | None, variables: Mapping[str, str] | None, id: str | None
+) -> tuple[int, list[Found]]:
+    """How many pipelines were checked, and the findings in order of file and line."""
+    try:
+        count, findings = _findings(Registry(find_project(folder, variables)), id)
+    except ConfigError as error:
+        count, findings = int(id is not None), list(error.as_findings())
+    return count, sorted(dict.fromkeys(map(_as_record, findings)), key=lambda found: (found.file, found.line))
+
+
+def _as_record(finding: Finding) -> Found:
+    where = finding.where
+    return Found(
+        file=where.file,
+        line=where.line or 1,
+        severity="warning" if finding.warning else "error",
+        message=finding.message,
+    )
+
+
+def _findings(registry: Registry, id: str | None) -> tuple[int, list[Finding]]:
+    broken = [entry for entry in registry.broken if id in (None, entry.id)]
+    pipelines = registry.pipelines if id is None else [] if broken else [registry.get(id)]
+    findings = [finding for entry in broken for finding in _broken_findings(registry.project, entry)]
+    of_graph = graph_findings(registry)
+    with traceless_folder() as scratch:
+        for pipeline in pipelines:
+            findings += [*of_graph.get(pipeline.id, ()), *_pipeline_findings(registry, pipeline, scratch)]
+    findings += [finding for entry in broken for finding in of_graph.get(entry.id or "", ())]
+    return len(pipelines) + len(broken), findings
+
+
+def _pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> Iterator[Finding]:
     project = registry.project
     yield from _template_findings(project, pipeline)
     yield from _missing_code(pipeline)
@@ -26,7 +65,7 @@ def pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> 
             yield from error.as_findings()
 
 
-def broken_findings(project: Project, broken: Broken) -> Iterator[Finding]:
+def _broken_findings(project: Project, broken: Broken) -> Iterator[Finding]:
     """A broken file's faults, and those in the SQL of what remains of it."""
     yield from (known := broken.error.as_findings())
     if broken.remainder and broken.remainder.is_dataset and broken.remainder.named_sources:

@@ -5,11 +5,11 @@ import json
 import re
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from glob import escape
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -19,6 +19,7 @@ from esker.build.parts import CellSource
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.contract.fixtures import Case
 from esker.contract.values import json_value, literal
 from esker.fieldtypes.field import Field
 from esker.sources.reader import open_records, open_source, parse_records
@@ -27,23 +28,11 @@ from esker.support.errors import EskerError, Location, PermanentError
 from esker.support.events import SILENT
 from esker.support.files import replace_text
 
-Outcome = Literal["passed", "updated", "mismatch", "missing expected", "missing raw", "error"]
 _FILE = re.compile(r"(raw|expected)_(.+)\.json|(source)_(.+?)(?:\.[^.]+)(?:\.(?:gz|bz2|xz|zst|zip))?")
 
 
 class BadFixture(PermanentError):
     pass
-
-
-@dataclass(frozen=True)
-class Case:
-    label: str
-    outcome: Outcome
-    details: tuple[str, ...] = ()
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome not in ("passed", "updated")
 
 
 def fixture_plan(project: Project, pipeline: Pipeline) -> Plan:

@@ -15,14 +15,13 @@ if TYPE_CHECKING:
         GraphDocument,
         InitDocument,
         LineageDocument,
-        Link,
         ListDocument,
         NewDocument,
-        PipelineGraph,
         PreviewDocument,
         TestDocument,
         ValidateDocument,
     )
+    from esker.authoring.results import Link, PipelineGraph
 
 Id = Annotated[str, "The pipeline."]
 _WIDEST_CELL = 40

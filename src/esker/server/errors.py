@@ -2,7 +2,7 @@
 
 from esker.contract.references import BadReference
 from esker.hub.errors import DamagedHub, FailedAfterCommit, NotOnHub, OutcomeUnknown, Overtaken, UploadGone
-from esker.support.errors import ConfigError, EskerError, LimitExceeded, PermanentError
+from esker.support.errors import AlreadyExists, ConfigError, EskerError, LimitExceeded, PermanentError
 
 
 class Unauthorized(PermanentError):
@@ -18,10 +18,6 @@ class TokenExpired(Unauthorized):
 
 
 class Forbidden(PermanentError):
-    pass
-
-
-class AlreadyExists(PermanentError):
     pass
 
 

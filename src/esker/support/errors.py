@@ -102,6 +102,10 @@ class ConfigError(PermanentError):
         return self.findings or (Finding(self.where or Location("esker.yaml"), text),)
 
 
+class AlreadyExists(PermanentError):
+    """A name is taken, and what holds it is never overwritten."""
+
+
 class UnknownName(PermanentError):
     """No pipeline or task has this name. The operating and inspection commands exit 4 for it."""
 

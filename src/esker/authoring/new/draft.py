@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from esker.authoring.capture import capture
+from esker.authoring.capture import capture_fixtures
 from esker.authoring.new.survey import survey
 from esker.authoring.preview import Trial, trial
 from esker.build.dataset import read_here
@@ -115,7 +115,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                     refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
                     draft.key, draft.rows = _key(attempt, part), part.tally.kept
                     draft.doubts = collector.foretell()
-                    return draft.save(), capture(attempt, readers, _FIXTURES, SILENT)
+                    return draft.save(), capture_fixtures(attempt, readers, _FIXTURES, SILENT)
 
 
 def _fields(trial: Trial, reader: SourceReader) -> dict[str, DraftField]:

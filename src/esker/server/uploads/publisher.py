@@ -14,9 +14,9 @@ from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
-from esker.server.errors import AlreadyExists, BadUpload
+from esker.server.errors import BadUpload
 from esker.server.uploads.inspector import Inspector
-from esker.support.errors import LimitExceeded
+from esker.support.errors import AlreadyExists, LimitExceeded
 from esker.support.events import Events
 
 _LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}

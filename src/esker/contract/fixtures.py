@@ -1,0 +1,17 @@
+"""The result of one fixture. It is apart from the build, so that naming it imports nothing heavy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["passed", "updated", "mismatch", "missing expected", "missing raw", "error"]
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    outcome: Outcome
+    details: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("passed", "updated")
