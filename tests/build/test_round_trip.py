@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import esker as package
 from esker.build.parquet import data_hash
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 
 TEXTS = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n\t",\\'), min_size=1, max_size=8)
 SCALARS = [

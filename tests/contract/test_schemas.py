@@ -20,7 +20,7 @@ from esker.contract.arrow import arrow_schema
 from esker.contract.compatibility import changes, required_bump
 from esker.contract.references import BadReference, Reference
 from esker.contract.schema_json import BadSchema, schema_json, shape_of
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.publishing.build import build
 from esker.publishing.job import Job, Options
 from esker.support.errors import ConfigError

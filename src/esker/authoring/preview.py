@@ -20,7 +20,7 @@ from esker.build.plan import Plan
 from esker.build.rejects import BadRows, RowCounts
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.publishing.build import plan_of
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Job, Options

@@ -16,7 +16,7 @@ from esker.build.sql.expressions import Expression, field_input
 from esker.build.sql.tree import Select
 from esker.config.amounts import duration_text
 from esker.config.pipeline import Check
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.support.errors import ConfigError, PermanentError, did_you_mean
 from esker.support.events import Events
 

@@ -20,8 +20,8 @@ from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.fixtures import Case
-from esker.contract.values import json_value, literal
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import json_value, literal
 from esker.sources.reader import open_records, open_source, parse_records
 from esker.support.encoding import decode
 from esker.support.errors import EskerError, Location, PermanentError

@@ -25,10 +25,10 @@ from esker.contract.compatibility import changes
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
-from esker.contract.values import json_value, literal
 from esker.fieldtypes.parsing.context import Context, Findings
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
+from esker.fieldtypes.values import json_value, literal
 from esker.support.errors import PermanentError
 from esker.support.events import Events
 

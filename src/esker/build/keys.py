@@ -10,7 +10,7 @@ import pyarrow as pa
 from esker.build.plan import Plan
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.support.errors import PermanentError
 
 _SHOWN_VALUES, _SHOWN_ROWS = 10, 5

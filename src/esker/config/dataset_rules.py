@@ -7,8 +7,8 @@ from esker.config.field_rules import Problems, fields_problems
 from esker.config.model_errors import Keys
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
-from esker.contract.values import literal
 from esker.fieldtypes.field import TEMPORAL
+from esker.fieldtypes.values import literal
 from esker.support.errors import did_you_mean
 
 _DATASET_KEYS = ("source", "sources", "query", "where", "key", "entity_type", "checks", "incremental")

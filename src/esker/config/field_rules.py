@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from esker.config.model_errors import Keys
 from esker.config.project import TIMEZONE_FORM, is_timezone
 from esker.contract.names import IDENTIFIER
-from esker.contract.values import literal
 from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
+from esker.fieldtypes.values import literal
 
 Problems = Iterator[tuple[Keys, str]]
 

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from esker.contract.fields import Shape
 from esker.contract.references import Version
 from esker.contract.schema_json import Schema, enum_values, shape_of
-from esker.contract.values import json_value, literal
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import json_value, literal
 from esker.support.models import Record
 
 Level = Literal["patch", "minor", "major"]

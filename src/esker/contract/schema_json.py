@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from esker.contract.fields import Shape
-from esker.contract.values import json_value, literal
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import json_value, literal
 from esker.support.errors import PermanentError
 
 Schema = dict[str, Any]

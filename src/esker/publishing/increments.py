@@ -20,7 +20,7 @@ from esker.build.parquet import stored_schema
 from esker.build.parts import BuiltPart
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
-from esker.contract.values import literal
+from esker.fieldtypes.values import literal
 from esker.publishing.job import Job
 from esker.publishing.outputs import NoOutput, local_output
 from esker.support.events import Events

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.reading.rows import Row, parquet_file
 from esker.support.models import Record
 

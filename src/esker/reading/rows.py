@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.publishing.outputs import NoOutput, local_output
 from esker.support.errors import PermanentError, did_you_mean
 

@@ -15,7 +15,7 @@ from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
 from esker.contract.lineage import Batch, Upstream
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import shape_of
-from esker.contract.values import literal
+from esker.fieldtypes.values import literal
 from esker.hub.client.cache import CachedRelease
 from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub

@@ -5,9 +5,9 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.contract.values import literal
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import Context
+from esker.fieldtypes.values import literal
 
 _LISTED_ENUM_VALUES = 8
 

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.contract.arrow import arrow_type
-from esker.contract.values import FALSE_TEXTS, TRUE_TEXTS, literal
 from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
 from esker.fieldtypes.parsing import json_text
 from esker.fieldtypes.parsing.constraints import constrained
@@ -14,6 +13,7 @@ from esker.fieldtypes.parsing.context import Context, cast_all, lost, without
 from esker.fieldtypes.parsing.numbers import finite, parse_numbers, whole_enough
 from esker.fieldtypes.parsing.times import instants_of, parse_times, within_calendar
 from esker.fieldtypes.text import as_text
+from esker.fieldtypes.values import FALSE_TEXTS, TRUE_TEXTS, literal
 from esker.formats.nodes import Cells
 from esker.formats.paths import all_matches
 

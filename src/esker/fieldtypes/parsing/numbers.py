@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.contract.arrow import arrow_type
-from esker.contract.values import literal
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import MISSING_REMEDY, Context, cast_all, lost, matches, per_distinct, without
 from esker.fieldtypes.parsing.number_marks import holds_any, plain_numbers, reads_plainly
+from esker.fieldtypes.values import literal
 
 _RULES = {"integer": "is not an integer", "number": "is not a number", "decimal": "is not a number"}
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.contract.values import json_value
+from esker.fieldtypes.values import json_value
 from esker.server.uploads.profile import Bar, ColumnStats
 
 SAMPLE_ROWS = 10

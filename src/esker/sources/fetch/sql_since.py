@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from esker.config.pipeline import Pipeline
 from esker.config.templating import Scope
-from esker.contract.values import literal
+from esker.fieldtypes.values import literal
 
 _FURTHEST_BEHIND_UTC = timedelta(hours=12)
 _ROW_LIMIT = re.compile(r"(?i)\b(limit\s+(\d+|\{\{.*\}\})|rows\s+only)[\s;]*$")
