@@ -25,7 +25,7 @@ from esker.contract.compatibility import changes
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
-from esker.fieldtypes.parsing.context import Context, Findings
+from esker.fieldtypes.parsing.context import ParseContext, ParseFindings
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.fieldtypes.values import json_value, literal
@@ -141,7 +141,9 @@ def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -
         ).to_arrow_reader():
             columns = {name: rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in schema.names}
             for name, field in fields.items():
-                context = Context(engine, Evidence(), (), Findings(), pa.repeat(0, len(rows)), name, plain=True)
+                context = ParseContext(
+                    engine, Evidence(), (), ParseFindings(), pa.repeat(0, len(rows)), name, plain=True
+                )
                 required = field.required or name in pipeline.key
                 columns[name] = convert(columns[name], field.model_copy(update={"required": required}), context)
                 for fault in context.findings.faults:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
-from esker.fieldtypes.parsing.context import Context, Fault
+from esker.fieldtypes.parsing.context import ParseContext, ValueFault
 from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Chunk
 from esker.support.errors import PermanentError
@@ -38,7 +38,7 @@ class BadRows(PermanentError):
     pass
 
 
-def rejects_of(plan: Plan, chunk: Chunk, faults: Sequence[Fault], context: Context) -> pa.Table:
+def rejects_of(plan: Plan, chunk: Chunk, faults: Sequence[ValueFault], context: ParseContext) -> pa.Table:
     """A chunk's faults in source order."""
     lines = chunk.lines() if faults else None
     tables = [_of_fault(fault, chunk, lines) for fault in faults]
@@ -72,7 +72,7 @@ _UNSORTED = pa.schema(
 )
 
 
-def _of_fault(fault: Fault, chunk: Chunk, lines: pa.Array) -> pa.Table:
+def _of_fault(fault: ValueFault, chunk: Chunk, lines: pa.Array) -> pa.Table:
     at = fault.positions
     constants = [
         pa.repeat(pa.scalar(text, pa.string()), len(at)) for text in (fault.field, fault.kind, fault.rule, fault.remedy)
@@ -82,7 +82,7 @@ def _of_fault(fault: Fault, chunk: Chunk, lines: pa.Array) -> pa.Table:
     ).cast(_UNSORTED)
 
 
-def _cells(chunk: Chunk, positions: pa.Array, context: Context) -> pa.Array:
+def _cells(chunk: Chunk, positions: pa.Array, context: ParseContext) -> pa.Array:
     texts = [as_text(cells.take(positions), context.engine) for cells in chunk.cells]
     count, width = len(positions), len(texts)
     if not width:

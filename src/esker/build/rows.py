@@ -12,7 +12,7 @@ from esker.build.rejects import rejects_of
 from esker.build.sql.engine import RowEngine
 from esker.build.sql.expressions import Expression, Result, cell_input, evaluate, field_input
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
-from esker.fieldtypes.parsing.context import Context, Fault, Findings, without
+from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, ValueFault, without
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.sources.chunks import Chunk, Opened
@@ -37,7 +37,7 @@ class TypedChunk:
 def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequence[Opened], chunk: Chunk) -> TypedChunk:
     source = plan.pipeline.source
     while True:
-        context = Context(engine, evidence, opened, Findings(), chunk.batches, trim=not source or source.trim)
+        context = ParseContext(engine, evidence, opened, ParseFindings(), chunk.batches, trim=not source or source.trim)
         typing = _Typing(plan, chunk, replace(context, computed=plan.query is not None))
         if evidence.accept(context.findings.assumed_false):
             return typing.result()
@@ -49,7 +49,7 @@ def _any(masks: Sequence[pa.Array | None]) -> pa.Array | None:
 
 
 class _Typing:
-    def __init__(self, plan: Plan, chunk: Chunk, context: Context) -> None:
+    def __init__(self, plan: Plan, chunk: Chunk, context: ParseContext) -> None:
         self.plan, self.chunk, self.context = plan, chunk, context
         self.faults = context.findings.faults
         self.inputs = {cell_input(position): cells for position, cells in enumerate(chunk.cells)}
@@ -70,14 +70,14 @@ class _Typing:
     def value(self, name: str) -> pa.Array:
         return self.inputs[field_input(name)]
 
-    def add(self, name: str, values: pa.Array, context: Context, failed: pa.Array | None = None) -> None:
+    def add(self, name: str, values: pa.Array, context: ParseContext, failed: pa.Array | None = None) -> None:
         field, before = self.plan.fields[name], len(self.faults)
         if name in self.plan.pipeline.key and not field.required:
             field = field.model_copy(update={"required": True})
         self.inputs[field_input(name)] = convert(values, field, replace(context, field=name), failed)
         self.failed[name] = _any([failed, self.rows_of([f for f in self.faults[before:] if f.kind != "rule"])])
 
-    def rows_of(self, faults: list[Fault]) -> pa.Array | None:
+    def rows_of(self, faults: list[ValueFault]) -> pa.Array | None:
         if not faults:
             return None
         return pc.is_in(pa.arange(0, len(self.chunk)), pa.concat_arrays([fault.positions for fault in faults]))
@@ -130,6 +130,6 @@ class _Typing:
         )
 
 
-def _among(fault: Fault, rows: pa.Array) -> Fault:
+def _among(fault: ValueFault, rows: pa.Array) -> ValueFault:
     keep = rows.take(fault.positions)
     return replace(fault, positions=fault.positions.filter(keep), values=fault.values.filter(keep))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from esker.build.sql.engine import RowEngine
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import Context, Findings, matches
+from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, matches
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.fieldtypes.parsing.times import spelt_like
@@ -25,7 +25,7 @@ _LONGEST_DECIMAL_SCALE, _FLOAT_DIGITS = 6, 17
 
 
 @dataclass
-class ColumnProfile:
+class TypeInference:
     """Fed a column chunk by chunk, it keeps the readings that no value has refuted."""
 
     values: int = 0
@@ -131,8 +131,8 @@ def _fits(texts: pa.Array, keys: Keys, engine: RowEngine) -> bool:
         kind == "list" and matches(texts, _TEXT_LIST).false_count
     ):
         return False
-    findings = Findings()
-    context = Context(engine, Evidence(), [Opened("", "", "csv")], findings, pa.repeat(0, len(texts)))
+    findings = ParseFindings()
+    context = ParseContext(engine, Evidence(), [Opened("", "", "csv")], findings, pa.repeat(0, len(texts)))
     convert(texts, Field.model_validate(keys), context)
     return not findings.faults
 

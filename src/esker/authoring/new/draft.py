@@ -25,7 +25,7 @@ from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from
 from esker.config.yaml_file import read_yaml
-from esker.fieldtypes.inference import ColumnProfile, Keys
+from esker.fieldtypes.inference import Keys, TypeInference
 from esker.formats.names import fold
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
@@ -119,7 +119,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
 
 
 def _fields(trial: Trial, reader: SourceReader) -> dict[str, DraftField]:
-    profiles: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
+    profiles: dict[str, TypeInference] = defaultdict(TypeInference)
     rows = 0
     with closing(RowEngine(trial.plan.project, trial.scratch)) as engine:
         for chunk in reader.chunks():

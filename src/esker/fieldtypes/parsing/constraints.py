@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import Context
+from esker.fieldtypes.parsing.context import ParseContext
 from esker.fieldtypes.values import literal
 
 _LISTED_ENUM_VALUES = 8
 
 
-def constrained(values: pa.Array, field: Field, context: Context) -> pa.Array:
+def constrained(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """Reports the values that break a constraint. Returns them all, with `enum` values in their declared case."""
 
     def refuse(where: pa.Array, rule: str, option: str) -> None:

@@ -14,16 +14,16 @@ from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Opened
 
 # "parse": there is no value. "doubt": there are two, and no tolerance of bad rows covers that. "rule": it breaks one.
-Kind = Literal["parse", "doubt", "rule"]
+FaultKind = Literal["parse", "doubt", "rule"]
 MISSING_REMEDY = 'if it means "missing", add null_values: [{value}]'
 
 
 @dataclass(frozen=True)
-class Fault:
+class ValueFault:
     """The rows of a chunk at which a field breaks one rule. `{value}` in `remedy` stands for the value."""
 
     field: str
-    kind: Kind
+    kind: FaultKind
     rule: str
     remedy: str | None
     positions: pa.Array
@@ -31,20 +31,20 @@ class Fault:
 
 
 @dataclass
-class Findings:
+class ParseFindings:
     """All that typing one chunk finds."""
 
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[ValueFault] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     assumed_false: set[Fact] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
-class Context:
+class ParseContext:
     engine: RowEngine
     evidence: Evidence
     opened: Sequence[Opened]
-    findings: Findings
+    findings: ParseFindings
     # Each value's batch.
     batches: pa.Array
     # The field's path, such as `parts[].mass`.
@@ -57,19 +57,19 @@ class Context:
     plain: bool = False
     trim: bool = True
 
-    def inside(self, step: str, parents: pa.Array | None = None) -> "Context":
+    def inside(self, step: str, parents: pa.Array | None = None) -> "ParseContext":
         if parents is None:
             return replace(self, field=self.field + step)
         rows = parents if self.parents is None else self.parents.take(parents)
         return replace(self, field=self.field + step, parents=rows, batches=self.batches.take(parents))
 
-    def fault(self, where: pa.Array, values: pa.Array, kind: Kind, rule: str, remedy: str | None = None) -> None:
+    def fault(self, where: pa.Array, values: pa.Array, kind: FaultKind, rule: str, remedy: str | None = None) -> None:
         """Report the values at which `where` is true."""
         if where.true_count:
             positions = pc.indices_nonzero(where)
             shown = as_text(values.take(positions), self.engine)
             rows = positions if self.parents is None else self.parents.take(positions)
-            self.findings.faults.append(Fault(self.field, kind, rule, remedy, rows.cast(pa.int64()), shown))
+            self.findings.faults.append(ValueFault(self.field, kind, rule, remedy, rows.cast(pa.int64()), shown))
 
     def unreadable(self, where: pa.Array, texts: pa.Array, rule: str, remedy: str) -> None:
         """Report texts that do not parse. One without digits is more likely a placeholder than a misspelling."""

@@ -9,7 +9,7 @@ from esker.contract.arrow import arrow_type
 from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
 from esker.fieldtypes.parsing import json_text
 from esker.fieldtypes.parsing.constraints import constrained
-from esker.fieldtypes.parsing.context import Context, cast_all, lost, without
+from esker.fieldtypes.parsing.context import ParseContext, cast_all, lost, without
 from esker.fieldtypes.parsing.numbers import finite, parse_numbers, whole_enough
 from esker.fieldtypes.parsing.times import instants_of, parse_times, within_calendar
 from esker.fieldtypes.text import as_text
@@ -22,7 +22,7 @@ _LIST_TESTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_
 _REQUIRED_REMEDY = "if it may be missing, add required: false or a default"
 
 
-def convert(values: pa.Array, field: Field, context: Context, excused: pa.Array | None = None) -> pa.Array:
+def convert(values: pa.Array, field: Field, context: ParseContext, excused: pa.Array | None = None) -> pa.Array:
     """Faults go to the context, and a value that does not parse is null. `excused` nulls are not missing values."""
     given = _replaced(values, field, context)
     if pa.types.is_null(given.type) or given.null_count == len(given):
@@ -44,13 +44,13 @@ def convert(values: pa.Array, field: Field, context: Context, excused: pa.Array 
     return constrained(typed, field, context)
 
 
-def _default(field: Field, context: Context) -> pa.Scalar:
+def _default(field: Field, context: ParseContext) -> pa.Scalar:
     if field.type not in _NESTED:
         return pa.scalar(literal(field, field.default or ""), arrow_type(field))
     return _from_text(pa.array([field.default]), field, context.inside("", pa.array([0])))[0]
 
 
-def _replaced(values: pa.Array, field: Field, context: Context) -> pa.Array:
+def _replaced(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """After `map` and `null_values`. Typed values are compared by their text, and become text only if mapped."""
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
@@ -84,7 +84,7 @@ def _replaced(values: pa.Array, field: Field, context: Context) -> pa.Array:
     return without(values, pc.is_in(texts, pa.array(nulls)))
 
 
-def _from_text(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+def _from_text(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     if field.type == "string":
         return texts
     if field.type in _NESTED:
@@ -102,7 +102,7 @@ def _from_text(texts: pa.Array, field: Field, context: Context) -> pa.Array:
     return values
 
 
-def _from_typed(values: pa.Array, field: Field, context: Context) -> pa.Array:
+def _from_typed(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     kind, target = values.type, arrow_type(field)
     if field.items and any(test(kind) for test in _LIST_TESTS):
         return _list_of(values, values.flatten(), field.items, context)
@@ -122,7 +122,7 @@ def _from_typed(values: pa.Array, field: Field, context: Context) -> pa.Array:
     return _from_text(texts, field, replace(context, plain=plain))
 
 
-def _without_text(values: pa.Array, field: Field, target: pa.DataType, context: Context) -> pa.Array | None:
+def _without_text(values: pa.Array, field: Field, target: pa.DataType, context: ParseContext) -> pa.Array | None:
     """The conversions that Arrow does exactly, or None."""
     kind = values.type
     if field.type == "number" and kind == target:
@@ -139,7 +139,7 @@ def _without_text(values: pa.Array, field: Field, target: pa.DataType, context: 
     return None
 
 
-def _from_json(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+def _from_json(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     compact = json_text.compacted(texts, context.engine)
     context.fault(lost(texts, compact), texts, "parse", "is not valid JSON", "use type: string, or split it in an expr")
     compact = without(compact, pc.equal(compact, "null").fill_null(False))
@@ -160,7 +160,7 @@ def _from_json(texts: pa.Array, field: Field, context: Context) -> pa.Array:
     return _object_of(compact, list(map(cells, members, inners.values())), field, context)
 
 
-def _list_of(lists: pa.Array, items: pa.Array, item: Field, context: Context) -> pa.Array:
+def _list_of(lists: pa.Array, items: pa.Array, item: Field, context: ParseContext) -> pa.Array:
     lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
     parents = pc.list_parent_indices(pa.ListArray.from_arrays(offsets, items))
@@ -173,7 +173,7 @@ def _member(structs: pa.Array, names: tuple[str, ...]) -> pa.Array:
     return found[0].cells() if found else pa.nulls(len(structs))
 
 
-def _object_of(objects: pa.Array, members: list[pa.Array], field: Field, context: Context) -> pa.Array:
+def _object_of(objects: pa.Array, members: list[pa.Array], field: Field, context: ParseContext) -> pa.Array:
     absent = objects.is_null()
     typed = [
         convert(member, inner, context.inside(f".{name}"), excused=absent)

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import Context, matches, without
+from esker.fieldtypes.parsing.context import ParseContext, matches, without
 
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}
 _ONE_DOT_THREE_DIGITS = r"^[+−-]?[1-9]\d{0,2}\.\d{3}$"
@@ -26,21 +26,21 @@ def pinned_mark(field: Field) -> str | None:
     return field.decimal_mark or {".": ",", ",": "."}.get(field.thousands_mark or "")
 
 
-def _dot_is_doubtful(batch: int, context: Context) -> bool:
+def _dot_is_doubtful(batch: int, context: ParseContext) -> bool:
     opened = context.opened[batch]
     if opened.delimiter == ";":
         return True
     return context.knows(batch, "comma", whole_file=opened.format not in _NATIVE_NUMBERS)
 
 
-def reads_plainly(field: Field, context: Context) -> bool:
+def reads_plainly(field: Field, context: ParseContext) -> bool:
     """Whether texts that are all plain numbers can be taken as they are, with nothing to learn from them."""
     if context.plain or pinned_mark(field):
         return context.plain or pinned_mark(field) == "."
     return not any(_dot_is_doubtful(b, context) or context.knows(b, "doubt") for b in context.present_batches)
 
 
-def plain_numbers(texts: pa.Array, field: Field, context: Context, rule: str) -> pa.Array:
+def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, rule: str) -> pa.Array:
     """The texts as `-1234.5`, and null where one is no number or has two readings."""
     pinned = "." if context.plain else pinned_mark(field)
     dot = matches(texts, _spelling(".", field.thousands_mark))
@@ -77,7 +77,7 @@ def holds_any(texts: pa.Array, characters: bytes) -> bool:
     return any(character in content for character in characters)
 
 
-def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: Context) -> tuple[pa.Array, ...]:
+def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseContext) -> tuple[pa.Array, ...]:
     native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
     if field.thousands_mark == "." or not native.true_count:
         nothing = pc.and_not(comma, comma)
@@ -90,7 +90,7 @@ def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: Contex
 
 
 def _by_evidence(
-    texts: pa.Array, dot: pa.Array, comma: pa.Array, field: Field, context: Context
+    texts: pa.Array, dot: pa.Array, comma: pa.Array, field: Field, context: ParseContext
 ) -> tuple[pa.Array, ...]:
     only_dot, only_comma, both = pc.and_not(dot, comma), pc.and_not(comma, dot), pc.and_(dot, comma)
     context.learn(only_dot, "dot")

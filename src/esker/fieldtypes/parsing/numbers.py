@@ -1,7 +1,7 @@
 """Integers, numbers and decimals from text. Only `number` ever passes through a float."""
 
 from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
-from decimal import Context as DecimalContext
+from decimal import ParseContext as DecimalContext
 from typing import Any
 
 import pyarrow as pa
@@ -9,14 +9,22 @@ import pyarrow.compute as pc
 
 from esker.contract.arrow import arrow_type
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import MISSING_REMEDY, Context, cast_all, lost, matches, per_distinct, without
+from esker.fieldtypes.parsing.context import (
+    MISSING_REMEDY,
+    ParseContext,
+    cast_all,
+    lost,
+    matches,
+    per_distinct,
+    without,
+)
 from esker.fieldtypes.parsing.number_marks import holds_any, plain_numbers, reads_plainly
 from esker.fieldtypes.values import literal
 
 _RULES = {"integer": "is not an integer", "number": "is not a number", "decimal": "is not a number"}
 
 
-def parse_numbers(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+def parse_numbers(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     if (values := _all_plain(texts, field, context)) is not None:
         return values
     plain = plain_numbers(texts, field, context, _RULES[field.type])
@@ -27,13 +35,13 @@ def parse_numbers(texts: pa.Array, field: Field, context: Context) -> pa.Array:
     )
 
 
-def finite(numbers: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+def finite(numbers: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
     infinite = pc.invert(pc.is_finite(numbers)).fill_null(False)
     context.fault(infinite, shown, "parse", "is not a finite number", MISSING_REMEDY)
     return without(numbers, infinite)
 
 
-def whole_enough(floats: pa.Array, context: Context) -> pa.Array:
+def whole_enough(floats: pa.Array, context: ParseContext) -> pa.Array:
     """Past its mantissa a float stands for many integers, and there is no telling which was meant."""
     beyond = pc.greater_equal(pc.abs(floats), 2.0 ** (53 if floats.type == pa.float64() else 24)).fill_null(False)
     remedy = "keep it an integer all the way (in SQL, divide with //), or use type: number"
@@ -41,7 +49,7 @@ def whole_enough(floats: pa.Array, context: Context) -> pa.Array:
     return without(floats, beyond)
 
 
-def _all_plain(texts: pa.Array, field: Field, context: Context) -> pa.Array | None:
+def _all_plain(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
     """The quick way for a clean column. Arrow's casts are strict, apart from hexadecimal and overflowing decimals."""
     if holds_any(texts, b"xX," if field.type != "decimal" else b"xX,eE"):
         return None
@@ -55,7 +63,7 @@ def _all_plain(texts: pa.Array, field: Field, context: Context) -> pa.Array | No
     return values if not holds_any(texts, b".") or reads_plainly(field, context) else None
 
 
-def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     if holds_any(plain, b".+"):
         plain = pc.replace_substring_regex(plain, r"^\+|(\d)\.0*$", r"\1")
     values = without(plain, pc.invert(matches(plain, r"^-?\d{1,18}$"))).cast(pa.int64())
@@ -65,7 +73,7 @@ def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: Context) 
     return values
 
 
-def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     scale, whole = field.scale or 0, field.precision - (field.scale or 0)
     rounding = context.computed and context.plain
     if rounding:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from esker.build.sql.engine import sql_text
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import Context, cast_all, lost, matches, per_distinct, without
+from esker.fieldtypes.parsing.context import ParseContext, cast_all, lost, matches, per_distinct, without
 from esker.fieldtypes.parsing.date_spellings import readings
 
 _WALL, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
@@ -48,7 +48,7 @@ class _Moments:
         return _Moments(pc.if_else(ours, self.wall, other.wall), pc.if_else(ours, self.offsets, other.offsets))
 
 
-def parse_times(texts: pa.Array, field: Field, context: Context) -> pa.Array:
+def parse_times(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     formats = () if context.plain else field.date_format or ()
     if not formats and (values := _all_iso(texts, field, context)) is not None:
         return values
@@ -67,14 +67,14 @@ def parse_times(texts: pa.Array, field: Field, context: Context) -> pa.Array:
     return within_calendar(pc.coalesce(stated, assumed), texts, context)
 
 
-def _all_iso(texts: pa.Array, field: Field, context: Context) -> pa.Array | None:
+def _all_iso(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
     values = cast_all(texts, pa.date32() if field.type == "date" else _INSTANT)
     if values is None and field.type == "datetime" and (wall := cast_all(texts, _WALL)) is not None:
         values = instants_of(wall, texts, field, context)
     return None if values is None else within_calendar(values, texts, context)
 
 
-def within_calendar(values: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+def within_calendar(values: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
     """Years beyond 1 to 9999 have no JSON form."""
     first, last = (date.min, date.max) if values.type == pa.date32() else _instant_range()
     outside = pc.or_(pc.less(values, first), pc.greater(values, last)).fill_null(False)
@@ -86,14 +86,14 @@ def _instant_range() -> tuple[datetime, datetime]:
     return datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
-def dates_of(wall: pa.Array, shown: pa.Array, context: Context) -> pa.Array:
+def dates_of(wall: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
     dates = wall.cast(pa.date32())
     timed = pc.not_equal(dates.cast(_WALL), wall).fill_null(False)
     context.fault(timed, shown, "parse", "has a time of day", "use type: datetime, or cut the time off in an expr")
     return within_calendar(without(dates, timed), shown, context)
 
 
-def instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: Context) -> pa.Array:
+def instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """Wall-clock times in the field's `assume_timezone`. A time that the clocks skipped or repeated is a fault."""
     if field.assume_timezone == "UTC" or wall.null_count == len(wall):
         return wall.cast(_INSTANT)
@@ -111,7 +111,7 @@ def _at_zone(zone: str) -> str:
     return f"raw.COLUMN::timestamp AT TIME ZONE {zone}"
 
 
-def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: Context) -> _Moments:
+def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: ParseContext) -> _Moments:
     day_first, month_first = (moments.take(encoded.indices) for moments in _free_form(encoded.dictionary))
     context.learn(lost(day_first.wall, month_first.wall), "day first")
     context.learn(lost(month_first.wall, day_first.wall), "month first")
@@ -177,7 +177,7 @@ def _free_form(texts: pa.Array) -> tuple[_Moments, _Moments]:
     return moments(0), moments(1)
 
 
-def _by_formats(texts: pa.Array, formats: tuple[str, ...], context: Context) -> _Moments:
+def _by_formats(texts: pa.Array, formats: tuple[str, ...], context: ParseContext) -> _Moments:
     moments = _Moments(pa.nulls(len(texts), _WALL), pa.nulls(len(texts), pa.duration("us")))
     for form in formats:
         if form in _UNIX:
@@ -210,7 +210,7 @@ def _guard(form: str) -> str:
     return f"(?i)^{pattern}$"
 
 
-def _with_own_dates(moments: _Moments, texts: pa.Array, field: Field, context: Context) -> _Moments:
+def _with_own_dates(moments: _Moments, texts: pa.Array, field: Field, context: ParseContext) -> _Moments:
     """A sheet's date cells and the values of `map` are ISO, whatever format the text cells have."""
     if not (unread := lost(texts, moments.wall)).true_count:
         return moments
