@@ -1,6 +1,7 @@
 """Drives Esker as a user does: files in, commands run, files and text out."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -111,8 +112,7 @@ class Workspace:
     def json(self, *args, code=0):
         """A command's document, checked against its schema in schemas/."""
         document = json.loads(self(*args, "--format", "json", code=code).out)
-        schema = ROOT / "schemas" / f"{document['document'].replace('/', '-')}.json"
-        jsonschema.validate(document, json.loads(schema.read_text()))
+        _validator(document["document"]).validate(document)
         return document
 
     def push(self, *args, id="t.x", code=0):
@@ -131,6 +131,15 @@ class Workspace:
     def fails(self, *args, id="t.x"):
         """What a failing run says."""
         return self("run", id, *args, code=1).err
+
+
+@functools.cache
+def _validator(document):
+    """Checking the schema itself takes longer than most commands, so it is done once."""
+    schema = json.loads((ROOT / "schemas" / f"{document.replace('/', '-')}.json").read_text())
+    validator = jsonschema.validators.validator_for(schema)
+    validator.check_schema(schema)
+    return validator(schema)
 
 
 def _checked(result, args, code):

@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.sql.engine import Connection, RowEngine
+from esker.build.sql.engine import RowEngine
 from esker.build.sql.expressions import Expression, Names, cell_input, compile_expression, evaluate, field_input
 from esker.build.sql.lineage import Origin, origins
 from esker.build.sql.tree import BadSql, Select, checked_select
@@ -75,9 +75,8 @@ class Plan:
 
 def make_plan(project: Project, pipeline: Pipeline, scope: Scope) -> Plan:
     """Raises a ConfigError with every fault in the pipeline's SQL and patterns. Fetches nothing."""
-    with duckdb.connect(config={"threads": 1, "enable_external_access": False}) as parser:
-        compiler = _Compiler(parser, pipeline, scope)
-        plan = compiler.plan(project)
+    compiler = _Compiler(pipeline, scope)
+    plan = compiler.plan(project)
     if compiler.findings:
         raise ConfigError.of(compiler.findings)
     return plan
@@ -108,8 +107,8 @@ def type_findings(plan: Plan, scratch: Path) -> list[Finding]:
 
 
 class _Compiler:
-    def __init__(self, parser: Connection, pipeline: Pipeline, scope: Scope) -> None:
-        self.parser, self.pipeline, self.scope = parser, pipeline, scope
+    def __init__(self, pipeline: Pipeline, scope: Scope) -> None:
+        self.pipeline, self.scope = pipeline, scope
         self.findings: list[Finding] = []
         self.columns: dict[tuple[tuple[str, ...], bool], Column] = {}
 
@@ -154,12 +153,12 @@ class _Compiler:
 
     def expression(self, text: str, keys: Keys, names: Names) -> Expression | None:
         with self.reporting(keys):
-            return compile_expression(self.parser, text, names, self.pipeline.at(*keys))
+            return compile_expression(text, names, self.pipeline.at(*keys))
         return None
 
     def select(self, text: str, keys: Keys, tables: list[str]) -> Select | None:
         with self.reporting(keys):
-            return checked_select(self.parser, text, tables, self.scope)
+            return checked_select(text, tables, self.scope)
         return None
 
     def checks(self) -> dict[int, Expression | Select]:

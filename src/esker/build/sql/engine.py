@@ -1,6 +1,8 @@
 """DuckDB, locked down: no extensions, no network, no files but those named, and settings that cannot be changed."""
 
+import threading
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,9 @@ import pyarrow as pa
 from esker.config.project import Project
 
 Connection = duckdb.DuckDBPyConnection
+
+# TRY() refuses the built-in error(), so a cast that always fails stands in for it.
+_ERROR_MACRO = "CREATE MACRO error(why) AS CASE WHEN ('error: ' || why)::BOOLEAN THEN NULL END"
 
 
 def quoted(name: str) -> str:
@@ -56,6 +61,19 @@ def connect(
     return connection
 
 
+@cache
+def _parser() -> Connection:
+    """Shared by the whole process: it holds no data, and starting DuckDB costs far more than a parse."""
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})
+
+
+def call_parser(function: str, text: str) -> str:
+    """Calls one of DuckDB's functions that convert between SQL and its syntax tree."""
+    with _parser().cursor() as cursor:
+        ((result,),) = cursor.execute(f"SELECT {function}(?)", [text]).fetchall()
+    return str(result)
+
+
 def complaint(error: Exception) -> str:
     """DuckDB's message without its class of error, and without the generated SQL that it quotes."""
     first, *rest = str(error).split("\n\nLINE ")[0].split("\n")
@@ -64,17 +82,27 @@ def complaint(error: Exception) -> str:
 
 
 class RowEngine:
-    """Computes columns from columns, row by row. Each calling thread does its own work."""
+    """Computes columns from columns, row by row. Each calling thread does its own work.
+
+    DuckDB starts on first use, since many builds need no SQL.
+    """
 
     def __init__(self, project: Project, scratch: Path) -> None:
-        self._connection = connect(project, scratch, threads=1)
-        # TRY() refuses the built-in error(), so a cast that always fails stands in for it.
-        self._connection.execute("CREATE MACRO error(why) AS CASE WHEN ('error: ' || why)::BOOLEAN THEN NULL END")
+        self._project, self._scratch = project, scratch
+        self._connection: Connection | None = None
+        self._lock = threading.Lock()
+
+    def _cursor(self) -> Connection:
+        with self._lock:
+            if self._connection is None:
+                self._connection = connect(self._project, self._scratch, threads=1)
+                self._connection.execute(_ERROR_MACRO)
+            return self._connection.cursor()
 
     def select(
         self, expressions: Iterable[str], columns: Mapping[str, pa.Array], values: Mapping[str, Any] | None = None
     ) -> list[pa.Array]:
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             cursor.register("chunk", pa.table(dict(columns)))
             selected = ", ".join(f"{expression} AS c{n}" for n, expression in enumerate(expressions))
             table = cursor.sql(f"SELECT {selected} FROM chunk", params=values or None).to_arrow_table()
@@ -85,4 +113,5 @@ class RowEngine:
         return self.select([expression], {"x": values})[0]
 
     def close(self) -> None:
-        self._connection.close()
+        if self._connection is not None:
+            self._connection.close()

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.sql.engine import Connection, RowEngine, complaint
+from esker.build.sql.engine import RowEngine, complaint
 from esker.build.sql.tree import BadSql, Node, bound_values, nodes, parse, refuse_impure, unparse
 from esker.config.templating import Scope
 from esker.support.errors import ConfigError, Location, did_you_mean
@@ -72,10 +72,10 @@ class Names:
         raise BadSql("; ".join([f"{first!r} {problem}", *(hint for hint in hints if isinstance(hint, str))]))
 
 
-def compile_expression(connection: Connection, text: str, names: Names, where: Location) -> Expression:
-    tree = parse(connection, f"SELECT {text}\n")
+def compile_expression(text: str, names: Names, where: Location) -> Expression:
+    tree = parse(f"SELECT {text}\n")
     select = tree["statements"][0]["node"]
-    empty = parse(connection, "SELECT 1")["statements"][0]["node"]
+    empty = parse("SELECT 1")["statements"][0]["node"]
     clauses = [key for key in empty if key not in ("select_list", "from_table") and select.get(key) != empty[key]]
     if clauses or len(select["select_list"]) != 1 or select["from_table"]["type"] != "EMPTY":
         raise BadSql("expected one expression")
@@ -87,7 +87,7 @@ def compile_expression(connection: Connection, text: str, names: Names, where: L
         if many_rows or str(node.get("function_name")).lower() in ("unnest", "unlist", "generate_subscripts"):
             raise BadSql("an expression sees only its own row; use `query` for subqueries and windows")
     _rename(select["select_list"], names, frozenset())
-    sql = unparse(connection, tree).removeprefix("SELECT ")
+    sql = unparse(tree).removeprefix("SELECT ")
     return Expression(sql, tuple(names.used_fields), tuple(names.used_cells), bound_values(tree, names.scope), where)
 
 

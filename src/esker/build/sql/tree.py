@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from esker.build.sql.engine import Connection
+from esker.build.sql.engine import call_parser
 from esker.config.templating import Scope
 from esker.support.errors import did_you_mean
 
@@ -40,10 +40,9 @@ class Select:
     tree: Node
 
 
-def parse(connection: Connection, sql: str) -> Node:
+def parse(sql: str) -> Node:
     """The serialised form of exactly one SELECT."""
-    ((text,),) = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
-    tree: Node = json.loads(text)
+    tree: Node = json.loads(call_parser("json_serialize_sql", sql))
     if tree["error"] and tree["error_type"] == "parser":
         raise BadSql(tree["error_message"])
     if tree["error"] or len(tree["statements"]) != 1:
@@ -52,9 +51,8 @@ def parse(connection: Connection, sql: str) -> Node:
     return tree
 
 
-def unparse(connection: Connection, tree: Node) -> str:
-    ((sql,),) = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
-    return str(sql)
+def unparse(tree: Node) -> str:
+    return call_parser("json_deserialize_sql", json.dumps(tree))
 
 
 def nodes(tree: Any) -> Iterator[Node]:
@@ -93,14 +91,14 @@ def bound_values(tree: Node, scope: Scope) -> dict[str, Any]:
     return values
 
 
-def checked_select(connection: Connection, sql: str, tables: Collection[str], scope: Scope) -> Select:
-    tree = parse(connection, sql)
+def checked_select(sql: str, tables: Collection[str], scope: Scope) -> Select:
+    tree = parse(sql)
     refuse_impure(tree)
     _refuse_other_tables(tree, frozenset(table.lower() for table in tables))
     names = [node["column_names"][-1] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
     names += [name for node in nodes(tree) for name in node.get("using_columns", ())]
     select = tree["statements"][0]["node"]
-    return Select(unparse(connection, tree), bound_values(tree, scope), tuple(dict.fromkeys(names)), select)
+    return Select(unparse(tree), bound_values(tree, scope), tuple(dict.fromkeys(names)), select)
 
 
 def columns_named(select: Node) -> Iterator[tuple[str, str]]:
