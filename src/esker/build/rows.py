@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from esker.build.plan import Plan
 from esker.build.rejects import rejects_of
 from esker.build.sql.engine import RowEngine
-from esker.build.sql.expressions import Expression, Result, cell_input, evaluate, field_input
+from esker.build.sql.expressions import Evaluated, Expression, cell_input, evaluate, field_input
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, ValueFault, without
 from esker.fieldtypes.parsing.convert import convert
@@ -64,7 +64,7 @@ class _Typing:
                 values = result.values if failed is None else without(result.values, failed)
                 self.add(name, values, replace(context, computed=True), failed)
 
-    def evaluate(self, expressions: list[Expression]) -> list[Result]:
+    def evaluate(self, expressions: list[Expression]) -> list[Evaluated]:
         return evaluate(self.context.engine, expressions, self.inputs, self.chunk.rows)
 
     def value(self, name: str) -> pa.Array:
@@ -82,7 +82,7 @@ class _Typing:
             return None
         return pc.is_in(pa.arange(0, len(self.chunk)), pa.concat_arrays([fault.positions for fault in faults]))
 
-    def failures_of(self, name: str, expression: Expression, result: Result) -> pa.Array | None:
+    def failures_of(self, name: str, expression: Expression, result: Evaluated) -> pa.Array | None:
         inherited = _any([self.failed[other] for other in expression.fields])
         if result.raised is not None:
             own = result.raised if inherited is None else pc.and_not(result.raised, inherited)

@@ -130,7 +130,7 @@ def _normalise_call(call: Node, names: Names) -> None:
 
 
 @dataclass(frozen=True)
-class Result:
+class Evaluated:
     """An expression's values. `raised` marks the rows on which it failed, and `messages` says why for the first."""
 
     values: pa.Array
@@ -140,14 +140,14 @@ class Result:
 
 def evaluate(
     engine: RowEngine, expressions: Sequence[Expression], inputs: Mapping[str, pa.Array], rows: pa.Array
-) -> list[Result]:
+) -> list[Evaluated]:
     """Raises ConfigError if an expression does not fit the types of its inputs."""
     columns = {"row": rows} | {name: inputs[name] for expression in expressions for name in expression.inputs}
     values = {name: value for expression in expressions for name, value in expression.values.items()}
     try:
         # Selecting a plain column too makes an aggregate an error.
         *results, _ = engine.select([*(expression.sql for expression in expressions), '"row"'], columns, values)
-        return [Result(result) for result in results]
+        return [Evaluated(result) for result in results]
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except duckdb.Error as error:
@@ -170,7 +170,7 @@ def _does_not_fit(expression: Expression, error: Exception) -> ConfigError:
     return ConfigError(message, remedy=remedy, where=expression.where)
 
 
-def _row_by_row(engine: RowEngine, expression: Expression, columns: Mapping[str, pa.Array]) -> Result:
+def _row_by_row(engine: RowEngine, expression: Expression, columns: Mapping[str, pa.Array]) -> Evaluated:
     sql = expression.sql
     try:
         values, raised = engine.select([f"TRY({sql})", f"TRY([{sql}]) IS NULL"], columns, expression.values)
@@ -184,4 +184,4 @@ def _row_by_row(engine: RowEngine, expression: Expression, columns: Mapping[str,
         except duckdb.Error as error:
             message = complaint(error).split(" when casting from source column")[0].replace("field:", "")
             messages[position] = _RAISED.sub(r"\1", message)
-    return Result(values, raised, pa.array(messages, pa.string()))
+    return Evaluated(values, raised, pa.array(messages, pa.string()))
