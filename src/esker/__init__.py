@@ -3,7 +3,9 @@
 The public names are those in `__all__` here and in `esker.api`, and `esker.tasks.namespace`. All else is private.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from esker.support.errors import EskerError
 
@@ -12,11 +14,4 @@ if TYPE_CHECKING:
 
 __all__ = ["EskerError", "__version__", "get", "path"]
 __version__ = "0.1.0"
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("get", "path"):
-        from importlib import import_module
-
-        return getattr(import_module("esker.api"), name)
-    raise AttributeError(f"module 'esker' has no attribute {name!r}")
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"api": ["get", "path"]})

@@ -1,14 +1,12 @@
 """The base of every document that a command returns, and the document of a failure."""
 
-import os
 from typing import Literal
 
 from pydantic import ConfigDict
 
+from esker.api._types import Folder as Folder
 from esker.support.errors import EskerError
 from esker.support.models import Record
-
-Folder = str | os.PathLike[str] | None
 
 
 class Document(Record):

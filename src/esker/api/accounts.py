@@ -1,20 +1,19 @@
-"""The commands that manage a hub server's users, organisations and tokens."""
+"""A hub server's users, organisations and tokens, and signing in to it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from typing import Literal
 
-from esker.api._document import Document, Folder
+from esker.api._document import Document
 from esker.api._requests import record_request
+from esker.api._types import Folder
 from esker.config import credentials
 from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
 from esker.config.project import Project, find_project
-from esker.hub.backends.server import ServerHub
 from esker.hub.errors import HubUnreachable, NotSignedIn
 from esker.server.accounts.registry import AccountError, Accounts, HandleCheck, Token
-from esker.server.storage import ServerStorage, accounts_address
 from esker.support.errors import PermanentError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.masking import mask_address
@@ -77,8 +76,8 @@ def hub_add_user(
     project: Folder = None,
 ) -> AddUserDocument:
     """`claim` hands the user the datasets that the store already has under this handle."""
-    with _opened(project, store, accounts, "hub.add-user", handle=handle, claim=claim) as known:
-        known.add_user(handle, email, _unclaimed(project, store, claim))
+    with _open_accounts(project, store, accounts, "hub.add-user", handle=handle, claim=claim) as registry:
+        registry.add_user(handle, email, _refuse_unless_claimed(project, store, claim))
     return AddUserDocument(handle=handle, email=email)
 
 
@@ -92,8 +91,10 @@ def hub_add_member(
     project: Folder = None,
 ) -> AddMemberDocument:
     """Creates the organisation if it is new."""
-    with _opened(project, store, accounts, "hub.add-member", org=organisation, handle=handle, claim=claim) as known:
-        created = known.add_member(organisation, handle, _unclaimed(project, store, claim))
+    with _open_accounts(
+        project, store, accounts, "hub.add-member", org=organisation, handle=handle, claim=claim
+    ) as registry:
+        created = registry.add_member(organisation, handle, _refuse_unless_claimed(project, store, claim))
     return AddMemberDocument(organisation=organisation, handle=handle, created=created)
 
 
@@ -101,8 +102,8 @@ def hub_remove_member(
     organisation: str, handle: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
 ) -> RemoveMemberDocument:
     """The user's tokens stop working for the organisation at once."""
-    with _opened(project, store, accounts, "hub.remove-member", org=organisation, handle=handle) as known:
-        known.remove_member(organisation, handle)
+    with _open_accounts(project, store, accounts, "hub.remove-member", org=organisation, handle=handle) as registry:
+        registry.remove_member(organisation, handle)
     return RemoveMemberDocument(organisation=organisation, handle=handle)
 
 
@@ -117,8 +118,8 @@ def hub_create_token(
 ) -> CreateTokenDocument:
     """`owner` limits the token to publishing under that handle. `expires` is a duration, or "never"."""
     lifetime = _lifetime(expires)
-    with _opened(project, store, accounts, "hub.create-token", handle=handle, owner=owner) as known:
-        secret, token = known.create_token(handle, owner, lifetime)
+    with _open_accounts(project, store, accounts, "hub.create-token", handle=handle, owner=owner) as registry:
+        secret, token = registry.create_token(handle, owner, lifetime)
     return CreateTokenDocument(secret=secret, token=token)
 
 
@@ -126,31 +127,35 @@ def hub_tokens(
     handle: str | None = None, *, store: str | None = None, accounts: str | None = None, project: Folder = None
 ) -> TokensDocument:
     """Every token, or one user's."""
-    with _opened(project, store, accounts) as known:
-        return TokensDocument(tokens=tuple(known.tokens(handle)))
+    with _open_accounts(project, store, accounts) as registry:
+        return TokensDocument(tokens=tuple(registry.tokens(handle)))
 
 
 def hub_revoke_token(
     token: str, *, store: str | None = None, accounts: str | None = None, project: Folder = None
 ) -> RevokeTokenDocument:
     """`token` is a token's id, or its secret."""
-    with _opened(project, store, accounts, "hub.revoke-token") as known:
-        return RevokeTokenDocument(token=known.revoke_token(token))
+    with _open_accounts(project, store, accounts, "hub.revoke-token") as registry:
+        return RevokeTokenDocument(token=registry.revoke_token(token))
 
 
 @contextmanager
-def _opened(
+def _open_accounts(
     project: Folder, store: str | None, accounts: str | None, change: str | None = None, **arguments: object
 ) -> Iterator[Accounts]:
     """`change` names the command for the audit trail."""
+    from esker.server.storage import accounts_address
+
     found = find_project(project, required=False)
-    with closing(Accounts(accounts_address(found, store, accounts))) as known:
+    with closing(Accounts(accounts_address(found, store, accounts))) as registry:
         if change:
             record_request(found, change, None, **arguments)
-        yield known
+        yield registry
 
 
-def _unclaimed(project: Folder, store: str | None, claim: bool) -> HandleCheck:
+def _refuse_unless_claimed(project: Folder, store: str | None, claim: bool) -> HandleCheck:
+    from esker.server.storage import ServerStorage
+
     def check(handle: str) -> None:
         if claim:
             return
@@ -211,6 +216,8 @@ def login(
     events: Events = DEFAULT_EVENTS,
 ) -> LoginDocument:
     """Check a token with the hub server, and save it. A function is called with the server's address to get it."""
+    from esker.hub.backends.server import ServerHub
+
     found = find_project(project, required=False)
     url = found.hub_url(hub)
     if is_http(url):
@@ -228,6 +235,8 @@ def login(
 
 def whoami(*, hub: str | None = None, project: Folder = None, events: Events = DEFAULT_EVENTS) -> WhoamiDocument:
     """Asks the hub server, so a revoked or expired token is an error. If it is down, tells what `login` saved."""
+    from esker.hub.backends.server import ServerHub
+
     found = find_project(project, required=False)
     if not is_http(url := found.hub_url(hub)):
         raise NotSignedIn(f"this hub has no accounts: {_NO_ACCOUNTS}")

@@ -1,4 +1,4 @@
-"""Looking after a hub: `yank`, `hub.verify`, `hub.repair` and `hub.gc`."""
+"""Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.serve and hub.site."""
 
 import os
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
-from esker.api._document import Document, Folder, Problem
+from esker.api._document import Document, Problem
 from esker.api._requests import record_request
-from esker.api.read import Address, reader_for
+from esker.api._types import Address, Folder
+from esker.api.read import reader_for
 from esker.config.credentials import is_loopback
 from esker.config.project import Project, find_project
 from esker.contract.log import Yank
@@ -34,7 +35,7 @@ class YankDocument(Document):
     entry: int | None
 
 
-class Report(Document):
+class MaintenanceReport(Document):
     hub: str
     datasets: int
     problems: tuple[Problem, ...]
@@ -44,7 +45,7 @@ class Report(Document):
         return max((problem.exit_code for problem in self.problems), default=0)
 
 
-class HubVerifyDocument(Report):
+class HubVerifyDocument(MaintenanceReport):
     """How much was checked, and what is wrong."""
 
     document: Literal["esker/hub-verify/1"] = "esker/hub-verify/1"
@@ -52,14 +53,14 @@ class HubVerifyDocument(Report):
     releases: int
 
 
-class HubRepairDocument(Report):
+class HubRepairDocument(MaintenanceReport):
     """The paths that were written or deleted."""
 
     document: Literal["esker/hub-repair/1"] = "esker/hub-repair/1"
     repaired: tuple[str, ...]
 
 
-class HubGcDocument(Report):
+class HubGcDocument(MaintenanceReport):
     """The uploads and temporary files that were deleted."""
 
     document: Literal["esker/hub-gc/1"] = "esker/hub-gc/1"
@@ -107,7 +108,7 @@ def hub_verify(
         kinds.extend(entry.kind for entry in entries)
         problems.extend(map(Problem.of, faults(hub, one, entries, events)))
 
-    count = _each(hub, dataset, verify, problems)
+    count = _for_each_dataset(hub, dataset, verify, problems)
     return HubVerifyDocument(
         hub=hub.url, datasets=count, entries=len(kinds), releases=kinds.count("release"), problems=tuple(problems)
     )
@@ -119,7 +120,7 @@ def hub_repair(
     """Make the hint and the plain copies again from the log, judging each by its own hash."""
     found = find_project(project, required=False)
     record_request(found, "hub.repair", dataset, store=store)
-    hub = _store(found, store)
+    hub = _open_storage(found, store)
     problems: list[Problem] = []
     repaired: list[str] = []
 
@@ -132,7 +133,7 @@ def hub_repair(
         finally:
             repaired.extend(copies.changed)
 
-    count = _each(hub, dataset, repair, problems)
+    count = _for_each_dataset(hub, dataset, repair, problems)
     return HubRepairDocument(hub=hub.url, datasets=count, repaired=tuple(repaired), problems=tuple(problems))
 
 
@@ -142,20 +143,20 @@ def hub_gc(
     """Delete the uploads, older than a day, that no entry names."""
     found = find_project(project, required=False)
     record_request(found, "hub.gc", dataset, store=store)
-    hub, actor = _store(found, store), producer(found)
+    hub, actor = _open_storage(found, store), producer(found)
     problems: list[Problem] = []
     deleted: list[str] = []
-    count = _each(hub, dataset, lambda one: deleted.extend(collect(hub, one, actor)), problems)
+    count = _for_each_dataset(hub, dataset, lambda one: deleted.extend(collect(hub, one, actor)), problems)
     return HubGcDocument(hub=hub.url, datasets=count, deleted=tuple(deleted), problems=tuple(problems))
 
 
-def _store(project: Project, store: Address) -> StorageHub:
+def _open_storage(project: Project, store: Address) -> StorageHub:
     hub = open_store(project, os.fspath(store) if store else None)
     require_folder(hub)
     return hub
 
 
-def _each(hub: Hub, name: str | None, work: Callable[[Dataset], object], problems: list[Problem]) -> int:
+def _for_each_dataset(hub: Hub, name: str | None, work: Callable[[Dataset], object], problems: list[Problem]) -> int:
     """Work on one dataset or on all, and count them. A failure stops only its own dataset."""
     datasets = hub.datasets() if name is None else [Reference.parse(name).dataset]
     if name:
@@ -212,18 +213,18 @@ def hub_serve(
         raise MissingExtra("hub.serve", "hub") from error
 
     found = find_project(project, required=False)
-    opened = ServerStorage.open(found, store)
+    storage = ServerStorage.open(found, store)
     # A store that cannot be read is an error now, and not at the first request.
-    count = len(opened.hub.datasets())
-    with closing(Accounts(accounts_address(found, store, accounts))) as known:
-        server = hub_server(found, opened, known, private, events)
+    count = len(storage.hub.datasets())
+    with closing(Accounts(accounts_address(found, store, accounts))) as registry:
+        server = hub_server(found, storage, registry, private, events)
         with listen(host, port) as listener, suppress(KeyboardInterrupt):
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-            events.note(f"serving {count:,} dataset{'s' * (count != 1)} from {opened.hub.url} at {url}")
+            events.note(f"serving {count:,} dataset{'s' * (count != 1)} from {storage.hub.url} at {url}")
             if not is_loopback(url):
                 events.note("clients send tokens over https or loopback only: put a TLS proxy in front")
             server.run([listener])
-    return ServeDocument(url=url, store=opened.hub.url)
+    return ServeDocument(url=url, store=storage.hub.url)
 
 
 def hub_site(

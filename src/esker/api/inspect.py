@@ -1,11 +1,12 @@
-"""`steps`, `status`, `explain`, `history` and `logs`. Each reads one snapshot and writes nothing."""
+"""Inspecting runs: steps, status, explain, history, logs and audit. None of them writes anything."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from esker.api._document import Document, Folder
+from esker.api._document import Document
+from esker.api._types import Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.runs.explanation import Explanation, explanation
@@ -26,7 +27,7 @@ from esker.support.models import Record
 _HISTORY_LIMIT = 20
 
 
-class Selecting(TypedDict, total=False):
+class RunChoice(TypedDict, total=False):
     """At most one of these names the run. With none, it is the unfinished one."""
 
     run_id: int | str | None
@@ -89,25 +90,25 @@ class LogsDocument(Document):
     attempts: tuple[AttemptLog, ...]
 
 
-def steps(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StepsDocument:
-    selector = RunLookup(**selecting)
-    with _looking_at(id, project) as (_, graph, session):
+def steps(id: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) -> StepsDocument:
+    selector = RunLookup(**run_choice)
+    with _open_snapshot(id, project) as (_, graph, session):
         run = selector.require(session, id) if selector.given else selector.find(session, id)
         graph = run.definition if run else graph
         listed = tuple(_step(graph, name, run) for name in graph.order())
         return StepsDocument(pipeline=id, run=run_view(session, run) if run else None, steps=listed)
 
 
-def status(id: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> StatusDocument:
-    selector = RunLookup(**selecting)
-    with _looking_at(id, project) as (_, _, session):
+def status(id: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) -> StatusDocument:
+    selector = RunLookup(**run_choice)
+    with _open_snapshot(id, project) as (_, _, session):
         return StatusDocument(**dict(status_view(session, selector.require(session, id))))
 
 
-def explain(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> ExplainDocument:
-    selector = RunLookup(**selecting)
-    with _looking_at(id, project) as (_, graph, session):
-        return ExplainDocument(**dict(explanation(session, _run_with(session, selector, id, graph, task), task)))
+def explain(id: str, task: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) -> ExplainDocument:
+    selector = RunLookup(**run_choice)
+    with _open_snapshot(id, project) as (_, graph, session):
+        return ExplainDocument(**dict(explanation(session, _run_with_task(session, selector, id, graph, task), task)))
 
 
 def history(
@@ -117,33 +118,37 @@ def history(
     all: bool = False,
     limit: int | None = None,
     project: Folder = None,
-    **selecting: Unpack[Selecting],
+    **run_choice: Unpack[RunChoice],
 ) -> HistoryDocument:
     """`all` gives the newest `limit` runs (20) in place of one."""
-    selector = RunLookup(**selecting)
+    selector = RunLookup(**run_choice)
     if all and selector.given:
         raise UsageError("--all takes no --run-id, --run-key or --latest")
     if limit is not None and (limit < 1 or not all):
         raise UsageError("--limit goes with --all, and is at least 1")
-    with _looking_at(id, project) as (_, graph, session):
+    with _open_snapshot(id, project) as (_, graph, session):
         if all:
             runs = reads.recent_runs(session, id, min(limit or _HISTORY_LIMIT, 2**31 - 1), task)
         else:
-            runs = [selector.require(session, id) if task is None else _run_with(session, selector, id, graph, task)]
-        tried: list[TaskView] = []
+            runs = [
+                selector.require(session, id) if task is None else _run_with_task(session, selector, id, graph, task)
+            ]
+        task_runs: list[TaskView] = []
         if task is not None:
             if not runs:
                 _require_task(id, task, graph.tasks)
             paused = bool(reads.pause_of(session, id))
-            tried = [task_view(run.tasks[task], assess(run, paused, session.now)[task], session.now) for run in runs]
+            task_runs = [
+                task_view(run.tasks[task], assess(run, paused, session.now)[task], session.now) for run in runs
+            ]
         views = tuple(run_view(session, run) for run in runs)
-        return HistoryDocument(pipeline=id, task=task, runs=views, task_runs=tuple(tried))
+        return HistoryDocument(pipeline=id, task=task, runs=views, task_runs=tuple(task_runs))
 
 
-def logs(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Selecting]) -> LogsDocument:
-    selector = RunLookup(**selecting)
-    with _looking_at(id, project) as (found, graph, session):
-        run = _run_with(session, selector, id, graph, task)
+def logs(id: str, task: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) -> LogsDocument:
+    selector = RunLookup(**run_choice)
+    with _open_snapshot(id, project) as (found, graph, session):
+        run = _run_with_task(session, selector, id, graph, task)
         stored = reads.stored_logs(session, run.tasks[task])
     attempts = []
     for attempt in run.tasks[task].attempts:
@@ -155,15 +160,15 @@ def logs(id: str, task: str, *, project: Folder = None, **selecting: Unpack[Sele
 
 
 @contextmanager
-def _looking_at(id: str, project: Folder) -> Iterator[tuple[Project, Graph, Session]]:
+def _open_snapshot(id: str, project: Folder) -> Iterator[tuple[Project, Graph, Session]]:
     found = find_project(project)
     graph = Graph.of(Registry(found).get(id))
     with snapshot(found) as session:
         yield found, graph, session
 
 
-def _run_with(session: Session, selector: RunLookup, id: str, graph: Graph, task: str) -> PipelineRun:
-    """The task need be only in the run: it may have left the file since."""
+def _run_with_task(session: Session, selector: RunLookup, id: str, graph: Graph, task: str) -> PipelineRun:
+    """The selected run, which must have this task. The task may since have been removed from the file."""
     run = selector.find(session, id)
     if run and task in graph.tasks and task not in run.tasks:
         raise UnknownName(f"run {run.id} of {id} started before it had the task {task!r}")

@@ -1,10 +1,11 @@
-"""Keeping esker.lock: `add`, `remove`, `upgrade` and `sync`."""
+"""Keeping esker.lock: add, remove, upgrade and sync."""
 
 from typing import Literal
 
-from esker.api._document import Document, Folder, Problem
+from esker.api._document import Document, Problem
 from esker.api._requests import record_request
-from esker.api.read import Address, reader_for
+from esker.api._types import Address, Folder
+from esker.api.read import reader_for
 from esker.contract.references import Reference
 from esker.hub.client.lockfile import Locked, changing_lock, recorded_hub
 from esker.hub.client.reader import Reader
@@ -60,7 +61,7 @@ def add(ref: str, *, hub: Address = None, project: Folder = None, events: Events
     """Lock the release that `ref` means now, and download it."""
     reader, reference = reader_for(hub, project, events, needs_project=True), Reference.parse(ref)
     record_request(reader.project, "add", ref, hub=hub)
-    locked = _fetched(reader, reference, reader.project.hub_url(reader.flag))
+    locked = _download_and_lock(reader, reference, reader.project.hub_url(reader.flag))
     with changing_lock(reader.project) as lock:
         lock[reference.dataset] = locked
     return AddDocument(locked=locked)
@@ -93,7 +94,7 @@ def upgrade(
         if check:
             after = Locked.of(reference, before.hub, resolve(reader.hub(url), reference))
         else:
-            after = _fetched(reader, reference, url, None if hub else before.hub)
+            after = _download_and_lock(reader, reference, url, None if hub else before.hub)
         upgrades.append(Upgrade(before=before, after=after, stale=after.entry_hash != before.entry_hash))
     if upgrades and not check:
         with changing_lock(reader.project) as lock:
@@ -113,7 +114,7 @@ def sync(*, hub: Address = None, project: Folder = None, events: Events = DEFAUL
     return SyncDocument(datasets=tuple(synced), problems=tuple(problems))
 
 
-def _fetched(reader: Reader, reference: Reference, url: str, recorded: str | None = None) -> Locked:
+def _download_and_lock(reader: Reader, reference: Reference, url: str, recorded: str | None = None) -> Locked:
     found = reader.from_hub(reference, url)
     found.files()
     return Locked.of(reference, recorded or recorded_hub(reader.project, url), found.release)

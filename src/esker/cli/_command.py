@@ -21,9 +21,10 @@ from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from esker.cli._output import Dim, Output, until_reader_leaves
+from esker.cli._output import Dim, Output, ignoring_broken_pipe
 from esker.support.errors import ConfigError, EskerError, UnknownName, UsageError, explain
 
+# Exit codes that a group of commands gives to some errors, in place of the errors' own.
 Exits = Mapping[type[EskerError], int]
 AUTHORING: Exits = {ConfigError: 1}
 OPERATING: Exits = {UnknownName: 4}
@@ -32,6 +33,8 @@ _SHORT_FLAGS = {"output": "o", "verbose": "v"}
 
 @dataclass(frozen=True)
 class Option:
+    """A command's flag or positional argument."""
+
     parameter: str
     flag: str
     kind: type
@@ -42,7 +45,7 @@ class Option:
 
 
 class CommandArgument(Argument):
-    """Marks the arguments of Esker's commands, whose parsing `parsing.py` mends."""
+    """Marks the arguments of Esker's commands, whose parsing `_parsing.py` patches."""
 
     def __init__(self, option: Option, command_name: str) -> None:
         names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
@@ -56,6 +59,8 @@ class CommandArgument(Argument):
 
 
 class Command(Task[Callable[..., None]]):
+    """An Invoke task that checks its arguments, calls its function, and turns an error into a message and exit code."""
+
     def __init__(self, function: Callable[..., None], name: str, exits: Exits, formats: Sequence[str], changes: bool):
         self.function, self.exits, self.formats, self.changes = function, exits, formats, changes
         self.options = [
@@ -90,7 +95,7 @@ class Command(Task[Callable[..., None]]):
             if context.config.run.dry and self.changes:
                 output.remark([Dim(f"--dry: {self.full_name} was not run")])
                 return
-            with _terminate_as_interrupt(), until_reader_leaves():
+            with _terminate_as_interrupt(), ignoring_broken_pipe():
                 self.function(output, **values)
         except (Exception, KeyboardInterrupt) as raised:
             error = explain(raised)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from esker.api._document import Document, Problem
 
 D = TypeVar("D", bound="Document")
-# Users' text must not steer the terminal.
+# Control characters are printed escaped, so that users' text cannot send commands to the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CELL_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
@@ -52,9 +52,11 @@ def cell(value: Any, widest: int = 80) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rows as columns, two spaces apart."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    """Rows as columns, two spaces apart. A wide character, such as 東, takes two cells of the terminal."""
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool | None = None) -> list[str]:
@@ -64,7 +66,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool
 
 
 @contextmanager
-def until_reader_leaves() -> Iterator[None]:
+def ignoring_broken_pipe() -> Iterator[None]:
     """A reader such as `head` may close the pipe once it has what it wanted. That is no failure."""
     try:
         yield
@@ -99,7 +101,12 @@ class Output:
         sys.stdout.flush()
 
     def remark(self, lines: Iterable[str]) -> None:
+        """Print lines that are no part of the result, on stderr."""
         self._write(sys.stderr, lines, "  ")
+
+    def problems(self, problems: Iterable["Problem"]) -> None:
+        for problem in problems:
+            self.problem(problem)
 
     def problem(self, problem: "Problem | EskerError") -> None:
         """Print an error on stderr. With -v, the traceback of a raised one follows."""

@@ -1,4 +1,4 @@
-"""Mends Invoke's parsing of Esker's commands, for `invoke` and `esker` alike. Other tasks parse as before.
+"""Patches Invoke's parsing of Esker's commands, for `invoke` and `esker` alike. Other tasks parse as before.
 
 Invoke has no optional positionals, refuses `--pipeline_code`, lets a core flag after a task pass unnoticed, and exits 1
 on a usage error. This is the only module that reaches into Invoke, whose major version is pinned for that reason.
@@ -14,7 +14,7 @@ from esker.cli._command import CommandArgument, report
 from esker.cli._output import Output
 from esker.support.errors import UsageError, did_you_mean
 
-_handle, _complete_flag = ParseMachine.handle, ParseMachine.complete_flag
+_invoke_handle, _invoke_complete_flag = ParseMachine.handle, ParseMachine.complete_flag
 
 # Their argument is free text or a folder, so any word may be it.
 _TAKE_ANY_WORD = ("hub.site", "init", "search")
@@ -52,13 +52,13 @@ def _refuse(message: str, remedy: str | None = None) -> NoReturn:
     raise Exit(code=2)
 
 
-def _mended_handle(machine: Any, token: str) -> None:
+def _patched_handle(machine: Any, token: str) -> None:
     context, arguments = machine.context, _arguments(machine.context)
     flag = token.replace("_", "-")
     if not arguments:
         if not machine.ignore_unknown and context is machine.initial and token not in machine.contexts:
             _refuse(f"no command is called {token!r}", did_you_mean(token, machine.contexts) or "see 'esker --help'")
-        _handle(machine, token)
+        _invoke_handle(machine, token)
     elif machine.flag and machine.flag.takes_value and not machine.flag_got_value:
         if token.startswith("-") and flag in context.flags:
             _refuse(f"--{machine.flag.option.flag} needs a value")
@@ -89,13 +89,13 @@ def _complete(machine: Any) -> None:
     machine.flag = None
 
 
-def _mended_complete_flag(machine: Any) -> None:
+def _patched_complete_flag(machine: Any) -> None:
     if isinstance(machine.flag, CommandArgument):
         _complete(machine)
     else:
-        _complete_flag(machine)
+        _invoke_complete_flag(machine)
 
 
-def mend_invoke() -> None:
-    ParseMachine.handle = _mended_handle  # type: ignore[assignment]
-    ParseMachine.complete_flag = _mended_complete_flag  # type: ignore[assignment]
+def patch_invoke() -> None:
+    ParseMachine.handle = _patched_handle  # type: ignore[assignment]
+    ParseMachine.complete_flag = _patched_complete_flag  # type: ignore[assignment]

@@ -23,14 +23,16 @@ class ProgressBars:
             if event.text in self._tasks:
                 self.clear()
         elif time.monotonic() - self._started.setdefault(event.text, time.monotonic()) >= _SHOWN_AFTER_SECONDS:
+            from humanize import naturalsize
+
             display = self._display or self._start()
-            amount = f"{event.done / 1e6:,.1f} MB" if event.unit == "bytes" else f"{event.done:,} {event.unit}"
+            amount = naturalsize(event.done) if event.unit == "bytes" else f"{event.done:,} {event.unit}"
             if event.text not in self._tasks:
                 self._tasks[event.text] = display.add_task(event.text, total=event.total, amount=amount)
             display.update(self._tasks[event.text], completed=event.done, amount=amount)
 
     def clear(self) -> None:
-        """Take the bars off the screen. Those still at work come back with their next step."""
+        """Take the bars off the screen. Unfinished ones come back with their next update."""
         if self._display:
             self._display.stop()
         self._display, self._tasks = None, {}

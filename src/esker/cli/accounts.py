@@ -1,4 +1,4 @@
-"""The commands that run a hub server, write its catalog and manage its accounts."""
+"""A hub server's users, organisations and tokens, and signing in to it."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -10,8 +10,8 @@ from esker.cli._output import Output, joined, table, utc
 if TYPE_CHECKING:
     from esker.api.accounts import LoginDocument, TokensDocument, WhoamiDocument
 
-Store = Annotated[str | None, "The storage hub: a folder or an fsspec URL. Default: the project's hub."]
-Database = Annotated[str | None, "The accounts: a SQLite file or a postgresql:// URL. Default: .esker/accounts.db."]
+StoreFlag = Annotated[str | None, "The storage hub: a folder or an fsspec URL. Default: the project's hub."]
+AccountsFlag = Annotated[str | None, "The accounts: a SQLite file or a postgresql:// URL. Default: .esker/accounts.db."]
 Claim = Annotated[bool, "Take over the datasets that the store already has under the new handle."]
 User = Annotated[str, "The user's handle."]
 Organisation = Annotated[str, "The organisation's handle."]
@@ -24,8 +24,8 @@ def add_user(
     *,
     email: Annotated[str, "The user's address, recorded in what they publish."],
     claim: Claim = False,
-    store: Store = None,
-    accounts: Database = None,
+    store: StoreFlag = None,
+    accounts: AccountsFlag = None,
 ) -> None:
     """Add a user to a hub server."""
     document = api.hub_add_user(handle, email=email, claim=claim, store=store, accounts=accounts)
@@ -39,8 +39,8 @@ def add_member(
     handle: User,
     *,
     claim: Claim = False,
-    store: Store = None,
-    accounts: Database = None,
+    store: StoreFlag = None,
+    accounts: AccountsFlag = None,
 ) -> None:
     """Let a user publish under an organisation, which is created if it is new."""
     document = api.hub_add_member(org, handle, claim=claim, store=store, accounts=accounts)
@@ -49,7 +49,7 @@ def add_member(
 
 @command("hub.remove-member", changes=True)
 def remove_member(
-    out: Output, org: Organisation, handle: User, *, store: Store = None, accounts: Database = None
+    out: Output, org: Organisation, handle: User, *, store: StoreFlag = None, accounts: AccountsFlag = None
 ) -> None:
     """Stop a user from publishing under an organisation."""
     document = api.hub_remove_member(org, handle, store=store, accounts=accounts)
@@ -63,8 +63,8 @@ def create_token(
     *,
     owner: Annotated[str | None, "Let the token publish only under this organisation."] = None,
     expires: Annotated[str, "How long it lasts, such as 12h or 90d, or never."] = "90d",
-    store: Store = None,
-    accounts: Database = None,
+    store: StoreFlag = None,
+    accounts: AccountsFlag = None,
 ) -> None:
     """Print a new token for a user. It cannot be shown again."""
     document = api.hub_create_token(handle, owner=owner, expires=expires, store=store, accounts=accounts)
@@ -76,8 +76,8 @@ def tokens(
     out: Output,
     handle: Annotated[str | None, "The user. Default: all."] = None,
     *,
-    store: Store = None,
-    accounts: Database = None,
+    store: StoreFlag = None,
+    accounts: AccountsFlag = None,
 ) -> None:
     """List the tokens, without their secrets."""
     out.show(api.hub_tokens(handle, store=store, accounts=accounts), _token_lines)
@@ -88,8 +88,8 @@ def revoke_token(
     out: Output,
     token: Annotated[str, "The token's id from hub.tokens, or the token itself."],
     *,
-    store: Store = None,
-    accounts: Database = None,
+    store: StoreFlag = None,
+    accounts: AccountsFlag = None,
 ) -> None:
     """Make a token stop working, at once."""
     document = api.hub_revoke_token(token, store=store, accounts=accounts)
@@ -110,13 +110,13 @@ Server = Annotated[str | None, "The hub server's address. Default: the project's
 @command("login", changes=True)
 def login(out: Output, *, hub: Server = None) -> None:
     """Save a token for a hub server. It is asked for, or read from stdin."""
-    out.show(api.login(_ask, hub=hub, events=out.events), _signed_in)
+    out.show(api.login(_read_token, hub=hub, events=out.events), _signed_in_lines)
 
 
 @command("whoami", changes=False)
 def whoami(out: Output, *, hub: Server = None) -> None:
     """Show who the hub server takes you for."""
-    out.show(api.whoami(hub=hub, events=out.events), _signed_in)
+    out.show(api.whoami(hub=hub, events=out.events), _signed_in_lines)
 
 
 @command("logout", changes=True)
@@ -126,11 +126,11 @@ def logout(out: Output, *, hub: Server = None) -> None:
     out.show(document, lambda done: [f"signed out of {done.hub}" if done.forgotten else f"not signed in to {done.hub}"])
 
 
-def _ask(url: str) -> str:
+def _read_token(url: str) -> str:
     from getpass import getpass
 
     return getpass(f"  token for {url}: ") if sys.stdin.isatty() else sys.stdin.readline()
 
 
-def _signed_in(document: "LoginDocument | WhoamiDocument") -> list[str]:
+def _signed_in_lines(document: "LoginDocument | WhoamiDocument") -> list[str]:
     return [joined(f"signed in as {document.email}", f"publishing as {document.handle}")]

@@ -1,4 +1,4 @@
-"""The commands that help an author: init, new, capture, preview, validate, doctor and lineage."""
+"""Writing pipelines: init, new, list, graph, lineage, validate, test, preview, capture and doctor."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -149,8 +149,7 @@ def lineage(
     """Show where each field comes from, and what it feeds."""
     document = api.lineage(id, column=column)
     out.show(document, _lineage_lines)
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _lineage_lines(document: "LineageDocument") -> Iterator[str]:
@@ -178,8 +177,7 @@ def list_pipelines(out: Output) -> None:
     brief = out.format == "text"
     document = api.list_pipelines(brief=brief)
     out.show(document, _list_lines if brief else _list_table, indent=brief)
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _local(moment: datetime | None) -> str | None:
@@ -209,8 +207,7 @@ def graph(
     """Show the order of a pipeline's tasks, and what each depends on."""
     document = api.graph(id)
     out.show(document, _mermaid if out.format == "mermaid" else partial(_graph_lines, whole=id is None), indent=False)
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -282,8 +279,7 @@ def test(
     """Run the pipelines' fixtures, offline."""
     document = api.test(id, all=all, update=update)
     out.show(document, _test_lines)
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _test_lines(document: "TestDocument") -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The commands that show runs. They write nothing, and their lines are not indented."""
+"""Inspecting runs: steps, status, explain, history, logs and audit. None of them writes anything."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from esker.runs.explanation import DependencyView
     from esker.runs.status import AttemptView, PauseView, RunView
 
-Code = Annotated[str, "The pipeline.", "pipeline-code"]
+PipelineCode = Annotated[str, "The pipeline.", "pipeline-code"]
 TaskCode = Annotated[str, "The task."]
 RunId = Annotated[str | None, "The run with this number or UUID."]
 RunKey = Annotated[str | None, "The run with this key."]
@@ -28,29 +28,39 @@ Latest = Annotated[bool, "The newest run. Default: the unfinished one."]
 
 
 @command("steps", changes=False, exits=OPERATING)
-def steps(out: Output, id: Code, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False) -> None:
+def steps(
+    out: Output, id: PipelineCode, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+) -> None:
     """Show a pipeline's tasks, with their statuses if a run is selected or open."""
-    out.show(api.steps(id, run_id=run_id, run_key=run_key, latest=latest), _steps, indent=False)
+    out.show(api.steps(id, run_id=run_id, run_key=run_key, latest=latest), _steps_lines, indent=False)
 
 
 @command("status", changes=False, exits=OPERATING)
-def status(out: Output, id: Code, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False) -> None:
+def status(
+    out: Output, id: PipelineCode, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+) -> None:
     """Show a run, and how far each of its tasks has come."""
-    out.show(api.status(id, run_id=run_id, run_key=run_key, latest=latest), _status, indent=False)
+    out.show(api.status(id, run_id=run_id, run_key=run_key, latest=latest), _status_lines, indent=False)
 
 
 @command("explain", changes=False, exits=OPERATING)
 def explain(
-    out: Output, id: Code, *, task_code: TaskCode, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+    out: Output,
+    id: PipelineCode,
+    *,
+    task_code: TaskCode,
+    run_id: RunId = None,
+    run_key: RunKey = None,
+    latest: Latest = False,
 ) -> None:
     """Say why a task is in its state, and what would make it run."""
-    out.show(api.explain(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _explain, indent=False)
+    out.show(api.explain(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _explain_lines, indent=False)
 
 
 @command("history", changes=False, exits=OPERATING)
 def history(
     out: Output,
-    id: Code,
+    id: PipelineCode,
     *,
     task_code: Annotated[str | None, "Show this task in each run."] = None,
     all: Annotated[bool, "The newest runs, in place of one."] = False,
@@ -66,10 +76,16 @@ def history(
 
 @command("logs", changes=False, exits=OPERATING)
 def logs(
-    out: Output, id: Code, *, task_code: TaskCode, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
+    out: Output,
+    id: PipelineCode,
+    *,
+    task_code: TaskCode,
+    run_id: RunId = None,
+    run_key: RunKey = None,
+    latest: Latest = False,
 ) -> None:
     """Show the log of each attempt of a task."""
-    out.show(api.logs(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _logs, indent=False)
+    out.show(api.logs(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _logs_lines, indent=False)
 
 
 @command("audit", changes=False, exits=OPERATING)
@@ -80,7 +96,7 @@ def audit(
     since: Annotated[str | None, "From this ISO date or time, which is UTC unless it has an offset."] = None,
 ) -> None:
     """Show who asked for what, and how the definitions changed."""
-    out.show(api.audit(id, since=since), _audit, indent=False)
+    out.show(api.audit(id, since=since), _audit_lines, indent=False)
 
 
 def _json(value: Any) -> str | None:
@@ -95,7 +111,7 @@ def _one_line(text: str | None) -> str | None:
     return text and " ".join(text.split())
 
 
-def _steps(document: "StepsDocument") -> list[str]:
+def _steps_lines(document: "StepsDocument") -> list[str]:
     rows = [(s.task, s.status, s.handler, s.task_type, s.run_condition, _json(s.parameters)) for s in document.steps]
     return table(["TASK_CODE", "STATUS", "HANDLER", "TASK_TYPE", "RUN_CONDITION", "PARAMETERS"], rows)
 
@@ -108,7 +124,7 @@ def _pause(pause: "PauseView") -> str:
     return f"paused: {joined(_one_line(pause.reason), f'by {pause.paused_by}', utc(pause.paused_at))}"
 
 
-def _status(document: "StatusDocument") -> Iterator[str]:
+def _status_lines(document: "StatusDocument") -> Iterator[str]:
     run = document.run
     yield f"pipeline: {document.pipeline}"
     yield f"run: {joined(run.pipeline_run_id, run.run_id)}"
@@ -129,7 +145,7 @@ def _status(document: "StatusDocument") -> Iterator[str]:
     yield f"blocked by failures: {', '.join(document.blocked_by_failures) or '(none)'}"
 
 
-def _explain(document: "ExplainDocument") -> Iterator[str]:
+def _explain_lines(document: "ExplainDocument") -> Iterator[str]:
     run, task = document.run, document.task
     own = [dependency for dependency in document.dependencies if not dependency.of_pipeline]
     yield f"{document.pipeline}.{task.task}: {document.state}"
@@ -161,8 +177,8 @@ def _attempt(attempt: "AttemptView") -> str:
 def _dependency(dependency: "DependencyView") -> str:
     edge = f"{dependency.upstream} ({dependency.outcome.upper()})"
     run = dependency.upstream_run_id and f"upstream run {dependency.upstream_run_id}"
-    told = joined(edge, "met" if dependency.met else "not met", dependency.reason, run)
-    return f"{'pipeline ' if dependency.of_pipeline else ''}dependency: {told}"
+    parts = joined(edge, "met" if dependency.met else "not met", dependency.reason, run)
+    return f"{'pipeline ' if dependency.of_pipeline else ''}dependency: {parts}"
 
 
 def _run_history(document: "HistoryDocument") -> list[str]:
@@ -190,7 +206,7 @@ def _task_history(document: "HistoryDocument") -> list[str]:
     return table(header.split(), rows)
 
 
-def _logs(document: "LogsDocument") -> Iterator[str]:
+def _logs_lines(document: "LogsDocument") -> Iterator[str]:
     if not document.attempts:
         yield Dim(f"{document.pipeline}.{document.task} has not started in run {document.pipeline_run_id}")
     for attempt in document.attempts:
@@ -198,7 +214,7 @@ def _logs(document: "LogsDocument") -> Iterator[str]:
         yield from attempt.text.splitlines()
 
 
-def _audit(document: "AuditDocument") -> Iterator[str]:
+def _audit_lines(document: "AuditDocument") -> Iterator[str]:
     requests = [(utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
     changes = [
         (utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)

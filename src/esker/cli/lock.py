@@ -1,4 +1,4 @@
-"""The commands that keep esker.lock: add, remove, upgrade and sync."""
+"""Keeping esker.lock: add, remove, upgrade and sync."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -64,5 +64,4 @@ def sync(out: Output, *, hub: HubFlag = None) -> None:
     out.show(document, lambda synced: [f"synced {locked.exact}" for locked in synced.datasets])
     if not document.datasets and not document.problems:
         out.events.note(_EMPTY)
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)

@@ -1,4 +1,4 @@
-"""The commands that operate schedules and runs."""
+"""Operating schedules and runs: tick, retry, pause, resume and cancel."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from esker import api
 from esker.cli._command import OPERATING, command, pairs
 from esker.cli._output import Dim, Output, joined
-from esker.cli.inspect import Code, Latest, RunId, RunKey
+from esker.cli.inspect import Latest, PipelineCode, RunId, RunKey
 from esker.cli.publish import Jobs, Reporter
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def tick(
 @command("retry", changes=True, exits=OPERATING)
 def retry(
     out: Output,
-    id: Code,
+    id: PipelineCode,
     *,
     run_id: RunId = None,
     run_key: RunKey = None,
@@ -45,24 +45,24 @@ def retry(
 
 
 @command("pause", changes=True, exits=OPERATING)
-def pause(out: Output, id: Code, *, reason: Reason) -> None:
+def pause(out: Output, id: PipelineCode, *, reason: Reason) -> None:
     """Start nothing of a pipeline until it is resumed. Running tasks finish."""
     out.show(api.pause(id, reason=reason), lambda document: [joined(f"paused {id}", document.reason)])
 
 
 @command("resume", changes=True, exits=OPERATING)
-def resume(out: Output, id: Code) -> None:
+def resume(out: Output, id: PipelineCode) -> None:
     """Let a paused pipeline run again."""
-    out.show(api.resume(id), _resumed)
+    out.show(api.resume(id), _resume_lines)
 
 
 @command("cancel", changes=True, exits=OPERATING)
-def cancel(out: Output, id: Code, *, reason: Reason) -> None:
+def cancel(out: Output, id: PipelineCode, *, reason: Reason) -> None:
     """End a pipeline's active run, wherever it is running."""
     out.show(api.cancel(id, reason=reason), lambda d: [joined(f"cancelled run {d.pipeline_run_id} of {id}", d.reason)])
 
 
-def _resumed(document: "ResumeDocument") -> Iterator[str]:
+def _resume_lines(document: "ResumeDocument") -> Iterator[str]:
     id = document.pipeline
     yield f"resumed {id}" if document.was_paused else joined("skipped", f"{id} is not paused")
     if document.open_run:

@@ -13,8 +13,8 @@ from invoke.program import Program
 
 import esker
 from esker.cli._command import Command
-from esker.cli._output import until_reader_leaves
-from esker.cli._parsing import mend_invoke
+from esker.cli._output import ignoring_broken_pipe
+from esker.cli._parsing import patch_invoke
 
 
 def commands() -> list[Command]:
@@ -35,7 +35,7 @@ def _collection() -> Collection:
 
 
 def _prepare_process() -> None:
-    mend_invoke()
+    patch_invoke()
     # Imports make many objects and no garbage; collecting less often, and not at exit, saves a tenth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -50,7 +50,7 @@ namespace = _collection()
 
 
 def main() -> None:
-    with until_reader_leaves():
+    with ignoring_broken_pipe():
         Program(
             name="Esker", binary="esker", binary_names=["esker"], version=esker.__version__, namespace=namespace
         ).run()

@@ -1,4 +1,4 @@
-"""The `run` and `push` commands, and the lines that report a run."""
+"""Building and publishing: run, push and check."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -110,8 +110,7 @@ class Reporter:
             out.exit_code = error.exit_code
             out.show(ErrorDocument(error=Problem.of(error)), lambda document: [])
             return
-        for problem in document.problems:
-            out.problem(problem)
+        out.problems(document.problems)
         out.exit_code = document.exit_code
         out.show(document, lambda d: [] if d.runs or d.problems else [joined("skipped", when_idle)])
 
@@ -161,8 +160,7 @@ def check(
     for verdict in document.datasets:
         if verdict.outcome == "major":
             out.events.note(f"pushing {verdict.id} needs --force-major")
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _check_lines(document: "CheckDocument", verbose: bool) -> Iterator[str]:

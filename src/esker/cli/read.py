@@ -1,4 +1,4 @@
-"""The commands that fetch and show a release: pull, manifest, schema, view, releases, search and export."""
+"""Reading published data: pull, manifest, schema, view, releases, search, export, diff and trace."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -137,8 +137,7 @@ def search(
     out.show(document, _search_lines)
     if not document.datasets:
         out.events.note("no dataset matches" if text else "the hub has no datasets")
-    for problem in document.problems:
-        out.problem(problem)
+    out.problems(document.problems)
 
 
 def _search_lines(document: "SearchDocument") -> list[str]:

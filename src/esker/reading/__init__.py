@@ -1,1 +1,1 @@
-"""Questions about published rows: diff, trace, export and search."""
+"""The work behind the commands that read published data."""

@@ -1,4 +1,4 @@
-"""Compares the rows of two Parquet files, exactly, in DuckDB, which spills to disk."""
+"""Compares the rows of two releases, or of a release and a local output, in DuckDB, which spills to disk."""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,48 +10,74 @@ import pyarrow as pa
 
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
+from esker.config.registry import Registry
+from esker.contract.references import Reference
+from esker.contract.schema_json import Schema, parse_schema, schema_json
 from esker.fieldtypes.values import json_value
-from esker.reading.rows import Row, parquet_file
-from esker.support.models import Record
+from esker.hub.client.cache import CachedRelease
+from esker.hub.client.reader import Reader
+from esker.hub.errors import NotOnHub
+from esker.hub.releases import newest_live
+from esker.publishing.destination import destination
+from esker.reading.results import (
+    ChangedRow,
+    RowChanges,
+    Samples,
+)
+from esker.reading.rows import built_parquet, parquet_file
+from esker.support.errors import UnknownName
 
 _SAMPLES = 5
 
 
-class ChangedRow(Record):
-    """`before` and `after` hold only the fields that differ."""
+@dataclass(frozen=True)
+class Operand:
+    """A release or a local output that is compared."""
 
-    key: Row
-    before: Row
-    after: Row
+    name: str
+    data: Path
+    schema: Schema
+
+    @classmethod
+    def of(cls, release: CachedRelease) -> "Operand":
+        return cls(release.manifest.reference, release.data(), release.schema())
 
 
-class Samples(Record):
-    added: tuple[Row, ...] = ()
-    removed: tuple[Row, ...] = ()
-    changed: tuple[ChangedRow, ...] = ()
+def diff_operands(reader: Reader, ref: str, other: str | None, owner: str | None) -> tuple[Operand, Operand]:
+    """The old and the new: two releases, or without `other` a release and the pipeline's local output."""
+    # Comparing with a superseded release is deliberate, so it needs no warning.
+    reader.warns_of_superseded = False
+    if other:
+        return Operand.of(reader.find(ref)), Operand.of(reader.find(other))
+    return _release_and_local_output(reader, ref, owner)
 
 
-class RowChanges(Record):
-    """Only fields that both sides have are compared. Without a `key`, a changed row is removed and added."""
-
-    key: tuple[str, ...]
-    added: int
-    removed: int
-    changed: int
-    unchanged: int
-    changed_by_field: dict[str, int]
-    samples: Samples
+def _release_and_local_output(reader: Reader, ref: str, owner: str | None) -> tuple[Operand, Operand]:
+    project = reader.project
+    pipeline = Registry(project).get(Reference.parse(ref).dataset.id if "/" in ref else ref)
+    if not pipeline.is_dataset:
+        raise UnknownName(f"{pipeline.id} has no fields, so it has no rows to compare")
+    data = built_parquet(project, pipeline)
+    local = Operand(project.shown(data), data, parse_schema(schema_json(pipeline.shape).encode()))
+    if "/" in ref:
+        return Operand.of(reader.find(ref)), local
+    target = destination(project, pipeline, owner, reader.hub())
+    if not (last := newest_live(target.hub, target.dataset, target.hub.state(target.dataset), pipeline.version)):
+        raise NotOnHub(
+            f"{target.dataset} has no live release to compare with", remedy=f"run 'esker push {pipeline.id}'"
+        )
+    return Operand.of(CachedRelease(last, reader.cache, reader.hub, reader.events)), local
 
 
 @dataclass(frozen=True)
-class _Side:
+class _ParquetSide:
     alias: str
     path: Path
     types: dict[str, pa.DataType]
     rows: int
 
     @classmethod
-    def of(cls, alias: str, path: Path) -> "_Side":
+    def of(cls, alias: str, path: Path) -> "_ParquetSide":
         with parquet_file(path) as file:
             types = {field.name: field.type for field in file.schema_arrow if not field.name.startswith("esker_")}
             return cls(alias, path, types, file.metadata.num_rows)
@@ -59,7 +85,7 @@ class _Side:
     def column(self, name: str) -> str:
         return f"{self.alias}.{quoted(name)}"
 
-    def comparable(self, name: str, other: "_Side") -> str:
+    def comparable(self, name: str, other: "_ParquetSide") -> str:
         return _comparable(self.column(name), self.types[name], other.types[name])
 
     @property
@@ -73,7 +99,7 @@ class _Side:
 
 def diff_rows(project: Project, old: Path, new: Path, keys: tuple[Sequence[str], Sequence[str]]) -> RowChanges:
     """`keys` are the old and the new side's own. The first of new and old that is a key on both sides is used."""
-    before, after = _Side.of("old_rows", old), _Side.of("new_rows", new)
+    before, after = _ParquetSide.of("old_rows", old), _ParquetSide.of("new_rows", new)
     shared = [name for name in after.types if name in before.types]
     with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [old, new]) as sql:
         for key in reversed(keys):
@@ -83,14 +109,18 @@ def diff_rows(project: Project, old: Path, new: Path, keys: tuple[Sequence[str],
         return _by_whole_rows(sql, before, after, shared)
 
 
-def _is_key(sql: Connection, key: Sequence[str], side: _Side, other: _Side, own_key: Sequence[str]) -> bool:
+def _is_key(
+    sql: Connection, key: Sequence[str], side: _ParquetSide, other: _ParquetSide, own_key: Sequence[str]
+) -> bool:
     if own_key and set(own_key) <= set(key) and all(side.types[name] == other.types[name] for name in key):
         return True
     columns = ", ".join(side.comparable(name, other) for name in key)
     return not sql.sql(f"SELECT 1 FROM {side.table} GROUP BY {columns} HAVING count(*) > 1 LIMIT 1").fetchall()
 
 
-def _by_key(sql: Connection, old: _Side, new: _Side, key: tuple[str, ...], fields: list[str]) -> RowChanges:
+def _by_key(
+    sql: Connection, old: _ParquetSide, new: _ParquetSide, key: tuple[str, ...], fields: list[str]
+) -> RowChanges:
     pairs = {name: (old.comparable(name, new), new.comparable(name, old)) for name in (*key, *fields)}
     differs = [f"{pairs[name][0]} IS DISTINCT FROM {pairs[name][1]}" for name in fields]
     query = f"""
@@ -129,7 +159,7 @@ def _by_key(sql: Connection, old: _Side, new: _Side, key: tuple[str, ...], field
     )
 
 
-def _by_whole_rows(sql: Connection, old: _Side, new: _Side, fields: list[str]) -> RowChanges:
+def _by_whole_rows(sql: Connection, old: _ParquetSide, new: _ParquetSide, fields: list[str]) -> RowChanges:
     added: dict[str, Any]
     removed: dict[str, Any]
     added, removed = {"n": new.rows, "samples": []}, {"n": old.rows, "samples": []}

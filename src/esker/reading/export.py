@@ -1,14 +1,22 @@
-"""Writes a release's rows as CSV or JSON Lines, a piece at a time."""
+"""Writes a release as CSV, JSON Lines or a Frictionless Data Package, in bounded memory."""
 
+import json
+import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted, sql_text
 from esker.config.project import Project
+from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.fields import Shape
+from esker.contract.manifest import Artifact
+from esker.contract.schema_json import shape_of
 from esker.fieldtypes.field import Field
+from esker.hub.client.cache import CachedRelease
+from esker.support.events import Events
+from esker.support.files import replace_text, replacing, sha256_of
 
 _ROWS_AT_ONCE = 20_000
 # What a spreadsheet would run, but for a negative number or a lone dash, which it shows as they are.
@@ -17,7 +25,48 @@ _HARMLESS = r"-([0-9]+\.?[0-9]*)?"
 _TEXT_TYPES = ("string", "json")
 
 
-class Export:
+def export_release(
+    project: Project,
+    release: CachedRelease,
+    form: str,
+    output: str | os.PathLike[str] | Callable[[str], object] | None,
+    events: Events,
+) -> tuple[Path | None, int]:
+    """Returns the path that was written, if any, and how many cells were guarded against running as formulas."""
+    manifest, shape = release.manifest, shape_of(release.schema())
+    data, path = release.data(), None
+    with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
+        rows = _RowWriter(sql, data, shape)
+        guarded = {} if form == "jsonl" else rows.formulas()
+        pieces = rows.jsonl() if form == "jsonl" else rows.csv()
+        if callable(output):
+            for piece in pieces:
+                output(piece)
+        elif form == "datapackage":
+            path = Path(output or manifest.domain_id).expanduser()
+            _write(csv := path / DATA_FILE, pieces, events)
+            written = Artifact(sha256=sha256_of(csv), bytes=csv.stat().st_size)
+            package = data_package(manifest, shape, written, {*guarded, *rows.empty_texts()})
+            replace_text(path / "datapackage.json", json.dumps(package, indent=2, ensure_ascii=False) + "\n")
+        else:
+            path = Path(output or ".").expanduser()
+            _write(path := path / f"{manifest.domain_id}.{form}" if path.is_dir() else path, pieces, events)
+    if guarded:
+        events.note(f"cells of {', '.join(guarded)} that a spreadsheet would run start with '; --as jsonl is exact")
+    return path, sum(guarded.values())
+
+
+def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
+    # A device or a pipe, such as /dev/stdout, must be written and not replaced.
+    destination = nullcontext(path) if path.exists() and not path.is_file() else replacing(path.resolve())
+    with events.progress(f"writing {path.name}") as advance, destination as target, target.open("wb") as file:
+        for piece in pieces:
+            advance(file.write(piece.encode()))
+
+
+class _RowWriter:
+    """Turns the rows of a Parquet file into text, in DuckDB."""
+
     def __init__(self, sql: Connection, data: Path, shape: Shape) -> None:
         self._sql, self._scan, self._columns = sql, parquet_scan(data), shape.columns()
 
@@ -49,12 +98,6 @@ class Export:
         with self._sql.sql(f"SELECT {line} || chr(10) FROM {self._scan}").to_arrow_reader(_ROWS_AT_ONCE) as batches:
             for batch in batches:
                 yield "".join(batch.column(0).to_pylist())
-
-
-@contextmanager
-def exporting(project: Project, data: Path, shape: Shape) -> Iterator[Export]:
-    with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
-        yield Export(sql, data, shape)
 
 
 def _json_form(value: str, field: Field, depth: int = 0) -> str:

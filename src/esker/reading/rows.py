@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,9 +11,10 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.fieldtypes.values import json_value
 from esker.publishing.outputs import NoOutput, local_output
+from esker.reading.results import (
+    Row,
+)
 from esker.support.errors import PermanentError, did_you_mean
-
-Row = dict[str, Any]
 
 
 class UnreadableData(PermanentError):
@@ -52,7 +52,7 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
 
 
 def first_rows(file: pq.ParquetFile, limit: int) -> list[Row]:
-    """In their JSON form."""
+    """The first rows, in their JSON form."""
     rows: list[Row] = []
     for batch in file.iter_batches(min(limit, 65_536)) if limit else ():
         rows += json_value(batch.slice(0, limit - len(rows)).to_pylist())

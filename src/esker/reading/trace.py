@@ -1,10 +1,9 @@
 """Follows one row of a release back to the file or page that it was read from."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from itertools import count as counting
 from typing import Any
 
 import pyarrow as pa
@@ -20,45 +19,37 @@ from esker.hub.client.cache import CachedRelease
 from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, resolve
-from esker.reading.rows import Row, parquet_file, row_at
+from esker.reading.results import (
+    Origin,
+    Row,
+)
+from esker.reading.rows import parquet_file, row_at
 from esker.support.errors import PermanentError, UsageError
-from esker.support.models import Record
 
 
 class NoSuchRow(PermanentError):
     pass
 
 
-class Origin(Record):
-    """One batch on a row's way. `depth` is 0 for the release asked about, and grows with each step back."""
-
-    depth: int
-    release: str
-    source_url: str
-    fetched_at: datetime
-    sha256: str
-    record: int | None
-    note: str | None = None
-
-
 def find_row(release: CachedRelease, values: Sequence[str]) -> Row:
+    """The one row that the --key values identify."""
     shape = shape_of(release.schema())
-    if not (readings := list(_readings(shape, values))):
+    if not (interpretations := list(_interpretations(shape, values))):
         if shape.key:
             example = " ".join(f"--key {name.upper()}" for name in shape.key)
             raise UsageError(f"the key of {release.release} is [{', '.join(shape.key)}]", remedy=f"give {example}")
         raise NoSuchRow(f"{release.release} has no key", remedy="pick a row with --key FIELD=VALUE, once or more")
     with parquet_file(release.data()) as file:
-        for wanted in readings:
-            count, position = _search(file, shape, wanted)
+        for wanted in interpretations:
+            count, position = _find_matches(file, shape, wanted)
             if count > 1:
-                raise NoSuchRow(f"{count:,} rows have {_spelled(wanted)}", remedy="add another --key FIELD=VALUE")
+                raise NoSuchRow(f"{count:,} rows have {_described(wanted)}", remedy="add another --key FIELD=VALUE")
             if count and (row := row_at(file, position)):
                 return row
-    raise NoSuchRow(f"no row of {release.release} has {_spelled(readings[0])}")
+    raise NoSuchRow(f"no row of {release.release} has {_described(interpretations[0])}")
 
 
-def _readings(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, str]]:
+def _interpretations(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, str]]:
     """What the --key values may mean, the plainest first."""
     named = dict(value.partition("=")[::2] for value in values if "=" in value)
     is_named = bool(named) and len(named) == len(values) and set(named) <= set(shape.fields)
@@ -73,7 +64,7 @@ def _readings(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, str]]:
             yield dict(zip(shape.key, parts, strict=True))
 
 
-def _search(file: pq.ParquetFile, shape: Shape, wanted: dict[str, str]) -> tuple[int, int]:
+def _find_matches(file: pq.ParquetFile, shape: Shape, wanted: dict[str, str]) -> tuple[int, int]:
     """How many rows match, and the position of one."""
     try:
         scalars = {
@@ -93,13 +84,14 @@ def _search(file: pq.ParquetFile, shape: Shape, wanted: dict[str, str]) -> tuple
     return count, position
 
 
-def _spelled(wanted: dict[str, str]) -> str:
+def _described(wanted: dict[str, str]) -> str:
     return " and ".join(f"{name} = {text!r}" for name, text in wanted.items())
 
 
 def origins(reader: Reader, release: CachedRelease, row: Row) -> Iterator[Origin]:
+    """Each batch that the row passed through, from this release back through its upstreams."""
     seen = set()
-    for depth in counting():
+    for depth in itertools.count():
         seen.add(str(release.release))
         batches = {batch.lineage_id: batch for batch in release.lineage().batches}
         if (batch := batches.get(row.get(LINEAGE_COLUMN, ""))) is None:
@@ -109,7 +101,7 @@ def origins(reader: Reader, release: CachedRelease, row: Row) -> Iterator[Origin
             yield _origin(depth, release, batch, record, "made by a query, from these inputs")
             yield from (_origin(depth + 1, release, batches[id], None) for id in batch.inputs if id in batches)
             return
-        upstream = _published(reader, release, batch.upstream) if batch.upstream and record else None
+        upstream = _upstream_release(reader, release, batch.upstream) if batch.upstream and record else None
         if not record or not upstream or str(upstream.release) in seen:
             note = "this build of the upstream is not on the hub, so the trace ends here" if batch.upstream else None
             yield _origin(depth, release, batch, record, note if record else None)
@@ -124,7 +116,7 @@ def _origin(depth: int, release: CachedRelease, batch: Batch, record: int | None
     return Origin(depth=depth, release=str(release.release), record=record, note=note, **facts)
 
 
-def _published(reader: Reader, downstream: CachedRelease, upstream: Upstream) -> CachedRelease | None:
+def _upstream_release(reader: Reader, downstream: CachedRelease, upstream: Upstream) -> CachedRelease | None:
     """The release with the very bytes that were read. One built locally has no number, so its hash must find it."""
     dataset = Dataset(upstream.owner or downstream.manifest.owner, upstream.id)
     if (locked := reader.lock.get(dataset)) and locked.content_hash == upstream.content_hash:

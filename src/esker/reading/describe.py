@@ -1,0 +1,76 @@
+"""Describes a dataset for `schema`, `view` and `releases`: its local pipeline, its fields and its history."""
+
+from collections.abc import Iterator, Mapping
+
+from esker.config.pipeline import Pipeline
+from esker.config.registry import Registry
+from esker.contract.compatibility import type_text
+from esker.contract.references import Dataset, Reference
+from esker.contract.schema_json import bounds, enum_values
+from esker.fieldtypes.field import Field
+from esker.hub.client.reader import Reader
+from esker.hub.errors import NotOnHub
+from esker.hub.releases import history, newest_entry
+from esker.reading.results import (
+    DescribedField,
+    ListedRelease,
+)
+from esker.support.errors import UnknownName
+
+_CONSTRAINTS = ("pattern", "min_length", "max_length", "min_items", "max_items")
+
+
+def local_pipeline(reader: Reader, name: str) -> Pipeline | None:
+    """The project's own pipeline of this id, which comes before a locked dataset of the same id."""
+    if "/" in name or not reader.project.exists:
+        return None
+    try:
+        pipeline = Registry(reader.project).get(name)
+    except UnknownName as unknown:
+        if any(dataset.id == name for dataset in reader.lock):
+            return None
+        remedy = unknown.remedy or "for a published dataset, give its owner (owner/id)"
+        raise UnknownName(unknown.message, details=unknown.details, remedy=remedy) from None
+    if not pipeline.is_dataset:
+        raise UnknownName(f"{name} has no fields, so it has no schema and no rows")
+    return pipeline
+
+
+def describe_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[DescribedField]:
+    for name, field in fields.items():
+        stated = {key: getattr(field, key) for key in _CONSTRAINTS} | bounds(field)
+        stated |= {"enum": enum_values(field) or None, "unique": field.unique or None}
+        yield DescribedField(
+            name=prefix + name,
+            type=type_text(field),
+            required=field.required,
+            unit=field.unit,
+            description=field.description,
+            constraints={key: value for key, value in stated.items() if value is not None},
+        )
+        if field.items:
+            yield from describe_fields({"[]": field.items}, prefix + name)
+        yield from describe_fields(field.fields or {}, f"{prefix}{name}.")
+
+
+def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease]]:
+    """The dataset that `ref` names, and its releases that `ref` admits, newest first."""
+    if "/" in ref:
+        reference, hub = Reference.parse(ref), reader.hub()
+    else:
+        locked = reader.locked(ref)
+        reference, hub = Reference(locked.dataset), reader.hub(reader.hub_of(locked))
+    listed = [
+        ListedRelease(
+            reference=str(release),
+            version=release.version,
+            status="live" if not yanked else "purged" if yanked.purged else "yanked",
+            reason=yanked.reason if yanked else None,
+            **release.manifest.model_dump(include=set(ListedRelease.model_fields)),
+        )
+        for release, yanked in history(hub, reference.dataset, newest_entry(hub, reference.dataset))
+        if reference.admits(release.version) and reference.release in (None, release.number)
+    ]
+    if not listed:
+        raise NotOnHub(f"no release matches {reference}", remedy=f"'esker releases {reference.dataset}' lists them all")
+    return reference.dataset, listed
