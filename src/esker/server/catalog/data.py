@@ -15,6 +15,7 @@ from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import Schema, parse_schema, shape_of
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, read_artifact, resolve
+from esker.reading.search import searchable_text
 from esker.server.catalog.facts import Freshness, freshness_of
 from esker.support.errors import PermanentError
 
@@ -98,8 +99,7 @@ class CatalogData:
         except PermanentError:
             return dataset
         manifest = release.manifest
-        texts = (str(dataset), manifest.title, manifest.description, *fields)
-        return DatasetCard(dataset, manifest, " ".join(filter(None, texts)).lower(), freshness_of(manifest))
+        return DatasetCard(dataset, manifest, searchable_text(release, fields), freshness_of(manifest))
 
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))

@@ -1,9 +1,10 @@
 """The filters that the catalog's templates write values with."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-_UNITS = {"year": 31_557_600, "month": 2_629_800, "day": 86_400, "hour": 3_600, "minute": 60}
+import humanize
+
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
 
 
@@ -16,10 +17,7 @@ def plural(value: int, noun: str) -> str:
 
 
 def size(value: float) -> str:
-    unit, *larger = ("bytes", "kB", "MB", "GB", "TB")
-    while value >= 999.5 and larger:
-        value, unit = value / 1000, larger.pop(0)
-    return f"{value:.3g} {unit}"
+    return humanize.naturalsize(value)
 
 
 def share(part: int, whole: int) -> str:
@@ -31,9 +29,8 @@ def share(part: int, whole: int) -> str:
 
 
 def ago(moment: datetime) -> str:
-    seconds = (datetime.now(UTC) - moment).total_seconds()
-    unit = next((name for name, length in _UNITS.items() if seconds >= length), None)
-    return f"{plural(int(seconds // _UNITS[unit]), unit)} ago" if unit else "just now"
+    age = datetime.now(UTC) - moment
+    return humanize.naturaltime(age) if age >= timedelta(minutes=1) else "just now"
 
 
 def utc(moment: datetime) -> str:

@@ -7,6 +7,7 @@ from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_entry, resolve
+from esker.reading.search import matches
 from esker.server.catalog import filters
 from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.facts import fields_of, freshness_of
@@ -40,7 +41,7 @@ class Catalog:
             links=links,
             owner=owner,
             query=query,
-            cards=[card for card in owned if all(word in card.words for word in query.lower().split())],
+            cards=[card for card in owned if matches(card.words, query)],
             owners=sorted(Counter(card.dataset.owner for card in owned).items()),
             unreadable=[dataset for dataset in listing.unreadable if owner in (None, dataset.owner)],
         )
