@@ -17,9 +17,10 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.support.events import SILENT
 from esker.publishing.build import build
-from esker.publishing.job import Job, Options
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
 project = find_project()
-build(Job(project, Registry(project).get("bench.p0"), Options(), str(uuid.uuid4()), datetime.date.today()), SILENT)
+build(Job(project, Registry(project).get("bench.p0"), RunOptions(), str(uuid.uuid4()), datetime.date.today()), SILENT)
 """
 LOOKS = [
     "status bench.p0 --latest",

@@ -22,7 +22,8 @@ from esker.contract.references import BadReference, Reference
 from esker.contract.schema_json import BadSchema, schema_json, shape_of
 from esker.fieldtypes.values import json_value
 from esker.publishing.build import build
-from esker.publishing.job import Job, Options
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
 from esker.support.errors import ConfigError
 from esker.support.events import SILENT
 
@@ -186,7 +187,7 @@ def test_rows_of_a_compatible_version_still_serve_a_reader_of_the_old_one(esker)
                 pipeline = Registry(project := find_project()).get("t.x")
             except ConfigError:
                 return
-            build(Job(project, pipeline, Options(), str(uuid.uuid4()), date.today()), SILENT)
+            build(Job(project, pipeline, RunOptions(), str(uuid.uuid4()), date.today()), SILENT)
         for row in json_value(esker.table().to_pylist()):
             jsonschema.validate(row, document(new))
             jsonschema.validate(row, document(old))

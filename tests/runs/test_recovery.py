@@ -1,6 +1,5 @@
 """Kills, signals, cancels and leases."""
 
-import importlib
 import signal
 from datetime import timedelta
 from unittest import mock
@@ -25,7 +24,7 @@ from harness.tasks import (
 )
 
 from esker.hub.errors import OutcomeUnknown
-from esker.publishing import publish
+from esker.publishing.push import Push
 from esker.runs.execute.executor import TaskExecutor
 from esker.runs.state import tables
 from esker.runs.state.database import Database
@@ -152,13 +151,13 @@ def test_a_signal_after_publishing_exits_5(esker, background):
 
 def test_a_retry_after_the_commit_does_not_publish_twice(shared):
     shared.dataset(FIELDS, CSV)
-    commit = publish.publish
+    commit = Push.publish
 
     def lose_the_reply(*args):
         commit(*args)
         raise OutcomeUnknown("the reply was lost")
 
-    with mock.patch.object(publish, "publish", lose_the_reply):
+    with mock.patch.object(Push, "publish", lose_the_reply):
         assert "will not publish it twice" in shared.push(code=5).err
     # With other data on top, only the run's id can tell that its own release is there.
     shared.write("pipelines/t.x/in.csv", "k\nc\n")
@@ -170,14 +169,14 @@ def test_a_retry_after_the_commit_does_not_publish_twice(shared):
 @pytest.mark.parametrize(("step", "kept"), [("build", "output/t.x.parquet"), ("publish", "hub/acme/t.x/_log/0*")])
 def test_the_lease_is_checked_before_replacing_output_or_committing(shared, step, kept):
     shared.dataset(FIELDS, CSV)
-    real = getattr(module := importlib.import_module(f"esker.publishing.{step}"), step)
+    real = getattr(Push, step)
 
-    def overtaken(*args):
-        with Database(args[0].project) as database, database.writing() as session:
+    def overtaken(push, *args, **keywords):
+        with Database(push.job.project) as database, database.writing() as session:
             session.execute(tables.runs.update().values(lease="another's"))
-        return real(*args)
+        return real(push, *args, **keywords)
 
     # Left to itself, the runner would soon notice and stop the step. Only the guard is under test.
-    with mock.patch.object(module, step, overtaken), mock.patch.object(TaskExecutor, "halt"):
+    with mock.patch.object(Push, step, overtaken), mock.patch.object(TaskExecutor, "halt"):
         assert "lost its lease" in shared.push(code=1).err
     assert not list(shared.root.glob(kept))

@@ -9,12 +9,10 @@ from pydantic import PrivateAttr
 from esker.api._document import Document, Problem
 from esker.config.project import Project
 from esker.publishing.job import Counts, Doubt, Published
-from esker.runs.execute.batch import Batch
-from esker.runs.execute.context import CommandContext
-from esker.runs.request import Ending, RunRequest, RunResult
+from esker.runs.execute.batch import RunBatch
+from esker.runs.request import Ending, RunResult
 from esker.runs.results import exit_code, failure_code
-from esker.runs.selection import SelectedPipelines
-from esker.support.errors import EskerError, Interrupted
+from esker.support.errors import ConfigError, EskerError, Interrupted
 from esker.support.models import Record
 
 
@@ -91,28 +89,24 @@ class Reports(Document):
     def exit_code(self) -> int:
         return self.exit_status
 
+    @classmethod
+    def of(cls, batch: RunBatch, invalid_code: int = ConfigError.exit_code, **more: Any) -> Self:
+        """Reports a batch that has run. `invalid_code` is the exit code that an invalid file gives in this command."""
+        context, results = batch.context, list(batch.results.values())
+        problems = [Problem.of(error, invalid_code) for error in batch.invalid.values()]
+        if context.stop.is_set() and not any(isinstance(error, Interrupted) for r in results for error in r.errors):
+            problems.append(Problem.of(Interrupted("stopped by a signal")))
+        return cls(
+            runs=tuple(RunReport.of(result, context.project, batch.dry_run) for result in results),
+            problems=tuple(problems),
+            exit_status=exit_code(results, [problem.exit_code for problem in problems], bool(context.changed_hub)),
+            **more,
+        )
 
-def carry_out(
-    context: CommandContext,
-    requests: Sequence[RunRequest],
-    selection: SelectedPipelines,
-    on_report: OnReport,
-    invalid_code: int,
-) -> dict[str, Any]:
-    """The fields of a `Reports`. `invalid_code` is the exit code that an invalid file gives in this command."""
-    reports = []
 
-    def report(result: RunResult) -> None:
-        reports.append(RunReport.of(result, context.project, requests[0].options.dry_run))
-        if on_report:
-            on_report(reports[-1])
-
-    results = Batch(context, requests, selection.invalid).run(report)
-    problems = [Problem.of(error, invalid_code) for error in selection.invalid.values()]
-    if context.stop.is_set() and not any(isinstance(error, Interrupted) for r in results for error in r.errors):
-        problems.append(Problem.of(Interrupted("stopped by a signal")))
-    code = exit_code(results, [problem.exit_code for problem in problems], bool(context.changed_hub))
-    return {"runs": reports, "problems": problems, "exit_status": code}
+def reporting(batch: RunBatch, on_report: OnReport) -> Callable[[RunResult], None]:
+    """The callback that hands each of a batch's results to `on_report`."""
+    return lambda result: on_report(RunReport.of(result, batch.context.project, batch.dry_run)) if on_report else None
 
 
 def raise_failure(document: Reports) -> None:

@@ -236,7 +236,7 @@ def preview(
     """The first rows and the first bad ones, or with `raw` the source's columns and cells. Writes nothing."""
     from esker.authoring.preview import bad_value, first_cells, first_rows, trial
     from esker.publishing.doubts import DoubtCollector
-    from esker.runs.overrides import source_overrides
+    from esker.publishing.options import source_overrides
 
     if limit < 0:
         raise UsageError("--limit cannot be negative")
@@ -274,7 +274,7 @@ def capture(
     from esker.authoring.capture import capture_fixtures
     from esker.authoring.preview import trial
     from esker.publishing.doubts import DoubtCollector
-    from esker.runs.overrides import source_overrides
+    from esker.publishing.options import source_overrides
 
     if rows < 1:
         raise UsageError("--rows must be at least 1")

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from esker.api._document import Document, Folder, Problem
-from esker.api._reports import OnReport, Reports, RunReport, carry_out, raise_failure
+from esker.api._reports import OnReport, Reports, RunReport, raise_failure, reporting
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.runs.execute.context import CommandContext, check_jobs, current_actor
+from esker.publishing.options import check_jobs
+from esker.runs.execute.batch import RunBatch
+from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
@@ -87,7 +89,9 @@ def tick(
     arguments = {"push": push, "now": now and moment, "jobs": jobs}
     with audited(registry, actor, "tick", arguments, [request.pipeline.id for request in requests]) as database:
         context = CommandContext(found, database, actor, events, log_folder(found), jobs)
-        return TickDocument(now=moment, **carry_out(context, requests, selection, on_report, ConfigError.exit_code))
+        batch = RunBatch(context, requests, selection.invalid)
+        batch.run(reporting(batch, on_report))
+    return TickDocument.of(batch, now=moment)
 
 
 def _dry_tick(project: Project, selection: SelectedPipelines, now: datetime, on_report: OnReport) -> TickDocument:
@@ -123,9 +127,9 @@ def retry(
         with database.reading() as session:
             request = RunRequest(pipeline, reopen=selector.require(session, id).id)
         context = CommandContext(found, database, actor, events, log_folder(found), jobs)
-        document = RetryDocument(
-            **carry_out(context, [request], SelectedPipelines([pipeline], {}), on_report, ConfigError.exit_code)
-        )
+        batch = RunBatch(context, [request], {})
+        batch.run(reporting(batch, on_report))
+    document = RetryDocument.of(batch)
     raise_failure(document)
     return document
 

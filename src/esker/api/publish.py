@@ -1,17 +1,20 @@
 """`run` and `push`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import date
-from typing import Literal, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from esker.api._document import Document, Folder, Problem
-from esker.api._reports import OnReport, Reports, carry_out, raise_failure
+from esker.api._reports import OnReport, Reports, raise_failure, reporting
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.table import open_hub
 from esker.hub.compatibility_gate import Verdict
 from esker.publishing.destination import destination
-from esker.runs.arguments import Order
+from esker.publishing.options import RunOptions
+from esker.runs.execute.batch import RunBatch
+from esker.runs.execute.prepare import prepared_batch
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 
@@ -61,7 +64,9 @@ def run(
 
     `on_report` is called as each pipeline ends.
     """
-    return _carry_out(RunDocument, Order("run", id, **flags), on_report, project, events)
+    with _batch(id, False, project, events, **flags) as batch:
+        batch.run(reporting(batch, on_report))
+    return _document(RunDocument, batch, id, flags)
 
 
 def push(
@@ -73,15 +78,27 @@ def push(
     **flags: Unpack[PushFlags],
 ) -> PushDocument:
     """As `run`, and publishes."""
-    return _carry_out(PushDocument, Order("push", id, **flags), on_report, project, events)
+    with _batch(id, True, project, events, **flags) as batch:
+        batch.run(reporting(batch, on_report))
+    return _document(PushDocument, batch, id, flags)
 
 
-def _carry_out(kind: type[R], order: Order, on_report: OnReport, project: Folder, events: Events) -> R:
-    registry = Registry(find_project(project, order.variables))
-    selection = order.select(registry)
-    with order.prepared(registry, selection, events) as (context, requests):
-        document = kind(**carry_out(context, requests, selection, on_report, invalid_code=1))
-    if order.is_single:
+def _batch(
+    id: str | None,
+    push: bool,
+    project: Folder,
+    events: Events,
+    variables: Mapping[str, str] | None = None,
+    **flags: Any,
+) -> AbstractContextManager[RunBatch]:
+    options = RunOptions(id=id, push=push, **flags)
+    options.validate()
+    return prepared_batch(Registry(find_project(project, variables)), options, events)
+
+
+def _document(kind: type[R], batch: RunBatch, id: str | None, flags: RunFlags) -> R:
+    document = kind.of(batch, invalid_code=1)
+    if id is not None and not flags.get("with_upstream"):
         raise_failure(document)
     return document
 
@@ -118,7 +135,8 @@ def check(
     hub, verdicts = open_hub(found, may_be_new=True), []
     for pipeline in filter(lambda pipeline: pipeline.is_dataset, pipelines):
         try:
-            verdicts.append(destination(found, pipeline, owner, hub).verdict(pipeline))
+            target = destination(found, pipeline, owner, hub)
+            verdicts.append(target.verdict(pipeline, target.head()))
         except EskerError as error:
             if not all:
                 raise

@@ -23,7 +23,8 @@ from esker.config.project import Project
 from esker.fieldtypes.values import json_value
 from esker.publishing.build import plan_of
 from esker.publishing.inputs import Upstreams
-from esker.publishing.job import Job, Options
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
 from esker.publishing.scratch import traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import SourceReader, open_source
@@ -49,7 +50,9 @@ def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events:
     """An incremental pipeline is read from its `start`, so that there is something to see."""
     if not pipeline.is_dataset:
         raise UsageError(f"{pipeline.id} has tasks only, so it has no rows")
-    job = Job(project, pipeline, Options(sources=sources, dry_run=True), str(uuid.uuid4()), project.scope().run_date)
+    job = Job(
+        project, pipeline, RunOptions(source_paths=sources, dry_run=True), str(uuid.uuid4()), project.scope().run_date
+    )
     plan = plan_of(job, None)
     with traceless_folder() as scratch:
         yield Trial(plan, Upstreams(job, events).readings(plan, scratch), scratch)

@@ -34,14 +34,14 @@ from esker.support.templates import TemplateFiles
 
 
 @dataclass(frozen=True)
-class Draft:
+class ReleaseDraft:
     """The five files, and their manifest but for what only the commit can tell."""
 
     files: dict[str, Path]
     manifest: Manifest
 
 
-def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Draft:
+def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> ReleaseDraft:
     pipeline = job.pipeline
     contents = {
         SCHEMA: schema_json(pipeline.shape).encode(),
@@ -78,7 +78,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Dr
         doubts=tuple(NamedDoubt(name=doubt.name) for doubt in built.doubts),
         **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
     )
-    return Draft(files, manifest)
+    return ReleaseDraft(files, manifest)
 
 
 def typescript_text(job: Job) -> str:

@@ -18,7 +18,7 @@ from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage
 from esker.publishing.doubts import DoubtCollector
-from esker.publishing.fixture_gate import doubt_empty_fixtures
+from esker.publishing.fixtures import doubt_empty_fixtures
 from esker.publishing.increments import Increment, base_of
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
@@ -30,11 +30,11 @@ from esker.support.events import Events
 from esker.support.files import flush_to_disk, sha256_of
 
 if TYPE_CHECKING:
-    from esker.publishing.releases import LastRelease
+    from esker.hub.client.cache import CachedRelease
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Unchecked:
     """A dataset that is whole, and has yet to pass its checks."""
 
     path: Path
@@ -45,12 +45,12 @@ class _Candidate:
     overridden: bool
 
 
-def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
+def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelease | None" = None) -> Built:
+    """`last` is the hub's release that a push builds on and is checked against."""
     started, ingested_at = time.monotonic(), datetime.now(UTC)
     collector = DoubtCollector(job.pipeline, events)
     events = collector.events
     doubt_empty_fixtures(job, events)
-    last = _last_release(job, events)
     base, overridden = base_of(job, last)
     plan = plan_of(job, base)
     upstreams = Upstreams(job, events, overridden)
@@ -68,14 +68,14 @@ def build(job: Job, events: Events, guard: Guard = unguarded) -> Built:
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
         doubts = collector.enforce()
-        candidate = _Candidate(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
+        candidate = _Unchecked(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
         built = _install(job, plan, candidate, scratch, guard)
     _note_counts(job, built.counts, events)
     seconds = time.monotonic() - started
     return built.model_copy(update={"seconds": seconds, "started_from": last and last.number, "doubts": doubts})
 
 
-def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, guard: Guard = unguarded) -> Built:
+def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events, guard: Guard = unguarded) -> Built:
     """Brings a build up to date with a release that was pushed or yanked while it ran."""
     if (number := last and last.number) == built.started_from:
         return built
@@ -84,7 +84,7 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
     if job.pipeline.incremental and not job.options.full_refresh:
         # After a yank or a full refresh the new base may be older than what was fetched for, so there would be a gap.
         if (number or 0) < (built.started_from or 0) or not increment.covers(plan):
-            return build(job, events, guard)
+            return build(job, events, guard, last)
         collector = DoubtCollector(job.pipeline, events, built.doubts)
         events = collector.events
         output = local_output(job.project, job.pipeline, job.options.output)
@@ -97,7 +97,7 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
             if rejected:
                 rejected.write_bytes(output.rejected.read_bytes())
             overridden = output.lineage().source_overridden
-            candidate = _Candidate(path, batches, rejected, built.counts, built.ingested_at, overridden)
+            candidate = _Unchecked(path, batches, rejected, built.counts, built.ingested_at, overridden)
             built = _install(job, plan, candidate, scratch, guard).model_copy(update=kept)
     else:
         with _scratch(job) as scratch:
@@ -108,14 +108,6 @@ def settle(job: Job, built: Built, last: "LastRelease | None", events: Events, g
 def plan_of(job: Job, base: Base | None) -> Plan:
     value = since(job.pipeline, base) if job.pipeline.incremental else None
     return make_plan(job.project, job.pipeline, job.scope if value is None else job.scope.with_values(since=value))
-
-
-def _last_release(job: Job, events: Events) -> "LastRelease | None":
-    if not job.options.push:
-        return None
-    from esker.publishing.releases import last_release
-
-    return last_release(job, events)
 
 
 def _scratch(job: Job) -> AbstractContextManager[Path]:
@@ -140,7 +132,7 @@ def _assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, events: Eve
     return dataset
 
 
-def _others(job: Job, references: Mapping[int, Path], last: "LastRelease | None") -> Others:
+def _others(job: Job, references: Mapping[int, Path], last: "CachedRelease | None") -> Others:
     if not last:
         return Others(references)
     compares_rows = any(check.max_changed for check in job.pipeline.checks)
@@ -158,7 +150,7 @@ def _counts(dataset: BuiltDataset) -> Counts:
     )
 
 
-def _install(job: Job, plan: Plan, candidate: _Candidate, scratch: Path, guard: Guard) -> Built:
+def _install(job: Job, plan: Plan, candidate: _Unchecked, scratch: Path, guard: Guard) -> Built:
     lineage = Lineage(
         run_id=job.run_id,
         content_hash=f"sha256:{sha256_of(candidate.path)}",
@@ -210,7 +202,7 @@ def _note_counts(job: Job, counts: Counts, events: Events) -> None:
             events.note(f"{count:,} of {counts.read:,} rows {fate}")
 
 
-def _note_changed_columns(fetched: Sequence[Batch], last: "LastRelease", events: Events) -> None:
+def _note_changed_columns(fetched: Sequence[Batch], last: "CachedRelease", events: Events) -> None:
     published = last.lineage().batches
     # An incremental release also lists the batches of earlier pushes.
     newest = [batch for batch in published if batch.fetched_at >= last.manifest.ingested_at] or published

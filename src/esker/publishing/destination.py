@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from esker.config.addresses import is_http
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.contract.log import Entry
 from esker.contract.references import BadReference, Dataset
 from esker.contract.schema_json import schema_json
 from esker.hub.backends.table import open_hub
+from esker.hub.client.cache import Cache, CachedRelease
 from esker.hub.compatibility_gate import Verdict, judge
 from esker.hub.errors import NotSignedIn
 from esker.hub.protocol import Hub
+from esker.hub.releases import newest_live
 from esker.publishing.job import Job
+from esker.support.events import Events
 
 
 @dataclass(frozen=True)
@@ -19,13 +23,19 @@ class Destination:
     hub: Hub
     dataset: Dataset
 
-    @classmethod
-    def of(cls, job: Job) -> "Destination":
-        return destination(job.project, job.pipeline, job.options.owner)
+    def head(self) -> Entry | None:
+        """Reads the newest entry of the dataset's log."""
+        return self.hub.state(self.dataset)
 
-    def verdict(self, pipeline: Pipeline) -> Verdict:
-        schema = schema_json(pipeline.shape).encode()
-        return judge(self.hub, self.dataset, self.hub.state(self.dataset), pipeline.version, schema)
+    def verdict(self, pipeline: Pipeline, head: Entry | None) -> Verdict:
+        return judge(self.hub, self.dataset, head, pipeline.version, schema_json(pipeline.shape).encode())
+
+    def last_release(self, job: Job, head: Entry | None, events: Events) -> CachedRelease | None:
+        """The newest live release of the job's major version, else of any version."""
+        release = newest_live(self.hub, self.dataset, head, job.pipeline.version)
+        # A dry run's output folder is a scratch folder, and it may leave nothing anywhere else.
+        cache = Cache(job.output_folder / "cache" if job.options.dry_run else job.project.consumer_cache)
+        return CachedRelease(release, cache, lambda: self.hub, events) if release else None
 
 
 def destination(project: Project, pipeline: Pipeline, owner: str | None = None, hub: Hub | None = None) -> Destination:

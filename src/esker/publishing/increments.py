@@ -27,7 +27,7 @@ from esker.support.events import Events
 from esker.support.models import Record
 
 if TYPE_CHECKING:
-    from esker.publishing.releases import LastRelease
+    from esker.hub.client.cache import CachedRelease
 
 
 class _Fetched(Record):
@@ -36,7 +36,7 @@ class _Fetched(Record):
     since: str | None = None
 
 
-def base_of(job: Job, last: "LastRelease | None") -> tuple[Base | None, bool]:
+def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
     """The hub's release for a push and the local output for a run; and whether that was built with `--source`."""
     if not job.pipeline.incremental or job.options.full_refresh:
         return None, False

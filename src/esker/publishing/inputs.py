@@ -6,6 +6,7 @@ from pathlib import Path
 from esker.build.dataset import reading_of
 from esker.build.plan import Plan
 from esker.config.pipeline import LONE_SOURCE
+from esker.config.project import Project
 from esker.config.registry import Registry
 from esker.contract.lineage import Upstream
 from esker.publishing.job import Job
@@ -28,7 +29,7 @@ class Upstreams:
     overridden: bool = False
 
     def readings(self, plan: Plan, scratch: Path) -> dict[str, Reading]:
-        overrides = {name or LONE_SOURCE: path for name, path in self.job.options.sources.items()}
+        overrides = {name or LONE_SOURCE: path for name, path in self.job.options.source_paths.items()}
         self.overridden |= bool(overrides)
         readings = {}
         for name, source in self.job.pipeline.named_sources.items():
@@ -55,9 +56,7 @@ class Upstreams:
         try:
             if id:
                 return self._local(self.job.scope.render(id, where))
-            from esker.publishing.releases import fetch_dataset
-
-            return fetch_dataset(self.job.project, self.job.scope.render(reference or "", where), self.events)
+            return _fetch_dataset(self.job.project, self.job.scope.render(reference or "", where), self.events)
         except EskerError as error:
             error.where = error.where or where
             raise
@@ -77,3 +76,19 @@ class Upstreams:
             raise UnfitUpstream(f"the output of {id} was built with --source, so it cannot be published", remedy=remedy)
         self.overridden |= lineage.source_overridden
         return LocalDataset(output.parquet, f"pipeline:{id}", Upstream(id=id, content_hash=lineage.content_hash))
+
+
+def _fetch_dataset(project: Project, reference: str, events: Events) -> LocalDataset:
+    """A `dataset:` source: the locked release if esker.lock lists one that fits, else the hub's."""
+    from esker.hub.client.reader import Reader
+
+    found = Reader(project, events).find(reference, prefer_lock=True)
+    manifest = found.manifest
+    upstream = Upstream(
+        id=manifest.domain_id,
+        content_hash=manifest.content_hash,
+        owner=manifest.owner,
+        version=manifest.schema_version,
+        release=manifest.release,
+    )
+    return LocalDataset(found.data(), manifest.reference, upstream)

@@ -8,6 +8,7 @@ from pathlib import Path
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.templating import Scope
+from esker.publishing.options import RunOptions
 from esker.support.models import Record
 
 # Called just before output is replaced or a release is committed. It raises if the run has lost its lease.
@@ -18,27 +19,13 @@ def unguarded() -> None:
     """The guard of work that holds no lease."""
 
 
-class Options(Record):
-    """The flags of `run` and `push`."""
-
-    push: bool = False
-    owner: str | None = None
-    output: Path | None = None
-    # `--source`: absolute paths or globs by source name; "" stands for the only source.
-    sources: dict[str, str] = {}
-    full_refresh: bool = False
-    force_major: bool = False
-    force_untested: bool = False
-    dry_run: bool = False
-
-
 @dataclass(frozen=True)
 class Job:
     """It can be pickled, for a child process."""
 
     project: Project
     pipeline: Pipeline
-    options: Options
+    options: RunOptions
     run_id: str
     run_date: date
 

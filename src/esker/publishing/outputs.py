@@ -4,6 +4,7 @@ Two files cannot be replaced in one step. So the old lineage is moved aside firs
 crash the Parquet file may stand alone, but never beside another build's lineage. Its own is then found by hash.
 """
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,7 +89,7 @@ class LocalOutput:
                 self._aside(path, role).unlink(missing_ok=True)
 
 
-def local_output(project: Project, pipeline: Pipeline, folder: Path | None = None) -> LocalOutput:
+def local_output(project: Project, pipeline: Pipeline, folder: str | os.PathLike[str] | None = None) -> LocalOutput:
     return LocalOutput(project.output_folder(folder), pipeline.id)
 
 

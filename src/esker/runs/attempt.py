@@ -19,7 +19,7 @@ class AttemptSpec:
     name: str
     task: Task
     handler: str
-    attempt: int
+    number: int
     pipeline_run_id: int
     run_key: str
     run_started: datetime
@@ -44,7 +44,7 @@ class AttemptSpec:
         return {
             "pipeline": self.job.pipeline.id,
             "task": self.name,
-            "attempt": self.attempt,
+            "attempt": self.number,
             "pipeline_run_id": self.pipeline_run_id,
             "run_id": self.job.run_id,
             "run_key": self.run_key,

@@ -1,12 +1,13 @@
 """What a command asks of one pipeline, and what came of it."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from typing import Literal
 
 from esker.config.pipeline import Pipeline
 from esker.publishing.doubts import Doubted
-from esker.publishing.job import Built, Doubt, Options, Published
+from esker.publishing.job import Built, Doubt, Published
+from esker.publishing.options import RunOptions
 from esker.support.errors import EskerError
 
 Ending = Literal["SUCCESS", "FAILED", "SKIPPED", "CANCELLED", "PAUSED", "DUE"]
@@ -18,10 +19,7 @@ class RunRequest:
     """A new run, unless `reopen` names one. Under `tick`, `instant` is the newest of the cadence, if there is one."""
 
     pipeline: Pipeline
-    options: Options = field(default_factory=Options)
-    key: str | None = None
-    run_date: date | None = None
-    ignore_dependencies: bool = False
+    options: RunOptions = field(default_factory=RunOptions)
     tick: bool = False
     instant: datetime | None = None
     reopen: int | None = None

@@ -7,7 +7,7 @@ from typing import Literal
 from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.publishing.job import Options
+from esker.publishing.options import RunOptions
 from esker.runs import gates
 from esker.runs.graph import waves
 from esker.runs.model import PipelineRun
@@ -65,7 +65,7 @@ def due_requests(
         instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
         move, _ = next_move(session, pipeline.id, instant) or (None, None)
         if move:
-            requests.append(RunRequest(pipeline, Options(push=push), tick=True, instant=instant))
+            requests.append(RunRequest(pipeline, RunOptions(push=push), tick=True, instant=instant))
     return requests
 
 

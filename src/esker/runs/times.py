@@ -1,6 +1,6 @@
 """Times as people give and read them."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from esker.config.pipeline import Pipeline
@@ -19,13 +19,6 @@ def parse_moment(flag: str, value: str | datetime) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise UsageError(f"{flag} takes an ISO date or timestamp such as 2025-03-01T04:00Z, not {value!r}") from None
-
-
-def parse_day(flag: str, value: str | date) -> date:
-    try:
-        return date.fromisoformat(str(value))
-    except ValueError:
-        raise UsageError(f"{flag} takes a date such as 2025-03-01, not {value!r}") from None
 
 
 def utc_text(moment: datetime) -> str:

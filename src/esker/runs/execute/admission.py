@@ -63,7 +63,7 @@ class Admission:
             self.abandoned = writes.end_abandoned(self.session, run, self.context.actor)
 
     def _start_by_hand(self) -> Admitted | RunResult:
-        key = self.request.key
+        key = self.request.options.run_key
         used = reads.run_by_key(self.session, self.request.pipeline.id, key) if key else None
         if not (used and used.uses_key):
             self._clear_the_way()
@@ -111,7 +111,7 @@ class Admission:
         request, project = self.request, self.context.project
         graph = Graph.of(request.pipeline)
         today = (instant or self.session.now).astimezone(zone_of(request.pipeline, project)).date()
-        job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.run_date or today)
+        job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.options.day or today)
         run_id = writes.create_run(
             self.session,
             graph.for_dry_run() if request.options.dry_run else graph,
@@ -121,8 +121,8 @@ class Admission:
             run_key=key,
             run_date=job.run_date,
             instant=instant,
-            flags=stored_flags(project, request),
-            from_source=bool(request.options.sources),
+            flags=stored_flags(project, request.options),
+            from_source=bool(request.options.source_paths),
         )
         return self._admitted(run_id, job)
 

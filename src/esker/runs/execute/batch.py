@@ -1,9 +1,10 @@
 """Carries out the requests of one command, upstream first."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from esker.config.amounts import duration_text
+from esker.config.pipeline import Pipeline
 from esker.runs.execute.admission import Admission, Admitted
 from esker.runs.execute.context import CommandContext
 from esker.runs.execute.runner import INTERRUPTED, Runner
@@ -14,101 +15,104 @@ from esker.runs.state import reads
 from esker.runs.state.lease import Cancelled, Lease, LeaseLost
 from esker.runs.status import webhook_body
 from esker.runs.upstreams import upstreams_of
-from esker.support.errors import EskerError, Interrupted, explain
+from esker.support.errors import ConfigError, EskerError, Interrupted, explain
 
 
-class Batch:
-    """`invalid` are the pipelines that cannot run at all."""
+class RunBatch:
+    """The requests of one command. `invalid` has the errors of the selected pipelines that cannot run at all."""
 
-    def __init__(self, context: CommandContext, requests: Sequence[RunRequest], invalid: Collection[str] = ()) -> None:
-        self._context = context
+    def __init__(
+        self, context: CommandContext, requests: Sequence[RunRequest], invalid: Mapping[str, ConfigError]
+    ) -> None:
+        self.context, self.invalid = context, invalid
         self._requests = {request.pipeline.id: request for request in requests}
-        self._unmade = set(invalid)
-        self._results: dict[str, RunResult] = {}
+        self.dry_run = any(request.options.dry_run for request in requests)
+        self._failed = set(invalid)
+        self.results: dict[str, RunResult] = {}
 
-    def run(self, report: Callable[[RunResult], None]) -> list[RunResult]:
+    def run(self, report: Callable[[RunResult], None]) -> None:
         """After a signal, `context.stop` is set and the requests not yet begun are left out."""
         order = TopologicalSorter(
             {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
         )
-        several = (self._context.jobs or 1) > 1 and len(self._requests) > 1
+        several = (self.context.jobs or 1) > 1 and len(self._requests) > 1
         try:
-            for result in self._in_threads(order) if several else self._in_turn(order):
+            for result in (
+                self._in_threads(order) if several else filter(None, map(self._run_one, order.static_order()))
+            ):
                 report(result)
         except KeyboardInterrupt:
-            self._context.stop.set()
-        return list(self._results.values())
-
-    def _in_turn(self, order: TopologicalSorter[str]) -> Iterator[RunResult]:
-        for id in order.static_order():
-            if result := self._take(id):
-                yield result
+            self.context.stop.set()
 
     def _in_threads(self, order: TopologicalSorter[str]) -> Iterator[RunResult]:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
         order.prepare()
         working: dict[Future[RunResult | None], str] = {}
-        with ThreadPoolExecutor(self._context.jobs) as pool:
+        with ThreadPoolExecutor(self.context.jobs) as pool:
             while (ready := order.get_ready()) or working:
                 try:
-                    working |= {pool.submit(self._take, id): id for id in ready}
+                    working |= {pool.submit(self._run_one, id): id for id in ready}
                     for future in wait(working, return_when=FIRST_COMPLETED).done:
                         order.done(working.pop(future))
                         if result := future.result():
                             yield result
                 except KeyboardInterrupt:
-                    self._context.stop.set()
+                    self.context.stop.set()
 
-    def _take(self, id: str) -> RunResult | None:
-        if self._context.stop.is_set():
+    def _run_one(self, id: str) -> RunResult | None:
+        if self.context.stop.is_set():
             return None
         request = self._requests[id]
         if stopped_by := self._failed_upstreams(request):
             result = RunResult(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
         else:
             try:
-                result = carry_out(self._context, request)
+                result = _admit_and_run(self.context, request)
             except Exception as error:
                 result = RunResult(request.pipeline, "FAILED", errors=[explain(error)])
         if stopped_by or result.errors:
-            self._unmade.add(id)
-        self._results[id] = result
+            self._failed.add(id)
+        self.results[id] = result
         return result
 
     def _failed_upstreams(self, request: RunRequest) -> list[str]:
         """Those that no gate will catch. Under `tick` there are none: there a `pipeline` source only orders."""
         pipeline = request.pipeline
-        gated = [] if request.ignore_dependencies else pipeline.needs
+        gated = [] if request.options.ignore_dependencies else pipeline.needs
         wanted = [need.pipeline for need in gated if need.outcome in ("success", "has_data")]
         unrecorded = [id for id in wanted if not self._recorded_failure(id)]
-        return [] if request.tick else sorted(self._unmade.intersection([*pipeline.reads, *unrecorded]))
+        return [] if request.tick else sorted(self._failed.intersection([*pipeline.reads, *unrecorded]))
 
     def _recorded_failure(self, id: str) -> bool:
-        result = self._results.get(id)
+        result = self.results.get(id)
         return bool(result and result.pipeline_run_id and result.status == "FAILED")
 
 
-def carry_out(context: CommandContext, request: RunRequest) -> RunResult:
+def _admit_and_run(context: CommandContext, request: RunRequest) -> RunResult:
     with Lease(context.database) as lease:
         with context.database.writing() as session:
             admission = Admission(context, session, request, lease)
             decided = admission.decide()
-        result = _run(context, lease, decided) if isinstance(decided, Admitted) else decided
+        if isinstance(decided, Admitted):
+            with Runner(context, lease, decided.job, decided.run) as runner:
+                runner.executor.serve()
+            result = _result_after(context, runner, decided.job.pipeline)
+        else:
+            result = decided
     if old := admission.abandoned:
         context.events.warn(f"run {old.id} of {old.pipeline} was {old.reason}, and now counts as failed")
     # A run that another process has taken over is for that one to report.
     failed = result.status == "FAILED" and not any(isinstance(error, LeaseLost) for error in result.errors)
     if not request.options.dry_run:
-        _tell_of_failures(context, [old.id if old else None, result.pipeline_run_id if failed else None])
+        _notify_on_failure(context, [old.id if old else None, result.pipeline_run_id if failed else None])
     return result
 
 
-def _run(context: CommandContext, lease: Lease, admitted: Admitted) -> RunResult:
-    runner = Runner(context, lease, admitted.job, admitted.run)
-    runner.run()
+def _result_after(context: CommandContext, runner: Runner, pipeline: Pipeline) -> RunResult:
+    """The result of a run that this command worked on, with its warnings."""
     run = runner.latest
-    result = result_of(context.project, admitted.job.pipeline, run, runner.endings)
+    result = result_of(context.project, pipeline, run, runner.endings)
     if result.published and result.published.new:
         context.changed_hub.add(run.pipeline)
     if runner.error:
@@ -128,7 +132,7 @@ def _run(context: CommandContext, lease: Lease, admitted: Admitted) -> RunResult
     return result
 
 
-def _tell_of_failures(context: CommandContext, run_ids: Sequence[int | None]) -> None:
+def _notify_on_failure(context: CommandContext, run_ids: Sequence[int | None]) -> None:
     project = context.project
     for run_id in filter(None, run_ids if project.settings.on_failure else ()):
         try:

@@ -1,54 +1,67 @@
 """The built-in tasks, `build` and `publish`, and the gates that come before a push."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import timedelta
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from esker.config.tasks import BUILD
 from esker.publishing.job import Built, Guard, Job, Published
 from esker.runs.attempt import AttemptSpec, TaskOutput
 from esker.support.events import Events
 
+if TYPE_CHECKING:
+    from esker.publishing.push import Push
+
 # The hub's log is dated by other clocks than the state database's.
 _CLOCK_SKEW = timedelta(hours=1)
 _FILES = ("parquet", "lineage")
 
 
-def check_push(job: Job, events: Events) -> TaskOutput:
-    from esker.publishing.preflight import preflight
+class BuiltInTasks:
+    """Runs `build` and `publish` for one job. In a push, they and its preflight share one `Push`."""
 
-    preflight(job, events)
-    return TaskOutput()
+    def __init__(self, job: Job) -> None:
+        self._job = job
 
+    @cached_property
+    def _push(self) -> "Push":
+        from esker.publishing.push import Push
 
-def run_built_in(assignment: AttemptSpec, events: Events, guard: Guard) -> TaskOutput:
-    if assignment.name != BUILD:
-        return _publish(assignment, events, guard)
-    from esker.publishing.build import build
+        return Push(self._job)
 
-    built = build(assignment.job, events, guard)
-    return TaskOutput(
-        built.counts.read, built.counts.written, built.counts.written > 0, _product(assignment.job, built)
-    )
+    def preflight(self, events: Events) -> TaskOutput:
+        self._push.preflight(events)
+        return TaskOutput()
 
+    def work_of(self, attempt: AttemptSpec, guard: Guard) -> Callable[[Events], TaskOutput]:
+        return partial(self._build if attempt.name == BUILD else self._publish, attempt, guard)
 
-def _publish(assignment: AttemptSpec, events: Events, guard: Guard) -> TaskOutput:
-    from esker.publishing.build import build
-    from esker.publishing.outputs import is_intact
-    from esker.publishing.publish import already_published, publish
+    def _build(self, attempt: AttemptSpec, guard: Guard, events: Events) -> TaskOutput:
+        from esker.publishing.build import build
 
-    job, product = assignment.job, assignment.build
-    assert product
-    built = built_of(product, job.project.root)
-    published = already_published(job, assignment.run_started - _CLOCK_SKEW, events) if assignment.attempt > 1 else None
-    if published is None:
-        if product["definition"] != _fingerprint(job) or not is_intact(built):
-            events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
-            built = build(job, events, guard)
-        published, built = publish(job, built, events, guard)
-    product = {**_product(job, built), "published": published.model_dump(mode="json")}
-    return TaskOutput(built.record_count, built.record_count if published.new else 0, published.new, product)
+        if self._job.options.push:
+            built = self._push.build(events, guard, delayed=attempt.number > 1 or bool(attempt.task.needs))
+        else:
+            built = build(self._job, events, guard)
+        return TaskOutput(built.counts.read, built.counts.written, built.counts.written > 0, _product(self._job, built))
+
+    def _publish(self, attempt: AttemptSpec, guard: Guard, events: Events) -> TaskOutput:
+        from esker.publishing.outputs import is_intact
+
+        job, push, product = self._job, self._push, attempt.build
+        assert product
+        built = built_of(product, job.project.root)
+        published = push.already_published(attempt.run_started - _CLOCK_SKEW, events) if attempt.number > 1 else None
+        if published is None:
+            if product["definition"] != _fingerprint(job) or not is_intact(built):
+                events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
+                built = push.build(events, guard, delayed=True)
+            published, built = push.publish(built, events, guard)
+        product = {**_product(job, built), "published": published.model_dump(mode="json")}
+        return TaskOutput(built.record_count, built.record_count if published.new else 0, published.new, product)
 
 
 def _fingerprint(job: Job) -> str:

@@ -16,7 +16,7 @@ from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
 from esker.runs.attempt import AttemptSpec, TaskOutput
-from esker.runs.execute.built_in import run_built_in
+from esker.runs.execute.built_in import BuiltInTasks
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.webhook import post
 from esker.support.errors import EskerError, explain
@@ -83,7 +83,7 @@ def _answer(assignment: AttemptSpec, channel: Connection) -> TaskOutput:
         address = assignment.job.scope.render(assignment.task.webhook, assignment.where)
         post(address, {**(assignment.body or {}), "params": assignment.params()}, assignment.where)
         return TaskOutput()
-    return run_built_in(assignment, Events(send), guard)
+    return BuiltInTasks(assignment.job).work_of(assignment, guard)(Events(send))
 
 
 def main() -> None:

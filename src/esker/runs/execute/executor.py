@@ -11,8 +11,9 @@ from collections.abc import Callable
 from functools import partial
 
 from esker.config.tasks import BUILT_IN, PUBLISH
+from esker.publishing.job import Job
 from esker.runs.attempt import AttemptResult, AttemptSpec, TaskOutput
-from esker.runs.execute.built_in import published_of, run_built_in
+from esker.runs.execute.built_in import BuiltInTasks, published_of
 from esker.runs.execute.context import CommandContext
 from esker.runs.execute.log import event_lines
 from esker.runs.model import AttemptStatus
@@ -25,9 +26,10 @@ from esker.support.events import Event, Events
 class TaskExecutor:
     """`busy` has the tasks whose ending has not been collected."""
 
-    def __init__(self, context: CommandContext, lease: Lease, pipeline: str) -> None:
+    def __init__(self, context: CommandContext, lease: Lease, job: Job) -> None:
         self.busy: set[str] = set()
-        self._context, self._lease, self._pipeline = context, lease, pipeline
+        self._context, self._lease, self._pipeline = context, lease, job.pipeline.id
+        self._built_in = BuiltInTasks(job)
         self._halt = threading.Event()
         self._endings: queue.SimpleQueue[AttemptResult] = queue.SimpleQueue()
         self._inbox: queue.SimpleQueue[Callable[[], AttemptResult] | None] = queue.SimpleQueue()
@@ -39,7 +41,7 @@ class TaskExecutor:
     def start(self, assignment: AttemptSpec) -> None:
         name, guard = assignment.name, partial(self._guard, assignment.handler)
         if assignment.handler in BUILT_IN and not assignment.task.timeout:
-            self.start_here(name, lambda events: run_built_in(assignment, events, guard))
+            self._start_here(name, self._built_in.work_of(assignment, guard))
             return
         from esker.runs.execute.supervisor import Supervisor
 
@@ -48,7 +50,11 @@ class TaskExecutor:
         self._watchers.append(threading.Thread(target=self._watch, args=(name, supervisor.run)))
         self._watchers[-1].start()
 
-    def start_here(self, name: str, work: Callable[[Events], TaskOutput]) -> None:
+    def start_preflight(self) -> None:
+        """Its result comes under the name of `publish`, the task that fails if the push is refused."""
+        self._start_here(PUBLISH, self._built_in.preflight)
+
+    def _start_here(self, name: str, work: Callable[[Events], TaskOutput]) -> None:
         self.busy.add(name)
         self._served = name
         self._inbox.put(partial(self._perform, name, work))

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Self
 
 from esker.config.tasks import BUILD, PUBLISH
 from esker.publishing.job import Job
 from esker.runs import gates
 from esker.runs.attempt import AttemptResult, AttemptSpec
-from esker.runs.execute.built_in import check_push
 from esker.runs.execute.context import CommandContext
 from esker.runs.execute.executor import TaskExecutor
 from esker.runs.model import OPEN, PUSH_REFUSED, PipelineRun, Status
@@ -24,31 +25,34 @@ from esker.support.errors import EskerError, explain
 
 INTERRUPTED = "interrupted by a signal"
 _BEAT_SECONDS = 0.5
-_PREFLIGHT = "."  # no task can have this name
 
 
 class Runner:
-    """After `run`, `endings` has each task's last attempt, and `error` whatever took the run from this runner.
+    """Schedules a run's tasks and records their results. Call `executor.serve` inside its `with` block.
 
-    All state is written from one thread of its own, which no signal interrupts. Each beat is one transaction.
+    All state is written from a thread of its own, which no signal interrupts, in one transaction for each beat.
+    Afterwards `endings` has each task's last attempt, and `error` whatever took the run from this runner.
     """
 
     def __init__(self, context: CommandContext, lease: Lease, job: Job, run: PipelineRun) -> None:
         self.latest = run
         self.endings: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
-        self._crew = TaskExecutor(context, lease, run.pipeline)
+        self.executor = TaskExecutor(context, lease, job)
         self._context, self._lease, self._job = context, lease, job
         self._unrecorded: list[AttemptResult] = []
         self._starts: list[Callable[[], None]] = []
         self._notes: list[Callable[[], None]] = []
-        self._cleared = not run.pushes or run.tasks[PUBLISH].status == "SUCCESS"
+        self._preflight_passed = not run.pushes or run.tasks[PUBLISH].status == "SUCCESS"
 
-    def run(self) -> None:
-        thread = threading.Thread(target=self._drive, daemon=True)
-        thread.start()
-        self._crew.serve()
-        thread.join()
+    def __enter__(self) -> Self:
+        self._thread = threading.Thread(target=self._drive, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is None:
+            self._thread.join()
 
     def _drive(self) -> None:
         try:
@@ -62,14 +66,14 @@ class Runner:
                     # The database may come back while the lease lasts, unless it is unknown what was started.
                     if self._starts or time.monotonic() - heard > TERM.total_seconds():
                         raise
-                self._unrecorded += self._keep(self._crew.wait(_BEAT_SECONDS))
+                self._unrecorded += self._keep(self.executor.wait(_BEAT_SECONDS))
         except Exception as error:
             self.error = explain(error)
         finally:
-            self._keep(self._crew.dismiss())
+            self._keep(self.executor.dismiss())
 
     def _keep(self, endings: list[AttemptResult]) -> list[AttemptResult]:
-        self.endings |= {PUBLISH if ended.task == _PREFLIGHT else ended.task: ended for ended in endings}
+        self.endings |= {ended.task: ended for ended in endings}
         return endings
 
     def _beat(self) -> bool:
@@ -92,8 +96,8 @@ class Runner:
         return self.latest
 
     def _record(self, session: Session, ended: AttemptResult) -> None:
-        if ended.task == _PREFLIGHT:
-            self._cleared = ended.error is None
+        if self.latest.status == "QUEUED":  # no task has started, so this is the preflight
+            self._preflight_passed = ended.error is None
             if ended.error and not self._context.stop.is_set():
                 self._refuse_push(session, ended)
             return
@@ -107,9 +111,7 @@ class Runner:
     def _refuse_push(self, session: Session, ended: AttemptResult) -> None:
         """The refusal counts as a failed attempt of `publish`, and no task starts."""
         writes.start_attempt(session, self.latest.tasks[PUBLISH])
-        writes.end_attempt(
-            session, self.latest, AttemptResult(PUBLISH, "FAILED", ended.error, log=ended.log), may_retry=False
-        )
+        writes.end_attempt(session, self.latest, replace(ended, status="FAILED"), may_retry=False)
         for task in self._reload(session).tasks.values():
             if task.status in OPEN:
                 writes.skip(session, task, "skipped", PUSH_REFUSED)
@@ -123,8 +125,8 @@ class Runner:
         if self.latest.status == "IN_PROGRESS":
             self._advance_tasks(session, held=bool(paused or stopping))
         if stopping:
-            self._crew.halt()
-        if not self.latest.is_open or self._crew.busy or self._starts:
+            self.executor.halt()
+        if not self.latest.is_open or self.executor.busy or self._starts:
             return
         if stopping:
             self._end(session, "FAILED", INTERRUPTED)
@@ -137,13 +139,13 @@ class Runner:
         run = self.latest
         if refusals := run.refusals(None):
             self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals))
-        elif self._crew.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
+        elif self.executor.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
             return
-        elif self._cleared:
+        elif self._preflight_passed:
             writes.update_run(session, run, status="IN_PROGRESS")
             self._reload(session)
         else:
-            self._starts.append(partial(self._crew.start_here, _PREFLIGHT, partial(check_push, self._job)))
+            self._starts.append(self.executor.start_preflight)
 
     def _judge_gates(self, session: Session, task: str | None) -> bool:
         """Whether any judgement changed."""
@@ -168,12 +170,12 @@ class Runner:
             if not any(self._judge_gates(session, name) for name in gated):
                 break
         ready = [name for name, task in states.items() if task.state == "not run"]
-        ready = ready[: self._context.tasks_at_once - len(self._crew.busy)]
+        ready = ready[: self._context.tasks_at_once - len(self.executor.busy)]
         for name in ready:
             writes.start_attempt(session, self.latest.tasks[name])
         if writes.record_skips(session, self.latest, states) or ready:
             self._reload(session)
-        self._starts += [partial(self._crew.start, self._assignment(session, name)) for name in ready]
+        self._starts += [partial(self.executor.start, self._assignment(session, name)) for name in ready]
         statuses = {task.status for task in self.latest.tasks.values()}
         if statuses.isdisjoint(OPEN):
             status: Status = "FAILED" if "FAILED" in statuses else "SUCCESS" if "SUCCESS" in statuses else "SKIPPED"
@@ -188,7 +190,7 @@ class Runner:
             name=name,
             task=run.definition.tasks[name],
             handler=handler,
-            attempt=attempt,
+            number=attempt,
             pipeline_run_id=run.id,
             run_key=run.run_key,
             run_started=run.started_at,

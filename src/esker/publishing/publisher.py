@@ -1,69 +1,43 @@
 """Commits a build to the hub as a release."""
 
 import os
-import tempfile
 from contextlib import suppress
-from datetime import datetime
-from itertools import takewhile
 from pathlib import Path
 
 from esker.contract.log import Entry, number_of
-from esker.contract.manifest import SCHEMA, Manifest
+from esker.contract.manifest import Manifest
 from esker.hub.backends.table import folder_of
 from esker.hub.commit import Commit
-from esker.hub.compatibility_gate import judge, refuse_yanked_data
-from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken, Refused, UploadGone
+from esker.hub.compatibility_gate import refuse_yanked_data
+from esker.hub.errors import Overtaken, Refused, UploadGone
 from esker.hub.protocol import Proposal
-from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
+from esker.hub.releases import Release, finish_manifest, listed_release
 from esker.publishing.artifacts import draft_release, with_extra
-from esker.publishing.build import settle
+from esker.publishing.build import rebase
 from esker.publishing.destination import Destination
-from esker.publishing.job import Built, Guard, Job, Published, unguarded
+from esker.publishing.job import Built, Guard, Job, Published
 from esker.publishing.outputs import is_intact
-from esker.publishing.releases import last_release_at
 from esker.support.errors import EskerError
 from esker.support.events import Events
-
-__all__ = ["FailedAfterCommit", "OutcomeUnknown", "already_published", "publish"]
 
 # Each lost race means that another push has finished, so this is reached only under a flood.
 _MOST_RACES = 200
 
 
-def publish(job: Job, built: Built, events: Events, guard: Guard = unguarded) -> tuple[Published, Built]:
-    """Returns what the hub now holds, and the build behind it: an incremental push that lost a race merges again."""
-    push: _Push | None = None
-    try:
-        with tempfile.TemporaryDirectory(prefix="esker-", ignore_cleanup_errors=True) as scratch:
-            push = _Push(job, built, events, guard, Path(scratch))
-            return push.run(), push.built
-    except BaseException as error:
-        if push and not (isinstance(error, EskerError) and error.exit_code == OutcomeUnknown.exit_code):
-            push.give_up(error)
-        raise
-
-
-def already_published(job: Job, since: datetime, events: Events) -> Published | None:
-    """The release that this run committed in an earlier attempt, if it did."""
-    target = Destination.of(job)
-    entries = entries_back(target.hub, target.dataset, target.hub.state(target.dataset))
-    for entry in takewhile(lambda entry: entry.at >= since, entries):
-        if entry.manifest and entry.manifest.run_id == job.run_id:
-            target.hub.mend(target.dataset, entry.manifest.schema_version, events)
-            return _published(entry.manifest, entry.number, new=True)
-    return None
-
-
-def _published(manifest: Manifest, release: int | None, new: bool) -> Published:
+def published_as(manifest: Manifest, release: int | None, new: bool) -> Published:
     return Published(
         owner=manifest.owner, id=manifest.domain_id, version=manifest.schema_version, release=release, new=new
     )
 
 
-class _Push:
-    def __init__(self, job: Job, built: Built, events: Events, guard: Guard, scratch: Path) -> None:
+class Publisher:
+    """Commits one build. After `run`, `built` is the build that was published, which a lost race may have changed."""
+
+    def __init__(
+        self, job: Job, target: Destination, built: Built, events: Events, guard: Guard, scratch: Path
+    ) -> None:
         self.job, self.built, self.events, self.guard, self.scratch = job, built, events, guard, scratch
-        target = Destination.of(job)
+        self.target = target
         self.hub, self.dataset, self.version = target.hub, target.dataset, job.pipeline.version
         self.draft = draft_release(job, built, self.dataset, scratch)
         self.upload_id: str | None = None
@@ -73,7 +47,7 @@ class _Push:
     def run(self) -> Published:
         for _ in range(_MOST_RACES):
             try:
-                published = self._attempt(self.hub.state(self.dataset))
+                published = self._attempt(self.target.head())
             except Overtaken:
                 self.proposal = None
             except UploadGone:
@@ -84,7 +58,7 @@ class _Push:
                 return published
         raise EskerError(f"{self.dataset} changed {_MOST_RACES} times during this push", remedy="push again")
 
-    def give_up(self, error: BaseException) -> None:
+    def clean_up(self, error: BaseException) -> None:
         """Tidy up after a failure, unless the release turns out to be committed; then say so."""
         if self.proposal is None:
             self._discard()
@@ -96,35 +70,32 @@ class _Push:
             self._discard()
 
     def _attempt(self, head: Entry | None) -> Published:
-        schema = self.draft.files[SCHEMA].read_bytes()
-        judge(self.hub, self.dataset, head, self.version, schema).enforce(self.job.options.force_major)
-        last = last_release_at(self.job, self.hub, self.dataset, head, self.events)
-        moved = (last_number := last.number if last else None) != self.built.started_from
+        self.target.verdict(self.job.pipeline, head).enforce(self.job.options.force_major)
+        last = self.target.last_release(self.job, head, self.events)
+        moved = (last and last.number) != self.built.started_from
         if moved:
-            self._take(settle(self.job, self.built, last, self.events, self.guard))
-            if self.built.started_from != last_number:
-                raise Overtaken("the dataset was built again, on a later release")
+            self._switch_to(rebase(self.job, self.built, last, self.events, self.guard))
 
         if same := self._same_release(head):
             self._discard()
             if not self.job.options.dry_run:
                 self.hub.mend(self.dataset, self.version, self.events)
-            return _published(same.manifest, None if self.job.options.dry_run else same.number, new=False)
+            return published_as(same.manifest, None if self.job.options.dry_run else same.number, new=False)
         if last and moved:
             self._refuse_if_older_than(last.release)
         refuse_yanked_data(self.hub, self.dataset, head, self.draft.manifest)
 
         manifest = with_extra(self.job, finish_manifest(self.hub, self.dataset, head, self.draft.manifest))
         if self.job.options.dry_run:
-            return _published(manifest, None, new=True)
+            return published_as(manifest, None, new=True)
         upload_id = self.upload_id or self._stage()
         self.guard()
         self.proposal = Proposal(
             upload_id=upload_id, after=number_of(head), manifest=manifest, force_major=self.job.options.force_major
         )
-        return _published(manifest, self.hub.commit(self.dataset, self.proposal, self.events).number, new=True)
+        return published_as(manifest, self.hub.commit(self.dataset, self.proposal, self.events).number, new=True)
 
-    def _take(self, built: Built) -> None:
+    def _switch_to(self, built: Built) -> None:
         before, self.built = self.built, built
         if any(getattr(built, name) != getattr(before, name) for name in ("content_hash", "lineage_hash", "doubts")):
             self._discard()

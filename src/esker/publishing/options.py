@@ -1,0 +1,113 @@
+"""The options of `run` and `push`. The command line makes its flags from them, so this imports nothing heavy."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
+
+from esker.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from esker.config.pipeline import Pipeline
+
+PUSH_ONLY = ("owner", "force_major", "force_untested")
+_LONGEST_KEY = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What a command was asked to do. A field with a help text is a flag."""
+
+    id: str | None = None
+    all: Annotated[bool, "Every active pipeline, upstream first."] = False
+    tags: Annotated[Sequence[str], "The active pipelines with this tag. May be repeated.", "tag"] = ()
+    with_upstream: Annotated[bool, "First the pipelines that it reads or needs."] = False
+    jobs: Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."] = None
+    output: Annotated[
+        str | os.PathLike[str] | None, "The folder to write to. Default: the project's output folder."
+    ] = None
+    source: Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."] = ()
+    full_refresh: Annotated[bool, "Build an incremental dataset from its start."] = False
+    dry_run: Annotated[bool, "Build in a scratch folder; upload nothing and record nothing."] = False
+    run_key: Annotated[str | None, "A name for the run. Repeating a key that succeeded does nothing."] = None
+    run_date: Annotated[
+        str | date | None, "The run's date, as 2025-03-01. Default: today in the pipeline's time zone."
+    ] = None
+    ignore_dependencies: Annotated[bool, "Bypass the gates on other pipelines."] = False
+    owner: Annotated[str | None, "The handle to publish under."] = None
+    force_major: Annotated[bool, "Allow a new major version."] = False
+    force_untested: Annotated[bool, "Skip the fixture gate."] = False
+    push: bool = False
+    # `source` once it is resolved: absolute paths or globs by source name, where "" stands for the only source.
+    source_paths: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        return "push" if self.push else "run"
+
+    @property
+    def day(self) -> date | None:
+        """`run_date`, parsed."""
+        try:
+            return None if self.run_date is None else date.fromisoformat(str(self.run_date))
+        except ValueError:
+            raise UsageError(f"--run-date takes a date such as 2025-03-01, not {self.run_date!r}") from None
+
+    def validate(self) -> None:
+        """Raises for flags that do not go together."""
+        if isinstance(self.tags, str) or isinstance(self.source, str):
+            raise TypeError("tags and source take lists")
+        if (self.id is not None) + self.all + bool(self.tags) != 1:
+            raise UsageError(f"{self.command} needs exactly one of an ID, --all and --tag", remedy="see 'esker list'")
+        for name in ("force_major", "force_untested", "source"):
+            if getattr(self, name) and self.id is None:
+                raise UsageError(f"--{name.replace('_', '-')} needs a single ID")
+        if self.run_key is not None and not (0 < len(self.run_key) <= _LONGEST_KEY and self.run_key.isprintable()):
+            raise UsageError(f"--run-key takes one line of 1 to {_LONGEST_KEY} characters")
+        check_jobs(self.jobs)
+
+    def for_pipeline(self, pipeline: "Pipeline", output: Path | None) -> Self:
+        """The options of one selected pipeline. An upstream gets none of the flags that concern the named one."""
+        if self.id in (None, pipeline.id):
+            paths = source_overrides(pipeline, self.source)
+            return replace(self, output=output, source_paths=paths, run_date=self.day)
+        return replace(
+            self, output=output, run_date=self.day, full_refresh=False, force_major=False, force_untested=False
+        )
+
+
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None and jobs < 1:
+        raise UsageError("--jobs is at least 1")
+
+
+def source_overrides(pipeline: "Pipeline", texts: Sequence[str]) -> dict[str, str]:
+    """Each `[NAME=]PATH` as an absolute path by source name. A path may itself hold `=`, as in year=2024/a.csv."""
+    names = pipeline.named_sources
+    found: dict[str, str] = {}
+    for text in texts:
+        name, named, path = text.partition("=")
+        if not names:
+            raise UsageError(f"{pipeline.id} has no source for --source to replace")
+        if not (named and name in names):
+            if len(names) > 1:
+                raise UsageError(f"--source takes NAME=PATH here, where NAME is one of {', '.join(names)}")
+            name, path = next(iter(names)), text
+        name = "" if pipeline.source else name
+        if not path:
+            raise UsageError("--source needs a path")
+        if name in found:
+            raise UsageError("--source is given twice for one source", remedy="to read several files, quote a glob")
+        found[name] = _absolute(path)
+    return found
+
+
+def _absolute(text: str) -> str:
+    if "://" in text:
+        return text
+    path, folder = Path(text).expanduser(), Path.cwd()
+    is_pattern = glob.escape(text) != text and not path.exists()
+    return os.path.normpath((Path(glob.escape(str(folder))) if is_pattern else folder) / path)
