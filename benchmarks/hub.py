@@ -22,8 +22,8 @@ from esker import api
 from esker.contract.log import Entry, release_entry
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.backends.folder import FolderStore
 from esker.hub.log import hint_text
-from esker.hub.store import FolderStore
 from esker.support.events import SILENT
 
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")

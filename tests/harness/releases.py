@@ -15,10 +15,10 @@ from esker.contract.manifest import UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json
 from esker.fieldtypes.field import Field
+from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import Overtaken
 from esker.hub.protocol import Proposal
-from esker.hub.store import FolderStore
 from esker.support.events import SILENT
 from harness import declared
 

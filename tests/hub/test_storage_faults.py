@@ -17,8 +17,8 @@ from esker import api
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.references import Reference
+from esker.hub.backends.folder import FolderStore
 from esker.hub.releases import read_artifact, resolve
-from esker.hub.store import FolderStore
 from esker.publishing.build import build
 from esker.publishing.job import Job, Options
 from esker.publishing.publish import publish as publish_build
@@ -39,7 +39,7 @@ class Fault:
 
     def __init__(self, monkeypatch, kind):
         self.kind, self.at, self.seen = kind, None, 0
-        monkeypatch.setattr("esker.hub.commit._PAUSES", (0, 0))
+        monkeypatch.setattr("esker.hub.commit._PAUSES", (0,))
         for name in OPERATIONS:
             monkeypatch.setattr(FolderStore, name, self._wrapped(getattr(FolderStore, name)))
 

@@ -20,9 +20,9 @@ from harness.releases import DATASET, FIELDS, committed, edit_entry, files_under
 from esker.authoring.doctor import probe_hub
 from esker.config.project import find_project
 from esker.config.registry import Registry
+from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.maintenance.gc import collect
-from esker.hub.store import FolderStore
 from esker.publishing.job import Job, Options
 from esker.publishing.publish import already_published
 from esker.support.events import SILENT

@@ -76,7 +76,7 @@ def test_a_failing_store_is_a_failure_and_its_details_stay_in_the_log(hub, esker
     def full(*args):
         raise OSError("no space left on /secret/path")
 
-    monkeypatch.setattr("esker.hub.store.FolderStore.upload", full)
+    monkeypatch.setattr("esker.hub.backends.folder.FolderStore.upload", full)
     refusal = publish(hub.connect(esker), 1, code=1).err
     assert "hub 503: " in refusal
     assert "/secret/path" not in refusal

@@ -1,7 +1,7 @@
 """The one commit point: create the next log entry, and find out what happened if that fails."""
 
-import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from esker.contract.log import Entry
@@ -9,14 +9,15 @@ from esker.contract.references import Dataset
 from esker.hub.errors import FailedAfterCommit, OutcomeUnknown, Overtaken
 from esker.hub.protocol import Hub
 from esker.support.errors import PermanentError, explain
+from esker.support.retry import TryAgain, retrying
 
-_PAUSES = (0.0, 0.1, 0.4, 1.0)
+_PAUSES = (0.1, 0.4, 1.0)
 _NO_ANSWER = ("Timeout", "Connection", "Disconnected", "ReadError", "WriteError", "RemoteProtocolError")
 
 
 @dataclass(frozen=True)
 class Commit:
-    """An attempt on entry `number`. `is_ours` recognises that entry when it is read back."""
+    """Creates log entry `number`. `is_ours` recognises that entry when it is read back."""
 
     hub: Hub
     dataset: Dataset
@@ -26,7 +27,7 @@ class Commit:
     remote: bool = True
 
     def run(self, create: Callable[[], Entry], follow_up: Callable[[Entry], object] = lambda entry: None) -> Entry:
-        """Whatever stops this, the error says truthfully whether the entry is in the log."""
+        """Create the entry, then run `follow_up`. Any error says correctly whether the entry is in the log."""
         try:
             entry = self._create(create)
             try:
@@ -39,7 +40,7 @@ class Commit:
             raise
 
     def account_for(self, interruption: BaseException) -> None:
-        """Raises if the entry is committed, or may be."""
+        """After an interruption, raises if the entry is committed, or may be."""
         found = self._read_back(interruption)
         if found and self.is_ours(found):
             raise self._failed_after(interruption) from interruption
@@ -48,8 +49,8 @@ class Commit:
 
     def _create(self, create: Callable[[], Entry]) -> Entry:
         failures: list[Exception] = []
-        for pause in _PAUSES:
-            time.sleep(pause)
+
+        def attempt() -> Entry:
             try:
                 return create()
             except Exception as error:
@@ -60,19 +61,17 @@ class Commit:
                 if self.is_ours(found):
                     return found
                 raise Overtaken(f"another change to {self.dataset} was committed first")
-        if unanswered := [error for error in failures if self.remote and _may_yet_land(error)]:
+            raise TryAgain
+
+        with suppress(TryAgain):
+            return retrying(_PAUSES)(attempt)
+        if unanswered := [error for error in failures if self.remote and _may_still_take_effect(error)]:
             raise self._unknown(unanswered[-1]) from unanswered[-1]
         raise failures[-1]
 
     def _read_back(self, cause: BaseException) -> Entry | None:
-        for pause in _PAUSES:
-            try:
-                time.sleep(pause)
-                return self.hub.entry(self.dataset, self.number)
-            except KeyboardInterrupt:
-                break
-            except Exception:
-                continue
+        with suppress(Exception, KeyboardInterrupt):
+            return retrying(_PAUSES, on=Exception)(self.hub.entry, self.dataset, self.number)
         raise self._unknown(cause) from cause
 
     def _unknown(self, cause: BaseException) -> OutcomeUnknown:
@@ -91,12 +90,13 @@ class Commit:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and the chain of errors that caused it."""
     while error:
         yield error
         error = error.__cause__
 
 
-def _may_yet_land(error: Exception) -> bool:
+def _may_still_take_effect(error: Exception) -> bool:
     # Each storage library has its own classes for "sent, and no answer came", but they name them alike.
     names = " ".join(kind.__name__ for cause in causes(error) for kind in type(cause).__mro__)
     return isinstance(error, OutcomeUnknown) or any(word in names for word in _NO_ANSWER)

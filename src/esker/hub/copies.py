@@ -1,8 +1,7 @@
-"""What follows from a dataset's log and can always be made again: the hint, the plain copies, and purged files gone."""
+"""Rebuilds head.json and the plain copies from the log, and deletes purged files."""
 
 import hashlib
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 from esker.contract.log import Entry
 from esker.contract.manifest import ARTIFACTS, MANIFEST, UPLOADED
@@ -10,32 +9,35 @@ from esker.contract.references import Dataset, highest
 from esker.hub import layout
 from esker.hub.errors import StoreFailed
 from esker.hub.log import hint_text
+from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
-from esker.hub.store import PIECE_BYTES, TEMPORARY
-
-if TYPE_CHECKING:
-    from esker.hub.backends.storage import StorageHub
+from esker.hub.store import PIECE_BYTES
+from esker.support.files import TEMPORARY
 
 # Reading every old version's large files at each push would make a push's cost grow with the dataset's past.
 _ALWAYS_HASHED_BYTES = 64 * 2**20
-_ROUNDS = 100
+_MAX_ROUNDS = 100
 
 
 class Copies:
-    """Each copy is judged by its own hash, except large files of versions outside `versions`, when that is given."""
+    """A dataset's plain copies: the files of each version's newest live release, under names that need no log to find.
 
-    def __init__(self, hub: "StorageHub", dataset: Dataset, versions: Collection[str] | None = None) -> None:
+    Each is checked by its hash. If `versions` is given, the large files of other versions are checked by size alone.
+    """
+
+    def __init__(self, hub: Hub, dataset: Dataset, versions: Collection[str] | None = None) -> None:
+        assert hub.store, "only a hub with a store has plain copies"
         self.hub, self.store, self.dataset = hub, hub.store, dataset
         self._versions = None if versions is None else {None, *versions}
-        self._sound: set[str] = set()
+        self._verified: set[str] = set()
         self.changed: list[str] = []
 
     def refresh(self) -> None:
-        """Another writer may be at the same work for another entry, so go on until the log has stood still."""
-        for _ in range(_ROUNDS):
+        """Update the copies. Another writer may commit meanwhile, so repeat until the log has stopped growing."""
+        for _ in range(_MAX_ROUNDS):
             if (head := self.hub.state(self.dataset)) is None:
                 return
-            failures = self._match(head)
+            failures = self._update(head)
             if self.hub.entry(self.dataset, head.number + 1) is None:
                 if failures:
                     raise failures[0]
@@ -66,8 +68,8 @@ class Copies:
 
         return [name for name in UPLOADED if not is_right(name)] + ([] if manifest_is_right else [MANIFEST])
 
-    def _match(self, head: Entry) -> list[Exception]:
-        """One failure does not keep the other folders from being mended."""
+    def _update(self, head: Entry) -> list[Exception]:
+        """Update every folder, even if some fail, and return the failures."""
         failures: list[Exception] = []
 
         def attempt(work: Callable[..., None], *arguments: object) -> None:
@@ -78,7 +80,7 @@ class Copies:
 
         attempt(self.refresh_hint, head)
         for version, release in self.wanted(head).items():
-            attempt(self._match_folder, version, release)
+            attempt(self._update_folder, version, release)
         for yanked in head.summary.yanked.values():
             if yanked.purged:
                 attempt(self._purge, yanked.version, yanked.upload_id)
@@ -90,7 +92,7 @@ class Copies:
             self.store.replace(path, text)
             self.changed.append(path)
 
-    def _match_folder(self, version: str | None, release: Release | None) -> None:
+    def _update_folder(self, version: str | None, release: Release | None) -> None:
         folder, names = layout.copies_folder(self.dataset, version), self.stale(version, release)
         if names and self._versions is not None:
             self._versions.add(version)
@@ -100,7 +102,7 @@ class Copies:
             if release and name == MANIFEST:
                 self.store.replace(path, release.manifest.text().encode())
             elif release and name in release.manifest.artifacts:
-                self._require_sound(release, name)
+                self._verify_once(release, name)
                 self.store.copy(release.path(name), path)
             else:
                 self.store.delete(path)
@@ -108,10 +110,10 @@ class Copies:
         if names and version and not release:
             self.store.delete(folder)
 
-    def _require_sound(self, release: Release, name: str) -> None:
-        if release.path(name) not in self._sound:
+    def _verify_once(self, release: Release, name: str) -> None:
+        if release.path(name) not in self._verified:
             verify_artifact(self.hub, release, name)
-            self._sound.add(release.path(name))
+            self._verified.add(release.path(name))
 
     def _purge(self, version: str, upload_id: str) -> None:
         if not self.store.list(upload := layout.upload_folder(self.dataset, upload_id)):
@@ -121,7 +123,8 @@ class Copies:
             for item in self.store.list(folder):
                 if TEMPORARY.fullmatch(item.name):
                     self.store.delete(f"{folder}/{item.name}")
-        self.hub.delete_upload(self.dataset, upload_id)
+        with self.hub.writing():
+            self.store.delete_folder(upload)
         self.changed.append(upload)
 
     def _sha256(self, path: str) -> str | None:

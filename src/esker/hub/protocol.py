@@ -1,14 +1,20 @@
-"""What every hub can do. Its forms are StorageHub (a folder or fsspec), WebHub (a static site) and ServerHub."""
+"""The base class of every hub backend, and the request that commits a release."""
 
-from collections.abc import Generator, Mapping
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from pydantic import NonNegativeInt
 
 from esker.contract.log import Entry, UploadId, Yank
 from esker.contract.manifest import Manifest
 from esker.contract.references import Dataset
+from esker.hub.errors import HubUnreachable, Refused, StoreFailed
+from esker.hub.log import LogReader
+from esker.hub.server_api import Identity
+from esker.hub.store import Store
+from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.models import Record
 
@@ -25,48 +31,97 @@ class Proposal(Record):
     force_major: bool = False
 
 
-class Hub(Protocol):
+class Hub(LogReader):
+    """A place that datasets are published to and read from.
+
+    `read`, `open` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
+    overrides `authenticate`, `probe`, `stage`, `commit`, `yank` and `mend`.
+    """
+
+    # Without credentials, so that it can be shown.
     url: str
-    """Fit to be shown: it holds no credentials."""
+    # The hub's files, if they can be listed and written directly.
+    store: Store | None = None
 
-    def state(self, dataset: Dataset) -> Entry | None:
-        """The newest entry of the log; None only if the hub says that there is none."""
+    @property
+    def folder(self) -> Path | None:
+        """The hub's root, if it is on this machine's disk."""
+        return self.store.folder if self.store else None
 
-    def entry(self, dataset: Dataset, number: int) -> Entry | None: ...
-
+    @abstractmethod
     def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
-        """One of a release's five files, in pieces and not yet verified."""
+        """One of a release's five files, in chunks and not yet verified."""
 
+    @abstractmethod
     def datasets(self) -> list[Dataset]:
         """Every dataset, in order. One whose first push never finished may be among them."""
 
     def address(self, dataset: Dataset) -> str:
         """Where a person finds the dataset."""
+        return f"{self.url}/{dataset}"
+
+    def signed_in_as(self) -> Identity | None:
+        """The user; None on a hub without accounts. Raises NotSignedIn if there is no token."""
+        return None
 
     def handle(self) -> str | None:
-        """Who is signed in; None on a hub without accounts."""
+        """The handle that the signed-in user publishes as by default, if anyone is signed in."""
+        return None
 
     def authenticate(self, owner: str) -> None:
         """Raises unless this user may publish as `owner` here. It writes nothing."""
+        raise self._read_only()
 
     def probe(self, owner: str) -> None:
         """Raises unless the hub can be written safely. It leaves nothing behind."""
+        raise self._read_only()
 
     def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
         """Upload the five files, durably, under a new upload id. No reader sees them yet."""
+        raise self._read_only()
 
     def discard(self, dataset: Dataset, upload_id: str) -> None:
-        """Drop an upload that will never be committed. What this fails to delete, hub.gc will."""
+        """Delete an upload that will never be committed. Whatever is left, hub.gc deletes."""
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
-        """Pass the gate, create the release's entry and refresh the plain copies.
+        """Pass the compatibility gate, create the release's entry and refresh the plain copies.
 
         Repeating a proposal that was committed returns its entry. OutcomeUnknown and FailedAfterCommit aside, an error
         (such as Overtaken, UploadGone or Refused) means that nothing was committed.
         """
+        raise self._read_only()
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
-        """Returns None when the log already says so. A server takes the actor from the token."""
+        """Commit a yank, or return None if the log already has it. A server takes the actor from the token."""
+        raise self._read_only()
 
     def mend(self, dataset: Dataset, version: str, events: Events) -> None:
-        """Bring the hint and the plain copies, above all `version`'s, in line with the log. A failure only warns."""
+        """Rebuild head.json and the plain copies, above all `version`'s, from the log. A failure only warns."""
+        raise self._read_only()
+
+    def _read_only(self) -> Refused:
+        return Refused(
+            f"{self.url} is a static site, so it is read-only",
+            remedy="set hub to the folder or store that the site is served from, or to a hub server",
+        )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Reports a storage library's errors as HubUnreachable."""
+        try:
+            yield
+        except EskerError:
+            raise
+        except Exception as error:
+            message = f"{self.url} cannot be read: {explain(error).message}"
+            raise HubUnreachable(message, remedy="check the hub's address and hub_options") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Reports a storage library's errors as StoreFailed."""
+        try:
+            yield
+        except (EskerError, FileExistsError):
+            raise
+        except Exception as error:
+            raise StoreFailed(f"{self.url} cannot be written: {explain(error).message}") from error

@@ -1,11 +1,19 @@
-"""Local files: hashing, replacing whole, and finding those that ship with Esker."""
+"""Local files: hashing, atomic replacement, and the folders that ship with Esker."""
 
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+# Matches every `temporary_name`, so that what a killed writer left behind can be found.
+TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
+
+
+def temporary_name(name: str) -> str:
+    return f".{name}.{uuid.uuid4().hex[:12]}.tmp"
 
 
 def sha256_of(path: Path) -> str:
@@ -27,7 +35,7 @@ def flush_to_disk(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path to write. On success it replaces `path` whole; on failure `path` is untouched."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.tmp")
+    temporary = path.with_name(temporary_name(path.name))
     try:
         yield temporary
         flush_to_disk(temporary)

@@ -1,30 +1,37 @@
-"""A store on any fsspec filesystem: S3, GCS, Azure and others."""
+"""A hub on any fsspec filesystem: S3, GCS, Azure and others."""
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 import fsspec
 from fsspec.callbacks import Callback
 from fsspec.implementations.local import LocalFileSystem
 
 from esker.config.addresses import extra_for, scheme_of
+from esker.config.project import Project
+from esker.hub.backends.folder import FolderStore
+from esker.hub.backends.storage import StorageHub
 from esker.hub.commit import causes
-from esker.hub.store import PIECE_BYTES, Advance, FolderStore, Store, StoreItem
+from esker.hub.store import PIECE_BYTES, Advance, Store, StoreItem
 from esker.support.errors import MissingExtra, PermanentError
+from esker.support.masking import mask_address
 
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
 
 
 class BadHubAddress(PermanentError):
-    pass
+    """fsspec cannot open the address with these options."""
 
 
-def open_fsspec(url: str, options: Mapping[str, Any], single_writer: bool) -> Store:
+def connect(url: str, project: Project) -> StorageHub:
+    # Options for one kind of store mean nothing to another.
+    configured = scheme_of(project.settings.hub)
+    options = project.setting("hub_options") if configured in ("", scheme_of(url)) or "{" in configured else {}
     try:
         # A cached listing would hide entries that others commit.
         fs, root = fsspec.url_to_fs(url, **{**options, "use_listings_cache": False})
@@ -34,9 +41,9 @@ def open_fsspec(url: str, options: Mapping[str, Any], single_writer: bool) -> St
         raise BadHubAddress(f"{url}: {error}") from error
     except (TypeError, ValueError) as error:
         raise BadHubAddress(f"{url}: {error}", remedy="check hub and hub_options in esker.yaml") from error
-    if isinstance(fs, LocalFileSystem):
-        return FolderStore(Path(root), single_writer)
-    return FsspecStore(fs, root, single_writer)
+    single_writer, is_local = project.settings.hub_single_writer, isinstance(fs, LocalFileSystem)
+    store = FolderStore(Path(root), single_writer) if is_local else FsspecStore(fs, root, single_writer)
+    return StorageHub(store, mask_address(url).rstrip("/"))
 
 
 class FsspecStore(Store):
@@ -70,7 +77,9 @@ class FsspecStore(Store):
         self.fs.pipe_file(self._writable(path), content, **self._only_if_absent(path))
 
     def upload(self, path: str, file: Path, advance: Advance) -> None:
-        self.fs.put_file(str(file), self._writable(path), callback=_Progress(advance), **self._only_if_absent(path))
+        self.fs.put_file(
+            str(file), self._writable(path), callback=_UploadProgress(advance), **self._only_if_absent(path)
+        )
 
     def replace(self, path: str, content: bytes) -> None:
         self.fs.pipe_file(self._writable(path), content)
@@ -118,7 +127,7 @@ def _absence_allowed() -> Iterator[None]:
             raise OSError(str(error)) from error
 
 
-class _Progress(Callback):  # type: ignore[misc]
+class _UploadProgress(Callback):  # type: ignore[misc]
     def __init__(self, advance: Advance) -> None:
         super().__init__()
         self._advance = advance

@@ -1,6 +1,5 @@
-"""A hub server, seen from its client. Reading is WebHub's; this adds the token and publishing."""
+"""The client of a hub server. It reads as from a static site, and adds the token and publishing."""
 
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,20 +31,29 @@ from esker.hub.protocol import Proposal
 from esker.hub.server_api import API, Changed, Failure, Identity, Upload, UploadPlan
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
+from esker.support.retry import TryAgain, retrying
 
 M = TypeVar("M", bound=BaseModel)
 _PAUSES = (0.2, 1.0)
-_RATE_WAITS = 20
+_RATE_LIMIT_PAUSES = (1.0,) * 20
 # The server reads an upload whole before it answers, and is given time for that at this many bytes a second.
-_SLOWEST_CHECK = 2**20
+_SLOWEST_CHECK_RATE = 2**20
 
 
 class AlreadyThere(Refused):
-    pass
+    """The server already has this file."""
 
 
 class ProxyFailed(HubSaidNo):
-    """Something in front of the server gave up, which says nothing of what the server went on to do."""
+    """A proxy in front of the server gave up. The server may still have carried out the request."""
+
+
+def connect(url: str, project: Project) -> StaticSiteHub:
+    """A web address is a hub server if it says so, and a static site otherwise."""
+    if not (site := StaticSiteHub(url)).is_server():
+        return site
+    site.client.close()
+    return ServerHub(url, project)
 
 
 class ServerHub(StaticSiteHub):
@@ -56,45 +64,47 @@ class ServerHub(StaticSiteHub):
         self._token = token
         # A proxy would see a token that is meant to stay on this machine.
         direct = {"http://": None} if urlsplit(url).scheme == "http" and is_loopback(url) else {}
-        super().__init__(url, auth=_Bearer(token if may_carry_token(url) else None), mounts=direct)
+        super().__init__(url, auth=_BearerAuth(token if may_carry_token(url) else None), mounts=direct)
 
     @cached_property
     def identity(self) -> Identity:
-        return _parsed(Identity, self._retried("GET", "whoami"))
+        return _parsed(Identity, self._send_with_retries("GET", "whoami"))
+
+    def signed_in_as(self) -> Identity:
+        return self.identity
 
     def handle(self) -> str | None:
         return self.identity.handle if self._token else None
 
     def authenticate(self, owner: str) -> None:
-        self._retried("GET", "whoami", params={"owner": owner})
+        self._send_with_retries("GET", "whoami", params={"owner": owner})
 
     def probe(self, owner: str) -> None:
         """The server probes its own store."""
 
     def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
         sizes = {name: path.stat().st_size for name, path in files.items()}
-        begun = self._retried("POST", f"{dataset}/uploads", json=UploadPlan(sizes=sizes).model_dump())
+        begun = self._send_with_retries("POST", f"{dataset}/uploads", json=UploadPlan(sizes=sizes).model_dump())
         upload_id = _parsed(Upload, begun).upload_id
         with events.progress(f"uploading {dataset}", sum(sizes.values())) as advance:
             for name, path in files.items():
-                request = {"content": _Pieces(path, advance), "headers": {"Content-Length": str(sizes[name])}}
+                request = {"content": _FileBody(path, advance), "headers": {"Content-Length": str(sizes[name])}}
                 # An attempt whose answer was lost may have arrived. The commit checks its hash.
                 with suppress(AlreadyThere):
-                    self._retried("PUT", f"{dataset}/uploads/{upload_id}/{name}", **request, **_patience(sizes[name]))
+                    self._send_with_retries(
+                        "PUT", f"{dataset}/uploads/{upload_id}/{name}", **request, **_timeout_for(sizes[name])
+                    )
         return upload_id
 
-    def discard(self, dataset: Dataset, upload_id: str) -> None:
-        """A client can delete nothing on a server, so this is left to hub.gc."""
-
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
-        patience = _patience(sum(artifact.bytes for artifact in proposal.manifest.artifacts.values()))
+        timeout = _timeout_for(sum(artifact.bytes for artifact in proposal.manifest.artifacts.values()))
 
         def post() -> Entry:
             try:
-                response = self._send("POST", f"{dataset}/commit", json=proposal.model_dump(mode="json"), **patience)
+                response = self._send("POST", f"{dataset}/commit", json=proposal.model_dump(mode="json"), **timeout)
             except ProxyFailed as error:
                 raise OutcomeUnknown(error.message) from error
-            if not (entry := _entry(response, events)) or entry.upload_id != proposal.upload_id:
+            if not (entry := _changed_entry(response, events)) or entry.upload_id != proposal.upload_id:
                 raise OutcomeUnknown(f"{self.url} answered a commit without its entry")
             return entry
 
@@ -102,7 +112,7 @@ class ServerHub(StaticSiteHub):
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         def post() -> Entry | None:
-            return _entry(self._send("POST", f"{dataset}/yank", json=yank.model_dump()), events)
+            return _changed_entry(self._send("POST", f"{dataset}/yank", json=yank.model_dump()), events)
 
         try:
             return post()
@@ -121,7 +131,7 @@ class ServerHub(StaticSiteHub):
 
     def mend(self, dataset: Dataset, version: str, events: Events) -> None:
         try:
-            _entry(self._send("POST", f"{dataset}/mend", params={"version": version}), events)
+            _changed_entry(self._send("POST", f"{dataset}/mend", params={"version": version}), events)
         except EskerError as error:
             events.warn(f"the plain copies of {dataset} were not checked: {error.message}")
 
@@ -137,23 +147,18 @@ class ServerHub(StaticSiteHub):
             require_private_channel(self.url)
         if failure.type == "TokenExpired":
             return Refused("credentials expired — run 'esker login'")
-        said: dict[str, Any] = {"details": failure.details, "remedy": failure.remedy}
+        explanation: dict[str, Any] = {"details": failure.details, "remedy": failure.remedy}
         for kind in (Overtaken, UploadGone, OutcomeUnknown, FailedAfterCommit):
             if failure.type == kind.__name__:
-                return kind(failure.message, **said)
+                return kind(failure.message, **explanation)
         if status >= httpx.codes.INTERNAL_SERVER_ERROR:
-            return (HubSaidNo if failure.type else ProxyFailed)(f"hub {status}: {failure.message}", **said)
+            return (HubSaidNo if failure.type else ProxyFailed)(f"hub {status}: {failure.message}", **explanation)
         refused = AlreadyThere if failure.type == "AlreadyExists" else Refused
-        return refused(f"hub {status}: {failure.message}", **said)
+        return refused(f"hub {status}: {failure.message}", **explanation)
 
-    def _retried(self, method: str, path: str, **request: Any) -> httpx.Response:
-        """For requests that do no harm when repeated."""
-        for pause in _PAUSES:
-            try:
-                return self._send(method, path, **request)
-            except (HubUnreachable, OutcomeUnknown):
-                time.sleep(pause)
-        return self._send(method, path, **request)
+    def _send_with_retries(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """Send a request that is safe to repeat."""
+        return retrying(_PAUSES, on=(HubUnreachable, OutcomeUnknown))(self._send, method, path, **request)
 
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         if not self._token:
@@ -168,7 +173,7 @@ class ServerHub(StaticSiteHub):
         return response
 
 
-class _Bearer(httpx.Auth):
+class _BearerAuth(httpx.Auth):
     """Adds the token, and waits out the server's rate limit. httpx drops the token on a redirect to another origin."""
 
     def __init__(self, token: str | None) -> None:
@@ -177,15 +182,16 @@ class _Bearer(httpx.Auth):
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         if self._token:
             request.headers["Authorization"] = f"Bearer {self._token}"
-        for _ in range(_RATE_WAITS):
-            response = yield request
-            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
-                return
-            time.sleep(1)
+        with suppress(TryAgain):
+            for attempt in retrying(_RATE_LIMIT_PAUSES):
+                response = yield request
+                with attempt:
+                    if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                        raise TryAgain
 
 
 @dataclass
-class _Pieces:
+class _FileBody:
     """A file's content, which unlike a generator can be sent again. Progress counts each byte once."""
 
     path: Path
@@ -201,8 +207,8 @@ class _Pieces:
                     self.counted = file.tell()
 
 
-def _patience(size: int) -> dict[str, httpx.Timeout]:
-    return {"timeout": httpx.Timeout(http_timeout(), read=http_timeout() + size / _SLOWEST_CHECK)}
+def _timeout_for(size: int) -> dict[str, httpx.Timeout]:
+    return {"timeout": httpx.Timeout(http_timeout(), read=http_timeout() + size / _SLOWEST_CHECK_RATE)}
 
 
 def _parsed(model: type[M], response: httpx.Response) -> M:
@@ -212,7 +218,7 @@ def _parsed(model: type[M], response: httpx.Response) -> M:
         raise DamagedHub(f"{response.url} did not answer as a hub server does") from None
 
 
-def _entry(response: httpx.Response, events: Events) -> Entry | None:
+def _changed_entry(response: httpx.Response, events: Events) -> Entry | None:
     try:
         changed = Changed.model_validate_json(response.content)
         entry = Entry.parse(changed.entry.encode()) if changed.entry else None

@@ -1,33 +1,32 @@
-"""A hub read over HTTP. Any static web server will do; ServerHub builds on this and can also publish."""
+"""A read-only hub on any static web server. ServerHub reads in the same way."""
 
 import json
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import httpx
 
 from esker import __version__
 from esker.config.project import http_timeout
-from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset, Reference
 from esker.hub import layout
-from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub, Refused
-from esker.hub.log import VERIFY, LogReader
-from esker.hub.protocol import Proposal
+from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub
+from esker.hub.log import VERIFY
+from esker.hub.protocol import Hub
 from esker.support.errors import EskerError
-from esker.support.events import Events
 from esker.support.masking import mask_address
 
 _LARGEST_DOCUMENT = 64 * 2**20
 
 
 class HubSaidNo(HubUnreachable):
+    """The hub answered with an HTTP error."""
+
     named = False
 
 
-class StaticSiteHub(LogReader):
+class StaticSiteHub(Hub):
     def __init__(self, url: str, **client_options: Any) -> None:
         self.url = mask_address(url).rstrip("/")
         self.client = httpx.Client(
@@ -41,7 +40,7 @@ class StaticSiteHub(LogReader):
 
     @contextmanager
     def get(self, path: str) -> Iterator[httpx.Response]:
-        """The streamed answer, which is 200 or 404."""
+        """The streamed response, which is 200 or 404."""
         try:
             with self.client.stream("GET", path) as response:
                 if response.status_code not in (200, 404):
@@ -52,7 +51,7 @@ class StaticSiteHub(LogReader):
             raise HubUnreachable(message, remedy="check the hub's address and the network") from error
 
     def refusal(self, response: httpx.Response) -> EskerError:
-        """The error for an answer whose body is not read yet."""
+        """The error for an unexpected status. The body has not been read yet."""
         return HubSaidNo(
             f"hub {response.status_code}: {response.reason_phrase}", details=[mask_address(str(response.url))]
         )
@@ -90,39 +89,6 @@ class StaticSiteHub(LogReader):
             return sorted(Reference.parse(name).dataset for name in json.loads(index)["datasets"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, EskerError) as error:
             raise DamagedHub(f"{self.url}/{layout.INDEX} is not a list of datasets") from error
-
-    def address(self, dataset: Dataset) -> str:
-        return f"{self.url}/{dataset}"
-
-    def handle(self) -> str | None:
-        return None
-
-    def authenticate(self, owner: str) -> None:
-        self._read_only()
-
-    def probe(self, owner: str) -> None:
-        self._read_only()
-
-    def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
-        self._read_only()
-
-    def discard(self, dataset: Dataset, upload_id: str) -> None:
-        self._read_only()
-
-    def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
-        self._read_only()
-
-    def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
-        self._read_only()
-
-    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
-        self._read_only()
-
-    def _read_only(self) -> NoReturn:
-        raise Refused(
-            f"{self.url} is a static site, so it is read-only",
-            remedy="set hub to the folder or store that the site is served from, or to a hub server",
-        )
 
 
 def index_text(datasets: list[Dataset]) -> str:

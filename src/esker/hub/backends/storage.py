@@ -1,8 +1,8 @@
-"""A hub that is only files, in a folder or an object store. The hub server is a front for one of these."""
+"""A hub that is only files in a Store. The folder and object store backends use it, and so does the hub server."""
 
 import uuid
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,17 +14,20 @@ from esker.hub import layout
 from esker.hub.commit import Commit
 from esker.hub.compatibility_gate import judge, refuse_yanked_data
 from esker.hub.copies import Copies
-from esker.hub.errors import DamagedHub, HubUnreachable, Overtaken, Refused, StoreFailed, UploadGone
-from esker.hub.log import VERIFY, LogReader
-from esker.hub.protocol import Proposal
+from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
+from esker.hub.log import VERIFY
+from esker.hub.protocol import Hub, Proposal
 from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
-from esker.hub.store import PIECE_BYTES, Advance, Store, temporary_name
+from esker.hub.store import PIECE_BYTES, Advance, Store
 from esker.hub.yank import plan_yank
-from esker.support.errors import EskerError, explain
+from esker.support.errors import explain
 from esker.support.events import Events
+from esker.support.files import temporary_name
 
 
-class StorageHub(LogReader):
+class StorageHub(Hub):
+    store: Store
+
     def __init__(self, store: Store, url: str) -> None:
         self.store, self.url = store, url
         self._is_probed = False
@@ -34,6 +37,7 @@ class StorageHub(LogReader):
             return self.store.read(path)
 
     def seekable(self, dataset: Dataset, upload_id: str, name: str) -> BinaryIO:
+        """One of a release's files, opened for random access."""
         path = layout.upload_path(dataset, upload_id, name)
         with self.reading():
             try:
@@ -58,12 +62,6 @@ class StorageHub(LogReader):
     def _folders(self, parent: str) -> list[str]:
         return [item.name for item in self.store.list(parent) if item.is_folder]
 
-    def address(self, dataset: Dataset) -> str:
-        return f"{self.url}/{dataset}"
-
-    def handle(self) -> str | None:
-        return None
-
     def authenticate(self, owner: str) -> None:
         """The store's own permissions decide, when it is written."""
 
@@ -73,7 +71,7 @@ class StorageHub(LogReader):
         with self.writing():
             path = f"{self.store.probe_folder(owner)}/{temporary_name('probe')}"
             try:
-                fault = self._second_create(path)
+                fault = self._exclusive_create_fault(path)
             except NotImplementedError as error:
                 fault = str(error)
             finally:
@@ -86,14 +84,14 @@ class StorageHub(LogReader):
             )
         self._is_probed = True
 
-    def _second_create(self, path: str) -> str | None:
+    def _exclusive_create_fault(self, path: str) -> str | None:
         self.store.create(path, b"first")
         with suppress(Exception):
             self.store.create(path, b"second")
         return None if self.store.read(path) == b"first" else "it accepts a second create of the same name"
 
     def put(self, dataset: Dataset, upload_id: str, name: str, file: Path, advance: Advance = lambda n: None) -> None:
-        """One file of an upload. Raises FileExistsError if it is already there."""
+        """Store one file of an upload. Raises FileExistsError if it is already there."""
         with self.writing():
             self.store.upload(layout.upload_path(dataset, upload_id, name), file, advance)
 
@@ -109,18 +107,8 @@ class StorageHub(LogReader):
         return upload_id
 
     def discard(self, dataset: Dataset, upload_id: str) -> None:
-        with suppress(EskerError):
-            self.delete_upload(dataset, upload_id)
-
-    def delete_upload(self, dataset: Dataset, upload_id: str) -> None:
-        folder = layout.upload_folder(dataset, upload_id)
-        with self.writing():
-            if not self.store.remote:
-                # If the folder is a symbolic link, this removes it, and not the files that it points to.
-                self.store.delete(folder)
-            for item in self.store.list(folder):
-                self.store.delete(f"{folder}/{item.name}")
-            self.store.delete(folder)
+        with suppress(Exception):
+            self.store.delete_folder(layout.upload_folder(dataset, upload_id))
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
         head = self.state(dataset)
@@ -156,7 +144,7 @@ class StorageHub(LogReader):
         return None
 
     def append(self, dataset: Dataset, entry: Entry, follow_up: Callable[[], object]) -> Entry:
-        """The only way in which a log grows."""
+        """Commit an entry, then run `follow_up`. Every entry of every log is written here."""
 
         def create() -> Entry:
             with self.writing():
@@ -175,22 +163,3 @@ class StorageHub(LogReader):
                 f"the plain copies of {dataset} are not up to date ({explain(error).lines()[0]}); "
                 "Esker's own readers are not affected, and the next push or 'esker hub.repair' mends them"
             )
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        try:
-            yield
-        except EskerError:
-            raise
-        except Exception as error:
-            message = f"{self.url} cannot be read: {explain(error).message}"
-            raise HubUnreachable(message, remedy="check the hub's address and hub_options") from error
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except (EskerError, FileExistsError):
-            raise
-        except Exception as error:
-            raise StoreFailed(f"{self.url} cannot be written: {explain(error).message}") from error

@@ -11,24 +11,24 @@ from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import Overtaken
 from esker.hub.maintenance.verify import whole_log
-from esker.hub.store import TEMPORARY
+from esker.support.files import TEMPORARY
 
 _GRACE = timedelta(days=1)
 
 
 def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
-    """Returns the paths deleted. An upload goes only after an entry has named it, so no slow push can commit it."""
+    """Returns the paths deleted. An upload is first marked in the log, so that a slow push cannot commit it."""
     deleted: list[str] = []
     with hub.reading():
         uploads = [item.name for item in hub.store.list(layout.uploads_folder(dataset)) if item.is_folder]
     uploads = sorted(filter(UPLOAD_ID.fullmatch, uploads))
 
-    def sweep(head: Entry | None, named: set[str | None]) -> None:
+    def sweep(head: Entry | None, committed: set[str | None]) -> None:
         with hub.writing():
             for upload_id in uploads:
-                if upload_id in summary_of(head).collected and upload_id not in named:
-                    hub.delete_upload(dataset, upload_id)
-                    deleted.append(layout.upload_folder(dataset, upload_id))
+                if upload_id in summary_of(head).collected and upload_id not in committed:
+                    hub.store.delete_folder(folder := layout.upload_folder(dataset, upload_id))
+                    deleted.append(folder)
             for path in _old_temporaries(hub, dataset, head):
                 hub.store.delete(path)
                 deleted.append(path)
@@ -37,16 +37,18 @@ def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
 
     while True:
         entries = whole_log(hub, dataset)
-        head, named = entries[-1] if entries else None, {entry.upload_id for entry in entries}
+        head, committed = entries[-1] if entries else None, {entry.upload_id for entry in entries}
         with hub.reading():
-            unknown = [upload for upload in uploads if upload not in named and upload not in summary_of(head).collected]
+            unknown = [
+                upload for upload in uploads if upload not in committed and upload not in summary_of(head).collected
+            ]
             old = tuple(upload for upload in unknown if _is_abandoned(hub, layout.upload_folder(dataset, upload)))
         if not old:
-            sweep(head, named)
+            sweep(head, committed)
             return deleted
         entry = gc_entry(head, old, actor, datetime.now(UTC))
         with suppress(Overtaken):
-            hub.append(dataset, entry, partial(sweep, entry, named))
+            hub.append(dataset, entry, partial(sweep, entry, committed))
             return deleted
 
 

@@ -1,4 +1,4 @@
-"""hub.verify: every log chain, every hash, and the plain copies."""
+"""hub.verify: checks a dataset's log chain, the hashes of its files, and its plain copies."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from esker.contract.log import Entry, Summary, gc_entry, release_entry, summary_
 from esker.contract.manifest import MANIFEST, UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
-from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub
 from esker.hub.protocol import Hub
@@ -22,8 +21,8 @@ _RESTORE = "restore the dataset's _log folder from a backup"
 
 
 def whole_log(hub: Hub, dataset: Dataset) -> list[Entry]:
-    """Every entry, oldest first. Raises DamagedHub unless they form one chain that tells a consistent story."""
-    highest, copy = _signs_of_entries(hub, dataset) if isinstance(hub, StorageHub) else (0, None)
+    """Every entry, oldest first. Raises DamagedHub unless they form one chain with consistent summaries."""
+    highest, copy = _entries_seen_in_store(hub, dataset)
     entries = list(entries_back(hub, dataset, hub.state(dataset)))[::-1]
     if copy and all(copy.run_id != entry.manifest.run_id for entry in entries if entry.manifest):
         highest = max(highest, copy.release)
@@ -39,8 +38,10 @@ def whole_log(hub: Hub, dataset: Dataset) -> list[Entry]:
     return entries
 
 
-def _signs_of_entries(hub: StorageHub, dataset: Dataset) -> tuple[int, Manifest | None]:
-    """A listing shows entries beyond a gap, and the plain manifest may tell of one that was lost from the end."""
+def _entries_seen_in_store(hub: Hub, dataset: Dataset) -> tuple[int, Manifest | None]:
+    """The highest entry listed, which shows a gap, and the plain manifest, which shows entries lost from the end."""
+    if not hub.store:
+        return 0, None
     with hub.reading():
         names = [_ENTRY_NAME.fullmatch(item.name) for item in hub.store.list(layout.log_folder(dataset))]
     copy = None
@@ -50,6 +51,7 @@ def _signs_of_entries(hub: StorageHub, dataset: Dataset) -> tuple[int, Manifest 
 
 
 def _replayed(entries: list[Entry], entry: Entry) -> Summary | None:
+    """The summary that `entry` should have, computed from the entries before it."""
     before = entries[entry.number - 2] if entry.number > 1 else None
     if release := Release.of(entry):
         return release_entry(before, release.upload_id, release.manifest).summary
@@ -63,7 +65,7 @@ def _replayed(entries: list[Entry], entry: Entry) -> Summary | None:
 
 
 def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> Iterator[DamagedHub]:
-    """What is wrong with the files that a whole log names."""
+    """The damaged files of the releases in `entries`, then the stale plain copies."""
     yanked = summary_of(entries[-1] if entries else None).yanked
     purged = {number: record for number, record in yanked.items() if record.purged}
     with events.progress(f"verifying {dataset}") as advance:
@@ -78,7 +80,7 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
                             f"restore {release.path(name)} from a backup or a sound plain copy, or purge the release"
                         )
                         yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
-    if entries and isinstance(hub, StorageHub):
+    if entries and hub.store:
         with hub.reading():
             stale = list(_stale_copies(Copies(hub, dataset), entries[-1]))
             folders = [layout.upload_folder(dataset, record.upload_id) for record in purged.values()]
