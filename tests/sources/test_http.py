@@ -31,6 +31,7 @@ def pauses(monkeypatch):
     asked = []
     clock = type("Clock", (), {"sleep": asked.append, "monotonic": time.monotonic})
     monkeypatch.setattr(http, "time", clock)
+    monkeypatch.setattr("esker.support.retry.time", clock)
     return asked
 
 

@@ -16,9 +16,7 @@ from esker.config.registry import Registry
 from esker.config.source_rules import texts_in
 from esker.config.templating import names_used
 from esker.contract.references import Dataset
-from esker.hub.backends.server import ServerHub
-from esker.hub.backends.storage import StorageHub
-from esker.hub.backends.table import folder_of, open_hub
+from esker.hub.backends.table import open_hub
 from esker.hub.errors import Refused
 from esker.hub.protocol import Hub
 from esker.runs.state.database import probe_state
@@ -99,18 +97,18 @@ def _hub(project: Project, events: Events) -> list[_Outcome]:
     try:
         hub = open_hub(project, may_be_new=True)
         owner = project.owner
-        if isinstance(hub, StorageHub):
+        if hub.store:
             hub.state(Dataset(owner or _PLACEHOLDER_OWNER, "esker.doctor"))
     except Exception as error:
         return [("hub reachable", False, _reason(error))]
-    folder = folder_of(hub)
+    folder = hub.folder
     place = project.shown(folder) if folder else hub.url
     detail = f"{place} (the first push creates it)" if folder and not folder.exists() else place
     return [("hub reachable", True, detail), *_write_checks(project, hub, owner)]
 
 
 def _write_checks(project: Project, hub: Hub, owner: str | None) -> Iterator[_Outcome]:
-    is_storage = isinstance(hub, StorageHub)
+    is_storage = hub.store is not None
     try:
         owner = owner or hub.handle() or _PLACEHOLDER_OWNER
         hub.authenticate(owner)
@@ -142,10 +140,10 @@ def _credentials(project: Project) -> tuple[bool, str] | None:
     if not is_http(project.hub_url()):
         return None
     try:
-        if not isinstance(hub := open_hub(project), ServerHub):
+        hub = open_hub(project)
+        if not (identity := hub.signed_in_as()):
             return None
-        identity, owner = hub.identity, project.owner
-        if owner:
+        if owner := project.owner:
             hub.authenticate(owner)
     except EskerError as error:
         return False, "; ".join(filter(None, [error.message, error.remedy]))

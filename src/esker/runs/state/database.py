@@ -4,7 +4,6 @@ Writers take turns, on both kinds, so code inside `writing` may read and then de
 """
 
 import os
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,12 +17,9 @@ from esker.config.project import Project
 from esker.runs.paths import lock_folder, sqlite_file
 from esker.runs.state import tables
 from esker.runs.state.tables import REVISION
-from esker.support.errors import ConfigError, EskerError, MissingExtra
+from esker.support.database import postgres_engine, sqlite_engine, write_lock_statements
+from esker.support.errors import ConfigError, EskerError
 from esker.support.masking import mask_address
-
-_WAIT_SECONDS = 60
-_CONNECT_SECONDS = 10
-_WRITERS_LOCK = int.from_bytes(b"esker")
 
 
 class StateError(EskerError):
@@ -52,7 +48,7 @@ class Database:
         self.file = file or sqlite_file(project)
         self.name = project.shown(self.file) if self.file else mask_address(project.state_url)
         self.locks = lock_folder(project, self.file)
-        self._engine = _sqlite(self.file, read_only) if self.file else _postgres(project)
+        self._engine = sqlite_engine(self.file, read_only) if self.file else _postgres(project)
 
     def __enter__(self) -> Self:
         return self
@@ -82,11 +78,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        turn = (
-            f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'",
-            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})",
-        )
-        with self._transaction(("BEGIN IMMEDIATE",) if self.file else turn) as session:
+        with self._transaction(write_lock_statements(self._engine)) as session:
             yield session
 
     @contextmanager
@@ -139,36 +131,11 @@ def _create(connection: sa.Connection) -> None:
     connection.execute(tables.version.insert().values(version_num=tables.REVISION))
 
 
-def _sqlite(file: Path, read_only: bool) -> sa.Engine:
-    # No write-ahead log: readers would have to create files, and a copy of the one file would miss commits.
-    def connect() -> sqlite3.Connection:
-        if not read_only:
-            try:
-                file.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise sqlite3.OperationalError(f"its folder cannot be made: {error.strerror}") from error
-        # Even a reader opens it for writing, since it may have to undo what a killed writer left half done.
-        address = f"{file.as_uri()}?mode={'rw' if read_only else 'rwc'}"
-        connection = sqlite3.connect(address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-        connection.execute(f"PRAGMA query_only = {read_only}")
-        return connection
-
-    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, max_overflow=-1)
-
-
 def _postgres(project: Project) -> sa.Engine:
-    try:
-        url = sa.make_url(project.state_url)
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
-        message = f"state: {mask_address(project.state_url)!r} is neither a file nor a postgresql:// URL"
-        raise ConfigError(message, where=project.file.at("state"))
-    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(_CONNECT_SECONDS), **url.query})
-    try:
-        return sa.create_engine(url, pool_pre_ping=True, max_overflow=-1)
-    except ImportError:
-        raise MissingExtra("a PostgreSQL state database", "postgres") from None
+    if engine := postgres_engine(project.state_url, "state"):
+        return engine
+    message = f"state: {mask_address(project.state_url)!r} is neither a file nor a postgresql:// URL"
+    raise ConfigError(message, where=project.file.at("state"))
 
 
 def probe_state(project: Project) -> tuple[bool, str]:

@@ -5,11 +5,11 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from esker.support.errors import EskerError, MissingExtra, PermanentError, UsageError
+from esker.support.database import parse_url, postgres_engine, sqlite_engine, write_lock_statements
+from esker.support.errors import EskerError, PermanentError, UsageError
 from esker.support.masking import mask_address
 
 FORMAT = 1
-_CREATION_LOCK = 0x65736B6572
 
 # The prefix lets these share a PostgreSQL database with the state of runs.
 tables = sa.MetaData()
@@ -50,11 +50,11 @@ uploads = sa.Table(
 
 
 class AccountsUnavailable(EskerError):
-    pass
+    """The accounts database cannot be opened."""
 
 
 class NewerAccounts(PermanentError):
-    pass
+    """A later Esker wrote the accounts database."""
 
 
 def open_database(address: str) -> sa.Engine:
@@ -76,22 +76,11 @@ def open_database(address: str) -> sa.Engine:
 
 
 def sqlite_file(address: str) -> Path | None:
-    url = _url(address)
-    return Path(url.database or "").resolve() if url.get_backend_name() == "sqlite" else None
-
-
-def _url(address: str) -> sa.URL:
+    """The file that a path or a sqlite:// URL names."""
     if "://" not in address:
-        return sa.URL.create("sqlite", database=address)
-    try:
-        url = sa.make_url(address)
-    except (SQLAlchemyError, ValueError):
-        url = sa.URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database:
-        return url
-    raise UsageError(f"--accounts is a SQLite file or a postgresql:// URL, not {mask_address(address)}")
+        return Path(address).resolve()
+    url = parse_url(address)
+    return Path(url.database).resolve() if url and url.get_backend_name() == "sqlite" and url.database else None
 
 
 def _engine(address: str) -> sa.Engine:
@@ -99,20 +88,18 @@ def _engine(address: str) -> sa.Engine:
         file.parent.mkdir(parents=True, exist_ok=True)
         if not file.exists():
             file.touch(mode=0o600)
-        return sa.create_engine(sa.URL.create("sqlite", database=str(file)), connect_args={"timeout": 30})
-    try:
-        return sa.create_engine(_url(address), pool_pre_ping=True, connect_args={"connect_timeout": 10})
-    except ImportError:
-        raise MissingExtra("a PostgreSQL accounts database", "postgres") from None
+        return sqlite_engine(file)
+    if engine := postgres_engine(address, "accounts", max_overflow=10):
+        return engine
+    raise UsageError(f"--accounts is a SQLite file or a postgresql:// URL, not {mask_address(address)}")
 
 
 def _stored_format(engine: sa.Engine) -> int:
     with engine.begin() as connection:
         if not sa.inspect(connection).has_table(format_version.name):
             # Several servers may start at once: the first creates everything, and the others wait for it.
-            is_sqlite = engine.dialect.name == "sqlite"
-            lock = "BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})"
-            connection.exec_driver_sql(lock)
+            for statement in write_lock_statements(engine):
+                connection.exec_driver_sql(statement)
             tables.create_all(connection)
             if connection.scalar(sa.select(format_version.c.version)) is None:
                 connection.execute(format_version.insert().values(version=FORMAT))

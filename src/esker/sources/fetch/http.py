@@ -27,6 +27,7 @@ from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 from esker.support.files import sha256_of
 from esker.support.masking import mask, mask_address
+from esker.support.retry import TryAgain, retrying
 
 # The pauses before the second and later attempts, in seconds.
 BACKOFF = (0.5, 1.0, 2.0, 4.0)
@@ -52,11 +53,6 @@ class Reply:
         return next_link(self.headers)
 
 
-class _Again(Exception):
-    def __init__(self, reason: str, pause: float | None = None) -> None:
-        self.reason, self.pause = reason, pause
-
-
 class Client:
     def __init__(self, reading: Reading, events: Events) -> None:
         self.reading, self.events = reading, events
@@ -72,24 +68,25 @@ class Client:
 
     def get(self, request: Request, url: str, label: str) -> Reply:
         """`url` is the request's own, or that of a later page. `label` names it in messages."""
-        pauses = iter(BACKOFF)
-        while True:
+
+        def attempt() -> Reply:
             try:
                 return self._follow(request, url, label)
             except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
                 raise Refused(f"cannot fetch {label}: {error}", where=self.reading.at("url")) from None
             except httpx.TransportError as error:
-                again = _Again(f"{type(error).__name__}: {error}")
-            except _Again as error:
-                again = error
-            if (pause := next(pauses, None)) is None:
-                remedy = "ESKER_HTTP_TIMEOUT allows more seconds" if "Timeout" in again.reason else None
-                message = f"cannot fetch {label} in {len(BACKOFF) + 1} attempts: {again.reason}"
-                raise FetchError(message, remedy=remedy, where=self.reading.at("url"))
-            pause = max(pause, again.pause or 0)
+                raise TryAgain(f"{type(error).__name__}: {error}") from error
+
+        def announce(pause: float) -> None:
             if pause > BACKOFF[-1]:
                 self.events.note(f"waiting {pause:.0f}s, as {label} asks")
-            time.sleep(pause)
+
+        try:
+            return retrying(BACKOFF, before_pause=announce)(attempt)
+        except TryAgain as again:
+            remedy = "ESKER_HTTP_TIMEOUT allows more seconds" if "Timeout" in again.reason else None
+            message = f"cannot fetch {label} in {len(BACKOFF) + 1} attempts: {again.reason}"
+            raise FetchError(message, remedy=remedy, where=self.reading.at("url")) from None
 
     def _follow(self, request: Request, url: str, label: str) -> Reply:
         for _ in range(self._limits.redirects + 1):
@@ -166,7 +163,7 @@ class Client:
                 longest = duration_text(self._limits.retry_after)
                 what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {longest}"
                 raise LimitExceeded(what, "retry_after", where=self.reading.at("url"))
-            raise _Again(said, pause)
+            raise TryAgain(said, pause)
         remedy = "check `auth` and `headers`; some servers want a User-Agent" if status in (401, 403) else None
         details = [f"it says: {text}"] if text else []
         error = Refused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url"))
@@ -190,7 +187,7 @@ class Client:
             with OPENERS[coding](target) as stream:
                 return growth.copy(stream)
         except DAMAGE as error:
-            raise _Again(f"the {coding} body is damaged or cut short: {error}") from error
+            raise TryAgain(f"the {coding} body is damaged or cut short: {error}") from error
         finally:
             target.unlink()
 
