@@ -1,7 +1,7 @@
 """Integers, numbers and decimals from text. Only `number` ever passes through a float."""
 
 from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
-from decimal import ParseContext as DecimalContext
+from decimal import Context as DecimalContext
 from typing import Any
 
 import pyarrow as pa
