@@ -1,1 +1,1 @@
-"""The hub's log, commits, the verified cache and the lock."""
+"""Hubs: each dataset's log, the commit, the compatibility gate, the backends, and the reader's cache and lockfile."""

@@ -1,4 +1,4 @@
-"""The compatibility gate, which `check`, `push` and the hub server share."""
+"""Decides whether a schema may be published as a given version. `check`, `push` and the hub server all use it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ Outcome = Literal["first", "same", "different", "major", "compatible", "incompat
 
 
 class Verdict(Record):
-    """How a schema stands to its baseline. `changes` are all of them; `lines` gives those that matter."""
+    """The result of comparing a schema with its baseline, the published version that it must be compatible with."""
 
     owner: str
     id: str
@@ -28,7 +28,7 @@ class Verdict(Record):
     bump: Level | None = None
     required_bump: Level | None = None
     changes: tuple[Change, ...] = ()
-    # The baseline's schema was another, and went with its purged files.
+    # The baseline had a different schema, which cannot be compared because its files were purged.
     baseline_purged: bool = False
 
     @property
@@ -36,6 +36,7 @@ class Verdict(Record):
         return self.outcome not in ("different", "incompatible", "older")
 
     def lines(self, verbose: bool = False) -> list[str]:
+        """The verdict as it is printed, with the changes that need more than the bump allows."""
         step = f"{self.baseline} → {self.version} ({self.bump})"
         head = {
             "first": f"{self.version} · no prior version",
@@ -47,9 +48,9 @@ class Verdict(Record):
             "no prior schema": f"{step} · no prior schema to compare",
             "older": f"{self.version} is older than published {self.baseline}; bump schema_version",
         }[self.outcome]
-        unremarkable: Level = self.bump if self.bump and self.outcome == "incompatible" else "patch"
+        allowed: Level = self.bump if self.bump and self.outcome == "incompatible" else "patch"
         listed = [] if self.outcome == "major" and not verbose else self.changes
-        messages = [change.message for change in listed if exceeds(change.level, unremarkable)]
+        messages = [change.message for change in listed if exceeds(change.level, allowed)]
         needed = [f"required bump: {self.required_bump}"] if self.required_bump and not self.passes else []
         purged = [f"{self.baseline} was purged, so another schema requires --force-major"] * self.baseline_purged
         return [head, *messages, *needed, *purged]
@@ -63,7 +64,7 @@ class Verdict(Record):
 
 
 def judge(hub: Hub, dataset: Dataset, head: Entry | None, version: str, schema: bytes) -> Verdict:
-    """Judge the text of a schema.json, offered as `version`, against the log as of `head`."""
+    """Compare a schema.json, offered as `version`, with its baseline in the log that ends at `head`."""
     verdict = Verdict(owner=dataset.owner, id=dataset.id, version=version, outcome="first")
     baseline = _baseline(head, version)
     if not head or not baseline:
@@ -124,7 +125,7 @@ def refuse_yanked_data(hub: Hub, dataset: Dataset, head: Entry | None, manifest:
     for number, yanked in summary_of(head).yanked.items():
         if yanked.data_hash != manifest.data_hash or bump(yanked.version, version) == "major":
             continue
-        # Data that another version still offers was not what its yank was about.
+        # If another version still offers this data, the yank was not about the data.
         if head and yanked.version != version and _is_live(hub, dataset, head, manifest.data_hash):
             continue
         release = Reference(dataset, yanked.version, number)

@@ -11,7 +11,7 @@ from esker.hub.errors import StoreFailed
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
-from esker.hub.store import PIECE_BYTES
+from esker.hub.store import CHUNK_BYTES
 from esker.support.files import TEMPORARY
 
 # Reading every old version's large files at each push would make a push's cost grow with the dataset's past.
@@ -131,8 +131,8 @@ class Copies:
         digest = hashlib.sha256()
         try:
             with self.store.open(path) as file:
-                while piece := file.read(PIECE_BYTES):
-                    digest.update(piece)
+                while chunk := file.read(CHUNK_BYTES):
+                    digest.update(chunk)
         except FileNotFoundError:
             return None
         return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""How a hub fails. "It failed" and "it may have happened" are different errors, with different exit codes."""
+"""The hub's errors. "It failed" and "it may have happened" are different errors, with different exit codes."""
 
 from esker.support.errors import EskerError, PermanentError
 
@@ -20,7 +20,7 @@ class NotOnHub(PermanentError):
 
 
 class Refused(PermanentError):
-    """A push or yank that may not happen, in wording that scripts parse."""
+    """A push or yank is not allowed. Scripts parse the wording."""
 
     named = False
 
@@ -31,11 +31,11 @@ class NotSignedIn(Refused):
 
 
 class Overtaken(EskerError):
-    """Another entry took the number, and nothing was committed. Read the log again and judge anew."""
+    """Another entry took the number, and nothing was committed. Read the log and try again."""
 
 
 class UploadGone(EskerError):
-    """hub.gc has named the upload, so it cannot be committed. Upload again."""
+    """hub.gc has marked the upload for deletion, so it cannot be committed. Upload again."""
 
 
 class OutcomeUnknown(PermanentError):

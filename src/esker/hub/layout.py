@@ -1,4 +1,4 @@
-"""Where a hub keeps things, relative to its root. Every part of a path is matched against its pattern here."""
+"""The paths of a hub's files, relative to its root. Each part of a path is validated here."""
 
 from esker.contract.log import UPLOAD_ID
 from esker.contract.manifest import UPLOADED

@@ -23,6 +23,7 @@ class LogReader(ABC):
         return None if stored is None else parse_entry(stored, dataset, number)
 
     def state(self, dataset: Dataset) -> Entry | None:
+        """The newest entry of the log; None only if the hub says that there is none."""
         hinted = self.hint(dataset)
         head = self.entry(dataset, hinted) if hinted else None
         if head and head.number > 1:
@@ -34,7 +35,7 @@ class LogReader(ABC):
         return head
 
     def hint(self, dataset: Dataset) -> int:
-        """The number that head.json gives, or 0. It is never trusted, so one that makes no sense does no harm."""
+        """The entry number in head.json, or 0. It is only where the search starts, so a wrong one does no harm."""
         try:
             number = json.loads(self.read(layout.hint_path(dataset)) or b"")["number"]
         except (ValueError, LookupError, TypeError, RecursionError):
@@ -43,6 +44,7 @@ class LogReader(ABC):
 
 
 def hint_text(number: int) -> bytes:
+    """The content of head.json."""
     return json.dumps({"log_version": LOG_VERSION, "number": number}).encode() + b"\n"
 
 
@@ -64,6 +66,7 @@ def parse_entry(stored: bytes, dataset: Dataset, number: int) -> Entry:
 
 
 def require_link(dataset: Dataset, earlier: Entry | None, later: Entry) -> None:
+    """Raises unless `later` holds the hash of `earlier`."""
     if earlier is None or later.previous != earlier.sha256:
         fault = "is missing" if earlier is None else f"is not the one that entry {later.number} follows"
         raise DamagedHub(f"the log chain of {dataset} is broken: entry {later.number - 1} {fault}", remedy=VERIFY)

@@ -102,7 +102,7 @@ def exact_release(hub: Hub, reference: Reference, head: Entry) -> Release:
 
 
 def listed_release(hub: Hub, dataset: Dataset, head: Entry, version: str, number: int) -> Release:
-    """A release that the log itself refers to, and so must have."""
+    """A release that the log's summary refers to. If it is absent, the hub is damaged."""
     release = Release.of(_linked_entry(hub, dataset, head, number))
     if not release or release.version != version:
         raise DamagedHub(f"the log of {dataset} calls entry {number} a release of {version}; it is not", remedy=VERIFY)
@@ -147,17 +147,17 @@ def history(hub: Hub, dataset: Dataset, head: Entry | None = None) -> list[tuple
     return [(release, summary_of(head).yanked.get(release.number)) for release in releases if release]
 
 
-def verified_pieces(hub: Hub, release: Release, name: str) -> Iterator[bytes]:
-    """A file in pieces, which may be trusted only once the last has come without an error."""
+def verified_chunks(hub: Hub, release: Release, name: str) -> Iterator[bytes]:
+    """A file in chunks, which may be trusted only once the last has come without an error."""
     if name not in release.manifest.artifacts:
         raise NotOnHub(f"the manifest of {release} lists no {name}")
     expected, digest, size = release.manifest.artifacts[name], hashlib.sha256(), 0
-    with closing(hub.open(release.dataset, release.upload_id, name)) as pieces:
-        for piece in pieces:
-            if (size := size + len(piece)) > expected.bytes:
+    with closing(hub.open(release.dataset, release.upload_id, name)) as chunks:
+        for chunk in chunks:
+            if (size := size + len(chunk)) > expected.bytes:
                 break
-            digest.update(piece)
-            yield piece
+            digest.update(chunk)
+            yield chunk
     if (size, digest.hexdigest()) != (expected.bytes, expected.sha256):
         found = "more bytes" if size > expected.bytes else f"{size:,} bytes, sha256 {digest.hexdigest()}"
         raise DamagedHub(
@@ -168,9 +168,9 @@ def verified_pieces(hub: Hub, release: Release, name: str) -> Iterator[bytes]:
 
 
 def read_artifact(hub: Hub, release: Release, name: str) -> bytes:
-    return release.manifest.text().encode() if name == MANIFEST else b"".join(verified_pieces(hub, release, name))
+    return release.manifest.text().encode() if name == MANIFEST else b"".join(verified_chunks(hub, release, name))
 
 
 def verify_artifact(hub: Hub, release: Release, name: str) -> None:
-    for _ in verified_pieces(hub, release, name):
+    for _ in verified_chunks(hub, release, name):
         pass

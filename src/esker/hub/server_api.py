@@ -1,4 +1,4 @@
-"""What a hub server and its clients say to one another, beyond the files of the layout."""
+"""The JSON bodies that a hub server and its clients exchange."""
 
 from typing import Literal
 

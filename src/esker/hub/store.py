@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 Advance = Callable[[int], None]
-PIECE_BYTES = 8 * 2**20
+CHUNK_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Works out the entry that a yank needs."""
+"""Builds the log entry for a yank, its undoing or a purge."""
 
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ from esker.hub.releases import Release, exact_release, listed_release
 
 
 def plan_yank(hub: Hub, dataset: Dataset, head: Entry, yank: Yank, actor: str) -> Entry | None:
-    """None when the log already says what is asked."""
+    """The entry to commit, or None if the release is already in the state asked for."""
     if yank.undo and yank.purge:
         raise Refused("a yank cannot both be undone and purge")
     release = exact_release(hub, Reference(dataset, yank.version, yank.release), head)

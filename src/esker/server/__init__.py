@@ -1,1 +1,1 @@
-"""The hub server, its accounts and the catalog."""
+"""The hub server: accounts, uploads, the catalog and the HTTP routes."""

@@ -1,4 +1,4 @@
-"""The ways in which the server says no, and the HTTP status of every error."""
+"""The server's errors, and the HTTP status of every error."""
 
 from esker.contract.references import BadReference
 from esker.hub.errors import DamagedHub, FailedAfterCommit, NotOnHub, OutcomeUnknown, Overtaken, UploadGone
@@ -6,34 +6,34 @@ from esker.support.errors import AlreadyExists, ConfigError, EskerError, LimitEx
 
 
 class Unauthorized(PermanentError):
-    pass
+    """The request has no valid token."""
 
 
 class TokenMissing(Unauthorized):
-    pass
+    """No token was sent."""
 
 
 class TokenExpired(Unauthorized):
-    pass
+    """The token is past its expiry time."""
 
 
 class Forbidden(PermanentError):
-    pass
+    """The token may not publish under this handle."""
 
 
 class LengthRequired(PermanentError):
-    pass
+    """A POST came without a Content-Length."""
 
 
 class TooFast(LimitExceeded):
-    pass
+    """The user or address is over the rate limit."""
 
 
 class BadUpload(PermanentError):
     """The files are not what the manifest says, or not those of a release."""
 
 
-# The first that fits.
+# The first matching class decides.
 _STATUSES: dict[type[EskerError], int] = {
     Unauthorized: 401,
     Forbidden: 403,

@@ -1,4 +1,4 @@
-"""The storage hub that the hub.* commands work on, and the places beside it where the server keeps its own files."""
+"""The server's files: the hub that it serves, and a private folder for scratch files and profiles."""
 
 import shutil
 import time
@@ -17,16 +17,14 @@ _DAY = 86_400
 @dataclass(frozen=True)
 class ServerStorage:
     hub: StorageHub
-    # Set if the store is on this machine's disk.
-    folder: Path | None
     private_folder: Path
 
     @classmethod
     def open(cls, project: Project, flag: str | None) -> "ServerStorage":
-        return cls(open_store(project, flag), store_folder(project, flag), project.private_folder / "server")
+        return cls(open_store(project, flag), project.private_folder / "server")
 
     def scratch(self) -> Path:
-        """For files on their way to or from the store. The system's folder for that is often in memory."""
+        """A folder for files on their way to or from the store. The system's temporary folder is often in memory."""
         folder = self.private_folder / "scratch"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -39,18 +37,14 @@ class ServerStorage:
                     shutil.rmtree(leftover)
 
 
-def store_folder(project: Project, flag: str | None) -> Path | None:
-    url = project.hub_url(flag).removeprefix("file://")
-    return None if "://" in url else Path(url).resolve()
-
-
 def accounts_address(project: Project, store: str | None, flag: str | None) -> str:
+    """The accounts database that --accounts names, or the default one. `store` is the --store flag."""
     from esker.server.accounts.tables import sqlite_file
 
     address = str(Path(flag).expanduser()) if flag and "://" not in flag else flag
     address = address or str(project.private_folder / "accounts.db")
-    file, folder = sqlite_file(address), store_folder(project, store)
-    if file and folder and file.is_relative_to(folder):
+    file, url = sqlite_file(address), project.hub_url(store).removeprefix("file://")
+    if file and "://" not in url and file.is_relative_to(Path(url).resolve()):
         raise UsageError(
             f"the accounts database {file} is inside the store, where readers could fetch it",
             remedy="give --accounts a path outside it",

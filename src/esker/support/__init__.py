@@ -1,1 +1,1 @@
-"""What every layer needs: errors, events, local files, masking and threads."""
+"""What every layer needs: errors, events, files, masking, retries, database connections and the user's identity."""

@@ -1,4 +1,4 @@
-"""One root error that says what happened, where, and what to do; and the kinds that decide an exit code."""
+"""The base class of Esker's errors, and the general kinds, which decide the exit code."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -36,7 +36,7 @@ class EskerError(Exception):
 
     exit_code: ClassVar[int] = 1
     retryable: ClassVar[bool] = True
-    # A refusal whose wording scripts parse is printed without the name of its type.
+    # Whether the type's name is printed before the message. It is not where scripts parse the wording.
     named: ClassVar[bool] = True
 
     def __init__(
@@ -51,20 +51,20 @@ class EskerError(Exception):
     def lines(self) -> list[str]:
         """The error as a command prints it."""
         head = f"{type(self).__name__}: {self.message}" if self.named else self.message
-        return [head, *self._rest()]
+        return [head, *self._further_lines()]
 
-    def _rest(self) -> list[str]:
+    def _further_lines(self) -> list[str]:
         return [*self.details, *([self.remedy] if self.remedy else []), *([f"→ {self.where}"] if self.where else [])]
 
     def __str__(self) -> str:
-        return "\n".join([self.message, *self._rest()])
+        return "\n".join([self.message, *self._further_lines()])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Errors cross process boundaries, and a subclass may have a constructor of its own.
-        return _revive, (type(self), self.__dict__)
+        return _unpickle, (type(self), self.__dict__)
 
 
-def _revive(kind: type[EskerError], state: dict[str, Any]) -> EskerError:
+def _unpickle(kind: type[EskerError], state: dict[str, Any]) -> EskerError:
     error = kind.__new__(kind)
     error.__dict__.update(state)
     error.args = (error.message,)
@@ -72,12 +72,14 @@ def _revive(kind: type[EskerError], state: dict[str, Any]) -> EskerError:
 
 
 class PermanentError(EskerError):
-    """A failure that trying again cannot mend."""
+    """A failure that trying again cannot fix."""
 
     retryable = False
 
 
 class UsageError(PermanentError):
+    """A command was given wrong arguments."""
+
     exit_code = 2
 
 
@@ -126,6 +128,8 @@ class MissingExtra(PermanentError):
 
 
 class Interrupted(PermanentError):
+    """A signal stopped the command."""
+
     exit_code = 130
 
 

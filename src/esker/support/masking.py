@@ -21,10 +21,10 @@ _SECRET_WORDS = re.compile(r"key|token|signature|passw|secret|credential|^(sig|p
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY_VALUE = re.compile(r"(?<=[?&;])([^=&#\s]+)=([^&#\s]*)")
 
-# Each form of a secret, with its length.
+# A pattern for each encoding of a secret, with that encoding's length.
 _Forms = frozenset[tuple[int, re.Pattern[str]]]
 _forms: _Forms = frozenset()
-_remembering = threading.Lock()
+_forms_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Secrets:
 def remember(secret: str) -> None:
     """Mask this value from now on."""
     global _forms
-    with _remembering:
+    with _forms_lock:
         _forms |= _forms_of(secret)
 
 

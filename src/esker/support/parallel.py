@@ -1,4 +1,4 @@
-"""Making, working on and using items at the same time, in order and in bounded memory."""
+"""An ordered parallel map with bounded read-ahead."""
 
 import os
 import queue
@@ -11,21 +11,21 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 # One reader and one writer cannot keep more than this many threads busy between them.
-_MOST_WORKERS = 3
+_MAX_WORKERS = 3
 
 
 def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Generator[B, None, None]:
     """`map`, with the items produced on one thread and worked on by others."""
-    workers = max(1, min(_MOST_WORKERS, (os.cpu_count() or 1) - 1))
+    workers = max(1, min(_MAX_WORKERS, (os.cpu_count() or 1) - 1))
     results: queue.SimpleQueue[Future[B] | None] = queue.SimpleQueue()
-    room, stopped = threading.Semaphore(workers + 1), threading.Event()
+    free_slots, stopped = threading.Semaphore(workers + 1), threading.Event()
 
     def produce() -> None:
         try:
             for item in items:
                 results.put(pool.submit(work, item))
                 del item
-                room.acquire()
+                free_slots.acquire()
                 if stopped.is_set():
                     break
             results.put(None)
@@ -41,9 +41,9 @@ def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Generator[B, None,
     try:
         while result := results.get():
             yield result.result()
-            room.release()
+            free_slots.release()
     finally:
         stopped.set()
-        room.release()
+        free_slots.release()
         pool.shutdown(cancel_futures=True)
         producer.join(timeout=2)

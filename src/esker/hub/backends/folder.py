@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from esker.config.project import Project
 from esker.hub.backends.storage import StorageHub
-from esker.hub.store import PIECE_BYTES, Advance, Store, StoreItem
+from esker.hub.store import CHUNK_BYTES, Advance, Store, StoreItem
 from esker.support.files import flush_to_disk, replacing, temporary_name
 
 
@@ -52,8 +52,8 @@ class FolderStore(Store):
 
     def upload(self, path: str, file: Path, advance: Advance) -> None:
         with file.open("rb") as source, self._creating(path) as target:
-            while piece := source.read(PIECE_BYTES):
-                advance(target.write(piece))
+            while chunk := source.read(CHUNK_BYTES):
+                advance(target.write(chunk))
 
     def replace(self, path: str, content: bytes) -> None:
         with replacing(self._full(path)) as temporary:

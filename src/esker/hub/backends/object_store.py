@@ -17,7 +17,7 @@ from esker.config.project import Project
 from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.commit import causes
-from esker.hub.store import PIECE_BYTES, Advance, Store, StoreItem
+from esker.hub.store import CHUNK_BYTES, Advance, Store, StoreItem
 from esker.support.errors import MissingExtra, PermanentError
 from esker.support.masking import mask_address
 
@@ -58,7 +58,7 @@ class FsspecStore(Store):
         return None
 
     def open(self, path: str) -> BinaryIO:
-        return cast(BinaryIO, self.fs.open(self._full(path), "rb", block_size=PIECE_BYTES))
+        return cast(BinaryIO, self.fs.open(self._full(path), "rb", block_size=CHUNK_BYTES))
 
     def list(self, folder: str) -> list[StoreItem]:
         prefix = self._full(folder).strip("/")
@@ -89,7 +89,7 @@ class FsspecStore(Store):
             self.fs.cp_file(self._full(source), self._writable(path))
         except NotImplementedError:
             with self.open(source) as original, self.fs.open(self._full(path), "wb") as copy:
-                shutil.copyfileobj(original, copy, PIECE_BYTES)
+                shutil.copyfileobj(original, copy, CHUNK_BYTES)
 
     def delete(self, path: str) -> None:
         with _absence_allowed():

@@ -200,8 +200,8 @@ class _FileBody:
 
     def __iter__(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
-            while piece := file.read(2**20):
-                yield piece
+            while chunk := file.read(2**20):
+                yield chunk
                 if file.tell() > self.counted:
                     self.advance(file.tell() - self.counted)
                     self.counted = file.tell()

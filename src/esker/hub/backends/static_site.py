@@ -61,8 +61,8 @@ class StaticSiteHub(Hub):
             if response.status_code == 404:
                 return None
             content = bytearray()
-            for piece in response.iter_bytes():
-                content += piece
+            for chunk in response.iter_bytes():
+                content += chunk
                 if len(content) > _LARGEST_DOCUMENT:
                     raise DamagedHub(f"{self.url}/{path} is larger than any document of a hub")
             return bytes(content)

@@ -18,7 +18,7 @@ from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
 from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub, Proposal
 from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
-from esker.hub.store import PIECE_BYTES, Advance, Store
+from esker.hub.store import CHUNK_BYTES, Advance, Store
 from esker.hub.yank import plan_yank
 from esker.support.errors import explain
 from esker.support.events import Events
@@ -47,8 +47,8 @@ class StorageHub(Hub):
 
     def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
         with self.seekable(dataset, upload_id, name) as file, self.reading():
-            while piece := file.read(PIECE_BYTES):
-                yield piece
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
 
     def datasets(self) -> list[Dataset]:
         found = []

@@ -15,7 +15,7 @@ from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, parse_schema
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, verified_pieces
+from esker.hub.releases import Release, verified_chunks
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
 
@@ -23,40 +23,43 @@ _ENTRY = "entry.json"
 
 
 class Cache:
+    """files/ holds each file under its SHA-256, and references/ the entry hash of each exact reference."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "v1"
 
-    def place(self, sha256: str, name: str) -> Path:
+    def path(self, sha256: str, name: str) -> Path:
         return self.folder / "files" / sha256 / name
 
-    def sound(self, sha256: str, name: str) -> Path | None:
+    def verified(self, sha256: str, name: str) -> Path | None:
         """The cached file, if it is there and has its hash."""
         with suppress(FileNotFoundError):
-            if sha256_of(path := self.place(sha256, name)) == sha256:
+            if sha256_of(path := self.path(sha256, name)) == sha256:
                 return path
         return None
 
     def release(self, entry_sha256: str) -> Release | None:
-        path = self.sound(entry_sha256, _ENTRY)
+        path = self.verified(entry_sha256, _ENTRY)
         return Release.of(Entry.parse(path.read_bytes())) if path else None
 
-    def keep(self, release: Release, hub_url: str) -> None:
-        """Keep a release's log entry, so that a lock or an exact reference finds it without the hub."""
-        if not self.sound(release.entry.sha256, _ENTRY):
-            with replacing(self.place(release.entry.sha256, _ENTRY)) as temporary:
+    def store(self, release: Release, hub_url: str) -> None:
+        """Store a release's log entry, so that a lock or an exact reference finds it without the hub."""
+        if not self.verified(release.entry.sha256, _ENTRY):
+            with replacing(self.path(release.entry.sha256, _ENTRY)) as temporary:
                 temporary.write_bytes(release.entry.stored)
-        if self._pointed_at(pointer := self._pointer(hub_url, str(release))) != release.entry.sha256:
+        if self._read_pointer(pointer := self._pointer(hub_url, str(release))) != release.entry.sha256:
             replace_text(pointer, release.entry.sha256)
 
-    def remembered(self, reference: Reference, hub_url: str) -> Release | None:
-        sha256 = self._pointed_at(self._pointer(hub_url, str(reference)))
+    def lookup(self, reference: Reference, hub_url: str) -> Release | None:
+        """The cached release that an exact reference names on this hub."""
+        sha256 = self._read_pointer(self._pointer(hub_url, str(reference)))
         release = self.release(sha256) if sha256 else None
         return release if release and str(release) == str(reference) else None
 
     def _pointer(self, hub_url: str, reference: str) -> Path:
         return self.folder / "references" / hashlib.sha256(f"{hub_url}\n{reference}".encode()).hexdigest()
 
-    def _pointed_at(self, pointer: Path) -> str | None:
+    def _read_pointer(self, pointer: Path) -> str | None:
         with suppress(FileNotFoundError):
             if SHA256.fullmatch(text := pointer.read_text(errors="replace")):
                 return text
@@ -87,16 +90,16 @@ class CachedRelease:
     def file(self, name: str) -> Path:
         if (artifact := self.manifest.artifacts.get(name)) is None:
             raise NotOnHub(f"the manifest of {self.release} lists no {name}")
-        if cached := self.cache.sound(artifact.sha256, name):
+        if cached := self.cache.verified(artifact.sha256, name):
             return cached
-        hub, path = self.connect(), self.cache.place(artifact.sha256, name)
+        hub, path = self.connect(), self.cache.path(artifact.sha256, name)
         with (
             self.events.progress(f"{self.release} {name}", artifact.bytes) as advance,
             replacing(path) as temporary,
             temporary.open("wb") as file,
         ):
-            for piece in verified_pieces(hub, self.release, name):
-                advance(file.write(piece))
+            for chunk in verified_chunks(hub, self.release, name):
+                advance(file.write(chunk))
         return path
 
     def files(self) -> dict[str, Path]:

@@ -24,7 +24,7 @@ _HEADER = "# Written by 'esker add', 'remove' and 'upgrade'. Commit this file; '
 
 
 class Locked(Record):
-    """`entry_hash` pins the release's log entry, and through its manifest every other file."""
+    """One locked dataset. `entry_hash` pins the release's log entry, and through its manifest every other file."""
 
     reference: str
     hub: str
@@ -97,7 +97,7 @@ def _invalid(reason: str) -> ConfigError:
 
 @contextmanager
 def changing_lock(project: Project) -> Iterator[Lock]:
-    """Yields the lock to change. It is written, whole, only if the block ends well and changed it."""
+    """Yields the lock to change. It is written, whole, only if the block changed it and did not raise."""
     import tomli_w
     from filelock import FileLock
 
@@ -118,7 +118,7 @@ def recorded_hub(project: Project, url: str) -> str:
 
 
 def locked_hub(project: Project, locked: Locked, flag: str | None = None) -> str:
-    """Where a locked dataset is read from. ESKER_HUB_URL stands in for the project's own hub, not for other ones."""
+    """Where a locked dataset is read from. ESKER_HUB_URL overrides the project's own hub, but not others."""
     if flag:
         return project.hub_url(flag)
     own = (project.settings.hub.rstrip("/"), recorded_hub(project, project.hub_url()))

@@ -1,4 +1,4 @@
-"""Turns what a reader typed into a release: through the lock, the cache or the hub, with the warnings that are due."""
+"""Resolves a reference to a release, from the lockfile, the cache or the hub, and warns if it is out of date."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -19,11 +19,11 @@ from esker.support.masking import mask_address
 
 
 class NotLocked(PermanentError):
-    pass
+    """The name does not match exactly one dataset in the lockfile."""
 
 
 class Reader:
-    """`hub` is a --hub flag."""
+    """Finds releases for one project, and opens each hub at most once. `hub` is a --hub flag."""
 
     def __init__(self, project: Project, events: Events, hub: str | None = None) -> None:
         self.project, self.events, self.flag = project, events, hub
@@ -78,7 +78,7 @@ class Reader:
             release = resolve(self.hub(url), reference, head)
         except HubUnreachable:
             # What an exact reference means can never change.
-            if not reference.release or not (known := self.cache.remembered(reference, mask_address(url))):
+            if not reference.release or not (known := self.cache.lookup(reference, mask_address(url))):
                 raise
             self.events.warn(f"the hub cannot be reached, so {known} is read from the cache; it may have been yanked")
             self._warn(known, None, url, exact=True)
@@ -87,7 +87,7 @@ class Reader:
         return self._cached(release, url)
 
     def from_lock(self, locked: Locked, *, ask_hub: bool = False) -> CachedRelease:
-        """Once it is cached, no network is used, unless `ask_hub` wants news of a yank where there is any to be had."""
+        """The locked release. Once it is cached no network is used, unless `ask_hub` asks whether it was yanked."""
         url = self.hub_of(locked)
         release = self.cache.release(locked.entry_hash.removeprefix("sha256:"))
         head = None
@@ -108,10 +108,11 @@ class Reader:
     def _cached(self, release: Release, url: str) -> CachedRelease:
         # A cache that cannot be written can still be read, and commands that show a manifest need none.
         with suppress(OSError):
-            self.cache.keep(release, mask_address(url))
+            self.cache.store(release, mask_address(url))
         return CachedRelease(release, self.cache, lambda: self.hub(url), self.events)
 
     def _warn(self, release: Release, head: Entry | None, url: str, exact: bool) -> None:
+        """Warn if the release is yanked, superseded or deprecated."""
         live = summary_of(head).live
         is_newest = live.get(release.version, 0) <= release.number
         if yanked := summary_of(head).yanked.get(release.number):
@@ -121,7 +122,7 @@ class Reader:
                 self.events.warn(f"{release.dataset}@{release.version} is superseded by {latest}")
             elif exact and not is_newest:
                 self.events.warn(f"{release} is superseded by r{live[release.version]}")
-        # A version is deprecated by a later push, which a reader who is locked to an earlier one must hear of.
+        # A later release deprecates the whole version, so readers who are locked to an earlier one are warned too.
         newest = release
         if head and not is_newest:
             with suppress(EskerError):

@@ -13,7 +13,7 @@ from esker.hub import layout
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, entries_back, verified_pieces
+from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.support.events import Events
 
 _ENTRY_NAME = re.compile(r"([0-9]{8,})\.json")
@@ -73,8 +73,8 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
             for name in UPLOADED:
                 if name in release.manifest.artifacts and release.number not in purged:
                     try:
-                        for piece in verified_pieces(hub, release, name):
-                            advance(len(piece))
+                        for chunk in verified_chunks(hub, release, name):
+                            advance(len(chunk))
                     except DamagedHub as fault:
                         remedy = (
                             f"restore {release.path(name)} from a backup or a sound plain copy, or purge the release"

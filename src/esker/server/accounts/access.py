@@ -1,4 +1,4 @@
-"""Who may do what, and how often."""
+"""Authenticates requests, checks who may publish under a handle, and applies the rate limits."""
 
 from esker.config.limits import Limits
 from esker.server.accounts.rate_limit import RateLimit
@@ -27,6 +27,7 @@ class Access:
             raise refusal
 
     def user(self, token: str) -> TokenHolder:
+        """The token's holder. Raises unless the token is active."""
         if not token:
             raise TokenMissing("this needs a token", remedy="send it as 'Authorization: Bearer TOKEN'")
         if not (holder := self._accounts.holder(token)):
@@ -38,6 +39,7 @@ class Access:
         return holder
 
     def member(self, token: str, owner: str) -> TokenHolder:
+        """The token's holder. Raises unless the token may publish as `owner`."""
         holder = self.user(token)
         if owner in holder.owners:
             return holder

@@ -1,4 +1,4 @@
-"""How often each user may read and write."""
+"""A rate limit for each user, as a leaky bucket."""
 
 import threading
 import time
@@ -8,11 +8,11 @@ BURST_SECONDS = 2
 
 
 class RateLimit:
-    """Allows `per_second` on average, and at once as many as `BURST_SECONDS` are worth. It counts in one process."""
+    """Allows `per_second` on average, in bursts of up to `BURST_SECONDS` worth. Each process counts for itself."""
 
     def __init__(self, per_second: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.per_second, self._clock = per_second, clock
-        # When each user's requests so far will have been paid for.
+        # When each user's bucket will be empty.
         self._clear_at: dict[str, float] = {}
         self._swept_at = clock()
         self._lock = threading.Lock()

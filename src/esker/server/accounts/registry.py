@@ -1,4 +1,4 @@
-"""Users, organisations and tokens, and whose each upload is."""
+"""Reads and changes the accounts database: users, organisations, tokens, and who owns each upload."""
 
 import hashlib
 import re
@@ -32,11 +32,11 @@ HandleCheck = Callable[[str], None]
 
 
 class AccountError(PermanentError):
-    pass
+    """A user, organisation or token cannot be made, found or changed as asked."""
 
 
 class Token(Record):
-    """All that is kept of a token but its hash. With an `owner`, it publishes under that handle alone."""
+    """A token's record, without its hash. With an `owner`, it publishes under that handle alone."""
 
     id: str
     handle: str
@@ -73,7 +73,7 @@ class Accounts:
     def add_user(self, handle: str, email: str, check: HandleCheck) -> None:
         if not _EMAIL.fullmatch(email):
             raise AccountError(f"{email!r} is not an email address")
-        self._refuse_unfit(handle)
+        self._validate_handle(handle)
         if handle not in self._emails():
             check(handle)
         if not self._insert(handles, handle=handle, email=email, created_at=time.time()):
@@ -81,11 +81,11 @@ class Accounts:
             raise AccountError(f"{handle!r} is already {kind}", remedy="choose another handle")
 
     def add_member(self, organisation: str, handle: str, check: HandleCheck) -> bool:
-        """Whether the organisation is new."""
+        """Add a user to an organisation, creating it if need be. Returns whether it was created."""
         self._require_user(handle)
         created = False
         if organisation not in self._emails():
-            self._refuse_unfit(organisation)
+            self._validate_handle(organisation)
             check(organisation)
             created = self._insert(handles, handle=organisation, email=None, created_at=time.time())
         if self._emails()[organisation]:
@@ -100,7 +100,7 @@ class Accounts:
             raise AccountError(f"{handle!r} is not a member of {organisation!r}", remedy=remedy)
 
     def create_token(self, handle: str, owner: str | None, lifetime: timedelta | None) -> tuple[str, Token]:
-        """The secret, which cannot be had again, and its record."""
+        """Returns the secret, of which only a hash is stored, and the token's record."""
         self._require_user(handle)
         if owner is not None and owner not in (handle, *self._organisations(handle)):
             remedy = f"run 'esker hub.add-member {owner} {handle}' first"
@@ -148,7 +148,7 @@ class Accounts:
         rows = self._rows(uploads.select().filter_by(upload_id=upload_id, dataset=str(dataset), handle=handle))
         return int(rows[0].log_length) if rows else None
 
-    def _refuse_unfit(self, handle: str) -> None:
+    def _validate_handle(self, handle: str) -> None:
         if not HANDLE.fullmatch(handle):
             raise AccountError(f"{handle!r} is not {HANDLE_FORM}")
         if handle in RESERVED:

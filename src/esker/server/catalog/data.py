@@ -1,4 +1,4 @@
-"""What the catalog reads from the hub. Whatever is named by its hash is read once."""
+"""Reads from the hub what the catalog shows. Schemas and histories never change, so they are cached."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +42,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class HistoryItem:
-    """A release beside the one that it took over from. `summary` stands in when there are no `changes`."""
+    """A release, compared with the one before it. `summary` is shown when there are no `changes`."""
 
     manifest: Manifest
     yanked: str | None
@@ -79,14 +79,14 @@ class CatalogData:
         with suppress(PermanentError):
             dataset = Dataset(upstream.owner or owner, upstream.id)
             if (head := self.hub.state(dataset)) and head.summary.live:
-                recent = (past.manifest for past in self.history(dataset, head.stored)[0])
+                recent = (item.manifest for item in self.history(dataset, head.stored)[0])
                 same = next((each for each in recent if each.content_hash == upstream.content_hash), None)
                 named = (same.schema_version, same.release) if same else (upstream.version, upstream.release)
                 release = resolve(self.hub, Reference(dataset, *named), head)
                 return release if release.manifest.content_hash == upstream.content_hash else None
         return None
 
-    def changed(self) -> None:
+    def invalidate_listing(self) -> None:
         self._listing = None
 
     def _card(self, dataset: Dataset) -> DatasetCard | Dataset | None:
@@ -110,9 +110,9 @@ class CatalogData:
         """The newest releases, and whether there are older ones."""
         head = Entry.parse(stored_head)
         releases = list(islice(filter(None, map(Release.of, entries_back(self.hub, dataset, head))), RECENT + 1))
-        return [self._past(release, head) for release in releases[:RECENT]], len(releases) > RECENT
+        return [self._history_item(release, head) for release in releases[:RECENT]], len(releases) > RECENT
 
-    def _past(self, release: Release, head: Entry) -> HistoryItem:
+    def _history_item(self, release: Release, head: Entry) -> HistoryItem:
         manifest, versions = release.manifest, release.entry.summary.versions
         lower = highest(version for version in versions if Version.of(version) < Version.of(release.version))
         number = release.entry.follows or (versions[lower].newest if lower else None)

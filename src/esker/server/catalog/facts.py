@@ -10,7 +10,7 @@ from esker.contract.fields import Shape
 from esker.contract.manifest import Manifest
 from esker.fieldtypes.field import NUMERIC, Field
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class FieldFacts:
 
 def fields_of(shape: Shape) -> list[FieldFacts]:
     return [
-        FieldFacts(name, _type(field), name in shape.key, field.type in NUMERIC, field.description, _promises(field))
+        FieldFacts(name, _type(field), name in shape.key, field.type in NUMERIC, field.description, _constraints(field))
         for name, field in shape.fields.items()
     ]
 
@@ -54,7 +54,7 @@ def _type(field: Field) -> str:
     return f"list of {_type(field.items)}" if field.items else type_text(field)
 
 
-def _promises(field: Field) -> tuple[str, ...]:
+def _constraints(field: Field) -> tuple[str, ...]:
     innermost = field
     while innermost.items:
         innermost = innermost.items
@@ -74,7 +74,7 @@ def _promises(field: Field) -> tuple[str, ...]:
 
 
 def _listed(texts: list[str]) -> str:
-    return ", ".join(texts[:_MOST_LISTED]) + (f" and {len(texts) - _MOST_LISTED:,} more" * (len(texts) > _MOST_LISTED))
+    return ", ".join(texts[:_MAX_LISTED]) + (f" and {len(texts) - _MAX_LISTED:,} more" * (len(texts) > _MAX_LISTED))
 
 
 def _range(low: object, high: object, unit: str) -> str | None:

@@ -16,7 +16,7 @@ from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.releases import Release, entries_back, verified_pieces
+from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
@@ -28,7 +28,7 @@ from esker.support.files import replace_text, replacing
 
 
 class AnotherHub(PermanentError):
-    pass
+    """The site's folder already holds a different log for this dataset."""
 
 
 @dataclass
@@ -51,9 +51,9 @@ def write_site(project: Project, store: ServerStorage, folder: Path, pages_only:
     require_folder(store.hub)
     site, source, datasets = Site(folder), store.hub, store.hub.datasets()
     folder.mkdir(parents=True, exist_ok=True)
-    if not pages_only and folder != store.folder:
+    if not pages_only and not (source.folder and source.folder.resolve() == folder):
         # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
-        store = replace(store, hub=open_store(project, str(folder)), folder=folder)
+        store = replace(store, hub=open_store(project, str(folder)))
     catalog = Catalog(CatalogData(store.hub), Inspector(store, events), project.root)
 
     # Every copy comes before any page, since a page draws its upstream datasets too.
@@ -85,7 +85,7 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
         if (release := Release.of(entry)) and not (yanked and yanked.purged):
             for name in set(UPLOADED) & set(release.manifest.artifacts):
                 with replacing(Path(copy.url, release.path(name))) as temporary, temporary.open("wb") as file:
-                    file.writelines(verified_pieces(source, release, name))
+                    file.writelines(verified_chunks(source, release, name))
         copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
     Copies(copy, dataset).refresh()
 

@@ -1,4 +1,4 @@
-"""Describes the columns of a Parquet file, in memory that does not grow with its rows."""
+"""Computes the statistics and sample rows of a Parquet file, in memory that does not grow with its rows."""
 
 import json
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ SAMPLE_ROWS = 10
 BINS = 24
 TOP_VALUES = 5
 # Up to this many different values are counted exactly; more are estimated.
-FEW = 20_000
+MAX_EXACT_DISTINCT = 20_000
 # Further columns get only their null share, so that a very wide table does not hold up its commit.
 CHARTED_COLUMNS = 500
 CELL_CHARACTERS = 160
@@ -33,7 +33,7 @@ _SETTINGS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class _Column:
+class _ParquetColumn:
     """One column, as the table `c(v)`. DuckDB's own reader would parse a wide file's footer anew for each query."""
 
     engine: duckdb.DuckDBPyConnection
@@ -44,7 +44,7 @@ class _Column:
         return (batch[0] for batch in self.file.iter_batches(columns=[self.field.name], use_threads=False))
 
     def query(self, sql: str, **values: float) -> list[tuple[Any, ...]]:
-        """A list stands for its length."""
+        """Run SQL on the column. A list is replaced by its length."""
         is_list = pa.types.is_list(self.field.type)
         schema = pa.schema({"v": pa.int32() if is_list else self.field.type})
         batches = (pa.record_batch([pc.list_value_length(c) if is_list else c], schema) for c in self.chunks())
@@ -63,7 +63,7 @@ def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
 def column_profiles(parquet: Path) -> dict[str, ColumnStats]:
     with _opened(parquet) as file, duckdb.connect(config=_SETTINGS) as engine:
         engine.execute("SET TimeZone = 'UTC'")
-        columns = [_Column(engine, file, field) for field in _declared(file)]
+        columns = [_ParquetColumn(engine, file, field) for field in _declared(file)]
         return {each.field.name: _profile(each, number < CHARTED_COLUMNS) for number, each in enumerate(columns)}
 
 
@@ -75,7 +75,7 @@ def _declared(file: pq.ParquetFile) -> list[pa.Field]:
     return [field for field in file.schema_arrow if not field.name.startswith("esker_")]
 
 
-def _profile(column: _Column, charted: bool) -> ColumnStats:
+def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     kind, types = column.field.type, pa.types
     if not charted or types.is_struct(kind):
         return ColumnStats(nulls=sum(chunk.null_count for chunk in column.chunks()))
@@ -84,7 +84,7 @@ def _profile(column: _Column, charted: bool) -> ColumnStats:
         return ColumnStats(nulls=nulls)
     if types.is_list(kind):
         return ColumnStats(nulls=nulls, **_histogram(column, "v", "v", whole=True), measure="items")
-    if not (estimated := distinct > FEW):
+    if not (estimated := distinct > MAX_EXACT_DISTINCT):
         [(distinct,)] = column.query("SELECT count(DISTINCT v) FROM c")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind):
@@ -102,8 +102,8 @@ def _profile(column: _Column, charted: bool) -> ColumnStats:
     return ColumnStats(**counts, top=tuple(Bar(label=_cell(value) or "", rows=count) for value, count in top))
 
 
-def _histogram(column: _Column, value: str, position: str, whole: bool = False) -> dict[str, Any]:
-    """Equal bins over `position`, the number that places `value` on an axis. `whole` keeps integers from striping."""
+def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = False) -> dict[str, Any]:
+    """Equal bins over `position`, the number that places `value` on an axis. `whole` makes their width an integer."""
     # Halved, so that the span of the largest doubles is finite.
     axis = f"({position})::DOUBLE / 2"
     values = f"(SELECT {value} AS v, {axis} AS x FROM c WHERE isfinite({axis}))"

@@ -8,15 +8,15 @@ from esker.hub.releases import Release
 
 
 class UploadIndex:
-    """Entries are never rewritten, so each is searched at most once."""
+    """Maps upload ids to entry numbers. Entries are never rewritten, so each is searched at most once."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._numbers: dict[tuple[Dataset, str], int] = {}
         self._searched: dict[Dataset, int] = {}
 
-    def note(self, dataset: Dataset, entry: Entry | None) -> None:
-        """A reader fetches an entry just before its files, which spares the search."""
+    def add(self, dataset: Dataset, entry: Entry | None) -> None:
+        """Remember an entry. Readers fetch it just before its files, so this usually saves the search."""
         if entry and entry.upload_id:
             self._numbers[dataset, entry.upload_id] = entry.number
 
@@ -32,7 +32,7 @@ class UploadIndex:
 
     def _search(self, dataset: Dataset, upload_id: str, head: Entry) -> int:
         for number in (*head.summary.live.values(), *range(head.number, self._searched.get(dataset, 0), -1)):
-            self.note(dataset, self._hub.entry(dataset, number))
+            self.add(dataset, self._hub.entry(dataset, number))
             if (dataset, upload_id) in self._numbers:
                 return self._numbers[dataset, upload_id]
         self._searched[dataset] = head.number

@@ -1,4 +1,4 @@
-"""Gets a release's files from the store and has them examined: at a commit, or for its page."""
+"""Fetches a release's files and runs the worker on them: to check an upload, or to profile it for the catalog."""
 
 import subprocess
 import sys
@@ -24,54 +24,52 @@ from esker.support.events import Events
 from esker.support.files import sha256_of
 
 _SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
-_AT_ONCE = 2
+_MAX_WORKERS = 2
 _RETRY_SECONDS = 300
 
 
 class ExaminationFailed(EskerError):
-    pass
+    """The worker crashed, or made no profile."""
 
 
 class Inspector:
-    def __init__(self, store: ServerStorage, events: Events) -> None:
-        self._store, self._events = store, events
-        self.profiles = ProfileCache(store.private_folder / "profiles")
-        self._children = threading.Semaphore(_AT_ONCE)
+    """Small releases are inspected in this process, and large ones in a worker process."""
+
+    def __init__(self, storage: ServerStorage, events: Events) -> None:
+        self._storage, self._events = storage, events
+        self.profiles = ProfileCache(storage.private_folder / "profiles")
+        self._workers = threading.Semaphore(_MAX_WORKERS)
         self._check_once = lru_cache(maxsize=32)(self._check)
         self._lock = threading.Lock()
-        self._working: dict[str, threading.Thread] = {}
+        self._threads: dict[str, threading.Thread] = {}
         self._failed_at: dict[str, float] = {}
 
     def check(self, dataset: Dataset, upload_id: str, manifest: Manifest) -> Profile | None:
-        """Raises BadUpload unless the upload is what the manifest says. The files being at hand, it profiles them."""
-        # A commit that lost a race comes again with the same files, and must not lose each time by being slow.
-        unsettled = {"release": 1, "published_at": manifest.ingested_at, "supersedes": None, "extra": {}}
-        return self._check_once(dataset, upload_id, manifest.model_copy(update=unsettled).model_dump_json())
+        """Raises BadUpload unless the upload is what the manifest says. Returns its profile."""
+        # A commit that lost a race is repeated with the same files. Caching keeps it from losing again by being slow.
+        placeholders = {"release": 1, "published_at": manifest.ingested_at, "supersedes": None, "extra": {}}
+        return self._check_once(dataset, upload_id, manifest.model_copy(update=placeholders).model_dump_json())
 
     def _check(self, dataset: Dataset, upload_id: str, manifest_text: str) -> Profile | None:
         manifest = Manifest.model_validate_json(manifest_text)
-        with self._local(dataset, upload_id, manifest, UPLOADED) as folder:
+        with self._verified_folder(dataset, upload_id, manifest, UPLOADED) as folder:
             result = self._run(InspectionJob(folder=folder, manifest=manifest, check=True))
         if result.fault:
             raise BadUpload(result.fault)
         return result.profile
 
-    def keep(self, manifest: Manifest, profile: Profile) -> None:
-        with suppress(OSError):
-            self.profiles.keep(manifest, profile)
-
     def profile(self, release: Release, *, wait: bool) -> Profile | None:
-        """The kept profile. A missing one is computed, in the background unless it is small or `wait` is set."""
+        """The cached profile. A missing one is computed, in the background unless it is small or `wait` is set."""
         manifest = release.manifest
-        if kept := self.profiles.get(manifest):
-            return kept
+        if cached := self.profiles.get(manifest):
+            return cached
         with self._lock:
             failed_at = self._failed_at.get(release.upload_id)
             if failed_at is not None and time.monotonic() - failed_at < _RETRY_SECONDS:
                 return None
-            if not (thread := self._working.get(release.upload_id)):
+            if not (thread := self._threads.get(release.upload_id)):
                 thread = threading.Thread(target=self._compute, args=(release,), daemon=True)
-                self._working[release.upload_id] = thread
+                self._threads[release.upload_id] = thread
                 thread.start()
         if wait or _is_small(manifest):
             thread.join()
@@ -83,35 +81,37 @@ class Inspector:
     def _compute(self, release: Release) -> None:
         manifest = release.manifest
         try:
-            with self._local(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
+            with self._verified_folder(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
                 result = self._run(InspectionJob(folder=folder, manifest=manifest, check=False))
             if not result.profile:
-                raise ExaminationFailed(str(result.fault or result.unprofiled))
-            self.profiles.keep(manifest, result.profile)
+                raise ExaminationFailed(str(result.fault or result.profile_error))
+            self.profiles.put(manifest, result.profile)
         except Exception as error:
             self._failed_at[release.upload_id] = time.monotonic()
             self._events.warn(f"{manifest.reference} has no profile: {explain(error).message}")
         finally:
             with self._lock:
-                del self._working[release.upload_id]
+                del self._threads[release.upload_id]
 
     def _run(self, job: InspectionJob) -> InspectionResult:
         if _is_small(job.manifest):
             return inspect_files(job)
         # In a process of its own, a large file leaves the server's memory as it was, and cannot take the server down.
-        with self._children:
+        with self._workers:
             command = [sys.executable, "-P", "-m", "esker.server.uploads.worker"]
             child = subprocess.run(command, input=job.model_dump_json().encode(), capture_output=True)
         if child.returncode:
-            said = child.stderr.decode(errors="replace").splitlines()[-1:]
-            raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=said)
+            last_line = child.stderr.decode(errors="replace").splitlines()[-1:]
+            raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=last_line)
         return InspectionResult.model_validate_json(child.stdout)
 
     @contextmanager
-    def _local(self, dataset: Dataset, upload_id: str, manifest: Manifest, names: tuple[str, ...]) -> Iterator[Path]:
+    def _verified_folder(
+        self, dataset: Dataset, upload_id: str, manifest: Manifest, names: tuple[str, ...]
+    ) -> Iterator[Path]:
         """A folder that holds these files, verified."""
-        with tempfile.TemporaryDirectory(dir=self._store.scratch()) as scratch:
-            root = self._store.folder
+        with tempfile.TemporaryDirectory(dir=self._storage.scratch()) as scratch:
+            root = self._storage.hub.folder
             folder = root / layout.upload_folder(dataset, upload_id) if root else Path(scratch)
             for name in names:
                 path, stated = folder / name, manifest.artifacts.get(name)
@@ -125,11 +125,11 @@ class Inspector:
             yield folder
 
     def _download(self, dataset: Dataset, upload_id: str, path: Path) -> None:
-        with closing(self._store.hub.open(dataset, upload_id, path.name)) as pieces:
-            first = next(pieces, b"")
+        with closing(self._storage.hub.open(dataset, upload_id, path.name)) as chunks:
+            first = next(chunks, b"")
             with path.open("wb") as file:
                 file.write(first)
-                file.writelines(pieces)
+                file.writelines(chunks)
 
 
 def _is_small(manifest: Manifest) -> bool:

@@ -1,4 +1,4 @@
-"""Sums up a lineage file, which may list thousands of batches, as the few origins that a page can draw."""
+"""Summarises a lineage file, which may list thousands of batches, as the few sources that a page can draw."""
 
 from collections import defaultdict
 from pathlib import PurePosixPath
@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from esker.contract.lineage import Batch, Lineage
 from esker.server.uploads.profile import SourceSummary
 
-MOST = 6
+_MAX_UNGROUPED = 6
 
 
 def origins_of(lineage: Lineage) -> tuple[SourceSummary, ...]:
@@ -15,17 +15,17 @@ def origins_of(lineage: Lineage) -> tuple[SourceSummary, ...]:
     read = [batch for batch in lineage.batches if not batch.inputs]
     groups: dict[object, list[Batch]] = defaultdict(list)
     for number, batch in enumerate(read):
-        alone = len(read) <= MOST or batch.upstream
-        groups[number if alone else (batch.source, _place(batch)[0])].append(batch)
-    kept, rest = list(groups.values())[: MOST * 2], list(groups.values())[MOST * 2 :]
+        alone = len(read) <= _MAX_UNGROUPED or batch.upstream
+        groups[number if alone else (batch.source, _host_and_name(batch)[0])].append(batch)
+    kept, rest = list(groups.values())[: _MAX_UNGROUPED * 2], list(groups.values())[_MAX_UNGROUPED * 2 :]
     others = [batch for group in rest for batch in group]
     summed = [SourceSummary(name="other sources", batches=len(others), records=_records(others))] if others else []
     return (*map(_origin, kept), *summed)
 
 
 def _origin(batches: list[Batch]) -> SourceSummary:
-    first, (host, name) = batches[0], _place(batches[0])
-    if len(batches) > 1 and (last := _place(batches[-1])[1]) != name:
+    first, (host, name) = batches[0], _host_and_name(batches[0])
+    if len(batches) > 1 and (last := _host_and_name(batches[-1])[1]) != name:
         name = f"{name} … {last}"
     return SourceSummary(
         name=first.upstream.id if first.upstream else name,
@@ -41,7 +41,7 @@ def _records(batches: list[Batch]) -> int:
     return sum(batch.record_count for batch in batches)
 
 
-def _place(batch: Batch) -> tuple[str, str]:
+def _host_and_name(batch: Batch) -> tuple[str, str]:
     """The host, if there is one, and a short name."""
     try:
         parts = urlsplit(batch.source_url)

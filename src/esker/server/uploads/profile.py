@@ -1,4 +1,4 @@
-"""A release's profile: all that its page shows of the data and the lineage. It is computed once, and kept as a file."""
+"""A release's profile: the statistics, sample rows and sources that its catalog page shows, and their cache."""
 
 import hashlib
 from pathlib import Path
@@ -62,10 +62,10 @@ class ProfileCache:
         except (OSError, ValidationError):
             return None
 
-    def keep(self, manifest: Manifest, profile: Profile) -> None:
+    def put(self, manifest: Manifest, profile: Profile) -> None:
         replace_text(self._path(manifest), profile.model_dump_json())
 
-    def forget(self, manifest: Manifest) -> None:
+    def delete(self, manifest: Manifest) -> None:
         self._path(manifest).unlink(missing_ok=True)
 
     def _path(self, manifest: Manifest) -> Path:

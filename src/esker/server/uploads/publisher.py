@@ -32,7 +32,8 @@ class Publisher:
     inspector: Inspector
     limits: Limits
 
-    def require_fit(self, name: str, size: int) -> None:
+    def check_file(self, name: str, size: int) -> None:
+        """Raises unless a release has a file of this name, and the size is within the server's limit."""
         if name not in UPLOADED:
             raise BadUpload(f"{name!r} is not one of a release's files: {', '.join(UPLOADED)}")
         key = _LIMIT_KEYS.get(name, "upload_other_bytes")
@@ -42,12 +43,12 @@ class Publisher:
     def begin(self, token: str, dataset: Dataset, sizes: dict[str, int]) -> str:
         user = self.access.member(token, dataset.owner).token.handle
         for name, size in sizes.items():
-            self.require_fit(name, size)
+            self.check_file(name, size)
         self.hub.probe(dataset.owner)
         return self.accounts.begin_upload(dataset, user, number_of(self.hub.state(dataset)))
 
     def require_upload(self, token: str, dataset: Dataset, upload_id: str) -> int:
-        """The length of the log when this user began the upload."""
+        """Raises unless the upload is this user's. Returns the length that the log had when it began."""
         user = self.access.member(token, dataset.owner).token.handle
         began = self.accounts.upload_began_after(dataset, user, upload_id) if UPLOAD_ID.fullmatch(upload_id) else None
         if began is None:
@@ -83,15 +84,16 @@ class Publisher:
         signed = manifest.model_copy(update={"produced_by": self.access.member(token, dataset.owner).email})
         entry = self.hub.commit(dataset, proposal.model_copy(update={"manifest": signed}), events)
         if profile:
-            self.inspector.keep(manifest, profile)
+            with suppress(OSError):
+                self.inspector.profiles.put(manifest, profile)
         return entry
 
     def yank(self, token: str, dataset: Dataset, yank: Yank, events: Events) -> Entry | None:
         actor = self.access.member(token, dataset.owner).email
         entry = self.hub.yank(dataset, yank, actor, events)
-        # A profile holds sample rows, which may be the leak.
+        # A profile holds sample rows, which may be what the purge is meant to remove.
         if yank.purge and (subject := self.hub.entry(dataset, yank.release)) and subject.manifest:
-            self.inspector.profiles.forget(subject.manifest)
+            self.inspector.profiles.delete(subject.manifest)
         return entry
 
     def mend(self, token: str, dataset: Dataset, version: str, events: Events) -> None:

@@ -1,6 +1,6 @@
-"""Opens a release's files, to check them against their manifest and to profile them.
+"""Checks a release's files against their manifest, and profiles them.
 
-Run as a module, it takes an Examination on stdin and writes its Findings to stdout.
+Run as a module, it takes an InspectionJob on stdin and writes its InspectionResult to stdout.
 """
 
 import sys
@@ -23,11 +23,11 @@ class InspectionJob(Record):
 
 
 class InspectionResult(Record):
-    """`fault` says why the files are no release; `unprofiled` why a sound release has no profile."""
+    """`fault` says why the files are not a valid release; `profile_error` why a valid one has no profile."""
 
     fault: str | None = None
     profile: Profile | None = None
-    unprofiled: str | None = None
+    profile_error: str | None = None
 
 
 def inspect_files(job: InspectionJob) -> InspectionResult:
@@ -43,7 +43,7 @@ def inspect_files(job: InspectionJob) -> InspectionResult:
     try:
         columns, sample = column_profiles(folder / DATA), sample_rows(folder / DATA)
     except Exception as error:
-        return InspectionResult(unprofiled=explain(error).message)
+        return InspectionResult(profile_error=explain(error).message)
     profile = Profile(columns=columns, sample=sample, origins=origins_of(lineage), sources=lineage.columns)
     return InspectionResult(profile=profile)
 

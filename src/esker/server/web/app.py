@@ -1,4 +1,4 @@
-"""Puts the routes together behind one gatekeeper, which every request passes and every error leaves through."""
+"""The FastAPI application: its routes, and the middleware that admits requests and turns errors into responses."""
 
 import warnings
 from http import HTTPStatus
@@ -23,7 +23,9 @@ from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
 from esker.support.errors import EskerError, LimitExceeded, explain
 
-_POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
+)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -44,16 +46,16 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.include_router(write_routes.router)
     app.include_router(read_routes.router)
-    app.add_middleware(_Gatekeeper, service=service)
+    app.add_middleware(_AccessMiddleware, service=service)
     return app
 
 
-class _Gatekeeper:
+class _AccessMiddleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
         self._headers = {
             "Cache-Control": "private, no-cache" if service.access.private else "no-cache",
-            "Content-Security-Policy": _POLICY,
+            "Content-Security-Policy": _CONTENT_SECURITY_POLICY,
             "X-Content-Type-Options": "nosniff",
         }
 
@@ -74,7 +76,7 @@ class _Gatekeeper:
         except ClientDisconnect:
             pass
         except Exception as error:
-            response = self._refusal(request, explain(error))
+            response = self._error_response(request, explain(error))
             if not answered:
                 await response(scope, receive, answer)
 
@@ -91,7 +93,7 @@ class _Gatekeeper:
                     f"the request is larger than this server's limit of {most:,} bytes", "upload_other_bytes"
                 )
 
-    def _refusal(self, request: Request, error: EskerError) -> Response:
+    def _error_response(self, request: Request, error: EskerError) -> Response:
         status, kind = status_of(error), type(error).__name__
         failure = Failure(type=kind, message=error.message, details=error.details, remedy=error.remedy)
         if isinstance(error, LimitExceeded):

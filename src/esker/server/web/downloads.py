@@ -29,7 +29,7 @@ _TYPES = {
     TYPESCRIPT: "text/plain",
 }
 _ONE_RANGE = re.compile(r"bytes=(?:([0-9]{1,20})-([0-9]{1,20})?|-([0-9]{1,20}))", re.IGNORECASE)
-_PIECE = 2**19
+_CHUNK_BYTES = 2**19
 
 
 def download(request: Request, hub: StorageHub, release: Release, name: str) -> Response:
@@ -42,9 +42,9 @@ def download(request: Request, hub: StorageHub, release: Release, name: str) -> 
         raise NotOnHub(f"{release.manifest.reference} has no file {name!r}")
     tag = f'"{sha256}"'
     headers = CORS | {"ETag": tag, "Accept-Ranges": "bytes"}
-    if not _names(request.headers.get("If-Match", "*"), tag):
+    if not _matches_etag(request.headers.get("If-Match", "*"), tag):
         return Response(status_code=412, headers=headers)
-    if _names(request.headers.get("If-None-Match", ""), tag):
+    if _matches_etag(request.headers.get("If-None-Match", ""), tag):
         return Response(status_code=304, headers=headers)
     part = _range(request.headers.get("Range", ""), size) if request.headers.get("If-Range", tag) == tag else None
     if part is None:
@@ -61,10 +61,10 @@ def download(request: Request, hub: StorageHub, release: Release, name: str) -> 
     if file.seek(0, io.SEEK_END) != size:
         file.close()
         raise DamagedHub(f"{name} of {release.manifest.reference} does not have the size that its manifest gives")
-    return StreamingResponse(_pieces(file, part), status, headers, kind)
+    return StreamingResponse(_chunks(file, part), status, headers, kind)
 
 
-def _names(header: str, tag: str) -> bool:
+def _matches_etag(header: str, tag: str) -> bool:
     return any(each.strip().removeprefix("W/") in ("*", tag) for each in header.split(","))
 
 
@@ -78,8 +78,8 @@ def _range(header: str, size: int) -> range | None:
     return None if last is not None and last < first else range(size)[first : None if last is None else last + 1]
 
 
-def _pieces(file: BinaryIO, part: range) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, part: range) -> Iterator[bytes]:
     with file:
         file.seek(part.start)
-        for start in part[::_PIECE]:
-            yield file.read(min(_PIECE, part.stop - start))
+        for start in part[::_CHUNK_BYTES]:
+            yield file.read(min(_CHUNK_BYTES, part.stop - start))

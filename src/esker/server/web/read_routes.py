@@ -73,7 +73,7 @@ def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, P
     """One entry of the log, byte for byte."""
     if not (entry := service.storage.hub.entry(dataset, number)):
         raise NotOnHub(f"the log of {dataset} has no entry {number}")
-    service.uploads.note(dataset, entry)
+    service.uploads.add(dataset, entry)
     return _json(entry.stored)
 
 

@@ -1,4 +1,4 @@
-"""The parts of a running server, and what a route needs from its request."""
+"""The parts of a running server, and the FastAPI dependencies that hand them to a route."""
 
 import base64
 from dataclasses import dataclass

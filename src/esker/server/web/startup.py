@@ -23,14 +23,14 @@ from esker.support.events import Events
 
 
 class CannotListen(PermanentError):
-    pass
+    """The host or port cannot be bound."""
 
 
 def hub_server(
     project: Project, store: ServerStorage, accounts: Accounts, private: bool, events: Events
 ) -> uvicorn.Server:
     store.sweep()
-    # Errors name their hub, and where the store is is no business of a client's.
+    # Errors name their hub, and clients must not learn the store's address.
     store = replace(store, hub=StorageHub(store.hub.store, "this hub"))
     limits = project.settings.limits
     access, inspector = Access(accounts, limits, private), Inspector(store, events)

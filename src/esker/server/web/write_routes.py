@@ -41,19 +41,19 @@ async def upload_file(
     """Send one of the five files, once. No reader sees it before the commit, and a cut one is not kept."""
     publisher = service.publisher
     await run_in_threadpool(publisher.require_upload, token, dataset, upload_id)
-    publisher.require_fit(name, int(request.headers.get("Content-Length", 0)))
+    publisher.check_file(name, int(request.headers.get("Content-Length", 0)))
     with tempfile.TemporaryDirectory(dir=service.storage.scratch()) as scratch:
-        path, pieces, size = Path(scratch, name), request.stream(), 0
+        path, chunks, size = Path(scratch, name), request.stream(), 0
         async with await anyio.open_file(path, "wb") as file:
             while True:
                 with anyio.move_on_after(_STALLED_SECONDS) as wait:
-                    piece = await anext(pieces, None)
+                    chunk = await anext(chunks, None)
                 if wait.cancelled_caught:
                     raise BadUpload(f"nothing more of {name} arrived for {_STALLED_SECONDS} seconds")
-                if piece is None:
+                if chunk is None:
                     break
-                publisher.require_fit(name, size := size + len(piece))
-                await file.write(piece)
+                publisher.check_file(name, size := size + len(chunk))
+                await file.write(chunk)
         await run_in_threadpool(publisher.put, token, dataset, upload_id, path)
 
 
@@ -76,7 +76,7 @@ def mend(service: TheService, token: TheToken, dataset: TheDataset, version: str
 
 
 def _changed(service: Service, change: Callable[[Events], Entry | None]) -> Changed:
-    heard: list[Event] = []
-    entry = change(Events(lambda event: heard.append(event) if event.kind == "warning" else None))
-    service.catalog.data.changed()
-    return Changed(entry=entry.stored.decode() if entry else None, warnings=tuple(event.text for event in heard))
+    received: list[Event] = []
+    entry = change(Events(lambda event: received.append(event) if event.kind == "warning" else None))
+    service.catalog.data.invalidate_listing()
+    return Changed(entry=entry.stored.decode() if entry else None, warnings=tuple(event.text for event in received))
