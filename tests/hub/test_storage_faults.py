@@ -11,6 +11,7 @@ from itertools import count
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from esker.publishing.publish import publish as publish_build
 from harness.releases import DATASET, FIELDS, folder_hub, publish, staged
 
 from esker import api
@@ -21,7 +22,6 @@ from esker.hub.backends.folder import FolderStore
 from esker.hub.releases import read_artifact, resolve
 from esker.publishing.build import build
 from esker.publishing.job import Job, Options
-from esker.publishing.publish import publish as publish_build
 from esker.support.errors import explain
 from esker.support.events import SILENT
 from esker.support.templates import TemplateFiles

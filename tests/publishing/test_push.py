@@ -12,6 +12,7 @@ import jsonschema
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from esker.publishing.publish import already_published
 from fsspec.implementations.memory import MemoryFileSystem
 from harness import ROOT, Workspace
 from harness.every_kind import push_every_kind
@@ -24,7 +25,6 @@ from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.maintenance.gc import collect
 from esker.publishing.job import Job, Options
-from esker.publishing.publish import already_published
 from esker.support.events import SILENT
 
 ADDED = FIELDS | {"m": {"type": "integer", "expr": "n"}}

@@ -23,7 +23,7 @@ _LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}
 
 
 @dataclass(frozen=True)
-class Publisher:
+class UploadHandler:
     """Each method takes the user's token, and checks it at the last moment before it changes anything."""
 
     hub: StorageHub

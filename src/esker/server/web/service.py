@@ -14,7 +14,7 @@ from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
 from esker.server.uploads.index import UploadIndex
-from esker.server.uploads.publisher import Publisher
+from esker.server.uploads.publisher import UploadHandler
 from esker.support.events import Events
 
 
@@ -22,7 +22,7 @@ from esker.support.events import Events
 class Service:
     storage: ServerStorage
     access: Access
-    publisher: Publisher
+    publisher: UploadHandler
     catalog: Catalog
     uploads: UploadIndex
     limits: Limits

@@ -15,7 +15,7 @@ from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
 from esker.server.uploads.index import UploadIndex
 from esker.server.uploads.inspector import Inspector
-from esker.server.uploads.publisher import Publisher
+from esker.server.uploads.publisher import UploadHandler
 from esker.server.web.app import create_app
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError
@@ -37,7 +37,7 @@ def hub_server(
     service = Service(
         storage=store,
         access=access,
-        publisher=Publisher(store.hub, accounts, access, inspector, limits),
+        publisher=UploadHandler(store.hub, accounts, access, inspector, limits),
         catalog=Catalog(CatalogData(store.hub), inspector, project.root),
         uploads=UploadIndex(store.hub),
         limits=limits,
