@@ -106,7 +106,7 @@ def value_read(hub):
 def test_every_fault_point(esker, monkeypatch, record_property, prepare, kind):
     # Nothing here cuts the power, and the disk, git, Jinja and the audit trail would take most of the time.
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    monkeypatch.setattr("esker.publishing.provenance._git", lambda *arguments: None)
+    monkeypatch.setattr("esker.support.identity._git", lambda *arguments: None)
     monkeypatch.setattr("esker.publishing.artifacts.TemplateFiles", cache(TemplateFiles))
     monkeypatch.setattr("esker.api.hub.record_request", lambda *arguments, **flags: None)
     publish(esker, 1)

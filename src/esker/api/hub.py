@@ -21,9 +21,9 @@ from esker.hub.maintenance.gc import collect
 from esker.hub.maintenance.verify import faults, whole_log
 from esker.hub.protocol import Hub
 from esker.hub.releases import newest_entry
-from esker.publishing.provenance import producer
 from esker.support.errors import EskerError, MissingExtra, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.identity import producer
 
 
 class YankDocument(Document):
@@ -90,7 +90,7 @@ def yank(
     request = Yank(version=reference.version, release=reference.release, reason=reason, undo=undo, purge=purge)
     record_request(reader.project, "yank", ref, reason=reason, undo=undo, purge=purge, hub=hub)
     reader.hub().authenticate(reference.dataset.owner)
-    entry = reader.hub().yank(reference.dataset, request, producer(reader.project), events)
+    entry = reader.hub().yank(reference.dataset, request, producer(reader.project.root), events)
     action: Literal["yanked", "purged", "restored"] = "restored" if undo else "purged" if purge else "yanked"
     return YankDocument(reference=str(reference), action=action, entry=entry.number if entry else None)
 
@@ -143,7 +143,7 @@ def hub_gc(
     """Delete the uploads, older than a day, that no entry names."""
     found = find_project(project, required=False)
     record_request(found, "hub.gc", dataset, store=store)
-    hub, actor = _open_storage(found, store), producer(found)
+    hub, actor = _open_storage(found, store), producer(found.root)
     problems: list[Problem] = []
     deleted: list[str] = []
     count = _for_each_dataset(hub, dataset, lambda one: deleted.extend(collect(hub, one, actor)), problems)

@@ -1,6 +1,5 @@
 """Creates a project from the shipped sample, for `init`."""
 
-import getpass
 import re
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from esker.support.errors import (
 )
 from esker.support.events import Events
 from esker.support.files import replace_text, shipped
+from esker.support.identity import login_name
 from esker.support.templates import TemplateFiles
 
 
@@ -41,8 +41,5 @@ def create_project(root: Path, events: Events) -> tuple[list[str], list[str]]:
 
 
 def _default_owner() -> str:
-    try:
-        handle = "-".join(re.findall(r"[a-z0-9]+", getpass.getuser().lower()))
-    except (KeyError, OSError):
-        handle = ""
+    handle = "-".join(re.findall(r"[a-z0-9]+", (login_name() or "").lower()))
     return handle if HANDLE.fullmatch(handle) and handle != "root" else "me"

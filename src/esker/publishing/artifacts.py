@@ -28,8 +28,8 @@ from esker.contract.manifest import (
 from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json, type_name
 from esker.publishing.job import Built, Job
-from esker.publishing.provenance import git_commit, producer
 from esker.support.errors import ConfigError, Location
+from esker.support.identity import git_commit, producer
 from esker.support.templates import TemplateFiles
 
 
@@ -66,7 +66,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         data_hash=data_hash(built.parquet),
         source_id=pipeline.id,
         source_digest=Lineage.model_validate_json(built.lineage.read_bytes()).source_digest(),
-        produced_by=producer(job.project),
+        produced_by=producer(job.project.root),
         lineage_hash=built.lineage_hash,
         release=1,
         artifacts={
@@ -74,7 +74,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
             for name, file in files.items()
         },
         esker_version=__version__,
-        git_commit=git_commit(job.project),
+        git_commit=git_commit(job.project.root),
         doubts=tuple(NamedDoubt(name=doubt.name) for doubt in built.doubts),
         **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
     )

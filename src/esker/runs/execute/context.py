@@ -1,8 +1,6 @@
 """What all the runs of one command share."""
 
-import getpass
 import os
-import socket
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +11,8 @@ from esker.runs.model import Actor, ActorKind
 from esker.runs.state.database import Database
 from esker.support.errors import UsageError
 from esker.support.events import Events
+from esker.support.identity import operator
 
-_CI_USERS = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR", "CIRCLE_USERNAME", "BUILD_REQUESTEDFOR")
 _TASKS_AT_ONCE = 4
 
 
@@ -37,18 +35,9 @@ class CommandContext:
 
 
 def current_actor(*, scheduled: bool = False) -> Actor:
-    name = next(filter(None, map(os.environ.get, ("ESKER_ACTOR", *_CI_USERS))), None) or _user_at_host()
     scheduled |= "schedule" in (os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("CI_PIPELINE_SOURCE"))
     usual = "SCHEDULE" if scheduled else "ORCHESTRATOR" if in_ci() else "HUMAN"
     kind = (os.environ.get("ESKER_ACTOR_KIND") or usual).upper()
     if kind not in get_args(ActorKind):
         raise UsageError(f"ESKER_ACTOR_KIND is one of {', '.join(get_args(ActorKind))}, not {kind!r}")
-    return Actor(name, cast(ActorKind, kind))
-
-
-def _user_at_host() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = str(os.getuid())
-    return f"{user}@{socket.gethostname()}"
+    return Actor(operator(), cast(ActorKind, kind))

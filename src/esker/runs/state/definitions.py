@@ -11,9 +11,9 @@ from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.config.tasks import BUILD, BUILT_IN, PUBLISH, Task
 from esker.config.templating import is_template
-from esker.publishing.provenance import git_commit
 from esker.runs.state.database import Session
 from esker.runs.state.tables import changes, definitions
+from esker.support.identity import git_commit
 from esker.support.masking import MASK, is_secret_name, mask_address
 
 # A pipeline's parts are kept as {"<table> <row>": JSON}, where the table is pipeline, task or dependency.
@@ -32,7 +32,7 @@ def sync_definitions(session: Session, registry: Registry, who: dict[str, Any]) 
     gone = [id for id in recorded if id not in unchanged and id not in edited] if complete else []
     if not edited and not gone:
         return
-    commit = git_commit(registry.project)
+    commit = git_commit(registry.project.root)
     rows: list[dict[str, Any]] = []
     stored = []
     for id in (*edited, *gone):
