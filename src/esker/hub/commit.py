@@ -36,10 +36,10 @@ class Commit:
                 raise self._failed_after(error) from error
             return entry
         except KeyboardInterrupt as signal:
-            self.account_for(signal)
+            self.raise_if_committed(signal)
             raise
 
-    def account_for(self, interruption: BaseException) -> None:
+    def raise_if_committed(self, interruption: BaseException) -> None:
         """After an interruption, raises if the entry is committed, or may be."""
         found = self._read_back(interruption)
         if found and self.is_ours(found):

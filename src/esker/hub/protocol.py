@@ -35,7 +35,7 @@ class Hub(LogReader):
     """A place that datasets are published to and read from.
 
     `read`, `open` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
-    overrides `authenticate`, `probe`, `stage`, `commit`, `yank` and `mend`.
+    overrides `authenticate`, `probe`, `stage`, `commit`, `yank` and `repair_copies`.
     """
 
     # Without credentials, so that it can be shown.
@@ -95,7 +95,7 @@ class Hub(LogReader):
         """Commit a yank, or return None if the log already has it. A server takes the actor from the token."""
         raise self._read_only()
 
-    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+    def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         """Rebuild head.json and the plain copies, above all `version`'s, from the log. A failure only warns."""
         raise self._read_only()
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from esker.contract.log import Entry, number_of
 from esker.contract.manifest import Manifest
-from esker.hub.backends.table import folder_of
 from esker.hub.commit import Commit
 from esker.hub.compatibility_gate import refuse_yanked_data
 from esker.hub.errors import Overtaken, Refused, UploadGone
@@ -65,7 +64,9 @@ class Publisher:
         elif not isinstance(error, EskerError):
             # The hub accounts for a signal inside its commit. This one came just before or after that.
             number = self.proposal.after + 1
-            Commit(self.hub, self.dataset, number, lambda e: e.upload_id == self.upload_id, False).account_for(error)
+            Commit(self.hub, self.dataset, number, lambda e: e.upload_id == self.upload_id, False).raise_if_committed(
+                error
+            )
         elif isinstance(error, Refused):
             self._discard()
 
@@ -79,7 +80,7 @@ class Publisher:
         if same := self._same_release(head):
             self._discard()
             if not self.job.options.dry_run:
-                self.hub.mend(self.dataset, self.version, self.events)
+                self.hub.repair_copies(self.dataset, self.version, self.events)
             return published_as(same.manifest, None if self.job.options.dry_run else same.number, new=False)
         if last and moved:
             self._refuse_if_older_than(last.release)
@@ -133,5 +134,5 @@ class Publisher:
     def _address(self) -> str:
         if site := os.environ.get("ESKER_WEB_URL"):
             return f"{site.rstrip('/')}/{self.dataset}"
-        folder = folder_of(self.hub)
+        folder = self.hub.folder
         return self.job.project.shown(folder / str(self.dataset)) if folder else self.hub.address(self.dataset)

@@ -6,7 +6,6 @@ from itertools import takewhile
 
 from esker.config.project import in_ci
 from esker.contract.log import Entry
-from esker.hub.backends.table import folder_of
 from esker.hub.errors import OutcomeUnknown
 from esker.hub.releases import entries_back
 from esker.publishing.build import build
@@ -62,7 +61,7 @@ class Push:
         entries = entries_back(target.hub, target.dataset, target.head())
         for entry in takewhile(lambda entry: entry.at >= since, entries):
             if entry.manifest and entry.manifest.run_id == self.job.run_id:
-                target.hub.mend(target.dataset, entry.manifest.schema_version, events)
+                target.hub.repair_copies(target.dataset, entry.manifest.schema_version, events)
                 return published_as(entry.manifest, entry.number, new=True)
         return None
 
@@ -76,7 +75,7 @@ class Push:
 
     def _warn_if_hub_is_temporary(self, events: Events) -> None:
         job, target = self.job, self._target
-        folder = folder_of(target.hub)
+        folder = target.hub.folder
         if folder and folder.is_relative_to(job.project.root) and in_ci():
             events.warn(
                 f"the hub is the folder {job.project.shown(folder)} inside the project, which a CI runner throws away; "

@@ -129,7 +129,7 @@ class ServerHub(StaticSiteHub):
                 remedy=f"once the hub answers, 'esker releases {dataset}' shows it; repeating the command is safe",
             ) from error
 
-    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+    def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         try:
             _changed_entry(self._send("POST", f"{dataset}/mend", params={"version": version}), events)
         except EskerError as error:

@@ -126,7 +126,7 @@ class StorageHub(Hub):
         schema = read_artifact(self, release, SCHEMA)
         judge(self, dataset, head, release.version, schema).enforce(proposal.force_major)
         refuse_yanked_data(self, dataset, head, release.manifest)
-        return self.append(dataset, release.entry, lambda: self.mend(dataset, release.version, events))
+        return self.append(dataset, release.entry, lambda: self.repair_copies(dataset, release.version, events))
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         def follow_up() -> None:
@@ -135,7 +135,7 @@ class StorageHub(Hub):
                 with self.writing():
                     Copies(self, dataset, [yank.version]).refresh()
             else:
-                self.mend(dataset, yank.version, events)
+                self.repair_copies(dataset, yank.version, events)
 
         while entry := plan_yank(self, dataset, newest_entry(self, dataset), yank, actor):
             with suppress(Overtaken):
@@ -155,7 +155,7 @@ class StorageHub(Hub):
         commit = Commit(self, dataset, entry.number, lambda found: found.stored == entry.stored, self.store.remote)
         return commit.run(create, lambda committed: follow_up())
 
-    def mend(self, dataset: Dataset, version: str, events: Events) -> None:
+    def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         try:
             Copies(self, dataset, [version]).refresh()
         except Exception as error:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import cast
 
 from esker.config.addresses import is_http
@@ -58,10 +57,6 @@ def open_store(project: Project, url: str | None = None) -> StorageHub:
 
 def _backend_for(url: str) -> Backend:
     return next(backend for backend in BACKENDS if backend.accepts(url))
-
-
-def folder_of(hub: Hub) -> Path | None:
-    return hub.folder
 
 
 def require_folder(hub: Hub) -> None:

@@ -96,6 +96,6 @@ class UploadHandler:
             self.inspector.profiles.delete(subject.manifest)
         return entry
 
-    def mend(self, token: str, dataset: Dataset, version: str, events: Events) -> None:
+    def repair_copies(self, token: str, dataset: Dataset, version: str, events: Events) -> None:
         self.access.member(token, dataset.owner)
-        self.hub.mend(dataset, version, events)
+        self.hub.repair_copies(dataset, version, events)

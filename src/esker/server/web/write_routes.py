@@ -72,7 +72,7 @@ def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) 
 @router.post("/{owner}/{id}/mend")
 def mend(service: TheService, token: TheToken, dataset: TheDataset, version: str) -> Changed:
     """Bring the store's plain copies in line with the log, as a push with nothing new does."""
-    return _changed(service, lambda events: service.publisher.mend(token, dataset, version, events))
+    return _changed(service, lambda events: service.publisher.repair_copies(token, dataset, version, events))
 
 
 def _changed(service: Service, change: Callable[[Events], Entry | None]) -> Changed:
