@@ -133,3 +133,35 @@ def test_a_float32_has_the_same_digits_inside_json(esker):
     content = parquet({"v": pa.array([{"l": [0.1, None], "m": [("k", 1.1)]}], kind)})
     esker.dataset({"v": "json"}, content, file="in.parquet")
     assert esker.build() == [('{"l":[0.1,null],"m":{"k":1.1}}',)]
+
+
+@pytest.mark.parametrize(
+    ("epoch", "days"),
+    [(None, ["1900-02-28", "60", "1900-03-01"]), (CALENDAR_MAC_1904, ["1904-02-29", "1904-03-01", "1904-03-02"])],
+)
+def test_the_leap_day_of_1900_stays_a_number(read, epoch, days):
+    content = sheet([["v"], [59], [60], [61]], formats=dict.fromkeys(["A2", "A3", "A4"], "yyyy-mm-dd"), epoch=epoch)
+    assert read("v", content, "in.xlsx").rows == [(day,) for day in days]
+
+
+@pytest.mark.parametrize(("nanoseconds", "warnings"), [(1_000, 0), (1_001, 1)])
+def test_int96_nanoseconds_are_not_cut_silently(read, nanoseconds, warnings):
+    columns = {"far": [datetime(9999, 12, 31)], "t": pa.array([nanoseconds], pa.timestamp("ns"))}
+    read("far,t", parquet(columns, use_deprecated_int96_timestamps=True), "in.parquet")
+    assert ["cut to microseconds" in said for said in read.said] == [True] * warnings
+
+
+def test_xml_names_mean_the_same_in_every_file(read):
+    both, one = (f'<all xmlns:m="urn:m"><r><m:t>photo</m:t>{rest}</r></all>' for rest in ("<t>tide</t>", ""))
+    read.write("1.xml", both)
+    read.write("2.xml", one)
+    assert read("t?", url="*.xml").rows == [("tide",), (None,)]
+    read.write("0.xml", one)
+    assert "earlier 'm:t' was read as 't'" in read.error("t?", url="*.xml")
+    assert read("t?,m:t", url="*.xml").rows == [(None, "photo"), ("tide", "photo"), (None, "photo")]
+
+
+def test_a_map_with_a_repeated_key_is_explained(esker):
+    maps = pa.array([[("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int64()))
+    esker.dataset({"m": "json"}, parquet({"m": maps}), file="in.parquet")
+    assert "has two values for one key" in esker.fails()

@@ -1,5 +1,9 @@
 """The doubts about a table's edges: data that an option drops, and a total that is published as data."""
 
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness.sources import workbook
 
@@ -66,6 +70,7 @@ def test_a_comment_that_is_a_record_is_doubted(read):
         (TOP + "Elgin,15\n", False),
         (TOP + "Total,15\nElgin,2\n", False),
         ("rank,area,n\n1,Shell,8\n2,BP,7\n3,Total,4\n", False),
+        ("n,film\n1,Alien\n2,Heat\n3,Total Recall\n", False),
         ("area,n\nTotal,15\n", False),
     ],
 )
@@ -93,6 +98,11 @@ def test_a_total_above_the_footer_and_across_blocks(read, monkeypatch):
         ({"query": "select 'all' as area, sum(n::int) as n from source"}, True),
         ({"query": "select * from source where n::int > 7"}, True),
         ({"query": "select * from source where area <> 'Total'"}, False),
+        ({"query": "select 'all' as area, sum(n::int) as n from source where n::int > 7"}, True),
+        ({"query": "select upper(area) as area, n from source where n::int > 7"}, True),
+        ({"query": "select 'all' as area, sum(n::int) as n from source where area <> 'Total'"}, False),
+        ({"query": "select area, n, n x, area x from source where n::int < 9 -- small"}, False),
+        ({"query": "select * from source", "where": "area <> 'Total'"}, False),
     ],
 )
 def test_a_total_in_one_of_many_files_is_doubted_unless_it_is_filtered_out(esker, keys, doubted):
@@ -101,3 +111,28 @@ def test_a_total_in_one_of_many_files_is_doubted_unless_it_is_filtered_out(esker
     esker.pipeline("t.x", schema_version="1.0.0", source={"url": "*.csv"}, fields=FIELDS, **keys)
     said = esker("run", "t.x").err
     assert ("2.csv: line 4, 'Total'" in said and "[total_row]" in said) == doubted
+
+
+@pytest.mark.parametrize("file", ["in.json", "in.jsonl", "in.xml", "in.parquet"])
+@pytest.mark.parametrize("total", [15, 99])
+def test_a_total_in_any_format(esker, file, total):
+    records = [{"area": area, "n": n, "tags": ["a"]} for area, n in (("Oban", 8), ("Wick", 7), ("Total", total))]
+    texts = {
+        "in.json": json.dumps(records),
+        "in.jsonl": "\n".join(map(json.dumps, records)),
+        "in.xml": "<all>" + "".join("<r><area>{area}</area><n>{n}</n></r>".format(**one) for one in records) + "</all>",
+    }
+    esker.dataset(FIELDS, texts.get(file), file=file)
+    pq.write_table(pa.Table.from_pylist(records), esker.root / "pipelines/t.x/in.parquet")
+    assert ("[total_row]" in esker("run", "t.x").err) == (total == 15)
+
+
+def test_a_repeated_header_is_no_row(read, saved):
+    assert read("area", *saved(TOP + "area,n\narea,2\n")).rows == [("Oban",), ("Wick",), ("area",)]
+    assert "repeats its header" in read.said[0]
+
+
+def test_a_title_that_is_the_only_column_read(read, saved):
+    assert read("area", *saved("Area\n\n" + TOP)).rows == [("Oban",), ("Wick",)]
+    assert read("area", "Area\n" + TOP.replace(",", ";")).rows == [("Oban",), ("Wick",)]
+    assert read("area", "area\nOban;Wick\narea;n\n").rows == [("Oban;Wick",), ("area;n",)]

@@ -1,19 +1,24 @@
 """Pipelines do not affect each other, sources hold still, and values stay text."""
 
 import gzip
+import io
 import random
 import shutil
 import sqlite3
 from contextlib import closing
 from datetime import date
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import declared
+from harness.sources import workbook, zipped
 from hypothesis import given
 from hypothesis import strategies as st
 
 from esker.config.templating import Scope
 from esker.sources.fetch.archives import OPENERS
+from esker.sources.stamps import Stamp
 
 K = {"k": "integer"}
 IMPORTS = [
@@ -105,6 +110,32 @@ def test_a_file_that_changes_while_it_is_read(esker, change, file):
     start = f"import os, pathlib\npath = pathlib.Path(__file__).with_name({file!r})\n"
     esker.write("pipelines/t.x/t.py", f"{start}old, was = path.read_bytes(), os.stat(path)\n{change}\nf = dict\n")
     assert f"{file} changed while it was being read" in esker.fails()
+    assert not (esker.root / "output/t.x.parquet").exists()
+
+
+@pytest.mark.parametrize("file", ["in.xlsx", "in.parquet", "in.xml", "in.zip", "in*.csv", "upstream"])
+def test_any_kind_of_file_that_is_overwritten_once_it_is_hashed(esker, monkeypatch, file):
+    def content(kind, k):
+        pq.write_table(pa.table({"k": [k]}), table := io.BytesIO())
+        texts = {"xml": f"<all><r><k>{k}</k></r></all>".encode(), "csv": f"k\n{k}\n".encode()}
+        packed = {"xlsx": workbook(Sheet=[["k"], [k]]), "zip": zipped({"a.csv": texts["csv"]})}
+        return (texts | packed).get(kind, table.getvalue())
+
+    def hashed_then_overwritten(path, of=Stamp.of):
+        stamp = of(path)
+        path.write_bytes(content(path.suffix[1:], 2))
+        return stamp
+
+    if file == "upstream":
+        esker.dataset(K, "k\n1\n", id="t.up")
+        esker("run", "t.up")
+        esker.pipeline("t.x", schema_version="1.0.0", source={"pipeline": "t.up"}, fields=K)
+    else:
+        for number in "12":
+            esker.write(f"pipelines/t.x/{file.replace('*', number)}", content(file.rpartition(".")[2], 1))
+        esker.dataset(K, file=file)
+    monkeypatch.setattr(Stamp, "of", hashed_then_overwritten)
+    assert "changed while it was being read" in esker.fails()
     assert not (esker.root / "output/t.x.parquet").exists()
 
 

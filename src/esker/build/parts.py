@@ -1,6 +1,5 @@
 """Some of a source's batches as a part: a Parquet file of the good rows, and what became of the rest."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -113,9 +112,6 @@ class _Spool:
             self._writer.close()
 
 
-_FILTER = re.compile(r"\b(where|having|qualify|join|except|limit)\b", re.IGNORECASE)
-
-
 def doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path, events: Events) -> None:
     """`rows` is the Parquet file that was built."""
     if not totals:
@@ -123,7 +119,8 @@ def doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opened
     kept = _through_query(plan, totals, rows) if plan.query else _in_output(totals, opened, rows)
     if kept:
         first, others = kept[0], len(kept) - 1
-        what = f"{opened[first.batch].label}: line {first.line}, {first.label!r}, is the total of the rows above it"
+        place = f"line {first.line}" if first.line else f"record {first.row}"
+        what = f"{opened[first.batch].label}: {place}, {first.label!r}, is the total of the rows above it"
         more = f", and {others} more of the files end in a total" if others else ""
         remedy = "it would be counted twice: drop it with skip_footer, or filter it out with `where`"
         events.doubt("total_row", what + more, remedy)
@@ -140,8 +137,8 @@ def _in_output(totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path)
 
 
 def _through_query(plan: Plan, totals: Sequence[TotalRow], rows: Path) -> list[TotalRow]:
-    """A query's rows cannot be traced. One that filters is trusted, unless a total's label is in the output."""
-    if not plan.where and not _FILTER.search(plan.pipeline.query or ""):
+    """A query's rows cannot be traced. A `where` after it is trusted, unless a total's label is in the output."""
+    if not plan.where:
         return list(totals)
     found = set[str]()
     labels = pa.array([total.label for total in totals])

@@ -1,9 +1,11 @@
 """Typed values as text, spelt as in their JSON form."""
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.sql.engine import RowEngine
+from esker.support.errors import PermanentError
 
 
 def _float32_as(new: pa.DataType, kind: pa.DataType) -> pa.DataType:
@@ -15,6 +17,20 @@ def _float32_as(new: pa.DataType, kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
         return pa.list_(_float32_as(new, kind.value_type))
     return new if pa.types.is_float32(kind) else kind
+
+
+class RepeatedMapKey(PermanentError):
+    """A Parquet map has two values for one key, which a JSON object cannot hold."""
+
+
+def _as_json(values: pa.Array, engine: RowEngine) -> pa.Array:
+    try:
+        return engine.apply("to_json(x)::VARCHAR", values)
+    except duckdb.InvalidInputException as error:
+        if "duplicate key" not in str(error):
+            raise
+        remedy = "mend the source, or read single keys, as in from: COLUMN.KEY, which takes the last value"
+        raise RepeatedMapKey("a map in the source has two values for one key", remedy=remedy) from error
 
 
 def as_text(values: pa.Array, engine: RowEngine) -> pa.Array:
@@ -31,7 +47,7 @@ def as_text(values: pa.Array, engine: RowEngine) -> pa.Array:
         if (spelt := _float32_as(pa.string(), kind)) != _float32_as(pa.float32(), kind):
             # Widened directly, as DuckDB would, 0.1 becomes 0.10000000149011612.
             values = values.cast(spelt).cast(_float32_as(pa.float64(), kind))
-        return engine.apply("to_json(x)::VARCHAR", values)
+        return _as_json(values, engine)
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return engine.apply("TRY(decode(x))", values)
     if pa.types.is_decimal256(kind):

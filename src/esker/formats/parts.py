@@ -59,6 +59,8 @@ class Input:
     # Whether to read even the columns that the pipeline does not name.
     whole: bool = False
     found: dict[str, Any] = field(default_factory=dict)
+    # Shared by the files of one source, for what a reader must settle alike in all of them.
+    remembered: dict[Any, str] = field(default_factory=dict)
     # Known once the file is read to its end.
     total_row: TotalRow | None = None
 

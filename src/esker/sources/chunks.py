@@ -89,7 +89,7 @@ class TotalRow:
 
     batch: int
     row: int
-    line: int
+    line: int | None
     label: str
 
 

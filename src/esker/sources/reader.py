@@ -17,6 +17,7 @@ from esker.formats.json_values import DECODER, dump, from_python
 from esker.formats.nodes import KeyPath
 from esker.formats.parts import Fetched, Input, Part
 from esker.formats.paths import dotted
+from esker.formats.tabular.totals import watched_for_total
 from esker.sources.chunk_sizes import evened
 from esker.sources.chunks import Chunk, Opened, Reading, TotalRow
 from esker.sources.columns import Selection
@@ -123,10 +124,11 @@ class SourceReader:
             selection.finish()
 
     def _inputs(self, whole: bool) -> Iterator[Input]:
-        place = 0
+        place, remembered = 0, dict[Any, str]()
         while place < len(self._files) or self._fetch_next():
             file = self._files[place]
-            yield Input(filled(self._reading, file.values, self._options), self._events, file, place, whole)
+            reading = filled(self._reading, file.values, self._options)
+            yield Input(reading, self._events, file, place, whole, remembered=remembered)
             place += 1
 
     def _fetch_next(self) -> bool:
@@ -143,6 +145,9 @@ class SourceReader:
 
     def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
         self._require_options_for(format := format_of(given), given)
+        # Tables look for their own total, above any footer. One page cannot show what a record is the total of.
+        if format in ("json", "jsonl", "xml", "parquet") and not given.source.paginate and not given.file.upstream:
+            return format, watched_for_total(given, lambda file: parts_of(file, format))
         return format, parts_of(given, format)
 
     def _require_options_for(self, format: str, given: Input) -> None:

@@ -1,8 +1,8 @@
 """`query`: one SELECT over the sources' cells, whose result is what `fields` reads."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -40,9 +40,10 @@ class QueryResult:
         self.opened: list[Opened] = []
         self._inputs: list[Batch] = []
         self._bad: list[BadRow] = []
-        self._totals: list[TotalRow] = []
+        # By source: its total rows, and the SQL that reads it without them.
+        self._totals: dict[str, tuple[list[TotalRow], str]] = {}
         self._columns: dict[str, set[str]] = {}
-        self._scans = {name: self._spool(name, cells) for name, cells in sources.items()}
+        self._scans = {name: self._read(name, cells) for name, cells in sources.items()}
         self._views = {name: self._view(name, sparse) for name in sources}
         ids = tuple(batch.lineage_id for batch in self._inputs)
         digest = hashlib.sha256("\n".join([plan.pipeline.query or "", *ids]).encode()).hexdigest()
@@ -64,17 +65,50 @@ class QueryResult:
         return [*self._inputs, self._derived]
 
     def total_rows(self) -> list[TotalRow]:
-        return self._totals
+        """Those that the result depends on. A query that filters a total out gives the same without it."""
+        whole = self._checksum(self._views) if self._totals else None
+        changing = (
+            rows for name, (rows, sql) in self._totals.items() if self._checksum(self._views | {name: sql}) != whole
+        )
+        return [total for rows in changing for total in rows]
 
-    def _spool(self, name: str, cells: CellSource) -> list[str]:
-        """Writes a source to disk, and returns the SQL that reads each piece."""
+    def _checksum(self, views: Mapping[str, str]) -> object:
+        """Of the query's rows, in any order. None if it fails, as one that needs the total may."""
+        with suppress(duckdb.Error), self._result(views) as result:
+            return result.set_alias("esker_result").aggregate("count(*), sum(hash(esker_result))").fetchall()
+        return None
+
+    @contextmanager
+    def _result(self, views: Mapping[str, str]) -> Iterator[duckdb.DuckDBPyRelation]:
+        # One thread, because sums of floats vary with the order in which they are added.
+        with closing(connect(self._plan.project, self._scratch, threads=1)) as connection:
+            for name, sql in views.items():
+                connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
+            yield connection.sql(self._query.sql, params=self._query.values or None)
+
+    def _read(self, name: str, cells: CellSource) -> list[str]:
+        scans = self._spool(name, cells, self._noting_bad_rows(cells.chunks()), "all")
+        if totals := cells.total_rows():
+            rest = self._spool(name, cells, (_without(chunk, totals) for chunk in cells.chunks()), "rest")
+            shifted = [replace(total, batch=total.batch + len(self.opened)) for total in totals]
+            self._totals[name] = shifted, " UNION ALL BY NAME ".join(rest)
+        self.opened += cells.opened
+        self._inputs += cells.batches()
+        return scans
+
+    def _noting_bad_rows(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            self._bad += [replace(bad, batch=bad.batch + len(self.opened)) for bad in chunk.bad]
+            yield chunk
+
+    def _spool(self, name: str, cells: CellSource, chunks: Iterable[Chunk], suffix: str) -> list[str]:
+        """Writes chunks of a source to disk, and returns the SQL that reads each."""
         pipeline = self._plan.pipeline
         nulls = pa.array(() if pipeline.source else null_values(pipeline, self._plan.scope, name), pa.string())
         # Unless the query names them, they would spoil DISTINCT *, UNION and natural joins.
         with_provenance = any(mentioned.lower() in _PROVENANCE for mentioned in self._query.names)
         scans, spellings = list[str](), dict[str, str]()
-        for chunk in cells.chunks():
-            self._bad += [replace(bad, batch=bad.batch + len(self.opened)) for bad in chunk.bad]
+        for chunk in chunks:
             columns = {
                 spellings.setdefault(column.lower(), column): _nulled(values, nulls)
                 for column, values in zip(chunk.names, chunk.cells, strict=True)
@@ -86,12 +120,9 @@ class QueryResult:
             if with_provenance or not columns:
                 ids = pa.array([batch.lineage_id for batch in list(cells.opened)], pa.string())
                 columns |= {LINEAGE_COLUMN: ids.take(chunk.batches), ROW_COLUMN: chunk.rows}
-            path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}.parquet"
+            path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}-{suffix}.parquet"
             pq.write_table(pa.table(columns), path, compression="lz4")
             scans.append(f"FROM {parquet_scan(path)}")
-        self._totals += [replace(total, batch=total.batch + len(self.opened)) for total in cells.total_rows()]
-        self.opened += cells.opened
-        self._inputs += cells.batches()
         self._columns[name] = {column.lower() for column in spellings.values()}
         return scans
 
@@ -118,12 +149,9 @@ class QueryResult:
 
     def chunks(self) -> Iterator[Chunk]:
         count, bad = 0, tuple(self._bad)
-        # One thread, because sums of floats vary with the order in which they are added.
-        with closing(connect(self._plan.project, self._scratch, threads=1)) as connection:
-            try:
-                for name, sql in self._views.items():
-                    connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
-                result = connection.sql(self._query.sql, params=self._query.values or None).to_arrow_reader(CHUNK_ROWS)
+        try:
+            with self._result(self._views) as relation:
+                result = relation.to_arrow_reader(CHUNK_ROWS)
                 names = result.schema.names
                 positions = [self._position(column, names) for column in self._plan.columns]
                 for rows in result:
@@ -132,10 +160,10 @@ class QueryResult:
                     bad = ()
                 if bad:
                     yield self._chunk(pa.RecordBatch.from_pylist([], result.schema), positions, bad)
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                if isinstance(error, duckdb.IOException) or getattr(error, "errno", None):
-                    raise
-                raise self._failure(error) from error
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if isinstance(error, duckdb.IOException) or getattr(error, "errno", None):
+                raise
+            raise self._failure(error) from error
         self._derived = self._derived.model_copy(update={"record_count": count, "source_columns": tuple(names)})
 
     def _failure(self, error: Exception) -> QueryFailed:
@@ -175,6 +203,14 @@ class QueryResult:
             lines=lambda: pa.nulls(count, pa.int64()),
             bad=bad,
         )
+
+
+def _without(chunk: Chunk, totals: Sequence[TotalRow]) -> Chunk:
+    last_rows = pa.array([total.row for total in totals], pa.int64())
+    batches = pa.array([total.batch for total in totals], pa.int32())
+    kept = pc.not_equal(chunk.rows, last_rows.take(pc.index_in(chunk.batches, batches))).fill_null(True)
+    cells = tuple(column.filter(kept) for column in chunk.cells)
+    return replace(chunk, cells=cells, batches=chunk.batches.filter(kept), rows=chunk.rows.filter(kept))
 
 
 def _nulled(values: pa.Array, nulls: pa.Array) -> pa.Array:

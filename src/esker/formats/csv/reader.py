@@ -19,7 +19,6 @@ from esker.formats.csv.exact import (
 from esker.formats.csv.fast import Block, FastReader, likely_end
 from esker.formats.parts import PART_RECORDS, Input, Part
 from esker.formats.tabular.cuts import SAMPLE_ROWS, TableSample, doubt_dropped, doubt_dropped_start
-from esker.formats.tabular.figures import kind_of
 from esker.formats.tabular.footer import table_parts
 from esker.formats.tabular.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
 from esker.formats.text import Lines, count_lines
@@ -37,12 +36,6 @@ def read(given: Input) -> Iterator[Part]:
 def _row_of(text: str, line: int, dialect: Dialect) -> Row | None:
     """One line as a row, unless its quoting is broken."""
     return next((row._replace(line=line) for row in Splitter(text, dialect)), None)
-
-
-def _is_never_data(row: Row, header: Header) -> bool:
-    """Whether a row is the whole header, in words that no record would repeat by chance, as it might `0,1` or `x,y`."""
-    worded = any(len(name) > 1 and kind_of(name) == "text" for name in header.names)
-    return worded and header.width > 1 and joined_names([row.cells]) == header.names
 
 
 class CsvTable(NamedTuple):
@@ -95,7 +88,7 @@ class CsvFile:
         source, above = given.source, self._last_dropped(dialect)
         if source.column_names:
             doubt_dropped_start(given, above, self._first_rows)
-        elif above and not source.skip_footer and _is_never_data(above, header):
+        elif above and not source.skip_footer and header.is_repeated_by(above.cells):
             # Files that were joined end to end repeat their header. skip_footer may be counting it among its rows.
             self._header_line = above.text
         fast = FastReader(given, layout, width if width <= given.limits.columns else header.width, self._header_line)

@@ -47,15 +47,24 @@ def typed_layout(given: Input, names: list[str]) -> Layout:
     return layout
 
 
-def _int96_unit(path: Path) -> str:
+def _int96_unit(given: Input) -> str:
     """Nanoseconds keep every digit of Spark's INT96 times, but wrap around outside the years 1677 to 2262."""
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit="ms", **_STREAMED) as file:
+    path = given.file.path
+    if all((pc.max(pc.abs(times)).as_py() or 0) < _MOST_NANOSECONDS // 10**6 for times in _int96_times(path, "ms")):
+        return "ns"
+    # The product wraps around just as the nanoseconds do, so they differ only where digits are lost.
+    pairs = zip(_int96_times(path, "us"), _int96_times(path, "ns"), strict=True)
+    if any(pc.not_equal(pc.multiply(micro, 1000), nano).true_count for micro, nano in pairs):
+        given.events.warn(f"{given.file.label} has times outside 1677 to 2262, so all times are cut to microseconds")
+    return "us"
+
+
+def _int96_times(path: Path, unit: str) -> Iterator[pa.Array]:
+    """The file's INT96 times at any depth, as counts of `unit`."""
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit=unit, **_STREAMED) as file:
         columns = [column.path for column in file.schema if column.physical_type == "INT96"]
         for batch in file.iter_batches(columns=columns, use_threads=False) if columns else ():
-            for times in _timestamps(batch.to_struct_array()):
-                if (pc.max(pc.abs(times.cast(pa.int64()))).as_py() or 0) >= _MOST_NANOSECONDS // 10**6:
-                    return "us"
-    return "ns"
+            yield from (times.cast(pa.int64()) for times in _timestamps(batch.to_struct_array()))
 
 
 def _timestamps(array: pa.Array) -> Iterator[pa.Array]:
@@ -69,7 +78,7 @@ def _timestamps(array: pa.Array) -> Iterator[pa.Array]:
 
 def read(given: Input) -> Iterator[Part]:
     try:
-        unit = _int96_unit(given.file.path)
+        unit = _int96_unit(given)
         with pq.ParquetFile(given.file.path, coerce_int96_timestamp_unit=unit, **_STREAMED) as file:
             yield from _parts(given, file)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:

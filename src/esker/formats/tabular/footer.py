@@ -2,34 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 from esker.formats.csv.exact import Row
 from esker.formats.parts import Input, Part
 from esker.formats.tabular.cuts import SAMPLE_ROWS, TableSample, doubt_dropped
-from esker.formats.tabular.figures import is_total_label
-from esker.formats.tabular.totals import adds_up
-from esker.sources.chunks import TotalRow
-from esker.support.events import SILENT
+from esker.formats.tabular.totals import adds_up, find_total, read_again
 
 
 def table_parts(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
     """The parts that `read` gives, less `skip_footer`. It reads again only to add up a likely total."""
-
-    def again() -> Iterator[Part]:
-        return read(replace(given, events=SILENT, whole=True, found={}))
-
     last, footer = None, list[Part]()
     for part in _without_footer(read(given), given.source.skip_footer, footer):
         last = part if len(part.rows) else last
         yield part
     if footer:
-        _doubt_footer(given, last, footer, again)
+        _doubt_footer(given, last, footer, lambda: read_again(given, read))
     if last:
-        record = _records(_tail(last, 1))[0] if footer else last.last_record
-        row = last.rows[-1].as_py()
-        if (label := next(filter(is_total_label, record.values()), None)) and adds_up(record, row, again()):
-            given.total_row = TotalRow(given.batch, row, last.lines()[-1].as_py(), label.strip())
+        find_total(given, last, _records(_tail(last, 1))[0] if footer else last.last_record, read)
 
 
 def _without_footer(parts: Iterable[Part], size: int, footer: list[Part]) -> Iterator[Part]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ from esker.formats.errors import AmbiguousColumn
 from esker.formats.names import fold, missing_columns, unique
 from esker.formats.nodes import Cells, Node, Table, Unusable
 from esker.formats.parts import Input
+from esker.formats.tabular.figures import kind_of
 from esker.sources.chunks import Column, Reading
 from esker.support.errors import EskerError
 
@@ -39,6 +40,12 @@ class Header:
 
     def holds(self, column: Column) -> bool:
         return any(fold(name) in self.folded for name in column.names)
+
+    def is_repeated_by(self, cells: Sequence[str]) -> bool:
+        """Whether a row is the whole header, in words that no record would repeat by chance, as it might `x,y`."""
+        if self.width < 2 or joined_names([cells]) != self.names:
+            return False
+        return any(len(name) > 1 and kind_of(name) == "text" for name in self.names)
 
 
 def is_blank(cells: Iterable[str]) -> bool:
@@ -93,12 +100,12 @@ class Wanted:
         self.certain = not source.transform
 
     def choose(self, given: Input, candidates: Iterable[Header]) -> Header:
-        seen = []
+        seen, candidates = [], iter(candidates)
         for header in candidates:
             if not self.named and not self.pattern:
                 return header
-            if self.required and all(map(header.holds, self.required)) and self._fits(header):
-                return header
+            if self._has_all(header):
+                return self._below_title(header, candidates) if len(header.folded) == 1 else header
             seen.append(header)
         if not seen:
             raise given.error("there is no header: it is empty, or all of it is skipped", option="skip_lines")
@@ -113,6 +120,15 @@ class Wanted:
                 missing, given.file.label, [name for name in best.names if name], *_advice(seen, best)
             )
         return best
+
+    def _has_all(self, header: Header) -> bool:
+        return bool(self.required) and all(map(header.holds, self.required)) and self._fits(header)
+
+    def _below_title(self, lone: Header, later: Iterable[Header]) -> Header:
+        """A lone name is a title, and not the header, if the next line has it among other names."""
+        lines = groupby((header for header in later if header.line != lone.line), key=lambda header: header.line)
+        _, next_line = next(lines, (0, ()))
+        return next((header for header in next_line if len(header.folded) > 1 and self._has_all(header)), lone)
 
     def _fits(self, header: Header) -> bool:
         return not self.pattern or any(map(self.pattern.fullmatch, header.names))

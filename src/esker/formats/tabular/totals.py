@@ -1,14 +1,18 @@
 """Whether a row's figures are the sums of the rows above it. Adding them up is done in Arrow."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.formats.json_values import Values
 from esker.formats.nodes import NO_TEXT
-from esker.formats.parts import Part
+from esker.formats.parts import Input, Part
 from esker.formats.tabular.figures import TOTAL_PATTERN, is_total_label, kind_of
+from esker.sources.chunks import TotalRow
+from esker.support.events import SILENT
 
 # Each way to write numbers: its thousands mark and its decimal mark.
 _NOTATIONS = ((",", "."), (".", ","))
@@ -65,6 +69,37 @@ class _ColumnSum:
         return self._least >= 0 and not self._sum - self._subtotals <= self._figure + self._rounding
 
 
+def read_again(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
+    """Every column of a file that has been read, without repeating its messages."""
+    return read(replace(given, events=SILENT, whole=True, found={}))
+
+
+def find_total(given: Input, last: Part, record: Mapping[str, str], read: Callable[[Input], Iterator[Part]]) -> None:
+    """Sets `given.total_row` if `record`, the last of the part `last`, is a total. Only a label makes it read again."""
+    row = last.rows[-1].as_py()
+    if (label := next(filter(is_total_label, record.values()), None)) and adds_up(record, row, read_again(given, read)):
+        given.total_row = TotalRow(given.batch, row, last.lines()[-1].as_py(), label.strip())
+
+
+def watched_for_total(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
+    """The parts that `read` gives, for a format that has no header or footer."""
+    last = None
+    for part in read(given):
+        last = part if len(part.rows) else last
+        yield part
+    if last:
+        # Parsed JSON would otherwise be turned into columns whole, for the sake of one record.
+        end = replace(last, node=last.node.like(last.node.values()[-1:], 1)) if isinstance(last.node, Values) else last
+        cells = _as_texts({name: column[-1:] for name, column in end.columns().items()})
+        find_total(given, last, {name: cell[0].as_py() or "" for name, cell in cells.items()}, read)
+
+
+def _as_texts(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """The columns of text or numbers."""
+    kinds = (pa.types.is_string, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return {name: cells.cast(pa.string()) for name, cells in columns.items() if any(is_a(cells.type) for is_a in kinds)}
+
+
 def adds_up(record: Mapping[str, str], row: int, parts: Iterable[Part]) -> bool:
     """Whether `record`, which is number `row` among `parts`, totals those before it. A labelled one may be rounded."""
     names = list(record)
@@ -78,12 +113,13 @@ def adds_up(record: Mapping[str, str], row: int, parts: Iterable[Part]) -> bool:
         # A long table whose last row merely has the category "Total" is not read to its end again.
         if all(column.is_exceeded for column in sums) and len(part.rows) > 1:
             return False
-        cells = part.split(row - 1)[0].columns()
+        cells = _as_texts(part.split(row - 1)[0].columns())
         subtotals = pc.match_substring_regex(cells[label], TOTAL_PATTERN) if label and label in cells else None
         for column in sums:
             if column.name in cells:
                 column.add(cells[column.name], subtotals)
-    return any(_are_sums(columns, labelled=label is not None) for columns in notations)
+    # A label with no figure after it may be a name, in a row whose id is 1 + 2.
+    return any(_are_sums(columns, labelled=bool(after_label)) for columns in notations)
 
 
 def _are_sums(columns: list[_ColumnSum], labelled: bool) -> bool:

@@ -92,11 +92,21 @@ def _parts(given: Input, formulas: _UncalculatedFormulas) -> Iterator[Part]:
         kept = islice(filled_rows(given, book, header.within, header.end), SAMPLE_ROWS)
         doubt_dropped_start(given, above[0] if above else None, kept)
     formulas.look(sheet, layout, range(header.line, header.end + 1) if not source.column_names else ())
-    rows = _unmerged(sheet, (_fitted(row, header) for row in filled_rows(given, book, header.within, header.end)))
+    rows = _unmerged(sheet, _records(given, header, filled_rows(given, book, header.within, header.end)))
     while (some := list(islice(rows, PART_RECORDS))) or first_row == 1:
         formulas.look(sheet, layout, (row.line for row in some))
         yield exact_part(given, layout, some, first_row, 0)
         first_row += len(some) or 1
+
+
+def _records(given: Input, header: Header, rows: Iterable[Row]) -> Iterator[Row]:
+    """A sheet that is laid out for print repeats its header. skip_footer may be counting that among its rows."""
+    drops_repeats = not given.source.skip_footer and not given.source.column_names
+    for row in (_fitted(row, header) for row in rows):
+        if drops_repeats and row.cells[0].strip() == header.names[0] and header.is_repeated_by(row.cells):
+            given.events.note(f"{given.file.label} repeats its header, which is not read as a row")
+        else:
+            yield row
 
 
 def _unmerged(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Row]:

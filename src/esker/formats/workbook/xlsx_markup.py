@@ -19,7 +19,7 @@ _CELL_BYTES = 32
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})([0-9]+)["'][^>/]*>""")
 _ERROR_OR_UNCALCULATED = rb"""t=["']e["']|(?:[</:]f>|[<:]f [^>]*/>)(?!\s*<(?:\w+:)?v>[^<]|[^<])"""
 _FORMULA_GIVING_ZERO = rb"(?:[/:]f>|[<:]f [^>]*/>)\s*<(?:\w+:)?v>0<"
-_NEGATIVE_VALUE = rb"[^>]*>\s*(?:<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>\s*)?)?<(?:\w+:)?v>-"
+_NEGATIVE_OR_SIXTY = rb"[^>]*>\s*(?:<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>\s*)?)?<(?:\w+:)?v>(?:-|60[.<])"
 # In a number format: colours and locales, spacers, and the separators of codes such as 00000-0000.
 _DECORATION = re.compile(r"""\[[^\]<>=]*\]|_.|[-\\" ]""")
 _BUILT_IN_DATE_FORMATS = dict.fromkeys(map(str, (*range(14, 23), 45, 47)), "d")
@@ -46,7 +46,7 @@ class CellNumbers:
 class SheetDetails:
     """Rows and columns count from 0."""
 
-    # By row and column, the cells that calamine loses: errors, formulas with no saved result, and negative dates.
+    # By row and column, the cells that calamine loses: errors, formulas with no saved result, and unclear dates.
     texts: dict[int, dict[int, str]] = field(default_factory=dict)
     # The digits that a number format such as 00000 pads to.
     digits: CellNumbers = field(default_factory=CellNumbers)
@@ -121,6 +121,11 @@ class XlsxMarkup:
         return settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
 
     @cached_property
+    def _counts_from_1904(self) -> bool:
+        settings = self._parsed("xl/workbook.xml").find("{*}workbookPr")
+        return settings is not None and settings.get("date1904") in ("1", "true")
+
+    @cached_property
     def _number_formats(self) -> dict[str, str]:
         """By the number of the style."""
         if "xl/styles.xml" not in self._members:
@@ -147,7 +152,7 @@ class XlsxMarkup:
         if self._digits_by_style:
             signs.append(_styled(self._digits_by_style))
         if self._date_styles:
-            signs.append(_styled(self._date_styles) + _NEGATIVE_VALUE)
+            signs.append(_styled(self._date_styles) + _NEGATIVE_OR_SIXTY)
         height = width = 0
         detailed, tail = False, b""
         with zipfile.ZipFile(self._given.file.path) as archive, archive.open(self._sheets[sheet]) as stream:
@@ -163,6 +168,10 @@ class XlsxMarkup:
             raise self._given.over_limit(what, "document_bytes")
         return detailed
 
+    def _is_unclear_day(self, serial: str) -> bool:
+        """Programs disagree on the days before 0, and on day 60, which Excel shows as the 1900-02-29 that never was."""
+        return serial.startswith("-") or (serial.partition(".")[0] == "60" and not self._counts_from_1904)
+
     def _note_row(self, details: SheetDetails, number: int, row: Any) -> None:
         column = -1
         for cell in row.iterchildren("{*}c"):
@@ -177,8 +186,7 @@ class XlsxMarkup:
                 details.uncalculated.set(number, column, True)
             elif formula is not None and value == "0" and kind == "n" and self._awaits_calculation:
                 details.uncalculated.set(number, column, True)
-            elif kind == "n" and value and value.startswith("-") and cell.get("s") in self._date_styles:
-                # Programs disagree on which day this is, and calamine gives only a time of day.
+            elif kind == "n" and value and cell.get("s") in self._date_styles and self._is_unclear_day(value):
                 details.texts.setdefault(number, {})[column] = value
             if kind == "n" and value and (digits := self._digits_by_style.get(cell.get("s"))):
                 details.digits.set(number, column, digits)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from esker.formats.names import fold
+from esker.formats.parts import Input
 from esker.sources.chunks import Reading
 
 # Attributes in a namespace that speak of the markup, not of the data.
@@ -44,9 +46,12 @@ def _attribute_prefix(element: Any, name: str) -> str | None:
 
 
 class XmlNames:
-    """Names are settled over all of a file's `elements`, so that they do not depend on the order of its records."""
+    """Names are settled over all of a file's `elements`, so that they do not depend on the order of its records.
 
-    def __init__(self, reading: Reading, elements: Iterable[Any]) -> None:
+    A prefix that one file or page needed is kept in those after it.
+    """
+
+    def __init__(self, given: Input, elements: Iterable[Any]) -> None:
         # By the parent's local name and the bare column name: each full name, with its prefix and whether it is in
         # its parent's namespace.
         uses: dict[tuple[str, str], dict[str, tuple[str | None, bool]]] = defaultdict(dict)
@@ -59,7 +64,7 @@ class XmlNames:
             for name, _ in data_attributes(element):
                 if name not in (rivals := uses[local(tag), f"@{local(name)}"]):
                     rivals[name] = _attribute_prefix(element, name), _namespace(name) == _namespace(tag)
-        asked = _asked_steps(reading)
+        asked = _asked_steps(given.reading)
         self._prefixed: dict[tuple[str, str, str], str] = {}
         for (owner, bare), rivals in uses.items():
             mark = "@" * bare.startswith("@")
@@ -67,8 +72,14 @@ class XmlNames:
             for name, (prefix, _) in rivals.items():
                 column = mark + (f"{prefix}:{local(name)}" if prefix else name)
                 keeps_bare = len(rivals) == 1 or (any(claims[name]) and claims[name] == max(claims.values()))
+                key = owner, mark, name
                 if not keeps_bare or (prefix and column in asked):
-                    self._prefixed[owner, mark, name] = column
+                    if given.remembered.get(key) == bare and fold(bare) in map(fold, asked):
+                        what = f"it has both {bare!r} and {column!r}, but earlier {column!r} was read as {bare!r}"
+                        raise given.error(what, f"to keep them apart, add a field with from: '{column}'")
+                    given.remembered[key] = column
+                if given.remembered.setdefault(key, bare) != bare:
+                    self._prefixed[key] = given.remembered[key]
 
     def of(self, owner: Any, name: str, mark: str = "") -> str:
         """The column for a child of `owner`, or with the mark `@` for an attribute."""

@@ -103,7 +103,7 @@ class XmlFile:
     @cached_property
     def _names(self) -> XmlNames:
         mixed = may_mix_namespaces(Text(self._given, _BLOCK_BYTES))
-        return XmlNames(self._given.reading, self._elements() if mixed else ())
+        return XmlNames(self._given, self._elements() if mixed else ())
 
     def _elements(self) -> Iterator[Any]:
         for starts, element, _ in self._walk():
