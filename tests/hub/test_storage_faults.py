@@ -11,7 +11,6 @@ from itertools import count
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from esker.publishing.publish import publish as publish_build
 from harness.releases import DATASET, FIELDS, folder_hub, publish, staged
 
 from esker import api
@@ -21,7 +20,9 @@ from esker.contract.references import Reference
 from esker.hub.backends.folder import FolderStore
 from esker.hub.releases import read_artifact, resolve
 from esker.publishing.build import build
-from esker.publishing.job import Job, Options
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
+from esker.publishing.push import Push
 from esker.support.errors import explain
 from esker.support.events import SILENT
 from esker.support.templates import TemplateFiles
@@ -75,9 +76,9 @@ class Fault:
 def push_command(esker):
     esker.dataset(FIELDS, "k,n\na,3\n", key=["k"])
     project = find_project()
-    job = Job(project, Registry(project).get("t.x"), Options(push=True), str(uuid.uuid4()), date.today())
+    job = Job(project, Registry(project).get("t.x"), RunOptions(push=True), str(uuid.uuid4()), date.today())
     built = build(job, SILENT)
-    return lambda: publish_build(job, built, SILENT), 3
+    return lambda: Push(job).publish(built, SILENT), 3
 
 
 def yank_command(esker):

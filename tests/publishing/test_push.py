@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import duckdb
 import fsspec
@@ -12,7 +13,6 @@ import jsonschema
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from esker.publishing.publish import already_published
 from fsspec.implementations.memory import MemoryFileSystem
 from harness import ROOT, Workspace
 from harness.every_kind import push_every_kind
@@ -24,7 +24,10 @@ from esker.config.registry import Registry
 from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.maintenance.gc import collect
-from esker.publishing.job import Job, Options
+from esker.publishing import destination
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
+from esker.publishing.push import Push
 from esker.support.events import SILENT
 
 ADDED = FIELDS | {"m": {"type": "integer", "expr": "n"}}
@@ -255,9 +258,29 @@ def test_a_retry_finds_its_own_release(esker):
     run_id = manifest_of(esker)["run_id"]
     publish(esker, 2)
     with esker.inside():
-        job = Job(project := find_project(), Registry(project).get("t.x"), Options(push=True), run_id, began.date())
-        assert already_published(job, began, SILENT).release == 1
-        assert already_published(job, began + timedelta(hours=1), SILENT) is None
+        job = Job(project := find_project(), Registry(project).get("t.x"), RunOptions(push=True), run_id, began.date())
+        assert Push(job).already_published(began, SILENT).release == 1
+        assert Push(job).already_published(began + timedelta(hours=1), SILENT) is None
+
+
+def test_a_push_opens_the_hub_once_and_reads_its_head_again_only_to_commit(esker):
+    publish(esker, 1)
+    with (
+        mock.patch.object(destination, "open_hub", wraps=destination.open_hub) as opened,
+        mock.patch.object(StorageHub, "state", autospec=True, side_effect=StorageHub.state) as read,
+    ):
+        publish(esker, 2)
+    assert opened.call_count == 1
+    # One read for preflight and the build, one to publish on, and the hub's own before and after it commits.
+    assert read.call_count == 4
+
+
+def test_a_build_that_follows_another_task_reads_the_head_again(esker):
+    publish(esker, 1)
+    tasks = {"first": {"shell": ["true"]}, "build": {"needs": ["first"]}}
+    with mock.patch.object(StorageHub, "state", autospec=True, side_effect=StorageHub.state) as read:
+        publish(esker, 2, tasks=tasks)
+    assert read.call_count == 5
 
 
 class Careless(MemoryFileSystem):
