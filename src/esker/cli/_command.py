@@ -5,7 +5,6 @@ The function takes an `Output`, then its positional arguments, then its flags as
 differently from its parameter. Every command also gets `--format` and `-v`.
 """
 
-import copy
 import inspect
 import os
 import signal
@@ -52,10 +51,6 @@ class CommandArgument(Argument):
         text = f"{option.help} (also without the flag)" if option.positional else option.help
         super().__init__(names=names, kind=option.kind, default=option.default, help=text)
         self.option, self.command_name = option, command_name
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "CommandArgument":
-        # Invoke deep-copies every argument of every command at start-up. Ours hold nothing that is changed in place.
-        return copy.copy(self)
 
 
 class Command(Task[Callable[..., None]]):

@@ -9,11 +9,13 @@ from typing import Any, NoReturn
 
 from invoke.exceptions import Exit
 from invoke.parser.parser import ParseMachine
+from invoke.vendor.lexicon import Lexicon
 
 from esker.cli._command import CommandArgument, report
 from esker.cli._output import Output
 from esker.support.errors import UsageError, did_you_mean
 
+_invoke_init = ParseMachine.__init__
 _invoke_handle, _invoke_complete_flag = ParseMachine.handle, ParseMachine.complete_flag
 
 # Their argument is free text or a folder, so any word may be it.
@@ -96,6 +98,13 @@ def _patched_complete_flag(machine: Any) -> None:
         _invoke_complete_flag(machine)
 
 
+def _patched_init(machine: Any, initial: Any, contexts: Any, ignore_unknown: bool) -> None:
+    # Invoke would deep-copy every command here, although it copies each one again before it changes it.
+    _invoke_init(machine, initial, Lexicon(), ignore_unknown)
+    machine.contexts = contexts
+
+
 def patch_invoke() -> None:
+    ParseMachine.__init__ = _patched_init  # type: ignore[assignment]
     ParseMachine.handle = _patched_handle  # type: ignore[assignment]
     ParseMachine.complete_flag = _patched_complete_flag  # type: ignore[assignment]
