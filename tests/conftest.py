@@ -1,11 +1,41 @@
+"""The fixtures that all test folders share, and the markers that follow from them."""
+
+import compileall
+
 import pytest
-from harness import Workspace
-from harness.services import mysql, mysql_server, postgres, postgres_server, serve, web  # noqa: F401
+from harness import ROOT, Workspace
+from harness.services import mysql, mysql_server, postgres, postgres_server, serve, tsc, web  # noqa: F401
 from harness.sources import Reader
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+SERVICES = {"browser", "cluster", "mysql", "postgres", "s3", "tsc"}
+# These take seconds to start, so one worker runs all their tests.
+STARTED_ONCE = {"browser", "cluster", "mysql", "s3"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "service: needs another program; applied from the fixtures that a test uses")
+    config.addinivalue_line("markers", "slow: starts processes, waits, or tries many inputs")
+    # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile Esker again.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(ROOT / "src", quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # A test that runs on several services has their fixtures' names as parameters.
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        used = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+        if used & SERVICES:
+            item.add_marker(pytest.mark.service)
+        if groups := used & STARTED_ONCE:
+            item.add_marker(pytest.mark.xdist_group(min(groups)))
+        if "background" in used or is_hypothesis_test(item.obj):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

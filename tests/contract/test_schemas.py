@@ -10,7 +10,6 @@ import jsonschema
 import pytest
 from harness.every_kind import EVERY_KIND, push_every_kind
 from harness.releases import shape
-from harness.services import find_program
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -65,13 +64,13 @@ def test_a_foreign_schema_is_refused(schema):
         shape_of(schema)
 
 
-def test_typescript_accepts_the_rows_and_no_others(esker):
+def test_typescript_accepts_the_rows_and_no_others(esker, tsc):
     folder = push_every_kind(esker)
     rows = json.dumps(esker.json("view", "acme/t.x")["rows"])
     wrong = ["kind = 'other'", "price = 1", "code = null", "tags = ['z']", "place = {}"]
     lines = ['import type { TX } from "./schema";', f"const rows: TX[] = {rows};"]
     (folder / "use.ts").write_text("\n".join([*lines, *(f"// @ts-expect-error\nrows[0].{line};" for line in wrong)]))
-    command = [find_program("tsc"), "--strict", "--noEmit", "--lib", "es5", "use.ts", "schema.d.ts"]
+    command = [tsc, "--strict", "--noEmit", "--lib", "es5", "use.ts", "schema.d.ts"]
     checked = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
 

@@ -76,6 +76,11 @@ def web(serve):
     return serve()
 
 
+@pytest.fixture
+def tsc():
+    return find_program("tsc")
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     config = shutil.which("pg_config")
