@@ -10,8 +10,7 @@ from esker.api._document import Document, Problem
 from esker.config.project import Project
 from esker.publishing.job import Counts, Doubt, Published
 from esker.runs.execute.batch import RunBatch
-from esker.runs.request import Ending, RunResult
-from esker.runs.results import exit_code, failure_code
+from esker.runs.request import Ending, RunResult, exit_code, failure_code
 from esker.support.errors import ConfigError, EskerError, Interrupted
 from esker.support.models import Record
 

@@ -15,7 +15,7 @@ from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
-from esker.runs.schedule import due_requests, foretell
+from esker.runs.schedule import due_requests, preview_tick
 from esker.runs.selection import SelectedPipelines, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
@@ -96,7 +96,7 @@ def tick(
 
 def _dry_tick(project: Project, selection: SelectedPipelines, now: datetime, on_report: OnReport) -> TickDocument:
     with snapshot(project) as session:
-        results = foretell(session, due_requests(session, project, selection.pipelines, now, push=False))
+        results = preview_tick(session, due_requests(session, project, selection.pipelines, now, push=False))
     reports = tuple(RunReport.of(result, project, dry_run=True) for result in results)
     for report in reports:
         if on_report:

@@ -1,1 +1,1 @@
-"""A push: its inputs, preflight, build, outputs and release."""
+"""A push (push.py), and what it is made of: options, inputs, the build, outputs and a release's artifacts."""

@@ -35,7 +35,7 @@ from esker.support.templates import TemplateFiles
 
 @dataclass(frozen=True)
 class ReleaseDraft:
-    """The five files, and their manifest but for what only the commit can tell."""
+    """The five files to upload, and their manifest. The commit sets its release number and time."""
 
     files: dict[str, Path]
     manifest: Manifest

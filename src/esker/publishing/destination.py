@@ -20,6 +20,8 @@ from esker.support.events import Events
 
 @dataclass(frozen=True)
 class Destination:
+    """An open hub, and one dataset on it."""
+
     hub: Hub
     dataset: Dataset
 

@@ -27,7 +27,7 @@ class Doubted(PermanentError):
 
 
 class DoubtCollector:
-    """Work is given `events`, which drops accepted doubts and passes on only the first of each other name."""
+    """Collects the doubts sent to its `events`. It drops accepted ones, and passes on only the first of each name."""
 
     def __init__(self, pipeline: Pipeline, events: Events, earlier: Sequence[Doubt] = ()) -> None:
         self.events = Events(self._receive)

@@ -1,4 +1,4 @@
-"""Push's first gate: a pipeline has fixtures, and they pass."""
+"""Preflight's fixture check: a pipeline has fixtures, they pass, and they test something."""
 
 import json
 from contextlib import suppress

@@ -37,7 +37,10 @@ class _Fetched(Record):
 
 
 def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
-    """The hub's release for a push and the local output for a run; and whether that was built with `--source`."""
+    """The data that fetched rows are merged into, and whether it was built with `--source`.
+
+    A push starts from the hub's release, and a run from the local output.
+    """
     if not job.pipeline.incremental or job.options.full_refresh:
         return None, False
     if job.options.push:

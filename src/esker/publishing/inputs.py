@@ -22,7 +22,7 @@ class UnfitUpstream(PermanentError):
 
 @dataclass
 class Upstreams:
-    """`overridden` becomes true once anything read was, or was built from, a `--source`."""
+    """Resolves a job's inputs. `overridden` becomes true once any of them is, or was built from, a `--source`."""
 
     job: Job
     events: Events

@@ -1,4 +1,4 @@
-"""One pipeline as one command asked for it, and what its steps hand to one another."""
+"""A job, and the results of building and publishing it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def unguarded() -> None:
 
 @dataclass(frozen=True)
 class Job:
-    """It can be pickled, for a child process."""
+    """One pipeline with its options and run identity. It can be pickled, for a child process."""
 
     project: Project
     pipeline: Pipeline

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.lineage import Lineage
-from esker.publishing.job import Built, Guard
+from esker.publishing.job import Built, Guard, Job
 from esker.support.errors import PermanentError
 from esker.support.files import flush_to_disk, sha256_of
 
@@ -25,6 +25,8 @@ class NoOutput(PermanentError):
 
 @dataclass(frozen=True)
 class LocalOutput:
+    """The Parquet, lineage and rejected-rows files of one pipeline."""
+
     folder: Path
     id: str
 
@@ -45,12 +47,12 @@ class LocalOutput:
 
     def lineage(self) -> Lineage:
         """The lineage of exactly this Parquet file."""
-        if found := self._own_lineage():
+        if found := self._matching_lineage():
             return found[1]
         problem = "does not match its lineage" if self.parquet.exists() else "does not exist"
         raise NoOutput(f"{self.parquet.name} {problem}", remedy=f"build it with: esker run {self.id}")
 
-    def _own_lineage(self) -> tuple[Path, Lineage] | None:
+    def _matching_lineage(self) -> tuple[Path, Lineage] | None:
         if not self.parquet.exists():
             return None
         content_hash = f"sha256:{sha256_of(self.parquet)}"
@@ -66,7 +68,7 @@ class LocalOutput:
     def replace(self, parquet: Path, lineage: Path, rejected: Path | None, guard: Guard) -> None:
         """Moves a finished build's files in."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._tidy()
+        self._recover()
         try:
             for new, target in ((parquet, self.parquet), (lineage, self.lineage_path), (rejected, self.rejected)):
                 if new:
@@ -79,10 +81,11 @@ class LocalOutput:
                 self._aside(target, "new").replace(target)
             flush_to_disk(self.folder)
         finally:
-            self._tidy()
+            self._recover()
 
-    def _tidy(self) -> None:
-        if not self.lineage_path.exists() and (found := self._own_lineage()):
+    def _recover(self) -> None:
+        """Puts back a lineage that a crash left aside, and removes temporary files."""
+        if not self.lineage_path.exists() and (found := self._matching_lineage()):
             found[0].replace(self.lineage_path)
         for path in (self.parquet, self.lineage_path, self.rejected):
             for role in ("old", "new"):
@@ -91,6 +94,10 @@ class LocalOutput:
 
 def local_output(project: Project, pipeline: Pipeline, folder: str | os.PathLike[str] | None = None) -> LocalOutput:
     return LocalOutput(project.output_folder(folder), pipeline.id)
+
+
+def output_of(job: Job) -> LocalOutput:
+    return local_output(job.project, job.pipeline, job.options.output)
 
 
 def is_intact(built: Built) -> bool:

@@ -1,4 +1,4 @@
-"""Commits a build to the hub as a release."""
+"""Commits a build to the hub as a release, and tries again when another push gets there first."""
 
 import os
 from contextlib import suppress
@@ -29,7 +29,7 @@ def published_as(manifest: Manifest, release: int | None, new: bool) -> Publishe
     )
 
 
-class Publisher:
+class ReleasePublisher:
     """Commits one build. After `run`, `built` is the build that was published, which a lost race may have changed."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Publisher:
         raise EskerError(f"{self.dataset} changed {_MOST_RACES} times during this push", remedy="push again")
 
     def clean_up(self, error: BaseException) -> None:
-        """Tidy up after a failure, unless the release turns out to be committed; then say so."""
+        """Discards the upload after a failure. If the release was committed after all, it raises to say so."""
         if self.proposal is None:
             self._discard()
         elif not isinstance(error, EskerError):
@@ -97,12 +97,14 @@ class Publisher:
         return published_as(manifest, self.hub.commit(self.dataset, self.proposal, self.events).number, new=True)
 
     def _switch_to(self, built: Built) -> None:
+        """Takes a rebased build, and drafts the release again if its files differ."""
         before, self.built = self.built, built
         if any(getattr(built, name) != getattr(before, name) for name in ("content_hash", "lineage_hash", "doubts")):
             self._discard()
             self.draft = draft_release(self.job, built, self.dataset, self.scratch)
 
     def _same_release(self, head: Entry | None) -> Release | None:
+        """The live release of this version, if the push would only repeat it."""
         if not head or not (number := head.summary.live.get(self.version)):
             return None
         live = listed_release(self.hub, self.dataset, head, self.version, number)

@@ -12,7 +12,7 @@ from esker.publishing.build import build
 from esker.publishing.destination import Destination, destination
 from esker.publishing.fixtures import require_fixtures
 from esker.publishing.job import Built, Guard, Job, Published, unguarded
-from esker.publishing.publisher import Publisher, published_as
+from esker.publishing.publisher import ReleasePublisher, published_as
 from esker.publishing.scratch import traceless_folder
 from esker.support.errors import EskerError
 from esker.support.events import Events
@@ -48,7 +48,7 @@ class Push:
         publisher = None
         try:
             with traceless_folder() as scratch:
-                publisher = Publisher(self.job, self._target, built, events, guard, scratch)
+                publisher = ReleasePublisher(self.job, self._target, built, events, guard, scratch)
                 return publisher.run(), publisher.built
         except BaseException as error:
             if publisher and not (isinstance(error, EskerError) and error.exit_code == OutcomeUnknown.exit_code):

@@ -1,1 +1,1 @@
-"""Task graphs, the state function, the runner and the state database."""
+"""Runs: task graphs, task states and the schedule. state/ stores runs, and execute/ carries them out."""

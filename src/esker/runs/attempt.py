@@ -1,4 +1,4 @@
-"""What an attempt is given, and how it ends."""
+"""One attempt at a task: its input, its output and its result."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from esker.config.tasks import Task
-from esker.publishing.job import Job
+from esker.publishing.job import Built, Job, Published
 from esker.runs.model import AttemptStatus
 from esker.support.errors import EskerError, Location
+
+# The paths in a built-in task's `product`, which are stored relative to the project.
+PRODUCT_PATHS = ("parquet", "lineage")
 
 
 @dataclass(frozen=True)
 class AttemptSpec:
-    """It can be pickled, for a child process. `build` is that task's product, and `body` what a webhook posts."""
+    """All that an attempt needs. It can be pickled, for a child process.
+
+    `build` is the build task's product, and `body` is what a webhook posts.
+    """
 
     job: Job
     name: str
@@ -39,8 +45,8 @@ class AttemptSpec:
         rendered: dict[str, Any] = self.job.scope.render_all(self.task.params, self.where)
         return rendered
 
-    def facts(self) -> dict[str, Any]:
-        """What every handler is told of its run."""
+    def run_values(self) -> dict[str, Any]:
+        """The values that a task gets in its environment or context."""
         return {
             "pipeline": self.job.pipeline.id,
             "task": self.name,
@@ -67,8 +73,16 @@ class AttemptResult:
     task: str
     status: AttemptStatus
     error: EskerError | None = None
-    made: TaskOutput = field(default_factory=TaskOutput)
+    output: TaskOutput = field(default_factory=TaskOutput)
     log: str = ""
+
+
+def built_of(product: dict[str, Any], root: Path) -> Built:
+    return Built.model_validate(product["built"] | {name: root / product["built"][name] for name in PRODUCT_PATHS})
+
+
+def published_of(product: dict[str, Any]) -> Published | None:
+    return Published.model_validate(product["published"]) if "published" in product else None
 
 
 class TaskFailed(EskerError):

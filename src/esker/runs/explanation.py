@@ -6,7 +6,7 @@ from datetime import datetime
 from esker.config.tasks import PUBLISH, Outcome
 from esker.runs.graph import Edge
 from esker.runs.model import Decision, PipelineRun, State
-from esker.runs.results import retry_command
+from esker.runs.request import retry_command
 from esker.runs.state.database import Session
 from esker.runs.status import PauseView, RunView, StatusView, TaskView, status_view
 from esker.runs.task_state import TaskState, assess
@@ -49,7 +49,7 @@ def explanation(session: Session, run: PipelineRun, name: str) -> Explanation:
     shared = [
         _dependency(run, edge, False, f"{edge.upstream} has not been judged") for edge in run.definition.edges(None)
     ]
-    advice, command = _way_forward(run, status, states, name)
+    advice, command = _advice(run, status, states, name)
     return Explanation(
         pipeline=run.pipeline,
         state=states[name].state,
@@ -80,17 +80,17 @@ def _dependency(run: PipelineRun, edge: Edge, met: bool, reason: str) -> Depende
     )
 
 
-def _way_forward(run: PipelineRun, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str]:
+def _advice(run: PipelineRun, status: StatusView, states: dict[str, TaskState], name: str) -> tuple[str, str]:
     state, id = states[name].state, run.pipeline
-    anew = f"esker {'push' if run.pushes else 'run'} {id}"
-    advice, command = _within_run(run, status, states, name) or ("a new run", anew)
+    new_run = f"esker {'push' if run.pushes else 'run'} {id}"
+    advice, command = _advice_within_run(run, status, states, name) or ("a new run", new_run)
     if name == PUBLISH and run.definition.dataset and not run.pushes:
         advice, command = "a push", f"esker push {id}"
     elif refusals := [e for task in (None, name) for e in _refusing_edges(run, task)]:
         upstreams = dict.fromkeys(
             f"esker {'push' if e.upstream_task == PUBLISH else 'run'} {e.pipeline}" for e in refusals
         )
-        again = anew if run.status in ("SKIPPED", "CANCELLED") else retry_command(run)
+        again = new_run if run.status in ("SKIPPED", "CANCELLED") else retry_command(run)
         advice, command = "an upstream run with the outcome it needs", " && ".join([*upstreams, again])
     elif state == "unsatisfiable":
         advice = "a new run in which its dependencies have the outcomes it needs"
@@ -100,7 +100,7 @@ def _way_forward(run: PipelineRun, status: StatusView, states: dict[str, TaskSta
     return advice, command
 
 
-def _within_run(
+def _advice_within_run(
     run: PipelineRun, status: StatusView, states: dict[str, TaskState], name: str
 ) -> tuple[str, str] | None:
     state, selector = states[name].state, f"{run.pipeline} --run-id {run.id}"

@@ -1,4 +1,4 @@
-"""Judges the edges between pipelines. `judge` is pure; `look` gathers what it needs."""
+"""Gates: a dependency on another pipeline's run, which admits a run or a task, refuses it, or makes it wait."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,8 +12,11 @@ from esker.runs.times import utc_text
 
 
 @dataclass(frozen=True)
-class Upstream:
-    """`newest` is the newest finished run that counts. Runs up to `consumed` are not new; `with_data` is newer."""
+class UpstreamRuns:
+    """What a gate knows of its upstream's runs.
+
+    `newest` is the last finished one. Those up to `consumed` were used; `with_data` is a later one with data.
+    """
 
     running: int | None
     newest: PipelineRun | None
@@ -21,38 +24,24 @@ class Upstream:
     with_data: int | None = None
 
 
-@dataclass(frozen=True)
-class Asker:
-    """The run that wants to pass."""
-
-    pipeline: str
-    graph: Graph
-    scheduled: bool
-    ignores_gates: bool = False
-
-    @classmethod
-    def of(cls, run: PipelineRun) -> "Asker":
-        return cls(run.pipeline, run.definition, run.instant is not None, run.flags["ignore_dependencies"])
-
-
-def look(session: Session, asker: Asker, edge: Edge, since: datetime | None = None) -> Gate:
-    """`since` is when this gate began to wait, if it has."""
-    if asker.ignores_gates:
+def check(session: Session, run: PipelineRun, edge: Edge, since: datetime | None = None) -> Gate:
+    """Reads the upstream's runs and decides the gate. `since` is when this gate began to wait, if it has."""
+    if run.flags["ignore_dependencies"]:
         return Gate("BYPASSED", f"{edge.upstream} was bypassed by --ignore-dependencies")
     assert edge.pipeline
     active = reads.open_run(session, edge.pipeline)
-    consumed = reads.last_consumed(session, asker.pipeline, edge) if asker.scheduled else 0
-    seeks_data = asker.scheduled and edge.outcome == "has_data"
-    upstream = Upstream(
+    consumed = reads.last_consumed(session, run.pipeline, edge) if run.instant else 0
+    seeks_data = run.instant is not None and edge.outcome == "has_data"
+    upstream = UpstreamRuns(
         running=active.id if active and is_live(session, active) else None,
         newest=reads.newest_finished(session, edge),
         consumed=consumed,
         with_data=reads.newest_with_data(session, edge, after=consumed) if seeks_data else None,
     )
-    return judge(edge, upstream, asker.graph, since, session.now)
+    return decide(edge, upstream, run.definition, since, session.now)
 
 
-def judge(edge: Edge, upstream: Upstream, graph: Graph, since: datetime | None, now: datetime) -> Gate:
+def decide(edge: Edge, upstream: UpstreamRuns, graph: Graph, since: datetime | None, now: datetime) -> Gate:
     deadline = (since or now) + graph.upstream_wait
     if upstream.running and now < deadline:
         reason = f"{edge.pipeline} is running (run {upstream.running}); waiting until {utc_text(deadline)}"
@@ -62,7 +51,7 @@ def judge(edge: Edge, upstream: Upstream, graph: Graph, since: datetime | None, 
         never = "is still running, and has never finished" if upstream.running else "has never run"
         return Gate("REFUSED", f"{edge.upstream} {never}", None, since)
     ending, has_data = _ending(edge, run)
-    told = f"{edge.upstream} {ending} in run {run.id}"
+    summary = f"{edge.upstream} {ending} in run {run.id}"
     met = {
         "success": ending == "succeeded",
         "has_data": ending == "succeeded" and has_data,
@@ -70,15 +59,15 @@ def judge(edge: Edge, upstream: Upstream, graph: Graph, since: datetime | None, 
         "always": True,
     }[edge.outcome]
     if not met and ending in ("failed", "was blocked by a failure", "was cancelled") and edge.outcome != "failure":
-        return Gate("REFUSED", told, run.id, since)
+        return Gate("REFUSED", summary, run.id, since)
     if upstream.with_data:
         return Gate("MET", f"{edge.upstream} had data in run {upstream.with_data}", upstream.with_data, since)
     if not met:
         lack = "but did not fail" if edge.outcome == "failure" else "with no data"
-        return Gate("UNMET", f"{told}, {lack}" if ending == "succeeded" else told, run.id, since)
+        return Gate("UNMET", f"{summary}, {lack}" if ending == "succeeded" else summary, run.id, since)
     if run.id <= upstream.consumed:
         return Gate("UNMET", f"nothing new from {edge.upstream} since its run {run.id}", run.id, since)
-    return Gate("MET", f"{told}, with data" if edge.outcome == "has_data" else told, run.id, since)
+    return Gate("MET", f"{summary}, with data" if edge.outcome == "has_data" else summary, run.id, since)
 
 
 def _ending(edge: Edge, run: PipelineRun) -> tuple[str, bool]:

@@ -1,4 +1,4 @@
-"""A pipeline's tasks and edges, as a run keeps them from its start. Pure."""
+"""A pipeline's task graph. Pure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _LONGEST_RETRY_WAIT = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Edge:
-    """What `task` needs, or with no `task` the whole pipeline. One that names a `pipeline` is a gate."""
+    """A dependency of `task`, or of the whole pipeline if that is None. One on another `pipeline` is a gate."""
 
     task: str | None
     pipeline: str | None
@@ -32,6 +32,8 @@ class Edge:
 
 
 class Graph(Record):
+    """A pipeline's active tasks and their dependencies. Each run stores its own copy."""
+
     dataset: bool
     tasks: dict[str, Task]
     needs: tuple[PipelineNeed, ...]
@@ -69,7 +71,7 @@ class Graph(Record):
         return task if self.is_built_in(task) else next(h for h in HANDLERS if getattr(self.tasks[task], h))
 
     def for_dry_run(self) -> "Graph":
-        """Only the built-in tasks and what they cannot do without, with no gates and no retries."""
+        """Only the built-in tasks and the tasks that they need, with no gates and no retries."""
         kept = [name for name in self.tasks if self.is_built_in(name)]
         for name in kept:
             kept += [upstream for upstream in self.upstreams(name) if upstream not in kept]

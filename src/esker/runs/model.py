@@ -1,4 +1,4 @@
-"""What the state database says about a run. The fields are named as its columns are."""
+"""Runs, tasks, attempts and gates, as read from the state database. Fields are named after its columns."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -57,7 +57,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class TaskRun:
-    """`failures` counts those since the run was last reopened. `product` is what a built-in task made."""
+    """One task in one run.
+
+    `failures` counts those since the run was last reopened. `product` is what a built-in task made.
+    """
 
     id: int
     pipeline_run_id: int
@@ -81,7 +84,7 @@ class TaskRun:
 
 @dataclass(frozen=True)
 class Gate:
-    """The judgement of an edge to another pipeline. `since` is when its upstream was first found running."""
+    """The decision on a dependency on another pipeline. `since` is when its upstream was first found running."""
 
     decision: Decision
     reason: str
@@ -99,7 +102,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class PipelineRun:
-    """`gates` is by the edge's text. An open run without a `lease` was left at a pause."""
+    """One run of a pipeline. `gates` is keyed by `str(edge)`. An open run without a `lease` was left at a pause."""
 
     id: int
     run_id: str
@@ -144,7 +147,7 @@ class PipelineRun:
         return None if self.is_open else "MET"
 
     def refusals(self, task: str | None) -> list[Gate]:
-        """The gates that turned this task away, or with None the whole run."""
+        """The gates that refused this task, or with None the whole run."""
         if task and self.tasks[task].skipped_as != "skipped":
             return []
         gates = (self.gates.get(str(edge)) for edge in self.definition.edges(task))

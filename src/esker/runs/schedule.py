@@ -18,7 +18,7 @@ from esker.runs.state.lease import is_live
 from esker.runs.times import zone_of
 from esker.runs.upstreams import upstreams_of
 
-# "held": gates turned this instant away, wholly or in part, and would say just the same now.
+# "held": gates refused this instant's run or some of its tasks, and would again.
 Move = Literal["start", "continue", "give up", "held", "busy"]
 
 
@@ -51,7 +51,7 @@ def _still_refused(session: Session, run: PipelineRun) -> bool:
     for task in (None, *run.gated_tasks):
         for edge in run.definition.edges(task):
             before = run.gates.get(str(edge))
-            if before and before.refuses and gates.look(session, gates.Asker.of(run), edge).reason != before.reason:
+            if before and before.refuses and gates.check(session, run, edge).reason != before.reason:
                 return False
     return True
 
@@ -59,7 +59,7 @@ def _still_refused(session: Session, run: PipelineRun) -> bool:
 def due_requests(
     session: Session, project: Project, pipelines: Iterable[Pipeline], now: datetime, push: bool
 ) -> list[RunRequest]:
-    """For the pipelines with something to do, or to say. Admission decides again, in a writer's turn."""
+    """A request for each pipeline with something to do or report. Admission checks again, under the write lock."""
     requests = []
     for pipeline in pipelines:
         instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
@@ -69,14 +69,14 @@ def due_requests(
     return requests
 
 
-def foretell(session: Session, requests: Sequence[RunRequest]) -> list[RunResult]:
-    """What a tick would do, upstream first. Gates are not judged, since they turn on the runs before them."""
+def preview_tick(session: Session, requests: Sequence[RunRequest]) -> list[RunResult]:
+    """What a tick would do, upstream first. Gates are left out, since they depend on the runs before them."""
     results = []
     by_id = {request.pipeline.id: request for request in requests}
     for wave in waves({id: by_id.keys() & upstreams_of(request.pipeline) for id, request in by_id.items()}):
         for request in map(by_id.__getitem__, wave):
             move, run = next_move(session, request.pipeline.id, request.instant) or ("start", None)
-            told = {
+            reason = {
                 "start": request.instant and instant_key(request.instant),
                 "held": run and f"{run.run_key}, if its gates admit it: {run.reason}",
                 "continue": run and f"to continue run {run.id}",
@@ -86,5 +86,5 @@ def foretell(session: Session, requests: Sequence[RunRequest]) -> list[RunResult
             if pause := reads.pause_of(session, request.pipeline.id):
                 results.append(RunResult(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
             else:
-                results.append(RunResult(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(told)))
+                results.append(RunResult(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(reason)))
     return results

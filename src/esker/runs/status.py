@@ -1,7 +1,7 @@
 """A run as `status`, `history` and webhooks show it."""
 
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
@@ -9,6 +9,8 @@ from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
 from esker.runs.task_state import TaskState, assess
 from esker.support.models import Record
+
+V = TypeVar("V", bound=Record)
 
 
 class RunView(Record):
@@ -40,7 +42,7 @@ class PauseView(Record):
 
 
 class AttemptView(Record):
-    """`not_before` is when a retry was due. `retryable` says whether a failure was of a kind that a retry can mend."""
+    """`not_before` is when a retry was due. `retryable` says whether a failure was of a kind that a retry can fix."""
 
     number: int
     status: AttemptStatus
@@ -78,19 +80,15 @@ class StatusView(Record):
     blocked_by_failures: tuple[str, ...]
 
 
+def _view(kind: type[V], source: object, **values: Any) -> V:
+    """Fields that are not in `values` are copied from the attributes of `source`."""
+    return kind(**{name: getattr(source, name) for name in kind.model_fields.keys() - values.keys()}, **values)
+
+
 def run_view(session: Session, run: PipelineRun) -> RunView:
-    same = [
-        "run_id",
-        "run_key",
-        "run_date",
-        "status",
-        "reason",
-        "started_by",
-        "started_by_kind",
-        "ended_by",
-        "ended_by_kind",
-    ]
-    return RunView(
+    return _view(
+        RunView,
+        run,
         pipeline_run_id=run.id,
         trigger_kind="SCHEDULE" if run.instant else "MANUAL",
         abandoned=run.is_open and not is_live(session, run),
@@ -99,25 +97,22 @@ def run_view(session: Session, run: PipelineRun) -> RunView:
         duration_seconds=run.seconds(session.now),
         sla_seconds=None if run.definition.sla is None else run.definition.sla.total_seconds(),
         sla_status=run.sla_status(session.now),
-        **{name: getattr(run, name) for name in same},
     )
 
 
 def task_view(task: TaskRun, state: TaskState, now: datetime) -> TaskView:
     """The duration is that of its attempts, without the waits between them."""
     seconds = [((attempt.ended_at or now) - attempt.started_at).total_seconds() for attempt in task.attempts]
-    return TaskView(
+    return _view(
+        TaskView,
+        task,
         task_run_id=task.id,
         state=state.state,
         reason=state.reason,
         start_date=task.attempts[0].started_at if task.attempts else None,
         end_date=task.attempts[-1].ended_at if task.attempts else None,
         duration_seconds=round(sum(seconds), 3) if seconds else None,
-        attempts=tuple(AttemptView.model_validate(attempt, from_attributes=True) for attempt in task.attempts),
-        **{
-            n: getattr(task, n)
-            for n in ["task", "pipeline_run_id", "status", "rows_read", "rows_written", "not_before", "error"]
-        },
+        attempts=tuple(_view(AttemptView, attempt) for attempt in task.attempts),
     )
 
 
@@ -127,7 +122,7 @@ def status_view(session: Session, run: PipelineRun) -> StatusView:
     return StatusView(
         pipeline=run.pipeline,
         run=run_view(session, run),
-        pause=PauseView.model_validate(pause, from_attributes=True) if pause else None,
+        pause=_view(PauseView, pause) if pause else None,
         tasks=tuple(task_view(run.tasks[name], state, session.now) for name, state in states.items()),
         blocked_by_failures=tuple(sorted(name for name, task in states.items() if task.state == "blocked by failure")),
     )

@@ -1,4 +1,4 @@
-"""The state function: why each task of a run is in its state. The runner, `status` and `explain` all ask it. Pure."""
+"""Works out each task's state in a run, and the reason for it, for the runner, `status` and `explain`. Pure."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from esker.runs.graph import Edge
 from esker.runs.model import PipelineRun, State
 from esker.runs.times import utc_text
 
-# "open" and "gate" may yet be met. "blocked" could have been, but for a failure; "refused" is a gate's no.
+# How a dependency stands. "open" and "gate" may yet be met, "blocked" is due to a failure, "refused" to a gate.
 Standing = Literal["met", "open", "gate", "blocked", "refused", "never"]
 SKIPS: tuple[State, ...] = ("skipped", "blocked by failure", "unsatisfiable")
 ENDS: tuple[State, ...] = ("success", "failed", "cancelled", *SKIPS)
@@ -40,12 +40,12 @@ def assess(run: PipelineRun, paused: bool, now: datetime) -> dict[str, TaskState
     """Every task's state, upstream first. A task that is bound to be skipped already counts as skipped."""
     states: dict[str, TaskState] = {}
     for name in run.definition.order():
-        links = tuple(_link(edge, run, states) for edge in run.definition.edges(name))
+        links = tuple(_dependency_state(edge, run, states) for edge in run.definition.edges(name))
         states[name] = TaskState(*_state(run, name, links, paused, now), links)
     return states
 
 
-def _link(edge: Edge, run: PipelineRun, states: dict[str, TaskState]) -> DependencyState:
+def _dependency_state(edge: Edge, run: PipelineRun, states: dict[str, TaskState]) -> DependencyState:
     if edge.pipeline:
         gate = run.gates.get(str(edge))
         if gate is None:

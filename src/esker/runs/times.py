@@ -1,4 +1,4 @@
-"""Times as people give and read them."""
+"""Time zones, and parsing and printing of times."""
 
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo

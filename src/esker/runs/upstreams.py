@@ -1,4 +1,4 @@
-"""What only several pipeline files together can show: unknown upstreams, and cycles across pipelines."""
+"""Finds the pipelines that a pipeline depends on, and reports unknown ones and cycles."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from esker.support.errors import Finding, Location, did_you_mean
 
 
 @dataclass(frozen=True)
-class Mention:
+class UpstreamReference:
     """A place where a pipeline names another: as a gate, or as output that it `reads`."""
 
     pipeline: str
@@ -21,20 +21,20 @@ class Mention:
     reads: bool = False
 
 
-def mentions(pipeline: Pipeline) -> Iterator[Mention]:
+def upstream_references(pipeline: Pipeline) -> Iterator[UpstreamReference]:
     for id, where in pipeline.reads.items():
         if not is_template(id):
-            yield Mention(id, where, reads=True)
+            yield UpstreamReference(id, where, reads=True)
     for position, gate in enumerate(pipeline.needs):
-        yield Mention(gate.pipeline, pipeline.at("needs", position))
+        yield UpstreamReference(gate.pipeline, pipeline.at("needs", position))
     for name, task in pipeline.tasks.items():
         for position, need in enumerate(task.needs if task.active else ()):
             if need.pipeline and need.pipeline != pipeline.id:
-                yield Mention(need.pipeline, pipeline.at("tasks", name, "needs", position), need.task)
+                yield UpstreamReference(need.pipeline, pipeline.at("tasks", name, "needs", position), need.task)
 
 
 def upstreams_of(pipeline: Pipeline) -> set[str]:
-    return {mention.pipeline for mention in mentions(pipeline)}
+    return {reference.pipeline for reference in upstream_references(pipeline)}
 
 
 def graph_findings(registry: Registry) -> dict[str, list[Finding]]:
@@ -42,7 +42,7 @@ def graph_findings(registry: Registry) -> dict[str, list[Finding]]:
     remainders = [broken.remainder for broken in registry.broken if broken.remainder]
     pipelines = {pipeline.id: pipeline for pipeline in (*remainders, *registry.pipelines)}
     errors = graph_errors(registry, pipelines, {broken.id for broken in registry.broken if broken.id})
-    found = {id: [*errors.get(id, ()), *_doubts(pipeline)] for id, pipeline in pipelines.items()}
+    found = {id: [*errors.get(id, ()), *_warnings(pipeline)] for id, pipeline in pipelines.items()}
     return {id: findings for id, findings in found.items() if findings}
 
 
@@ -50,35 +50,35 @@ def graph_errors(
     registry: Registry, pipelines: Mapping[str, Pipeline], broken: Collection[str]
 ) -> dict[str, list[Finding]]:
     """`pipelines` and `broken` together must hold every existing upstream of `pipelines`."""
-    ways = cycles({id: sorted(upstreams_of(pipeline)) for id, pipeline in pipelines.items()})
+    loops = cycles({id: sorted(upstreams_of(pipeline)) for id, pipeline in pipelines.items()})
     found: dict[str, list[Finding]] = {}
     for id, pipeline in pipelines.items():
-        for mention in mentions(pipeline):
-            if id in ways and ways[id][1] == mention.pipeline:
-                problem: str | None = f"a cycle: {' needs '.join(ways[id])}"
-            elif mention.pipeline in pipelines:
-                problem = _misuse(mention, pipelines[mention.pipeline])
-            elif mention.pipeline in broken:
+        for reference in upstream_references(pipeline):
+            if id in loops and loops[id][1] == reference.pipeline:
+                problem: str | None = f"a cycle: {' needs '.join(loops[id])}"
+            elif reference.pipeline in pipelines:
+                problem = _misuse(reference, pipelines[reference.pipeline])
+            elif reference.pipeline in broken:
                 problem = None
             else:
-                hint = did_you_mean(mention.pipeline, [other.id for other in registry.pipelines if other.id != id])
-                problem = f"no pipeline is called {mention.pipeline!r}{f'; {hint}' if hint else ''}"
+                hint = did_you_mean(reference.pipeline, [other.id for other in registry.pipelines if other.id != id])
+                problem = f"no pipeline is called {reference.pipeline!r}{f'; {hint}' if hint else ''}"
             if problem:
-                found.setdefault(id, []).append(Finding(mention.where, problem))
+                found.setdefault(id, []).append(Finding(reference.where, problem))
     return found
 
 
-def _misuse(mention: Mention, upstream: Pipeline) -> str | None:
-    if mention.reads and not upstream.is_dataset:
+def _misuse(reference: UpstreamReference, upstream: Pipeline) -> str | None:
+    if reference.reads and not upstream.is_dataset:
         return f"{upstream.id} has no fields, so it has no output to read"
     known = sorted({*upstream.tasks, *(BUILT_IN if upstream.is_dataset else ())})
-    if mention.task is not None and mention.task not in known:
-        hint = did_you_mean(mention.task, known) or f"it has {', '.join(known)}"
-        return f"{upstream.id} has no task called {mention.task!r}; {hint}"
+    if reference.task is not None and reference.task not in known:
+        hint = did_you_mean(reference.task, known) or f"it has {', '.join(known)}"
+        return f"{upstream.id} has no task called {reference.task!r}; {hint}"
     return None
 
 
-def _doubts(pipeline: Pipeline) -> Iterator[Finding]:
+def _warnings(pipeline: Pipeline) -> Iterator[Finding]:
     for name, task in pipeline.tasks.items():
         file = (task.python or "").rpartition(":")[0]
         if file and not is_template(file) and not (pipeline.folder_of("tasks") / file).is_file():

@@ -8,8 +8,7 @@ from esker.publishing.job import Job
 from esker.runs.execute.context import CommandContext
 from esker.runs.graph import Graph
 from esker.runs.model import PipelineRun
-from esker.runs.request import RunRequest, RunResult
-from esker.runs.results import result_of, retry_command
+from esker.runs.request import RunRequest, RunResult, result_of, retry_command
 from esker.runs.schedule import instant_key, next_move
 from esker.runs.state import reads, writes
 from esker.runs.state.database import Session
@@ -32,7 +31,7 @@ class Admitted:
 
 @dataclass
 class Admission:
-    """`abandoned` is the run that had to be ended as failed, if any."""
+    """The decision on one request. `abandoned` is the run that had to be ended as failed, if any."""
 
     context: CommandContext
     session: Session
@@ -47,32 +46,33 @@ class Admission:
             return self._tick()
         if self.request.reopen:
             return self._retry(reads.run_by_id(self.session, self.request.reopen))
-        return self._start_by_hand()
+        return self._start_manual()
 
     def _skipped(self, reason: str) -> RunResult:
         return RunResult(self.request.pipeline, "SKIPPED", reason)
 
-    def _clear_the_way(self, spared: int | None = None) -> None:
+    def _require_no_active_run(self, keep: int | None = None) -> None:
+        """Raises if a runner is at work. An abandoned run is ended as failed, unless its id is `keep`."""
         run = reads.open_run(self.session, self.request.pipeline.id)
         if run and is_live(self.session, run):
             raise RunStateError(
                 f"run {run.id} of {run.pipeline} is already active, started by {run.started_by}",
                 remedy=f"wait for it, or end it: esker cancel {run.pipeline} --reason TEXT",
             )
-        if run and run.id != spared:
+        if run and run.id != keep:
             self.abandoned = writes.end_abandoned(self.session, run, self.context.actor)
 
-    def _start_by_hand(self) -> Admitted | RunResult:
+    def _start_manual(self) -> Admitted | RunResult:
         key = self.request.options.run_key
         used = reads.run_by_key(self.session, self.request.pipeline.id, key) if key else None
         if not (used and used.uses_key):
-            self._clear_the_way()
+            self._require_no_active_run()
             return self._start(key or f"manual:{uuid.uuid4()}", None)
         if used.status in ("SUCCESS", "SKIPPED"):
             rest = f"; for the tasks that gates skipped: {retry_command(used)}" if used.gated_tasks else ""
             return self._skipped(f"run {used.id} already succeeded with the key {key}{rest}")
         if used.is_open:
-            self._clear_the_way(spared=used.id)
+            self._require_no_active_run(keep=used.id)
         ending = {"FAILED": "failed", "CANCELLED": "was cancelled"}.get(used.status, "was left open")
         remedy = "give another --run-key" if used.status == "CANCELLED" else f"to continue it: {retry_command(used)}"
         raise KeyUsed(f"the key {key} belongs to run {used.id} of {used.pipeline}, which {ending}", remedy=remedy)
@@ -85,14 +85,14 @@ class Admission:
             raise RunStateError(
                 message, remedy=f"start a new one: esker {'push' if run.pushes else 'run'} {run.pipeline}"
             )
-        self._clear_the_way(spared=run.id)
+        self._require_no_active_run(keep=run.id)
         return self._reopen(run)
 
     def _tick(self) -> Admitted | RunResult:
         instant = self.request.instant
         move, run = next_move(self.session, self.request.pipeline.id, instant) or (None, None)
         if move == "start" and instant:
-            self._clear_the_way()
+            self._require_no_active_run()
             return self._start(instant_key(instant), instant)
         if run is None:
             return self._skipped("another tick has taken this instant")
@@ -102,9 +102,9 @@ class Admission:
             writes.update_run(self.session, run, continued=run.continued or bool(run.lease))
             return self._reopen(run)
         if move == "give up":
-            self._clear_the_way()
+            self._require_no_active_run()
         result = result_of(self.context.project, self.request.pipeline, self.abandoned or run)
-        # What that run published is no doing of this command.
+        # Leave out what that run published, since this command did not publish it.
         return RunResult(result.pipeline, "FAILED" if self.abandoned else "SKIPPED", result.reason, result.errors)
 
     def _start(self, key: str, instant: datetime | None) -> Admitted:
@@ -134,7 +134,7 @@ class Admission:
             self.context.events.note(
                 f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
             )
-        writes.reopen(self.session, run, forgive_failures=not self.request.tick)
+        writes.reopen(self.session, run, retry_failed=not self.request.tick)
         return self._admitted(run.id, job)
 
     def _admitted(self, run_id: int, job: Job) -> Admitted:

@@ -9,8 +9,7 @@ from esker.runs.execute.admission import Admission, Admitted
 from esker.runs.execute.context import CommandContext
 from esker.runs.execute.runner import INTERRUPTED, Runner
 from esker.runs.execute.webhook import post
-from esker.runs.request import RunRequest, RunResult
-from esker.runs.results import result_of, retry_command
+from esker.runs.request import RunRequest, RunResult, result_of, retry_command
 from esker.runs.state import reads
 from esker.runs.state.lease import Cancelled, Lease, LeaseLost
 from esker.runs.status import webhook_body
@@ -77,7 +76,7 @@ class RunBatch:
         return result
 
     def _failed_upstreams(self, request: RunRequest) -> list[str]:
-        """Those that no gate will catch. Under `tick` there are none: there a `pipeline` source only orders."""
+        """The failed upstreams that no gate will catch. Under `tick`, a `pipeline` source only sets the order."""
         pipeline = request.pipeline
         gated = [] if request.options.ignore_dependencies else pipeline.needs
         wanted = [need.pipeline for need in gated if need.outcome in ("success", "has_data")]
@@ -112,7 +111,7 @@ def _admit_and_run(context: CommandContext, request: RunRequest) -> RunResult:
 def _result_after(context: CommandContext, runner: Runner, pipeline: Pipeline) -> RunResult:
     """The result of a run that this command worked on, with its warnings."""
     run = runner.latest
-    result = result_of(context.project, pipeline, run, runner.endings)
+    result = result_of(context.project, pipeline, run, runner.outcomes)
     if result.published and result.published.new:
         context.changed_hub.add(run.pipeline)
     if runner.error:

@@ -1,15 +1,14 @@
-"""The built-in tasks, `build` and `publish`, and the gates that come before a push."""
+"""The built-in tasks, `build` and `publish`."""
 
 import hashlib
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from esker.config.tasks import BUILD
-from esker.publishing.job import Built, Guard, Job, Published
-from esker.runs.attempt import AttemptSpec, TaskOutput
+from esker.publishing.job import Built, Guard, Job
+from esker.runs.attempt import PRODUCT_PATHS, AttemptSpec, TaskOutput, built_of
 from esker.support.events import Events
 
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 # The hub's log is dated by other clocks than the state database's.
 _CLOCK_SKEW = timedelta(hours=1)
-_FILES = ("parquet", "lineage")
 
 
 class BuiltInTasks:
@@ -65,19 +63,12 @@ class BuiltInTasks:
 
 
 def _fingerprint(job: Job) -> str:
-    """Tells whether a build's files still answer to the definition whose schema would be published with them."""
+    """A hash of the pipeline's definition, which shows whether it was edited between build and publish."""
     return hashlib.sha256(job.pipeline.model_dump_json(exclude={"tasks"}).encode()).hexdigest()
 
 
 def _product(job: Job, built: Built) -> dict[str, Any]:
+    """What the state database keeps of a build."""
     # Paths are kept relative, since another checkout may continue the run.
-    paths = {name: job.project.shown(getattr(built, name)) for name in _FILES}
+    paths = {name: job.project.shown(getattr(built, name)) for name in PRODUCT_PATHS}
     return {"built": built.model_dump(mode="json") | paths, "definition": _fingerprint(job)}
-
-
-def built_of(product: dict[str, Any], root: Path) -> Built:
-    return Built.model_validate(product["built"] | {name: root / product["built"][name] for name in _FILES})
-
-
-def published_of(product: dict[str, Any]) -> Published | None:
-    return Published.model_validate(product["published"]) if "published" in product else None

@@ -1,6 +1,6 @@
 """The program of a child process that runs Python: a `python`, `webhook` or built-in task.
 
-It receives an Assignment, sends events, sends "guard" and waits for a refusal or None, and last sends its answer.
+It receives an AttemptSpec, sends events, sends "guard" and waits for a refusal or None, and last sends its answer.
 """
 
 import inspect
@@ -33,20 +33,20 @@ class RunContext(dict[str, Any]):
         return self[name]
 
 
-class _Masking(io.TextIOWrapper):
-    """Only this process knows of the secrets that the user's function reads."""
+class _MaskedOutput(io.TextIOWrapper):
+    """Masks the child's output. Only this process knows the secrets that the user's function reads."""
 
     def write(self, text: str) -> int:
         super().write(mask(text))
         return len(text)
 
 
-def _call(assignment: AttemptSpec, events: Events) -> TaskOutput:
-    job, where = assignment.job, assignment.where
-    context = RunContext(job.scope.values(), **assignment.facts(), params=assignment.params())
-    reference = job.scope.render(assignment.task.python or "", where)
-    os.chdir(assignment.folder)
-    function = load_function(reference, assignment.folder, job.project.root, where)
+def _call_function(attempt: AttemptSpec, events: Events) -> TaskOutput:
+    job, where = attempt.job, attempt.where
+    context = RunContext(job.scope.values(), **attempt.run_values(), params=attempt.params())
+    reference = job.scope.render(attempt.task.python or "", where)
+    os.chdir(attempt.folder)
+    function = load_function(reference, attempt.folder, job.project.root, where)
     with blaming_user_code(job.project.root, where):
         try:
             rows = function(context)
@@ -65,11 +65,11 @@ def _call(assignment: AttemptSpec, events: Events) -> TaskOutput:
     return TaskOutput()
 
 
-def _answer(assignment: AttemptSpec, channel: Connection) -> TaskOutput:
-    turn = threading.Lock()
+def _run(attempt: AttemptSpec, channel: Connection) -> TaskOutput:
+    lock = threading.Lock()
 
     def send(message: object) -> None:
-        with turn:
+        with lock:
             channel.send(message)
 
     def guard() -> None:
@@ -77,25 +77,25 @@ def _answer(assignment: AttemptSpec, channel: Connection) -> TaskOutput:
         if refusal := channel.recv():
             raise refusal
 
-    if assignment.task.python:
-        return _call(assignment, Events(send))
-    if assignment.task.webhook:
-        address = assignment.job.scope.render(assignment.task.webhook, assignment.where)
-        post(address, {**(assignment.body or {}), "params": assignment.params()}, assignment.where)
+    if attempt.task.python:
+        return _call_function(attempt, Events(send))
+    if attempt.task.webhook:
+        address = attempt.job.scope.render(attempt.task.webhook, attempt.where)
+        post(address, {**(attempt.body or {}), "params": attempt.params()}, attempt.where)
         return TaskOutput()
-    return BuiltInTasks(assignment.job).work_of(assignment, guard)(Events(send))
+    return BuiltInTasks(attempt.job).work_of(attempt, guard)(Events(send))
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout = sys.stderr = _Masking(sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True)
+    sys.stdout = sys.stderr = _MaskedOutput(sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True)
     channel = Connection(int(sys.argv[1]))
     os.set_inheritable(channel.fileno(), False)
-    assignment: AttemptSpec = channel.recv()
-    remember_secrets(assignment.job.project, assignment.job.pipeline)
+    attempt: AttemptSpec = channel.recv()
+    remember_secrets(attempt.job.project, attempt.job.pipeline)
     answer: TaskOutput | EskerError
     try:
-        answer = _answer(assignment, channel)
+        answer = _run(attempt, channel)
     except (Exception, KeyboardInterrupt) as raised:
         answer = explain(raised)
         # A traceback cannot be pickled, but -v should still show it.

@@ -18,7 +18,7 @@ _TASKS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class CommandContext:
-    """`stop` is set by a signal. `changed_hub` has the pipelines whose run committed a release, or may have."""
+    """`stop` is set by a signal. `changed_hub` has the ids of the pipelines that committed a release, or may have."""
 
     project: Project
     database: Database

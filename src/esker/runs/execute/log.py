@@ -1,4 +1,4 @@
-"""An attempt's log, masked as it is written."""
+"""An attempt's log, and the secrets that are masked in it."""
 
 import codecs
 import os
@@ -17,7 +17,7 @@ _LONGEST_LINE = 1_000_000
 
 
 class Log:
-    """Text is held until its line ends, so that no secret slips through in two pieces. `tail` is the last of it."""
+    """A masked log file. Text is held until its line ends, so that a secret cannot pass in two pieces."""
 
     def __init__(self, path: Path, hidden: Sequence[str]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ class Log:
             self.write(b"\n")
 
     def add(self, lines: Sequence[str]) -> None:
-        """Esker's own words, after the child's."""
+        """Appends Esker's own lines after the child's output."""
         self.end_line()
         self._emit(self._masked("".join(f"{line}\n" for line in lines)))
 
@@ -67,12 +67,13 @@ def event_lines(event: Event) -> list[str]:
 
 
 def remember_secrets(project: Project, pipeline: Pipeline) -> None:
+    """Registers a pipeline's secrets for masking, before any template has read them."""
     for value in (*env_values(project, pipeline), *named_like_secrets(project.overrides)):
         remember(value)
 
 
 def also_hidden_in_logs(project: Project, pipeline: Pipeline) -> list[str]:
-    """A child inherits the whole environment, and its output is masked a line at a time."""
+    """More texts to mask: a child inherits the whole environment, and its output is masked a line at a time."""
     values = [*env_values(project, pipeline), *named_like_secrets(os.environ)]
     lines = {line.strip() for value in values for line in value.splitlines()}
     return sorted((line for line in lines if len(line) >= SHORTEST_GUESS), key=len, reverse=True)

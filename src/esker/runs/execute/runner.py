@@ -1,4 +1,4 @@
-"""Takes one admitted run to its end: the pipeline's gates, the gates of a push, and then its tasks."""
+"""Takes one admitted run to its end: its gates, the preflight of a push, and then its tasks."""
 
 import threading
 import time
@@ -24,19 +24,19 @@ from esker.runs.times import utc_text
 from esker.support.errors import EskerError, explain
 
 INTERRUPTED = "interrupted by a signal"
-_BEAT_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class Runner:
     """Schedules a run's tasks and records their results. Call `executor.serve` inside its `with` block.
 
-    All state is written from a thread of its own, which no signal interrupts, in one transaction for each beat.
-    Afterwards `endings` has each task's last attempt, and `error` whatever took the run from this runner.
+    All state is written from a thread of its own, which no signal interrupts, in one transaction for each step.
+    Afterwards `outcomes` has each task's last attempt, and `error` whatever took the run from this runner.
     """
 
     def __init__(self, context: CommandContext, lease: Lease, job: Job, run: PipelineRun) -> None:
         self.latest = run
-        self.endings: dict[str, AttemptResult] = {}
+        self.outcomes: dict[str, AttemptResult] = {}
         self.error: EskerError | None = None
         self.executor = TaskExecutor(context, lease, job)
         self._context, self._lease, self._job = context, lease, job
@@ -56,33 +56,33 @@ class Runner:
 
     def _drive(self) -> None:
         try:
-            heard = time.monotonic()
+            last_contact = time.monotonic()
             while True:
                 try:
-                    if not self._beat():
+                    if not self._step():
                         return
-                    heard = time.monotonic()
+                    last_contact = time.monotonic()
                 except StateError:
                     # The database may come back while the lease lasts, unless it is unknown what was started.
-                    if self._starts or time.monotonic() - heard > TERM.total_seconds():
+                    if self._starts or time.monotonic() - last_contact > TERM.total_seconds():
                         raise
-                self._unrecorded += self._keep(self.executor.wait(_BEAT_SECONDS))
+                self._unrecorded += self._remember(self.executor.wait(_POLL_SECONDS))
         except Exception as error:
             self.error = explain(error)
         finally:
-            self._keep(self.executor.dismiss())
+            self._remember(self.executor.shutdown())
 
-    def _keep(self, endings: list[AttemptResult]) -> list[AttemptResult]:
-        self.endings |= {ended.task: ended for ended in endings}
-        return endings
+    def _remember(self, outcomes: list[AttemptResult]) -> list[AttemptResult]:
+        self.outcomes |= {outcome.task: outcome for outcome in outcomes}
+        return outcomes
 
-    def _beat(self) -> bool:
-        """Whether the run is still ours to work on."""
+    def _step(self) -> bool:
+        """Records results and starts what is ready. Returns whether this runner still holds the run."""
         self._notes = []
         with self._lease.writing() as session:
             self._reload(session)
-            for ended in self._unrecorded:
-                self._record(session, ended)
+            for outcome in self._unrecorded:
+                self._record(session, outcome)
             if self.latest.is_open:
                 self._advance(session)
         actions, self._unrecorded, self._starts = self._notes + self._starts, [], []
@@ -95,23 +95,23 @@ class Runner:
         self.latest = reads.run_by_id(session, self.latest.id)
         return self.latest
 
-    def _record(self, session: Session, ended: AttemptResult) -> None:
+    def _record(self, session: Session, outcome: AttemptResult) -> None:
         if self.latest.status == "QUEUED":  # no task has started, so this is the preflight
-            self._preflight_passed = ended.error is None
-            if ended.error and not self._context.stop.is_set():
-                self._refuse_push(session, ended)
+            self._preflight_passed = outcome.error is None
+            if outcome.error and not self._context.stop.is_set():
+                self._refuse_push(session, outcome)
             return
-        writes.end_attempt(session, self.latest, ended, may_retry=not self._context.stop.is_set())
-        task = self._reload(session).tasks[ended.task]
-        if ended.error and task.not_before:
-            retry = f"retry {task.failures} of {self.latest.definition.tasks[ended.task].retries}"
-            text = f"{ended.error.lines()[0]}; {retry} at {utc_text(task.not_before)}"
+        writes.end_attempt(session, self.latest, outcome, may_retry=not self._context.stop.is_set())
+        task = self._reload(session).tasks[outcome.task]
+        if outcome.error and task.not_before:
+            retry = f"retry {task.failures} of {self.latest.definition.tasks[outcome.task].retries}"
+            text = f"{outcome.error.lines()[0]}; {retry} at {utc_text(task.not_before)}"
             self._notes.append(partial(self._context.events.warn, text))
 
-    def _refuse_push(self, session: Session, ended: AttemptResult) -> None:
+    def _refuse_push(self, session: Session, outcome: AttemptResult) -> None:
         """The refusal counts as a failed attempt of `publish`, and no task starts."""
         writes.start_attempt(session, self.latest.tasks[PUBLISH])
-        writes.end_attempt(session, self.latest, replace(ended, status="FAILED"), may_retry=False)
+        writes.end_attempt(session, self.latest, replace(outcome, status="FAILED"), may_retry=False)
         for task in self._reload(session).tasks.values():
             if task.status in OPEN:
                 writes.skip(session, task, "skipped", PUSH_REFUSED)
@@ -135,7 +135,7 @@ class Runner:
             self._reload(session)
 
     def _admit(self, session: Session) -> None:
-        self._judge_gates(session, None)
+        self._check_gates(session, None)
         run = self.latest
         if refusals := run.refusals(None):
             self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals))
@@ -147,13 +147,13 @@ class Runner:
         else:
             self._starts.append(self.executor.start_preflight)
 
-    def _judge_gates(self, session: Session, task: str | None) -> bool:
-        """Whether any judgement changed."""
+    def _check_gates(self, session: Session, task: str | None) -> bool:
+        """Checks the gates that are undecided, and returns whether any changed."""
         run, changed = self.latest, False
         for edge in run.definition.edges(task):
             before = run.gates.get(str(edge))
             if edge.pipeline and (before is None or before.decision == "WAITING"):
-                gate = gates.look(session, gates.Asker.of(run), edge, before.since if before else None)
+                gate = gates.check(session, run, edge, before.since if before else None)
                 if gate != before:
                     writes.record_gate(session, run.id, edge, gate)
                     changed = True
@@ -167,7 +167,7 @@ class Runner:
         while True:
             states = assess(self.latest, held, session.now)
             gated = [name for name, task in states.items() if task.state == "waiting on a gate"]
-            if not any(self._judge_gates(session, name) for name in gated):
+            if not any(self._check_gates(session, name) for name in gated):
                 break
         ready = [name for name, task in states.items() if task.state == "not run"]
         ready = ready[: self._context.tasks_at_once - len(self.executor.busy)]
@@ -175,26 +175,26 @@ class Runner:
             writes.start_attempt(session, self.latest.tasks[name])
         if writes.record_skips(session, self.latest, states) or ready:
             self._reload(session)
-        self._starts += [partial(self.executor.start, self._assignment(session, name)) for name in ready]
+        self._starts += [partial(self.executor.start, self._attempt_spec(session, name)) for name in ready]
         statuses = {task.status for task in self.latest.tasks.values()}
         if statuses.isdisjoint(OPEN):
             status: Status = "FAILED" if "FAILED" in statuses else "SUCCESS" if "SUCCESS" in statuses else "SKIPPED"
             reasons = [f"{name}: {self.latest.tasks[name].reason}" for name in self.latest.gated_tasks]
             self._end(session, status, "; ".join(reasons) or ("no task had to run" if status == "SKIPPED" else None))
 
-    def _assignment(self, session: Session, name: str) -> AttemptSpec:
-        run, attempt = self.latest, len(self.latest.tasks[name].attempts)
+    def _attempt_spec(self, session: Session, name: str) -> AttemptSpec:
+        run, number = self.latest, len(self.latest.tasks[name].attempts)
         handler = run.definition.handler(name)
         return AttemptSpec(
             job=self._job,
             name=name,
             task=run.definition.tasks[name],
             handler=handler,
-            number=attempt,
+            number=number,
             pipeline_run_id=run.id,
             run_key=run.run_key,
             run_started=run.started_at,
-            log=log_file(self._context.logs, run.pipeline, run.run_id, name, attempt),
+            log=log_file(self._context.logs, run.pipeline, run.run_id, name, number),
             build=run.tasks[BUILD].product if handler == PUBLISH else None,
             body=webhook_body(session, run) if handler == "webhook" else None,
         )

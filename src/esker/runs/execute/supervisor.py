@@ -26,43 +26,43 @@ _PIPE_BYTES = 2**20
 
 
 class Supervisor:
-    """Setting `halt` stops the child. One that runs Python talks to us as child.py describes."""
+    """Supervises one child process. Setting `halt` stops it. A Python child sends messages as child.py describes."""
 
-    def __init__(self, assignment: AttemptSpec, events: Events, guard: Guard, halt: threading.Event) -> None:
-        self._assignment, self._events, self._guard, self._halt = assignment, events, guard, halt
-        self._label = f"{assignment.job.pipeline.id}.{assignment.name}"
+    def __init__(self, attempt: AttemptSpec, events: Events, guard: Guard, halt: threading.Event) -> None:
+        self._attempt, self._events, self._guard, self._halt = attempt, events, guard, halt
+        self._label = f"{attempt.job.pipeline.id}.{attempt.name}"
         self._answer: TaskOutput | EskerError | None = None
         self._stopped: AttemptStatus | None = None
 
     def run(self) -> AttemptResult:
-        job, name = self._assignment.job, self._assignment.name
-        with Log(self._assignment.log, also_hidden_in_logs(job.project, job.pipeline)) as self._log:
+        job, name = self._attempt.job, self._attempt.name
+        with Log(self._attempt.log, also_hidden_in_logs(job.project, job.pipeline)) as self._log:
             try:
-                status, answer = self._judge(self._run_shell() if self._assignment.task.shell else self._run_python())
+                status, answer = self._interpret(self._run_shell() if self._attempt.task.shell else self._run_python())
             except EskerError as error:
                 status, answer = "FAILED", error
             if isinstance(answer, TaskOutput):
                 self._log.end_line()
-                return AttemptResult(name, status, made=answer, log=self._log.tail)
-            self._log.add(answer.lines()[:1] if self._assignment.task.shell else answer.lines())
+                return AttemptResult(name, status, output=answer, log=self._log.tail)
+            self._log.add(answer.lines()[:1] if self._attempt.task.shell else answer.lines())
             return AttemptResult(name, status, answer, log=self._log.tail)
 
     def _environment(self) -> dict[str, str]:
-        facts = {f"ESKER_{name.upper()}": str(value) for name, value in self._assignment.facts().items()}
-        return {**os.environ, **facts, "ESKER_ACTOR_KIND": "WORKER"}
+        values = {f"ESKER_{name.upper()}": str(value) for name, value in self._attempt.run_values().items()}
+        return {**os.environ, **values, "ESKER_ACTOR_KIND": "WORKER"}
 
     def _run_shell(self) -> int:
-        assignment = self._assignment
-        command = assignment.job.scope.render_all(assignment.task.shell, assignment.where)
-        environment = self._environment() | {"ESKER_PARAMS": json.dumps(assignment.params())}
+        attempt = self._attempt
+        command = attempt.job.scope.render_all(attempt.task.shell, attempt.where)
+        environment = self._environment() | {"ESKER_PARAMS": json.dumps(attempt.params())}
         try:
-            with child_process(command, assignment.folder, environment) as child:
+            with child_process(command, attempt.folder, environment) as child:
                 return self._watch(child, None)
         except (OSError, ValueError) as error:
             hint = "shell is a list of a program and its arguments; for a command line, write [sh, -c, LINE]"
             remedy = "make it executable, with chmod +x" if isinstance(error, PermissionError) else hint
             message = f"{self._label} cannot run {command[0]!r}: {getattr(error, 'strerror', error)}"
-            raise TaskFailed(message, remedy=remedy, where=assignment.where) from error
+            raise TaskFailed(message, remedy=remedy, where=attempt.where) from error
 
     def _run_python(self) -> int:
         ours, theirs = Pipe()
@@ -70,12 +70,12 @@ class Supervisor:
         with ours, theirs, child_process(command, None, self._environment(), [theirs.fileno()]) as child:
             theirs.close()
             with suppress(ConnectionError):
-                ours.send(self._assignment)
+                ours.send(self._attempt)
             return self._watch(child, ours)
 
     def _watch(self, child: Child, channel: Connection | None) -> int:
         """The child's exit status, or 0 if it had to be killed."""
-        timeout = self._assignment.task.timeout
+        timeout = self._attempt.task.timeout
         deadline = time.monotonic() + (timeout.total_seconds() if timeout else float("inf"))
         sources: list[Any] = [child.output, *([channel] if channel else [])]
         while True:
@@ -84,7 +84,7 @@ class Supervisor:
                 sources, 0 if status is not None else _POLL_SECONDS if sources else _POLL_SECONDS / 10
             )
             for source in ready:
-                if not (self._read(source) if source == child.output else self._listen(source)):
+                if not (self._read(source) if source == child.output else self._receive(source)):
                     sources.remove(source)
             if status is not None:
                 if channel not in ready:
@@ -100,11 +100,11 @@ class Supervisor:
         self._log.write(chunk := os.read(descriptor, _PIPE_BYTES))
         return bool(chunk)
 
-    def _listen(self, channel: Connection) -> bool:
+    def _receive(self, channel: Connection) -> bool:
         try:
             message = channel.recv()
             if message == "guard":
-                channel.send(self._refusal())
+                channel.send(self._guard_error())
         except (EOFError, OSError):
             return False
         if isinstance(message, Event):
@@ -114,34 +114,34 @@ class Supervisor:
             self._answer = message
         return True
 
-    def _refusal(self) -> EskerError | None:
+    def _guard_error(self) -> EskerError | None:
         try:
             self._guard()
         except Exception as error:
             return explain(error)
         return None
 
-    def _judge(self, exit_status: int) -> tuple[AttemptStatus, TaskOutput | EskerError]:
-        assignment, timeout = self._assignment, self._assignment.task.timeout
+    def _interpret(self, exit_status: int) -> tuple[AttemptStatus, TaskOutput | EskerError]:
+        attempt, timeout = self._attempt, self._attempt.task.timeout
         if isinstance(self._answer, TaskOutput):
             return "SUCCESS", self._answer
         if self._stopped == "TIMED_OUT" and timeout:
-            where = assignment.job.pipeline.at("tasks", assignment.name, "timeout")
+            where = attempt.job.pipeline.at("tasks", attempt.name, "timeout")
             return "TIMED_OUT", TimedOut(f"{self._label} took longer than {duration_text(timeout)}", where=where)
         if self._stopped:
             return "CANCELLED", Interrupted(f"{self._label} was stopped")
         if self._answer:
             return "FAILED", self._answer
-        if exit_status == 0 and assignment.task.shell:
+        if exit_status == 0 and attempt.task.shell:
             return "SUCCESS", TaskOutput()
         self._log.end_line()
         how = f"was killed by signal {-exit_status}" if exit_status < 0 else f"exited with status {exit_status}"
         *earlier, last = self._log.tail.strip().splitlines() or [""]
-        selector = f"{assignment.job.pipeline.id} --run-id {assignment.pipeline_run_id}"
-        remedy = f"for all that it printed: esker logs {selector} --task_code {shlex.quote(assignment.name)}"
+        selector = f"{attempt.job.pipeline.id} --run-id {attempt.pipeline_run_id}"
+        remedy = f"for all that it printed: esker logs {selector} --task_code {shlex.quote(attempt.name)}"
         error = TaskFailed(
             f"{self._label} {how}{f': {last.strip()[:300]}' if last else ''}",
-            remedy=remedy if earlier and not assignment.job.options.dry_run else None,
-            where=assignment.where,
+            remedy=remedy if earlier and not attempt.job.options.dry_run else None,
+            where=attempt.where,
         )
-        return "FAILED" if assignment.task.shell else "LOST", error
+        return "FAILED" if attempt.task.shell else "LOST", error

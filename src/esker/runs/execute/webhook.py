@@ -1,4 +1,4 @@
-"""Posts a run's status."""
+"""Posts a run's status to a webhook."""
 
 from typing import Any
 from urllib.parse import urlsplit

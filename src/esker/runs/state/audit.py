@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from esker.config.registry import Registry
 from esker.runs.model import Actor
 from esker.runs.state.database import Database, Session
-from esker.runs.state.definitions import spaced, sync_definitions
+from esker.runs.state.definitions import id_list, sync_definitions
 from esker.runs.state.tables import changes, requests
 from esker.support.masking import MASK, is_secret_name, mask_address
 
@@ -25,14 +25,19 @@ def audited(
     """
     project = registry.project
     variables = {name: MASK if is_secret_name(name) else value for name, value in project.overrides.items()}
-    given = {name: _plain(value) for name, value in {**arguments, "var": variables}.items() if value}
+    recorded = {name: _plain(value) for name, value in {**arguments, "var": variables}.items() if value}
     with Database(project) as database:
         with database.writing() as session:
             database.prepare(session)
-            who = {"at": session.now, "actor": actor.name, "kind": actor.kind}
-            request = {"command": command, "outcome": "REQUESTED", "arguments": given, "pipelines": spaced(pipelines)}
-            session.execute(requests.insert().values(**who, **request))
-            sync_definitions(session, registry, who)
+            author = {"at": session.now, "actor": actor.name, "kind": actor.kind}
+            request = {
+                "command": command,
+                "outcome": "REQUESTED",
+                "arguments": recorded,
+                "pipelines": id_list(pipelines),
+            }
+            session.execute(requests.insert().values(**author, **request))
+            sync_definitions(session, registry, author)
         yield database
 
 
@@ -50,7 +55,7 @@ def audit_rows(session: Session, table: sa.Table, pipeline: str | None, since: d
     """Oldest first."""
     query = sa.select(table).order_by(table.c.id)
     if pipeline:
-        query = query.where(table.c.pipelines.contains(spaced([pipeline]), autoescape=True))
+        query = query.where(table.c.pipelines.contains(id_list([pipeline]), autoescape=True))
     if since:
         query = query.where(table.c.at >= since)
     return [dict(row) for row in session.execute(query).mappings()]

@@ -21,14 +21,15 @@ Parts = dict[str, dict[str, Any]]
 _SETTINGS = ("params", "headers", "auth", "url_params", "json_body", "storage_options")
 
 
-def spaced(ids: Iterable[str]) -> str:
+def id_list(ids: Iterable[str]) -> str:
+    """Ids with a space on both sides of each, so that SQL can search for one."""
     return f" {' '.join(ids)} "
 
 
-def sync_definitions(session: Session, registry: Registry, who: dict[str, Any]) -> None:
+def sync_definitions(session: Session, registry: Registry, author: dict[str, Any]) -> None:
     columns = definitions.c
     recorded = {id: (file, digest) for id, file, digest in session.execute(sa.select(*columns[:3]))}
-    unchanged, edited, complete = _survey(registry, {place: id for id, place in recorded.items()})
+    unchanged, edited, complete = _scan_files(registry, {place: id for id, place in recorded.items()})
     gone = [id for id in recorded if id not in unchanged and id not in edited] if complete else []
     if not edited and not gone:
         return
@@ -45,7 +46,7 @@ def sync_definitions(session: Session, registry: Registry, who: dict[str, Any]) 
             # A broken file may hold what seems to be gone. Without its hash, this file is compared again next time.
             after, digest = before | after, ""
         rows += [
-            {**who, **row, "migration": f"{file}@{commit}" if commit else file}
+            {**author, **row, "migration": f"{file}@{commit}" if commit else file}
             for row in _differences(id, before, after)
         ]
         if known:
@@ -57,24 +58,24 @@ def sync_definitions(session: Session, registry: Registry, who: dict[str, Any]) 
             session.execute(table.insert(), values)
 
 
-def _survey(
+def _scan_files(
     registry: Registry, recorded: dict[tuple[str, str], str]
 ) -> tuple[set[str], dict[str, tuple[Pipeline, str]], bool]:
     """The ids in unchanged files; the pipelines of the others, with their hashes; and whether every file is valid."""
     project = registry.project
     defaults = repr(project.settings.defaults).encode()
-    unchanged, suspects = set(), {}
+    unchanged, changed = set(), {}
     for path in registry.paths:
         digest = _digest(path, defaults, project.settings.limits.yaml_bytes)
         if id := recorded.get((project.shown(path), digest)):
             unchanged.add(id)
         else:
-            suspects[path] = digest
+            changed[path] = digest
     edited: dict[str, tuple[Pipeline, str]] = {}
-    for path, digest in suspects.items():
+    for path, digest in changed.items():
         if isinstance(entry := registry.load(path), Pipeline) and entry.id not in unchanged:
             edited.setdefault(entry.id, (entry, digest))
-    return unchanged, edited, len(edited) == len(suspects)
+    return unchanged, edited, len(edited) == len(changed)
 
 
 def _digest(path: Path, defaults: bytes, limit: int) -> str:
@@ -134,5 +135,5 @@ def _differences(id: str, before: Parts, after: Parts) -> Iterator[dict[str, Any
             table, _, row = name.partition(" ")
             upstream = (old or new or {}).get("upstream_pipeline", id)
             operation = "INSERT" if old is None else "DELETE" if new is None else "UPDATE"
-            ids = spaced(dict.fromkeys((id, upstream)))
+            ids = id_list(dict.fromkeys((id, upstream)))
             yield {"table": table, "row": row, "operation": operation, "before": old, "after": new, "pipelines": ids}

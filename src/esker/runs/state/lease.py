@@ -1,11 +1,11 @@
-"""The lease that lets one runner write a run, and the file lock that shows a local death before it expires."""
+"""The lease that lets one runner write a run. A file lock shows a runner's death on this machine before it expires."""
 
-import fcntl
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import sqlalchemy as sa
 
@@ -13,6 +13,9 @@ from esker.runs.model import PipelineRun
 from esker.runs.state.database import Database, Session
 from esker.runs.state.tables import runs
 from esker.support.errors import PermanentError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 TERM = timedelta(seconds=60)
 _RENEWED_AFTER = timedelta(seconds=10)
@@ -27,7 +30,7 @@ class Cancelled(LeaseLost):
 
 
 class Lease:
-    """Use it in a `with` block. If that ends with the run still held, the unlocked file marks it as abandoned."""
+    """The right to write one run, for a `with` block. If that ends early, the unlocked file marks the run abandoned."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -38,14 +41,14 @@ class Lease:
     def __enter__(self) -> Self:
         self.database.locks.mkdir(parents=True, exist_ok=True)
         self._path = self.database.locks / self.token
-        self._file = self._path.open("x")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._lock = _file_lock(self._path)
+        self._lock.acquire()
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self.run_id is None or self.released:
             self._path.unlink(missing_ok=True)
-        self._file.close()
+        self._lock.release()
 
     def take(self, session: Session, run_id: int) -> None:
         self.run_id = run_id
@@ -77,10 +80,18 @@ def is_live(session: Session, run: PipelineRun) -> bool:
     """Whether a runner is at work on this run. It changes nothing."""
     if not run.lease or not run.lease_expires or run.lease_expires <= session.now:
         return False
+    path = session.locks / run.lease
+    if not path.exists():
+        return True  # the runner is on another machine
     try:
-        with (session.locks / run.lease).open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
-        # Either it is locked, or the runner is on another machine.
+        # The short wait outlasts another process that is only looking, as this one is.
+        with _file_lock(path).acquire(timeout=0.02, poll_interval=0.005):
+            return False
+    except OSError:  # filelock's Timeout is one
         return True
-    return False
+
+
+def _file_lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock
+
+    return FileLock(path, preserve_lock_file=True)

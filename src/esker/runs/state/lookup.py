@@ -19,7 +19,7 @@ class RunStateError(PermanentError):
 
 @dataclass(frozen=True)
 class RunLookup:
-    """With nothing given, it picks the unfinished run."""
+    """The flags that name a run. With none, it finds the unfinished run."""
 
     run_id: int | str | None = None
     run_key: str | None = None

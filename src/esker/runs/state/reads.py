@@ -27,18 +27,18 @@ def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[
     found = [PipelineRun(**{**row, "definition": Graph.model_validate(row["definition"])}) for row in rows]
     # Databases limit the number of values in one statement.
     for start in range(0, len(found), 500):
-        _fill(session, {run.id: run for run in found[start : start + 500]})
+        _load_tasks_and_gates(session, {run.id: run for run in found[start : start + 500]})
     return found
 
 
-def _fill(session: Session, by_id: dict[int, PipelineRun]) -> None:
+def _load_tasks_and_gates(session: Session, by_id: dict[int, PipelineRun]) -> None:
     ours = task_runs.c.pipeline_run_id.in_(by_id)
-    tried = defaultdict(list)
+    attempts_of = defaultdict(list)
     query = sa.select(*_columns(attempts, Attempt)).join(task_runs).where(ours).order_by(attempts.c.number)
     for attempt in session.execute(query):
-        tried[attempt.task_run_id].append(Attempt(*attempt))
+        attempts_of[attempt.task_run_id].append(Attempt(*attempt))
     for task in session.execute(sa.select(*_columns(task_runs, TaskRun)).where(ours).order_by(task_runs.c.id)):
-        by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(tried[task.id]))
+        by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(attempts_of[task.id]))
     query = sa.select(gates.c.pipeline_run_id, gates.c.edge, *_columns(gates, Gate))
     for run_id, edge, *gate in session.execute(query.where(gates.c.pipeline_run_id.in_(by_id))):
         by_id[run_id].gates[edge] = Gate(*gate)
@@ -82,7 +82,7 @@ def _has_task(*conditions: Condition) -> Condition:
     return sa.exists().where(task_runs.c.pipeline_run_id == runs.c.id, *conditions)
 
 
-def _counting(edge: Edge) -> list[Condition]:
+def _seen_by_gate(edge: Edge) -> list[Condition]:
     """The runs that a gate takes into account."""
     conditions = [runs.c.pipeline == edge.pipeline, runs.c.status.in_(["SUCCESS", "FAILED", "CANCELLED"])]
     if edge.upstream_task == PUBLISH:
@@ -91,12 +91,12 @@ def _counting(edge: Edge) -> list[Condition]:
 
 
 def newest_finished(session: Session, edge: Edge) -> PipelineRun | None:
-    return find_run(session, *_counting(edge))
+    return find_run(session, *_seen_by_gate(edge))
 
 
 def newest_with_data(session: Session, edge: Edge, after: int) -> int | None:
     whose = task_runs.c.task == edge.upstream_task if edge.upstream_task else runs.c.status == "SUCCESS"
-    query = sa.select(runs.c.id).where(*_counting(edge), runs.c.id > after, _has_task(whose, task_runs.c.has_data))
+    query = sa.select(runs.c.id).where(*_seen_by_gate(edge), runs.c.id > after, _has_task(whose, task_runs.c.has_data))
     return session.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
 
 

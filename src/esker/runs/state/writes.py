@@ -14,7 +14,7 @@ from esker.runs.task_state import SKIPS, TaskState, assess
 
 
 def create_run(session: Session, graph: Graph, actor: Actor, **values: Any) -> int:
-    """`values` are the columns that say what was asked for."""
+    """Inserts a run and its tasks, and returns its id. `values` are the columns that say what was asked for."""
     statement = runs.insert().values(
         definition=graph.model_dump(mode="json", exclude_defaults=True),
         status="QUEUED",
@@ -54,14 +54,14 @@ def start_attempt(session: Session, task: TaskRun) -> int:
     return number
 
 
-def end_attempt(session: Session, run: PipelineRun, ended: AttemptResult, *, may_retry: bool) -> None:
-    task, definition = run.tasks[ended.task], run.definition.tasks[ended.task]
-    error = ended.error
-    told = {"error": "\n".join(error.lines()), "retryable": error.retryable} if error else {}
-    _close_attempt(session, task, ended.status, log=ended.log, **told)
+def end_attempt(session: Session, run: PipelineRun, outcome: AttemptResult, *, may_retry: bool) -> None:
+    task, definition = run.tasks[outcome.task], run.definition.tasks[outcome.task]
+    error = outcome.error
+    failure = {"error": "\n".join(error.lines()), "retryable": error.retryable} if error else {}
+    _close_attempt(session, task, outcome.status, log=outcome.log, **failure)
     if error is None:
-        update_task(session, task, status="SUCCESS", **asdict(ended.made))
-        _consume(session, run, ended.task)
+        update_task(session, task, status="SUCCESS", **asdict(outcome.output))
+        _consume(session, run, outcome.task)
     elif may_retry and error.retryable and task.failures < definition.retries:
         due = session.now + retry_wait(definition, task.failures + 1)
         update_task(session, task, status="QUEUED", failures=task.failures + 1, not_before=due)
@@ -79,7 +79,7 @@ def skip(session: Session, task: TaskRun, state: State, reason: str | None) -> N
 
 
 def record_skips(session: Session, run: PipelineRun, states: dict[str, TaskState]) -> bool:
-    """Whether there were any."""
+    """Marks the tasks that can no longer run as skipped, and returns whether there were any."""
     skipped = [name for name, task in run.tasks.items() if task.status == "QUEUED" and states[name].state in SKIPS]
     for name in skipped:
         skip(session, run.tasks[name], states[name].state, states[name].reason)
@@ -87,7 +87,7 @@ def record_skips(session: Session, run: PipelineRun, states: dict[str, TaskState
 
 
 def end_run(session: Session, run: PipelineRun, status: Status, actor: Actor, reason: str | None = None) -> None:
-    """Tasks that are still open end with it."""
+    """Ends the run, and any of its tasks that are still open."""
     for name, task in run.tasks.items():
         if task.status not in OPEN:
             continue
@@ -124,11 +124,11 @@ def _lose_attempts(session: Session, run: PipelineRun) -> list[TaskRun]:
     return lost
 
 
-def reopen(session: Session, run: PipelineRun, *, forgive_failures: bool) -> None:
-    """Tasks that succeeded and gates that admitted stand. All else is judged or run again."""
+def reopen(session: Session, run: PipelineRun, *, retry_failed: bool) -> None:
+    """Queues the run again. It keeps the tasks that succeeded and the gates that admitted it."""
     _lose_attempts(session, run)
     for task in run.tasks.values():
-        if task.status not in ("SUCCESS", "QUEUED") and (forgive_failures or task.status != "FAILED"):
+        if task.status not in ("SUCCESS", "QUEUED") and (retry_failed or task.status != "FAILED"):
             failures = task.failures if task.status == "IN_PROGRESS" else 0
             update_task(session, task, status="QUEUED", skipped_as=None, reason=None, failures=failures)
     session.execute(
@@ -139,7 +139,7 @@ def reopen(session: Session, run: PipelineRun, *, forgive_failures: bool) -> Non
 
 
 def _consume(session: Session, run: PipelineRun, task: str | None) -> None:
-    """An upstream run, and every one before it, stops being new to the edges that it was admitted through."""
+    """Records which upstream runs this one used, so that a later tick does not take them for new."""
     for edge in () if run.from_source else run.definition.edges(task):
         gate = run.gates.get(str(edge))
         if gate and gate.admits and (gate.upstream_run_id or 0) > reads.last_consumed(session, run.pipeline, edge):
