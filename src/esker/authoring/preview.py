@@ -20,6 +20,7 @@ from esker.build.plan import Plan
 from esker.build.rejects import BadRows, RowCounts
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.fieldtypes.text import json_rows
 from esker.fieldtypes.values import json_value
 from esker.publishing.build import plan_of
 from esker.publishing.inputs import Upstreams
@@ -71,7 +72,7 @@ def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCoun
     pipeline = trial.plan.pipeline
     with pq.ParquetFile(path) as file:
         first = next(file.iter_batches(max(limit, 1), columns=list(pipeline.shape.fields)), None)
-    rows = json_value(first.slice(0, limit).to_pylist()) if first else []
+    rows = json_rows(first.slice(0, limit)) if first else []
     return Table(name=pipeline.id, columns=tuple(pipeline.shape.fields), rows=tuple(rows)), part.tally
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -16,6 +15,7 @@ from esker.build.sql.expressions import Expression, field_input
 from esker.build.sql.tree import Select
 from esker.config.amounts import duration_text
 from esker.config.pipeline import Check
+from esker.fieldtypes.base import TemporalType, type_of
 from esker.fieldtypes.values import json_value
 from esker.support.errors import ConfigError, PermanentError, did_you_mean
 from esker.support.events import Events
@@ -112,8 +112,9 @@ class _Judge:
         if (newest := self._value(f"SELECT max({quoted(check.field)}) FROM this")) is None:
             return f"{check.field} has no value"
         zone = ZoneInfo(pipeline.timezone) if pipeline.timezone else self.plan.project.timezone
-        age = datetime.combine(run_date, time(), zone) - newest if isinstance(newest, datetime) else run_date - newest
-        if age <= check.max_age:
+        field_type = type_of(pipeline.fields[check.field])
+        assert isinstance(field_type, TemporalType)
+        if field_type.age(newest, run_date, zone) <= check.max_age:
             return None
         allowed = duration_text(check.max_age)
         return f"the newest {check.field} is {json_value(newest)}, more than {allowed} before {run_date}"

@@ -20,8 +20,10 @@ from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.fixtures import Case
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.values import json_value, literal
+from esker.fieldtypes.text import json_rows
+from esker.fieldtypes.values import literal
 from esker.sources.reader import open_records, open_source, parse_records
 from esker.support.encoding import decode
 from esker.support.errors import EskerError, Location, PermanentError
@@ -98,7 +100,7 @@ def rows_of(plan: Plan, path: Path) -> Any:
         scratch = Path(folder)
         parts = read_here(plan, _sources(plan, path, scratch), scratch, SILENT, sparse=path.name.startswith("raw_"))
         dataset = assemble(plan, parts, scratch, SILENT.note)
-        rows = json_value(pq.read_table(dataset.path, columns=list(plan.pipeline.shape.fields)).to_pylist())
+        rows = json_rows(pq.read_table(dataset.path, columns=list(plan.pipeline.shape.fields)))
     records = sum(batch.record_count for batch in dataset.batches if not batch.inputs)
     return rows[0] if records == len(rows) == 1 else rows
 
@@ -144,7 +146,8 @@ def _by_value(value: Any, kind: Mapping[str, Field] | Field | None) -> Any:
     if isinstance(value, bool) or value is None or not isinstance(kind, Field):
         return (repr(value),)
     try:
-        if kind.type in ("decimal", "datetime") or (kind.type == "number" and not isinstance(value, str)):
+        spec = type_of(kind).spec
+        if spec.compared_by_value and not (spec.is_json_number and isinstance(value, str)):
             return literal(kind, str(value))
     except ValueError:
         pass

@@ -21,8 +21,8 @@ from esker.config.project import Project
 from esker.config.source import Source
 from esker.config.source_rules import known_formats
 from esker.config.templating import Scope
-from esker.contract.arrow import arrow_type
-from esker.fieldtypes.field import NUMERIC, Field
+from esker.fieldtypes.base import type_of
+from esker.fieldtypes.field import Field
 from esker.sources.chunks import Column
 from esker.support.errors import ConfigError, Finding
 
@@ -92,7 +92,7 @@ def type_findings(plan: Plan, scratch: Path) -> list[Finding]:
     """Expressions that cannot work with their inputs' types, as far as those are known without fetching."""
     source = plan.pipeline.source
     typed = not source or plan.query or not source.url or _may_be_parquet(source)
-    inputs = {field_input(name): pa.array([], arrow_type(field)) for name, field in plan.fields.items()}
+    inputs = {field_input(name): pa.array([], type_of(field).arrow_type()) for name, field in plan.fields.items()}
     inputs |= {cell_input(position): pa.array([], pa.string()) for position in range(len(plan.columns))}
     asserts = [sql for sql in plan.check_sql.values() if isinstance(sql, Expression)]
     findings: list[Finding] = []
@@ -208,7 +208,7 @@ def _inheriting(field: Field, options: Mapping[str, Any]) -> Field:
     update: dict[str, Any] = {}
     if field.null_values is None:
         update["null_values"] = options["null_values"]
-    if field.type in NUMERIC:
+    if "decimal_mark" in type_of(field).spec.options:
         for mark, other in (("decimal_mark", field.thousands_mark), ("thousands_mark", field.decimal_mark)):
             if getattr(field, mark) is None and options[mark] != other:
                 update[mark] = options[mark]

@@ -38,7 +38,7 @@ def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequen
     source = plan.pipeline.source
     while True:
         context = ParseContext(engine, evidence, opened, ParseFindings(), chunk.batches, trim=not source or source.trim)
-        typing = _Typing(plan, chunk, replace(context, computed=plan.query is not None))
+        typing = _Typing(plan, engine, chunk, replace(context, computed=plan.query is not None))
         if evidence.accept(context.findings.assumed_false):
             return typing.result()
 
@@ -49,8 +49,8 @@ def _any(masks: Sequence[pa.Array | None]) -> pa.Array | None:
 
 
 class _Typing:
-    def __init__(self, plan: Plan, chunk: Chunk, context: ParseContext) -> None:
-        self.plan, self.chunk, self.context = plan, chunk, context
+    def __init__(self, plan: Plan, engine: RowEngine, chunk: Chunk, context: ParseContext) -> None:
+        self.plan, self.engine, self.chunk, self.context = plan, engine, chunk, context
         self.faults = context.findings.faults
         self.inputs = {cell_input(position): cells for position, cells in enumerate(chunk.cells)}
         # For each field, the rows where it, or a field that it is computed from, has no value for a fault.
@@ -65,7 +65,7 @@ class _Typing:
                 self.add(name, values, replace(context, computed=True), failed)
 
     def evaluate(self, expressions: list[Expression]) -> list[Evaluated]:
-        return evaluate(self.context.engine, expressions, self.inputs, self.chunk.rows)
+        return evaluate(self.engine, expressions, self.inputs, self.chunk.rows)
 
     def value(self, name: str) -> pa.Array:
         return self.inputs[field_input(name)]

@@ -7,7 +7,7 @@ from esker.config.field_rules import Problems, fields_problems
 from esker.config.model_errors import Keys
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
-from esker.fieldtypes.field import TEMPORAL
+from esker.fieldtypes.base import TemporalType, any_type, type_of
 from esker.fieldtypes.values import literal
 from esker.support.errors import did_you_mean
 
@@ -61,7 +61,7 @@ def _key_problems(pipeline: Pipeline) -> Problems:
     if len(set(pipeline.key)) < len(pipeline.key):
         yield ("key",), "names a field twice"
     for name in pipeline.key:
-        if (field := pipeline.fields.get(name)) and field.type in ("list", "object"):
+        if (field := pipeline.fields.get(name)) and type_of(field).spec.key == "never":
             yield ("key",), f"{name!r} is a {field.type}, which cannot be part of a key"
     for name in ("entity_type", "incremental"):
         if getattr(pipeline, name) and not pipeline.key:
@@ -79,8 +79,9 @@ def _check_problems(pipeline: Pipeline, check: Check, keys: Keys) -> Problems:
         yield keys, f"{rule} {'takes no' if check.field else 'needs a'} field"
     elif check.field:
         yield from _unknown_field(pipeline, [check.field], (*keys, "field"))
-        if rule == "max_age" and (field := pipeline.fields.get(check.field)) and field.type not in TEMPORAL:
-            yield keys, "max_age needs a date or datetime field"
+        field = pipeline.fields.get(check.field)
+        if rule == "max_age" and field and not isinstance(type_of(field), TemporalType):
+            yield keys, f"max_age needs {any_type(lambda each: issubclass(each, TemporalType))} field"
     if check.references and bool(check.references.pipeline) == bool(check.references.dataset):
         yield (*keys, "references"), "has exactly one of pipeline and dataset"
     if rule == "max_changed" and not pipeline.key:
@@ -93,13 +94,15 @@ def _incremental_problems(pipeline: Pipeline) -> Problems:
     yield from _unknown_field(pipeline, [incremental.field], ("incremental", "field"))
     if not (field := pipeline.fields.get(incremental.field)):
         return
-    if field.type not in ("integer", *TEMPORAL):
-        yield ("incremental", "field"), f"{incremental.field!r} is a {field.type}, not an integer, date or datetime"
+    if not type_of(field).spec.cursor:
+        cursors = any_type(lambda each: each.spec.cursor)
+        yield ("incremental", "field"), f"{incremental.field!r} is a {field.type}, not {cursors}"
         return
     for name in ("start", "lookback"):
         if (text := getattr(incremental, name)) is None:
             continue
         try:
-            parse_duration(text) if name == "lookback" and field.type != "integer" else literal(field, text)
+            is_duration = name == "lookback" and isinstance(type_of(field), TemporalType)
+            parse_duration(text) if is_duration else literal(field, text)
         except ValueError as error:
             yield ("incremental", name), str(error)

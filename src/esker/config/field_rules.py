@@ -1,29 +1,18 @@
 """Rules across the keys of a field."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from esker.config.model_errors import Keys
 from esker.config.project import TIMEZONE_FORM, is_timezone
 from esker.contract.names import IDENTIFIER
-from esker.fieldtypes.field import NUMERIC, TEMPORAL, Field
+from esker.fieldtypes.base import field_types, type_of
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import literal
 
 Problems = Iterator[tuple[Keys, str]]
 
-_ONLY_FOR = {
-    ("scale", "precision"): ("decimal",),
-    ("items", "min_items", "max_items"): ("list",),
-    ("fields",): ("object",),
-    ("decimal_mark", "thousands_mark"): NUMERIC,
-    ("date_format",): TEMPORAL,
-    ("assume_timezone",): ("datetime",),
-    ("pattern", "min_length", "max_length"): ("string",),
-    ("minimum", "maximum"): NUMERIC + TEMPORAL,
-    ("enum",): ("string", "boolean", *NUMERIC, *TEMPORAL),
-}
-_NEEDS = {"decimal": "scale", "list": "items", "object": "fields"}
 _TOP_LEVEL_ONLY = ("expr", "hidden", "unique", "allow_absent")
 # What RE2 and JavaScript do not both understand alike: lookaround, flags, backreferences, \A, \z, [:alpha:].
 _UNSHARED = re.compile(r"\(\?(?!:|<[A-Za-z_])|\\[1-9AzZQECGkuU]|\[:\^?[a-z]+:\]|[*+?}]\+")
@@ -56,11 +45,10 @@ def _field_problems(field: Field, keys: Keys, nested: bool) -> Problems:
 
 
 def _misplaced(field: Field, nested: bool) -> Iterator[tuple[str, str]]:
-    for names, types in _ONLY_FOR.items():
-        for name in names:
-            if name in field.model_fields_set and field.type not in types:
-                yield name, f"applies to {', '.join(types)}, not to {field.type}"
-    if (needed := _NEEDS.get(field.type)) and getattr(field, needed) in (None, {}):
+    for name in Field.model_fields:
+        if name in field.model_fields_set and (types := _types_taking(name)) and field.type not in types:
+            yield name, f"applies to {', '.join(types)}, not to {field.type}"
+    if (needed := type_of(field).spec.needs) and getattr(field, needed) in (None, {}):
         yield needed, f"a field of type {field.type} needs {needed}"
     for name in _TOP_LEVEL_ONLY:
         if nested and getattr(field, name):
@@ -69,6 +57,12 @@ def _misplaced(field: Field, nested: bool) -> Iterator[tuple[str, str]]:
         yield "assume_timezone", f"{field.assume_timezone!r} is not {TIMEZONE_FORM}"
     if field.scale is not None and field.scale > field.precision:
         yield "scale", f"is larger than precision ({field.precision})"
+
+
+@cache
+def _types_taking(option: str) -> list[str]:
+    """Empty for a key that every type takes."""
+    return [name for name, field_type in field_types().items() if option in field_type.spec.options]
 
 
 def _contradictions(field: Field) -> Iterator[tuple[str, str]]:
@@ -98,8 +92,8 @@ def _bad_literals(field: Field) -> Iterator[tuple[str, str]]:
         if text is None:
             continue
         try:
-            values[name] = json.loads(text) if field.type in ("json", "list", "object") else literal(field, text)
+            values[name] = literal(field, text)
         except ValueError as error:
-            yield name, f"{text!r} is not JSON" if isinstance(error, json.JSONDecodeError) else str(error)
+            yield name, str(error)
     if "minimum" in values and "maximum" in values and values["minimum"] > values["maximum"]:
         yield "minimum", "is larger than maximum"

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from esker.contract.fields import Shape
 from esker.contract.references import Version
-from esker.contract.schema_json import Schema, enum_values, shape_of
+from esker.contract.schema_json import Schema, shape_of
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.values import json_value, literal
+from esker.fieldtypes.values import enum_values, json_value, literal
 from esker.support.models import Record
 
 Level = Literal["patch", "minor", "major"]
@@ -19,7 +20,7 @@ _CEILINGS = ("maximum", "max_length", "max_items")
 
 
 class Change(Record):
-    """`level` is the smallest bump that allows it."""
+    """One difference between two schemas. `level` is the smallest bump that allows it."""
 
     level: Level
     message: str
@@ -44,20 +45,20 @@ def exceeds(level: Level, allowed: Level) -> bool:
 
 
 def type_text(field: Field) -> str:
-    return f"decimal({field.precision},{field.scale})" if field.type == "decimal" else field.type
+    return type_of(field).label
 
 
-_Found = Iterator[tuple[Level, str]]
+_Changes = Iterator[tuple[Level, str]]
 
 
-def _shape_changes(old: Shape, new: Shape) -> _Found:
+def _shape_changes(old: Shape, new: Shape) -> _Changes:
     yield from _fields_changes(old.fields, new.fields, "")
     keys = [f"[{', '.join(shape.key)}]" if shape.key else None for shape in (old, new)]
-    yield from _promise("key", keys[0], keys[1])
-    yield from _promise("entity_type", _quoted(old.entity_type), _quoted(new.entity_type))
+    yield from _guarantee_changes("key", keys[0], keys[1])
+    yield from _guarantee_changes("entity_type", _quoted(old.entity_type), _quoted(new.entity_type))
 
 
-def _fields_changes(old: Mapping[str, Field], new: Mapping[str, Field], prefix: str) -> _Found:
+def _fields_changes(old: Mapping[str, Field], new: Mapping[str, Field], prefix: str) -> _Changes:
     for name, field in old.items():
         if name in new:
             yield from _field_changes(field, new[name], prefix + name)
@@ -70,7 +71,7 @@ def _fields_changes(old: Mapping[str, Field], new: Mapping[str, Field], prefix: 
         yield "patch", f"field '{prefix[:-1]}': field order changed" if prefix else "field order changed"
 
 
-def _field_changes(old: Field, new: Field, path: str) -> _Found:
+def _field_changes(old: Field, new: Field, path: str) -> _Changes:
     subject = f"field '{path}'"
     if old.required != new.required:
         yield ("minor", f"{subject} is now required") if new.required else ("major", f"{subject} is now optional")
@@ -84,23 +85,23 @@ def _field_changes(old: Field, new: Field, path: str) -> _Found:
     yield from _fields_changes(old.fields or {}, new.fields or {}, f"{path}.")
 
 
-def _constraint_changes(old: Field, new: Field) -> _Found:
-    yield from _promise("pattern", _quoted(old.pattern), _quoted(new.pattern))
+def _constraint_changes(old: Field, new: Field) -> _Changes:
+    yield from _guarantee_changes("pattern", _quoted(old.pattern), _quoted(new.pattern))
     for name in (*_FLOORS, *_CEILINGS):
         before, after = _bound(old, name), _bound(new, name)
         if before is not None and after is not None and before != after:
             tightened = after > before if name in _FLOORS else after < before
             yield "minor" if tightened else "major", f"{name} {_shown(before)} → {_shown(after)}"
         elif before != after:
-            yield from _promise(name, _shown(before), _shown(after))
+            yield from _guarantee_changes(name, _shown(before), _shown(after))
     if old.unique != new.unique:
         yield ("minor", "unique added") if new.unique else ("major", "unique removed")
-    yield from _promise("unit", _quoted(old.unit), _quoted(new.unit), when_added="patch")
+    yield from _guarantee_changes("unit", _quoted(old.unit), _quoted(new.unit), when_added="patch")
     if old.description != new.description:
         yield "patch", "description changed"
 
 
-def _enum_changes(old: Field, new: Field) -> _Found:
+def _enum_changes(old: Field, new: Field) -> _Changes:
     before, after = enum_values(old), enum_values(new)
     if bool(before) != bool(after):
         yield ("minor", "enum added") if after else ("major", "enum removed")
@@ -112,8 +113,8 @@ def _enum_changes(old: Field, new: Field) -> _Found:
         yield from (("minor", f"enum value {_quoted(value)} added") for value in after if value not in kept)
 
 
-def _promise(name: str, before: str | None, after: str | None, when_added: Level = "minor") -> _Found:
-    """Something that may be added, but not changed or taken away."""
+def _guarantee_changes(name: str, before: str | None, after: str | None, when_added: Level = "minor") -> _Changes:
+    """A guarantee may be added, but changing or removing it is breaking."""
     if before == after:
         return
     if before is None:

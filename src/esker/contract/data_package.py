@@ -6,15 +6,15 @@ from typing import Any
 
 from esker.contract.fields import Shape
 from esker.contract.manifest import Artifact, Manifest
-from esker.contract.schema_json import bounds, enum_values
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import bounds, enum_values
 
 DATA_FILE = "data.csv"
-_TYPES = {"decimal": "number", "json": "string", "list": "array"}
 
 
 def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Collection[str]) -> dict[str, Any]:
-    """`inexact` are the columns whose CSV cells are not all the very values. No constraint is claimed for them."""
+    """No constraint is claimed for the `inexact` columns, in which CSV changes some values."""
     schema = {
         "fields": [_field(name, field, name not in inexact) for name, field in shape.columns().items()],
         "primaryKey": None if set(shape.key) & set(inexact) else list(shape.key) or None,
@@ -29,7 +29,7 @@ def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Colle
         "bytes": csv.bytes,
         "hash": f"sha256:{csv.sha256}",
         "dialect": {"delimiter": ",", "quoteChar": '"', "doubleQuote": True, "skipInitialSpace": False},
-        "schema": _stated(schema),
+        "schema": _without_nulls(schema),
     }
     license, homepage = manifest.license, manifest.homepage or ""
     package = {
@@ -45,7 +45,7 @@ def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Colle
         "sources": [{"title": manifest.attribution}] if manifest.attribution else None,
         "resources": [resource],
     }
-    return _stated(package)
+    return _without_nulls(package)
 
 
 def _field(name: str, field: Field, is_exact: bool) -> dict[str, Any]:
@@ -54,21 +54,21 @@ def _field(name: str, field: Field, is_exact: bool) -> dict[str, Any]:
         "unique": field.unique or None,
         "minLength": field.min_length or field.min_items,
         "maxLength": field.max_items if field.items else field.max_length,
-        "pattern": field.pattern and _whole(field.pattern),
+        "pattern": field.pattern and _anchored(field.pattern),
         "enum": enum_values(field) or None,
         **bounds(field),
     }
     described = {
         "name": name,
-        "type": _TYPES.get(field.type, field.type),
+        "type": type_of(field).spec.frictionless,
         "description": field.description,
         "unit": field.unit,
-        "constraints": (_stated(constraints) or None) if is_exact else None,
+        "constraints": (_without_nulls(constraints) or None) if is_exact else None,
     }
-    return _stated(described)
+    return _without_nulls(described)
 
 
-def _whole(pattern: str) -> str | None:
+def _anchored(pattern: str) -> str | None:
     """A Table Schema pattern must match the whole value, and its readers lack JavaScript's named groups and classes."""
     if re.search(r"\(\?<|\\[pP]|\\x\{", pattern):
         return None
@@ -76,5 +76,5 @@ def _whole(pattern: str) -> str | None:
     return pattern if is_anchored else rf"[\s\S]*(?:{pattern})[\s\S]*"
 
 
-def _stated(values: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}

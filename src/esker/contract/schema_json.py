@@ -1,6 +1,6 @@
 """schema.json: the JSON Schema of one row, in the shape that Pydantic writes, and the way back to a Shape.
 
-A published version needs a byte-identical file for ever, so no library has a say in the text.
+A published version needs a byte-identical file for ever, so the document is built here and not by a library.
 """
 
 import json
@@ -9,21 +9,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from esker.contract.fields import Shape
+from esker.fieldtypes.base import field_types, type_of
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.values import json_value, literal
+from esker.fieldtypes.values import bounds, enum_values, literal
 from esker.support.errors import PermanentError
 
 Schema = dict[str, Any]
 
 _OWN = "x-esker"
 _DEFINITIONS = "#/$defs/"
-_FORMS: dict[str, Schema] = {
-    "date": {"type": "string", "format": "date"},
-    "datetime": {"type": "string", "format": "date-time"},
-    "json": {"type": "string", "contentMediaType": "application/json"},
-    "list": {"type": "array"},
-    **{name: {"type": name} for name in ("string", "integer", "number", "boolean")},
-}
 _KEYWORDS = {
     "pattern": "pattern",
     "min_length": "minLength",
@@ -41,11 +35,6 @@ class BadSchema(PermanentError):
 def type_name(text: str) -> str:
     """us.sec.companies gives UsSecCompanies."""
     return "".join(word[:1].upper() + word[1:] for word in re.split(r"[._]", text))
-
-
-def enum_values(field: Field) -> list[Any]:
-    """The allowed values in their JSON form, each once."""
-    return list(dict.fromkeys(json_value(literal(field, text)) for text in field.enum or ()))
 
 
 def schema_json(shape: Shape) -> str:
@@ -78,9 +67,9 @@ def _property(field: Field, title: str, definitions: Schema) -> Schema:
     value = _sorted(_value(field, title, definitions))
     schema: Schema = value if field.required else {"anyOf": [value, {"type": "null"}]}
     own: Schema = {name: stated for name, stated in (("unit", field.unit), ("unique", field.unique)) if stated}
-    if field.type == "decimal":
-        own |= {"precision": field.precision, "scale": field.scale}
-    if field.type not in ("integer", "number"):
+    own |= {name: value for name, value in type_of(field).parameters.items() if value is not None}
+    # JSON Schema bounds only numbers.
+    if not type_of(field).spec.is_json_number:
         own |= bounds(field)
     if own:
         schema[_OWN] = _sorted(own)
@@ -97,22 +86,13 @@ def _value(field: Field, title: str, definitions: Schema) -> Schema:
         definitions[title] = None
         definitions[title] = _object(field.fields, title, definitions)
         return {"$ref": _DEFINITIONS + title}
-    if field.type == "decimal":
-        fraction = rf"\.[0-9]{{{field.scale}}}" if field.scale else ""
-        schema: Schema = {"type": "string", "pattern": f"^-?[0-9]+{fraction}$"}
-    else:
-        schema = dict(_FORMS[field.type])
+    schema = type_of(field).json_schema()
     schema |= {word: getattr(field, name) for name, word in _KEYWORDS.items() if getattr(field, name) is not None}
     if field.items:
         schema["items"] = _property(field.items, title + "Item", definitions)
     if field.enum:
         schema["enum"] = enum_values(field)
-    return schema | bounds(field) if field.type in ("integer", "number") else schema
-
-
-def bounds(field: Field) -> Schema:
-    texts = {name: getattr(field, name) for name in _BOUNDS}
-    return {name: json_value(literal(field, text)) for name, text in texts.items() if text is not None}
+    return schema | bounds(field) if type_of(field).spec.is_json_number else schema
 
 
 def parse_schema(content: bytes) -> Schema:
@@ -145,25 +125,38 @@ def _fields(schema: Schema, definitions: Schema) -> dict[str, Field]:
 def _field(schema: Schema, definitions: Schema) -> Field:
     value = schema["anyOf"][0] if "anyOf" in schema else schema
     own = schema.get(_OWN, {})
-    keys: Schema = {name: own.get(name) for name in ("unit", "unique", "precision", "scale")}
-    keys |= {"required": "anyOf" not in schema, "description": schema.get("description")}
     if "$ref" in value:
         # Each definition is used once, so a document cannot make this loop or multiply.
-        keys |= {"type": "object", "fields": _fields(definitions.pop(value["$ref"][len(_DEFINITIONS) :]), definitions)}
-    elif "scale" in own:
-        keys["type"] = "decimal"
-    else:
-        keys["type"] = [name for name, form in _FORMS.items() if form.items() <= value.items()][0]  # noqa: RUF015
-        keys |= {name: value.get(word) for name, word in _KEYWORDS.items()}
-    if keys["type"] == "list":
+        value = definitions.pop(value["$ref"][len(_DEFINITIONS) :])
+    found = _type_of_schema(value, own)
+    spec = field_types()[found].spec
+    keys: Schema = {name: own.get(name) for name in ("unit", "unique", *spec.parameters)}
+    keys |= {"type": found, "required": "anyOf" not in schema, "description": schema.get("description")}
+    keys |= {name: value.get(word) for name, word in _KEYWORDS.items() if name in spec.options}
+    if "fields" in spec.options:
+        keys["fields"] = _fields(value, definitions)
+    if "items" in spec.options:
         keys["items"] = _field(value["items"], definitions)
     if "enum" in value:
         keys["enum"] = [_text(item) for item in value["enum"]]
     keys |= {name: _text(place[name]) for name in _BOUNDS for place in (value, own) if name in place}
     field = Field.model_validate(keys)
     # Raise now for a literal that is not of the field's type.
-    enum_values(field), bounds(field)
+    for text in (field.minimum, field.maximum, *(field.enum or ())):
+        if text is not None:
+            literal(field, text)
     return field
+
+
+def _type_of_schema(value: Schema, own: Schema) -> str:
+    """The most specific type that fits: a date's schema, or a decimal's, fits a string too."""
+    fits = {
+        name: len(spec.json_schema) + len(own.keys() & spec.parameters)
+        for name, field_type in field_types().items()
+        if (spec := field_type.spec).json_schema.items() <= value.items()
+        and (spec.needs not in spec.parameters or spec.needs in own)
+    }
+    return max(fits, key=fits.__getitem__)
 
 
 def _text(value: Any) -> str:

@@ -4,17 +4,16 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from esker.contract.schema_json import enum_values
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import enum_values
 
-_TYPES = {"integer": "number", "number": "number", "boolean": "boolean"}
-_FORMS = {"date": "A date, as YYYY-MM-DD.", "datetime": "An ISO 8601 time in UTC.", "json": "JSON text."}
 _INDENT = "  "
 
 
 @dataclass(frozen=True)
 class Member:
-    """`type` and `comment` may have several lines. `comment` is empty when there is nothing to say."""
+    """A member of an interface. `type` and `comment` may have several lines, and `comment` may be empty."""
 
     name: str
     type: str
@@ -35,8 +34,9 @@ def comment(*texts: str | None) -> str:
 
 
 def _documentation(field: Field) -> list[str | None]:
-    form = f"A decimal with {field.scale} digits after the point." if field.type == "decimal" else None
-    texts = [field.description, field.unit and f"Unit: {field.unit}", form or _FORMS.get(field.type)]
+    field_type = type_of(field)
+    spelling = (field_type.spec.spelling or "").format(**field_type.parameters)
+    texts = [field.description, field.unit and f"Unit: {field.unit}", spelling]
     inner = _documentation(field.items) if field.items else []
     return [*texts, *(f"Each item: {text}" for text in inner if text)]
 
@@ -52,7 +52,7 @@ def _type(field: Field) -> str:
         body = "\n".join(filter(None, [part for m in members(field.fields) for part in _declaration(m)]))
         text = "\n".join(["{", *(_INDENT + line for line in body.split("\n")), "}"])
     else:
-        text = _TYPES.get(field.type, "string")
+        text = type_of(field).spec.typescript
     return text if field.required else f"{text} | null"
 
 

@@ -1,20 +1,25 @@
 """A field as the user writes it: its type, where it is read from, and its constraints."""
 
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt
 
+from esker.fieldtypes.table import FIELD_TYPES
 from esker.support.models import Text, Texts, Written, key
 
-FieldType = Literal["string", "integer", "number", "decimal", "boolean", "date", "datetime", "list", "object", "json"]
+# A type checker cannot read the names out of the table.
+if TYPE_CHECKING:
+    TypeName = str
+else:
+    TypeName = Literal[*FIELD_TYPES]
+
 NUMERIC = ("integer", "number", "decimal")
-TEMPORAL = ("date", "datetime")
 
 
 class Field(Written):
     """One column of a dataset, or one value inside a list or an object."""
 
-    type: FieldType = key("The type of the values.", ...)
+    type: TypeName = key("The type of the values.", ...)
     required: bool = key("Whether the value is never null.", True)
     description: Text | None = key("What the field means; carried into every artifact.")
     unit: Text | None = key("The unit of the values. Changing or removing it is a breaking change.")
@@ -46,10 +51,15 @@ class Field(Written):
     max_items: NonNegativeInt | None = key("The most items of a list.")
     unique: bool = key("No two rows have the same value; nulls do not count.", False)
 
+    @property
+    def documentation(self) -> dict[str, str] | None:
+        """The description and the unit, as Arrow metadata."""
+        return {name: text for name, text in (("description", self.description), ("unit", self.unit)) if text} or None
+
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"type": value} if isinstance(value, str) else value
 
     @classmethod
     def short_form(cls) -> dict[str, Any]:
-        return {"enum": list(get_args(FieldType))}
+        return {"enum": list(FIELD_TYPES)}

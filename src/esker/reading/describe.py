@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
-from esker.contract.compatibility import type_text
 from esker.contract.references import Dataset, Reference
-from esker.contract.schema_json import bounds, enum_values
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.values import bounds, enum_values
 from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import history, newest_entry
@@ -42,7 +42,7 @@ def describe_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[D
         stated |= {"enum": enum_values(field) or None, "unique": field.unique or None}
         yield DescribedField(
             name=prefix + name,
-            type=type_text(field),
+            type=type_of(field).label,
             required=field.required,
             unit=field.unit,
             description=field.description,

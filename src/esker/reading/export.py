@@ -7,22 +7,26 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from esker.build.sql.engine import Connection, connect, parquet_scan, quoted, sql_text
+import pyarrow as pa
+
+from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.fields import Shape
 from esker.contract.manifest import Artifact
 from esker.contract.schema_json import shape_of
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
+from esker.support.sql import sql_text
 
 _ROWS_AT_ONCE = 20_000
 # What a spreadsheet would run, but for a negative number or a lone dash, which it shows as they are.
 _FORMULA = r"^([\t\r]|[\s\p{Z}]*[-=+@＝＋－＠])"
 _HARMLESS = r"-([0-9]+\.?[0-9]*)?"
-_TEXT_TYPES = ("string", "json")
 
 
 def export_release(
@@ -71,11 +75,11 @@ class _RowWriter:
         self._sql, self._scan, self._columns = sql, parquet_scan(data), shape.columns()
 
     def jsonl(self) -> Iterator[str]:
-        members = ", ".join(f"{quoted(n)} := {_json_form(quoted(n), field)}" for n, field in self._columns.items())
+        members = ", ".join(f"{quoted(n)} := {quoted(n)}" for n in self._columns)
         return self._lines(f"to_json(struct_pack({members}))::VARCHAR")
 
     def csv(self) -> Iterator[str]:
-        header = ", ".join(_cell(_as_text(sql_text(name))) for name in self._columns)
+        header = ", ".join(_cell(_escape_formula(sql_text(name))) for name in self._columns)
         yield self._sql.sql(f"SELECT concat_ws(',', {header})").fetchall()[0][0] + "\n"
         cells = ", ".join(_cell(_text_form(quoted(name), field)) for name, field in self._columns.items())
         yield from self._lines(f"concat_ws(',', {cells})")
@@ -89,45 +93,30 @@ class _RowWriter:
         return self._counts(lambda value: f"{value} = ''")
 
     def _counts(self, condition: Callable[[str], str]) -> dict[str, int]:
-        names = [name for name, field in self._columns.items() if field.type in _TEXT_TYPES]
+        names = [name for name, field in self._columns.items() if type_of(field).spec.free_text]
         counts = ", ".join(f"count_if({condition(quoted(name))})" for name in names)
         (row,) = self._sql.sql(f"SELECT {counts} FROM {self._scan}").fetchall()
         return {name: count for name, count in zip(names, row, strict=True) if count}
 
     def _lines(self, line: str) -> Iterator[str]:
-        with self._sql.sql(f"SELECT {line} || chr(10) FROM {self._scan}").to_arrow_reader(_ROWS_AT_ONCE) as batches:
+        """One line of each row, from an expression over the columns in their JSON form."""
+        with self._sql.sql(f"FROM {self._scan}").to_arrow_reader(_ROWS_AT_ONCE) as batches, self._sql.cursor() as sql:
             for batch in batches:
-                yield "".join(batch.column(0).to_pylist())
-
-
-def _json_form(value: str, field: Field, depth: int = 0) -> str:
-    """The SQL twin of `contract.values.json_value`."""
-    if field.items:
-        item = f"esker_item_{depth}"
-        return f"list_transform({value}, lambda {item}: {_json_form(item, field.items, depth + 1)})"
-    if field.fields:
-        members = (f"{quoted(n)} := {_json_form(f'({value}).{quoted(n)}', f, depth)}" for n, f in field.fields.items())
-        return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({', '.join(members)}) END"
-    if field.type == "decimal":
-        # DuckDB leaves out the zero of a decimal that has no room for one.
-        return rf"regexp_replace({value}::VARCHAR, '^(-?)\.', '\10.')"
-    if field.type == "datetime":
-        return rf"rtrim(rtrim(strftime({value}, '%Y-%m-%dT%H:%M:%S.%f'), '0'), '.') || 'Z'"
-    return value
+                rows = pa.table([json_form(column) for column in batch.columns], batch.schema.names)
+                yield "".join(sql.from_arrow(rows).select(f"{line} || chr(10)").to_arrow_table()[0].to_pylist())
 
 
 def _text_form(value: str, field: Field) -> str:
-    if field.type in _TEXT_TYPES:
-        return _as_text(value)
-    form = _json_form(value, field)
-    return f"to_json({form})::VARCHAR" if field.items or field.fields else f"({form})::VARCHAR"
+    if type_of(field).spec.free_text:
+        return _escape_formula(value)
+    return f"to_json({value})::VARCHAR" if field.items or field.fields else f"{value}::VARCHAR"
 
 
 def _is_formula(value: str) -> str:
     return f"(regexp_matches({value}, {sql_text(_FORMULA)}) AND NOT regexp_full_match({value}, {sql_text(_HARMLESS)}))"
 
 
-def _as_text(value: str) -> str:
+def _escape_formula(value: str) -> str:
     return f"CASE WHEN {_is_formula(value)} THEN '''' || {value} ELSE {value} END"
 
 

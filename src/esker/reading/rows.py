@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.fieldtypes.values import json_value
+from esker.fieldtypes.text import json_rows
 from esker.publishing.outputs import NoOutput, local_output
 from esker.reading.results import (
     Row,
@@ -55,7 +55,7 @@ def first_rows(file: pq.ParquetFile, limit: int) -> list[Row]:
     """The first rows, in their JSON form."""
     rows: list[Row] = []
     for batch in file.iter_batches(min(limit, 65_536)) if limit else ():
-        rows += json_value(batch.slice(0, limit - len(rows)).to_pylist())
+        rows += json_rows(batch.slice(0, limit - len(rows)))
         if len(rows) == limit:
             break
     return rows
@@ -65,6 +65,6 @@ def row_at(file: pq.ParquetFile, position: int) -> Row | None:
     """The row at a position from 0, in its JSON form."""
     for group in range(file.num_row_groups):
         if 0 <= position < (size := file.metadata.row_group(group).num_rows):
-            return dict(json_value(file.read_row_group(group).slice(position, 1).to_pylist()[0]))
+            return json_rows(file.read_row_group(group).slice(position, 1))[0]
         position -= size
     return None

@@ -1,7 +1,7 @@
 """DuckDB, locked down: no extensions, no network, no files but those named, and settings that cannot be changed."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from esker.build.sql.members import find_members
 from esker.config.project import Project
+from esker.support.sql import sql_text
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -19,10 +21,6 @@ _ERROR_MACRO = "CREATE MACRO error(why) AS CASE WHEN ('error: ' || why)::BOOLEAN
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def sql_text(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 def _unglobbed(path: Path) -> str:
@@ -111,6 +109,9 @@ class RowEngine:
     def apply(self, expression: str, values: pa.Array) -> pa.Array:
         """One expression over the column `x`."""
         return self.select([expression], {"x": values})[0]
+
+    def members(self, objects: pa.Array, wanted: Sequence[Sequence[str]]) -> list[pa.Array]:
+        return find_members(objects, wanted, self.apply)
 
     def close(self) -> None:
         if self._connection is not None:

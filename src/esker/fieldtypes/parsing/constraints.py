@@ -1,4 +1,4 @@
-"""A field's promises, checked on its typed values."""
+"""Checks a field's constraints on its typed values."""
 
 from collections import Counter
 
@@ -12,14 +12,14 @@ from esker.fieldtypes.values import literal
 _LISTED_ENUM_VALUES = 8
 
 
-def constrained(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+def check_constraints(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """Reports the values that break a constraint. Returns them all, with `enum` values in their declared case."""
 
     def refuse(where: pa.Array, rule: str, option: str) -> None:
         context.fault(where, values, "rule", rule, f"if the value is right, change {option}")
 
     if field.enum:
-        values, unlisted = _listed(values, field)
+        values, unlisted = _match_enum(values, field)
         listed = ", ".join(field.enum[:_LISTED_ENUM_VALUES]) + (", …" if len(field.enum) > _LISTED_ENUM_VALUES else "")
         context.fault(
             unlisted, values, "rule", f"is not one of {listed}", "add {value} to enum, or replace it with map"
@@ -40,10 +40,11 @@ def constrained(values: pa.Array, field: Field, context: ParseContext) -> pa.Arr
     return values
 
 
-def _listed(values: pa.Array, field: Field) -> tuple[pa.Array, pa.Array]:
+def _match_enum(values: pa.Array, field: Field) -> tuple[pa.Array, pa.Array]:
+    """The values in their declared case, and where one is not in `enum`."""
     allowed = pa.array([literal(field, text) for text in field.enum or ()], values.type)
     unlisted = pc.and_not(values.is_valid(), pc.is_in(values, allowed))
-    if field.type != "string" or not unlisted.true_count:
+    if not pa.types.is_string(values.type) or not unlisted.true_count:
         return values, unlisted
     lowered = pc.utf8_lower(allowed)
     counts = Counter(lowered.to_pylist())

@@ -1,19 +1,18 @@
-"""What the conversion of one column knows, and where it reports."""
+"""The context in which a column is parsed, the faults that it collects, and helpers on Arrow arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.sql.engine import RowEngine
 from esker.fieldtypes.parsing.evidence import Evidence, Fact
-from esker.fieldtypes.text import as_text
-from esker.sources.chunks import Opened
+from esker.fieldtypes.text import ColumnEngine, as_text
 
-# "parse": there is no value. "doubt": there are two, and no tolerance of bad rows covers that. "rule": it breaks one.
+# "parse": the cell has no reading. "doubt": it has two, which no tolerance of bad rows covers.
+# "rule": the value breaks a constraint.
 FaultKind = Literal["parse", "doubt", "rule"]
 MISSING_REMEDY = 'if it means "missing", add null_values: [{value}]'
 
@@ -32,18 +31,36 @@ class ValueFault:
 
 @dataclass
 class ParseFindings:
-    """All that typing one chunk finds."""
+    """The faults, notes and assumptions from parsing one chunk."""
 
     faults: list[ValueFault] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     assumed_false: set[Fact] = field(default_factory=set)
 
 
+class BatchOrigin(Protocol):
+    """The file or page that cells came from, which changes how they are read."""
+
+    @property
+    def lineage_id(self) -> str: ...
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def format(self) -> str: ...
+
+    @property
+    def delimiter(self) -> str | None: ...
+
+
 @dataclass(frozen=True)
 class ParseContext:
-    engine: RowEngine
+    """Where a column's cells came from, what other cells have proved, and where faults are reported."""
+
+    engine: ColumnEngine
     evidence: Evidence
-    opened: Sequence[Opened]
+    opened: Sequence[BatchOrigin]
     findings: ParseFindings
     # Each value's batch.
     batches: pa.Array
@@ -58,16 +75,20 @@ class ParseContext:
     trim: bool = True
 
     def inside(self, step: str, parents: pa.Array | None = None) -> "ParseContext":
+        """The context of a member or, given each item's list, of the items."""
         if parents is None:
             return replace(self, field=self.field + step)
         rows = parents if self.parents is None else self.parents.take(parents)
         return replace(self, field=self.field + step, parents=rows, batches=self.batches.take(parents))
 
+    def text_of(self, values: pa.Array) -> pa.Array:
+        return as_text(values, self.engine)
+
     def fault(self, where: pa.Array, values: pa.Array, kind: FaultKind, rule: str, remedy: str | None = None) -> None:
         """Report the values at which `where` is true."""
         if where.true_count:
             positions = pc.indices_nonzero(where)
-            shown = as_text(values.take(positions), self.engine)
+            shown = self.text_of(values.take(positions))
             rows = positions if self.parents is None else self.parents.take(positions)
             self.findings.faults.append(ValueFault(self.field, kind, rule, remedy, rows.cast(pa.int64()), shown))
 
@@ -90,7 +111,7 @@ class ParseContext:
 
     @property
     def has_typed_cells(self) -> bool:
-        """Their texts, such as those of a CHAR(10) column, were not trimmed."""
+        """Whether the source has typed columns, whose texts (as of a CHAR(10) column) were not trimmed."""
         return any(self.opened[batch].format in ("parquet", "database") for batch in self.present_batches)
 
     def rows_where(self, test: Callable[[int], bool]) -> pa.Array:
@@ -104,9 +125,11 @@ class ParseContext:
         return list(pc.unique(self.batches.filter(where)).to_pylist()) if where.true_count else []
 
     def learn(self, where: pa.Array, fact: str, *, whole_file: bool = False) -> None:
+        """Records that the fact holds in each batch where `where` is true."""
         self.evidence.learn((batch, "" if whole_file else self.field, fact) for batch in self.batches_of(where))
 
     def knows(self, batch: int, fact: str, *, whole_file: bool = False) -> bool:
+        """Whether the fact is proved so far. A "no" is remembered as an assumption."""
         asked = (batch, "" if whole_file else self.field, fact)
         if not (known := asked in self.evidence):
             self.findings.assumed_false.add(asked)

@@ -20,6 +20,7 @@ _ONE_ORDER = [
     )
 ]
 _EITHER_ORDER = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4})", re.ASCII)
+_STARTS_WITH_DAY_OR_MONTH = re.compile(r"\d{1,2}([-/.]) ?\d{1,2}\1 ?(?P<century>\d\d)?\d\d\b")
 
 
 @lru_cache(maxsize=65_536)
@@ -34,6 +35,27 @@ def readings(text: str) -> tuple[date | None, date | None]:
             month = int(match["m"]) if match["m"].isdigit() else _MONTH_NUMBERS.get(match["m"], 0)
             return (_date(int(match["y"]), month, int(match["d"])),) * 2
     return None, None
+
+
+def candidate_formats(example: str) -> list[str]:
+    """The day-first and the month-first `date_format` of a text such as 01/02/2024. None for other spellings."""
+    forms = ("%d/%m/%Y", "%m/%d/%Y") if _STARTS_WITH_DAY_OR_MONTH.match(example) else ()
+    return [spelt_like(form, example) for form in forms]
+
+
+def has_two_digit_year(text: str) -> bool:
+    match = _STARTS_WITH_DAY_OR_MONTH.fullmatch(text)
+    return bool(match and not match["century"])
+
+
+def spelt_like(form: str, example: str) -> str:
+    """A date's format, with the example's separator and time of day."""
+    form = form.replace("/", (re.findall(r"\d([-/.] ?)\d", example) or ["/"])[0])
+    if clock := re.search(r"(?i)(T|,? +)\d{1,2}:\d\d(:\d\d)?(\.\d+)?( ?[ap]m)?( ?(?=Z|[+-]))?", example):
+        gap, seconds, fraction, half, zone = clock.groups()
+        form += f"{gap}{'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{'.%f' * bool(fraction)}"
+        form += (f"{half[:-2]}%p" if half else "") + ("" if zone is None else f"{zone}%z")
+    return form
 
 
 def _date(year: int, month: int, day: int) -> date | None:

@@ -13,7 +13,7 @@ _NATIVE_NUMBERS = ("json", "jsonl", "xlsx", "python")
 _PIN = "add decimal_mark: '.' or decimal_mark: ',' (or a thousands_mark)"
 
 
-def _spelling(decimal: str, thousands: str | None) -> str:
+def _number_pattern(decimal: str, thousands: str | None) -> str:
     groups = [pattern for mark, pattern in _GROUP_MARKS.items() if mark != decimal and thousands in (None, mark)]
     wholes = [r"\d+", *(rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" for group in groups)]
     if "," in groups:
@@ -22,7 +22,7 @@ def _spelling(decimal: str, thousands: str | None) -> str:
     return rf"^[+−-]?(?:(?:{'|'.join(wholes)})(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,4}})?$"
 
 
-def pinned_mark(field: Field) -> str | None:
+def _pinned_mark(field: Field) -> str | None:
     return field.decimal_mark or {".": ",", ",": "."}.get(field.thousands_mark or "")
 
 
@@ -35,24 +35,25 @@ def _dot_is_doubtful(batch: int, context: ParseContext) -> bool:
 
 def reads_plainly(field: Field, context: ParseContext) -> bool:
     """Whether texts that are all plain numbers can be taken as they are, with nothing to learn from them."""
-    if context.plain or pinned_mark(field):
-        return context.plain or pinned_mark(field) == "."
+    if context.plain or _pinned_mark(field):
+        return context.plain or _pinned_mark(field) == "."
     return not any(_dot_is_doubtful(b, context) or context.knows(b, "doubt") for b in context.present_batches)
 
 
-def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, rule: str) -> pa.Array:
-    """The texts as `-1234.5`, and null where one is no number or has two readings."""
-    pinned = "." if context.plain else pinned_mark(field)
-    dot = matches(texts, _spelling(".", field.thousands_mark))
-    comma = matches(texts, _spelling(",", field.thousands_mark))
+def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, *, whole: bool = False) -> pa.Array:
+    """The texts as `-1234.5`, and null where one is no number or has two readings. `whole` expects integers."""
+    pinned = "." if context.plain else _pinned_mark(field)
+    dot = matches(texts, _number_pattern(".", field.thousands_mark))
+    comma = matches(texts, _number_pattern(",", field.thousands_mark))
     if pinned == ".":
         as_dot, as_comma, doubtful = dot, pc.and_not(dot, dot), pc.and_not(dot, dot)
     elif pinned == ",":
-        as_dot, as_comma, doubtful = _under_comma(texts, comma, field, context)
+        as_dot, as_comma, doubtful = _with_decimal_comma(texts, comma, field, context)
     else:
-        as_dot, as_comma, doubtful = _by_evidence(texts, dot, comma, field, context)
+        as_dot, as_comma, doubtful = _by_evidence(texts, dot, comma, context, whole)
     readable = pc.or_(as_dot, as_comma)
     remedy = "check decimal_mark and thousands_mark; an expr can remove units and signs such as $ and %"
+    rule = "is not an integer" if whole else "is not a number"
     context.unreadable(pc.and_not(texts.is_valid(), pc.or_(readable, doubtful)), texts, rule, remedy)
 
     plain = without(texts, pc.invert(readable))
@@ -77,7 +78,8 @@ def holds_any(texts: pa.Array, characters: bytes) -> bool:
     return any(character in content for character in characters)
 
 
-def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseContext) -> tuple[pa.Array, ...]:
+def _with_decimal_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseContext) -> tuple[pa.Array, ...]:
+    """Where a text has a decimal point, a decimal comma or two readings, given that the field says comma."""
     native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
     if field.thousands_mark == "." or not native.true_count:
         nothing = pc.and_not(comma, comma)
@@ -90,8 +92,9 @@ def _under_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseC
 
 
 def _by_evidence(
-    texts: pa.Array, dot: pa.Array, comma: pa.Array, field: Field, context: ParseContext
+    texts: pa.Array, dot: pa.Array, comma: pa.Array, context: ParseContext, whole: bool
 ) -> tuple[pa.Array, ...]:
+    """Where a text has a decimal point, a decimal comma or two readings, judged by the other values."""
     only_dot, only_comma, both = pc.and_not(dot, comma), pc.and_not(comma, dot), pc.and_(dot, comma)
     context.learn(only_dot, "dot")
     context.learn(only_comma, "comma")
@@ -115,7 +118,7 @@ def _by_evidence(
     context.fault(unproven, texts, "doubt", "has two readings, and its column does not prove one", _PIN)
 
     taken_as_dot = pc.or_(plain, proven_dot)
-    if field.type == "integer":
+    if whole:
         # Nobody writes the whole number 1 as 1.000 unless asked to; a thousand is likelier, but not proven.
         suspect = pc.and_(taken_as_dot, dotted)
         context.fault(suspect, texts, "parse", "is not an integer, unless the dot marks thousands", _PIN)

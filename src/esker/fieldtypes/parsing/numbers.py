@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.contract.arrow import arrow_type
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import (
     MISSING_REMEDY,
@@ -21,18 +21,36 @@ from esker.fieldtypes.parsing.context import (
 from esker.fieldtypes.parsing.number_marks import holds_any, plain_numbers, reads_plainly
 from esker.fieldtypes.values import literal
 
-_RULES = {"integer": "is not an integer", "number": "is not a number", "decimal": "is not a number"}
+# Arrow's casts are strict, except that they read hexadecimal. A comma is a quick sign that one would fail.
+_NOT_PLAIN = b"xX,"
 
 
-def parse_numbers(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
-    if (values := _all_plain(texts, field, context)) is not None:
+def parse_integers(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    if not holds_any(texts, _NOT_PLAIN) and (values := cast_all(texts, pa.int64())) is not None:
         return values
-    plain = plain_numbers(texts, field, context, _RULES[field.type])
-    if field.type == "number":
-        return finite(plain.cast(pa.float64()), texts, context)
-    return (
-        _integers(plain, texts, field, context) if field.type == "integer" else _decimals(plain, texts, field, context)
-    )
+    return _integers(plain_numbers(texts, field, context, whole=True), texts, field, context)
+
+
+def parse_floats(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    values = _cast_plain(texts, field, context)
+    if values is not None and not pc.is_finite(values).false_count:
+        return values
+    return finite(plain_numbers(texts, field, context).cast(pa.float64()), texts, context)
+
+
+def parse_decimals(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    # Arrow's cast does not notice when a decimal overflows.
+    is_short = not holds_any(texts, b"eE") and (pc.max(pc.binary_length(texts)).as_py() or 0) + (field.scale or 0) <= 38
+    if is_short and (values := _cast_plain(texts, field, context)) is not None:
+        return values
+    return _decimals(plain_numbers(texts, field, context), texts, field, context)
+
+
+def cast_exactly(values: pa.Array, field: Field) -> pa.Array | None:
+    """Integers and decimals as the field's type, or None unless every digit is kept."""
+    kind = values.type
+    exact = pa.types.is_integer(kind) or (pa.types.is_decimal128(kind) and kind.scale <= (field.scale or 0))
+    return cast_all(values, type_of(field).arrow_type()) if exact else None
 
 
 def finite(numbers: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
@@ -41,7 +59,7 @@ def finite(numbers: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Arra
     return without(numbers, infinite)
 
 
-def whole_enough(floats: pa.Array, context: ParseContext) -> pa.Array:
+def within_mantissa(floats: pa.Array, context: ParseContext) -> pa.Array:
     """Past its mantissa a float stands for many integers, and there is no telling which was meant."""
     beyond = pc.greater_equal(pc.abs(floats), 2.0 ** (53 if floats.type == pa.float64() else 24)).fill_null(False)
     remedy = "keep it an integer all the way (in SQL, divide with //), or use type: number"
@@ -49,18 +67,10 @@ def whole_enough(floats: pa.Array, context: ParseContext) -> pa.Array:
     return without(floats, beyond)
 
 
-def _all_plain(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
-    """The quick way for a clean column. Arrow's casts are strict, apart from hexadecimal and overflowing decimals."""
-    if holds_any(texts, b"xX," if field.type != "decimal" else b"xX,eE"):
-        return None
-    if field.type == "decimal" and (pc.max(pc.binary_length(texts)).as_py() or 0) + (field.scale or 0) > 38:
-        return None
-    values = cast_all(texts, arrow_type(field))
-    if values is None or field.type == "integer":
-        return values
-    if field.type == "number" and pc.is_finite(values).false_count:
-        return None
-    return values if not holds_any(texts, b".") or reads_plainly(field, context) else None
+def _cast_plain(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
+    """The fast path, for a column of plain numbers whose dot is surely a decimal point."""
+    values = None if holds_any(texts, _NOT_PLAIN) else cast_all(texts, type_of(field).arrow_type())
+    return values if values is not None and (not holds_any(texts, b".") or reads_plainly(field, context)) else None
 
 
 def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
@@ -82,7 +92,7 @@ def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: ParseCont
         values = without(values, _too_long(values, field))
     else:
         fits = matches(plain, rf"^[+-]?0?\d{{0,{whole}}}(?:\.\d{{0,{scale}}})?$")
-        values = without(plain, pc.invert(fits)).cast(arrow_type(field))
+        values = without(plain, pc.invert(fits)).cast(type_of(field).arrow_type())
     values = _with_rare_spellings(values, plain, r"[eE]|^[+-]?00|0$", field, rounding=rounding)
     if (failed := lost(plain, values)).true_count:
         too_fine = pc.and_(failed, matches(plain, "$^" if rounding else rf"\.\d{{{scale}}}\d*[1-9]|[eE]-"))

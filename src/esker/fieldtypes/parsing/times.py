@@ -7,10 +7,11 @@ from datetime import UTC, date, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.build.sql.engine import sql_text
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import ParseContext, cast_all, lost, matches, per_distinct, without
-from esker.fieldtypes.parsing.date_spellings import readings
+from esker.fieldtypes.parsing.convert import parse_text_of
+from esker.fieldtypes.parsing.date_spellings import readings, spelt_like
+from esker.support.sql import sql_text
 
 _WALL, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 _PARTS = (
@@ -30,6 +31,8 @@ _DIRECTIVES = {
     "z": r"[+-]\d\d(?::?\d\d)?",
     "Z": r"(?:UTC|GMT|\w+/[\w/-]+)",
 }
+_INSTANT_RANGE = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+# The most digits before and after the point.
 _UNIX = {"unix": (11, 6), "unix_ms": (14, 3)}
 
 
@@ -48,52 +51,64 @@ class _Moments:
         return _Moments(pc.if_else(ours, self.wall, other.wall), pc.if_else(ours, self.offsets, other.offsets))
 
 
-def parse_times(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
-    formats = () if context.plain else field.date_format or ()
-    if not formats and (values := _all_iso(texts, field, context)) is not None:
-        return values
-    encoded = texts.dictionary_encode()
-    if formats:
-        moments = _by_formats(encoded.dictionary, formats, context).take(encoded.indices)
-        moments = _with_own_dates(moments, texts, field, context)
-        rule = f"does not fit date_format {' or '.join(formats)}"
-        context.unreadable(lost(texts, moments.wall), texts, rule, "correct date_format, or list several")
-    else:
-        moments = _by_evidence(texts, encoded, field, context)
-    if field.type == "date":
-        return dates_of(moments.wall, texts, context)
+def parse_dates(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    if not _formats(field, context) and (dates := cast_all(texts, pa.date32())) is not None:
+        return within_calendar(dates, texts, context)
+    wall = _parse_moments(texts, field, context).wall
+    dates = wall.cast(pa.date32())
+    timed = pc.not_equal(dates.cast(_WALL), wall).fill_null(False)
+    context.fault(timed, texts, "parse", "has a time of day", "use type: datetime, or cut the time off in an expr")
+    return within_calendar(without(dates, timed), texts, context)
+
+
+def parse_datetimes(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    if not _formats(field, context):
+        if (instants := cast_all(texts, _INSTANT)) is not None:
+            return within_calendar(instants, texts, context)
+        if (wall := cast_all(texts, _WALL)) is not None:
+            return within_calendar(_instants_of(wall, texts, field, context), texts, context)
+    moments = _parse_moments(texts, field, context)
     stated = pc.subtract(moments.wall, moments.offsets).cast(_INSTANT)
-    assumed = instants_of(without(moments.wall, moments.offsets.is_valid()), texts, field, context)
+    assumed = _instants_of(without(moments.wall, moments.offsets.is_valid()), texts, field, context)
     return within_calendar(pc.coalesce(stated, assumed), texts, context)
 
 
-def _all_iso(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
-    values = cast_all(texts, pa.date32() if field.type == "date" else _INSTANT)
-    if values is None and field.type == "datetime" and (wall := cast_all(texts, _WALL)) is not None:
-        values = instants_of(wall, texts, field, context)
-    return None if values is None else within_calendar(values, texts, context)
+def cast_timestamps(values: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
+    """Timestamps of any unit and zone as instants, or None if one does not fit microseconds."""
+    if (cast := cast_all(values, _INSTANT if values.type.tz else _WALL)) is None:
+        return None
+    return within_calendar(cast if values.type.tz else _instants_of(cast, values, field, context), values, context)
+
+
+def parse_by_format(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    """Typed values through their text. A number can be a date only by its `date_format`, as with unix or %Y."""
+    return parse_text_of(values, field, context, plain=pa.types.is_temporal(values.type))
+
+
+def _formats(field: Field, context: ParseContext) -> tuple[str, ...]:
+    return () if context.plain else field.date_format or ()
+
+
+def _parse_moments(texts: pa.Array, field: Field, context: ParseContext) -> _Moments:
+    encoded = texts.dictionary_encode()
+    if not (formats := _formats(field, context)):
+        return _by_evidence(texts, encoded, field, context)
+    moments = _by_formats(encoded.dictionary, formats, context).take(encoded.indices)
+    moments = _with_own_dates(moments, texts, field, context)
+    rule = f"does not fit date_format {' or '.join(formats)}"
+    context.unreadable(lost(texts, moments.wall), texts, rule, "correct date_format, or list several")
+    return moments
 
 
 def within_calendar(values: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
     """Years beyond 1 to 9999 have no JSON form."""
-    first, last = (date.min, date.max) if values.type == pa.date32() else _instant_range()
+    first, last = (date.min, date.max) if values.type == pa.date32() else _INSTANT_RANGE
     outside = pc.or_(pc.less(values, first), pc.greater(values, last)).fill_null(False)
     context.fault(outside, shown, "parse", "is outside the years 1 to 9999")
     return without(values, outside)
 
 
-def _instant_range() -> tuple[datetime, datetime]:
-    return datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-
-
-def dates_of(wall: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Array:
-    dates = wall.cast(pa.date32())
-    timed = pc.not_equal(dates.cast(_WALL), wall).fill_null(False)
-    context.fault(timed, shown, "parse", "has a time of day", "use type: datetime, or cut the time off in an expr")
-    return within_calendar(without(dates, timed), shown, context)
-
-
-def instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+def _instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """Wall-clock times in the field's `assume_timezone`. A time that the clocks skipped or repeated is a fault."""
     if field.assume_timezone == "UTC" or wall.null_count == len(wall):
         return wall.cast(_INSTANT)
@@ -103,12 +118,9 @@ def instants_of(wall: pa.Array, shown: pa.Array, field: Field, context: ParseCon
     single = f"CASE WHEN {shifts[0]} AND NOT ({' OR '.join(shifts[1:])}) THEN {instant} END"
     instants = context.engine.apply(single, wall).cast(_INSTANT)
     rule = f"does not exist, or occurs twice, in {field.assume_timezone}"
-    context.fault(lost(wall, instants), shown, "parse", rule, f"to take the later one, use expr: {_at_zone(zone)}")
+    remedy = f"to take the later one, use expr: raw.COLUMN::timestamp AT TIME ZONE {zone}"
+    context.fault(lost(wall, instants), shown, "parse", rule, remedy)
     return instants
-
-
-def _at_zone(zone: str) -> str:
-    return f"raw.COLUMN::timestamp AT TIME ZONE {zone}"
 
 
 def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: ParseContext) -> _Moments:
@@ -137,16 +149,6 @@ def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: Pars
         remedy = " or ".join(f"date_format: '{spelt_like(form, example)}'" for form in ("%d/%m/%Y", "%m/%d/%Y"))
         context.fault(unproven, texts, "doubt", "has two readings, and its column does not prove one", f"add {remedy}")
     return _Moments(without(pc.if_else(by_month, month_first.wall, moments.wall), unproven), moments.offsets)
-
-
-def spelt_like(form: str, example: str) -> str:
-    """A date's format, with the example's separator and time of day."""
-    form = form.replace("/", (re.findall(r"\d([-/.] ?)\d", example) or ["/"])[0])
-    if clock := re.search(r"(?i)(T|,? +)\d{1,2}:\d\d(:\d\d)?(\.\d+)?( ?[ap]m)?( ?(?=Z|[+-]))?", example):
-        gap, seconds, fraction, half, zone = clock.groups()
-        form += f"{gap}{'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{'.%f' * bool(fraction)}"
-        form += (f"{half[:-2]}%p" if half else "") + ("" if zone is None else f"{zone}%z")
-    return form
 
 
 def _free_form(texts: pa.Array) -> tuple[_Moments, _Moments]:
@@ -182,20 +184,21 @@ def _by_formats(texts: pa.Array, formats: tuple[str, ...], context: ParseContext
     for form in formats:
         if form in _UNIX:
             whole, fraction = _UNIX[form]
-            given, guard = texts, rf"^-?\d{{1,{whole}}}(?:\.\d{{1,{fraction}}}0*)?$"
+            cells, guard = texts, rf"^-?\d{{1,{whole}}}(?:\.\d{{1,{fraction}}}0*)?$"
             sql = f"make_timestamp((x::DECIMAL(30, {fraction}) * {10**fraction})::BIGINT)"
         else:
-            given = pc.replace_substring_regex(texts, "Z$", "+00:00") if "%z" in form else texts
-            guard, sql = _guard(form), f"try_strptime(x, {sql_text(form)})::TIMESTAMP"
-        wall = context.engine.apply(sql, without(given, pc.invert(matches(given, guard)))).cast(_WALL)
+            cells = pc.replace_substring_regex(texts, "Z$", "+00:00") if "%z" in form else texts
+            guard, sql = _strict_pattern(form), f"try_strptime(x, {sql_text(form)})::TIMESTAMP"
+        wall = context.engine.apply(sql, without(cells, pc.invert(matches(cells, guard)))).cast(_WALL)
         in_utc = form in _UNIX or "%z" in form.lower()
         offsets = pa.repeat(pa.scalar(0 if in_utc else None, pa.duration("us")), len(texts))
         moments = moments.or_else(_Moments(wall, offsets))
     return moments
 
 
-def _guard(form: str) -> str:
-    """DuckDB's strptime takes 24 for a %Y, `infinity` for anything, and 2024111 for %Y%m%d."""
+def _strict_pattern(form: str) -> str:
+    """A regular expression for the texts that fit a format."""
+    # DuckDB's strptime takes 24 for a %Y, `infinity` for anything, and 2024111 for %Y%m%d.
     pieces = re.findall(r"%-?.|\s+|.", form, re.DOTALL)
     numeric = [piece.startswith("%") and _DIRECTIVES.get(piece[-1], r"\d").startswith(r"\d") for piece in pieces]
     pattern = ""

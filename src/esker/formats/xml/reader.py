@@ -229,7 +229,7 @@ def _as_list(item: Any) -> Any:
 def _list_paths(given: Input) -> set[str]:
     """The children that the pipeline reads as lists, which are lists even where there is only one."""
     reading, source = given.reading, given.source
-    listed_fields = {name for name, field in reading.pipeline.fields.items() if field.type == "list"}
+    listed_fields = {name for name, field in reading.pipeline.fields.items() if field.items}
     names = [source.explode.path] if source.explode else []
     for name in listed_fields:
         names += reading.pipeline.fields[name].from_ or [name]

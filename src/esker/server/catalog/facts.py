@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from esker.config.cadence import cadence_problem, next_instant
-from esker.contract.compatibility import type_text
 from esker.contract.fields import Shape
 from esker.contract.manifest import Manifest
-from esker.fieldtypes.field import NUMERIC, Field
+from esker.fieldtypes.base import type_of
+from esker.fieldtypes.field import Field
 
 _MAX_LISTED = 8
 
@@ -45,13 +45,15 @@ class FieldFacts:
 
 def fields_of(shape: Shape) -> list[FieldFacts]:
     return [
-        FieldFacts(name, _type(field), name in shape.key, field.type in NUMERIC, field.description, _constraints(field))
+        FieldFacts(
+            name, _type(field), name in shape.key, type_of(field).spec.numeric, field.description, _constraints(field)
+        )
         for name, field in shape.fields.items()
     ]
 
 
 def _type(field: Field) -> str:
-    return f"list of {_type(field.items)}" if field.items else type_text(field)
+    return f"list of {_type(field.items)}" if field.items else type_of(field).label
 
 
 def _constraints(field: Field) -> tuple[str, ...]:

@@ -1,0 +1,185 @@
+"""`type: integer`, `number` and `decimal`."""
+
+from __future__ import annotations
+
+import math
+import re
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from typing import TYPE_CHECKING
+
+from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from esker.fieldtypes.parsing.context import ParseContext
+
+_OPTIONS = ("decimal_mark", "thousands_mark", "minimum", "maximum", "enum")
+_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+
+
+def _plain_number(text: str) -> Decimal:
+    if not _PLAIN_NUMBER.fullmatch(text):
+        raise ValueError(f"{text!r} is not a plain number such as 1234.5")
+    return Decimal(text)
+
+
+class IntegerType(FieldType):
+    spec = TypeSpec(
+        options=_OPTIONS,
+        needs=None,
+        parameters=(),
+        cells="scalar",
+        json_schema={"type": "integer"},
+        typescript="number",
+        spelling=None,
+        frictionless="integer",
+        numeric=True,
+        free_text=False,
+        compared_by_value=False,
+        key="suggested",
+        cursor=True,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.int64()
+
+    def literal(self, text: str) -> int:
+        number = _plain_number(text)
+        if number != number.to_integral_value() or not -(2**63) <= number < 2**63:
+            raise ValueError(f"{text!r} is not a 64-bit integer")
+        return int(number)
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        from esker.fieldtypes.parsing.numbers import parse_integers
+
+        return parse_integers(texts, self.field, context)
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
+        import pyarrow as pa
+
+        from esker.fieldtypes.parsing.convert import parse_text_of
+        from esker.fieldtypes.parsing.numbers import cast_exactly, within_mantissa
+
+        if pa.types.is_floating(values.type):
+            return parse_text_of(within_mantissa(values, context), self.field, context)
+        return cast_exactly(values, self.field)
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        """A column is tried as a number, and narrowed once all its digits are known."""
+        return []
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
+        import pyarrow as pa
+
+        return {"type": "integer"} if pa.types.is_integer(kind) else None
+
+
+class NumberType(FieldType):
+    spec = TypeSpec(
+        options=_OPTIONS,
+        needs=None,
+        parameters=(),
+        cells="scalar",
+        json_schema={"type": "number"},
+        typescript="number",
+        spelling=None,
+        frictionless="number",
+        numeric=True,
+        free_text=False,
+        compared_by_value=True,
+        key="allowed",
+        cursor=False,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.float64()
+
+    def literal(self, text: str) -> float:
+        if not math.isfinite(number := float(_plain_number(text))):
+            raise ValueError(f"{text!r} is too large for a number")
+        return number
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        from esker.fieldtypes.parsing.numbers import parse_floats
+
+        return parse_floats(texts, self.field, context)
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
+        from esker.fieldtypes.parsing.numbers import cast_exactly, finite
+
+        return finite(values, values, context) if values.type == self.arrow_type() else cast_exactly(values, self.field)
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        return [{"type": "number", "decimal_mark": mark} for mark in ".,"]
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
+        import pyarrow as pa
+
+        return {"type": "number"} if pa.types.is_floating(kind) else None
+
+
+class DecimalType(FieldType):
+    spec = TypeSpec(
+        options=("scale", "precision", *_OPTIONS),
+        needs="scale",
+        parameters=("precision", "scale"),
+        cells="scalar",
+        json_schema={"type": "string"},
+        typescript="string",
+        spelling="A decimal with {scale} digits after the point.",
+        frictionless="number",
+        numeric=True,
+        free_text=False,
+        compared_by_value=True,
+        key="allowed",
+        cursor=False,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.decimal128(self.field.precision, self.field.scale)
+
+    def json_schema(self) -> dict[str, str]:
+        fraction = rf"\.[0-9]{{{self.field.scale}}}" if self.field.scale else ""
+        return super().json_schema() | {"pattern": f"^-?[0-9]+{fraction}$"}
+
+    def literal(self, text: str) -> Decimal:
+        precision, scale = self.field.precision, self.field.scale
+        exact = Context(prec=precision, traps=[Inexact, InvalidOperation])
+        try:
+            return exact.plus(_plain_number(text).quantize(Decimal(1).scaleb(-(scale or 0)), context=exact))
+        except DecimalException:
+            raise ValueError(f"{text!r} does not fit precision {precision} and scale {scale}") from None
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        from esker.fieldtypes.parsing.numbers import parse_decimals
+
+        return parse_decimals(texts, self.field, context)
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
+        from esker.fieldtypes.parsing.numbers import cast_exactly
+
+        return cast_exactly(values, self.field)
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        """A column is tried as a number, and narrowed once all its digits are known."""
+        return []
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
+        import pyarrow as pa
+
+        if not pa.types.is_decimal128(kind) or kind.scale < 0:
+            return None
+        return {"type": "decimal", "scale": kind.scale} | ({"precision": kind.precision} if kind.precision > 18 else {})

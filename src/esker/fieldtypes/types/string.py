@@ -1,0 +1,53 @@
+"""`type: string`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from esker.fieldtypes.parsing.context import ParseContext
+
+
+class StringType(FieldType):
+    spec = TypeSpec(
+        options=("pattern", "min_length", "max_length", "enum"),
+        needs=None,
+        parameters=(),
+        cells="text",
+        json_schema={"type": "string"},
+        typescript="string",
+        spelling=None,
+        frictionless="string",
+        numeric=False,
+        free_text=True,
+        compared_by_value=False,
+        key="suggested",
+        cursor=False,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.string()
+
+    def literal(self, text: str) -> str:
+        return text
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        return texts
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> None:
+        return None
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        """Every column fits, so a string is drafted only when nothing else does."""
+        return []
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> None:
+        return None

@@ -1,0 +1,148 @@
+"""`type: date` and `datetime`."""
+
+from __future__ import annotations
+
+import math
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from esker.fieldtypes.base import FieldKeys, TemporalType, TypeSpec
+from esker.fieldtypes.field import Field
+from esker.fieldtypes.parsing.date_spellings import candidate_formats
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from esker.fieldtypes.parsing.context import ParseContext
+
+_OPTIONS = ("date_format", "minimum", "maximum", "enum")
+
+
+def _parse_literal(text: str, field: Field, example: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        for form in field.date_format or ():
+            try:
+                return datetime.strptime(text, form)  # noqa: DTZ007
+            except ValueError:
+                continue
+    raise ValueError(f"{text!r} is not a {field.type} such as {example}")
+
+
+def _candidates(name: str, first: str) -> list[FieldKeys]:
+    return [{"type": name, "date_format": form} for form in candidate_formats(first)] or [{"type": name}]
+
+
+class DateType(TemporalType):
+    spec = TypeSpec(
+        options=_OPTIONS,
+        needs=None,
+        parameters=(),
+        cells="scalar",
+        json_schema={"type": "string", "format": "date"},
+        typescript="string",
+        spelling="A date, as YYYY-MM-DD.",
+        frictionless="date",
+        numeric=False,
+        free_text=False,
+        compared_by_value=False,
+        key="suggested",
+        cursor=True,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.date32()
+
+    def literal(self, text: str) -> date:
+        moment = _parse_literal(text, self.field, "2024-01-31")
+        if moment.time() != time.min:
+            raise ValueError(f"{text!r} is not a date such as 2024-01-31")
+        return moment.date()
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        from esker.fieldtypes.parsing.times import parse_dates
+
+        return parse_dates(texts, self.field, context)
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
+        from esker.fieldtypes.parsing.times import parse_by_format, within_calendar
+
+        if values.type == self.arrow_type():
+            return within_calendar(values, values, context)
+        return parse_by_format(values, self.field, context)
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        return _candidates("date", first)
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
+        import pyarrow as pa
+
+        return {"type": "date"} if pa.types.is_date(kind) else None
+
+    def age(self, value: date, day: date, zone: tzinfo) -> timedelta:
+        return day - value
+
+    def earlier(self, value: date, duration: timedelta) -> date:
+        return value - timedelta(days=math.ceil(duration / timedelta(days=1)))
+
+
+class DatetimeType(TemporalType):
+    spec = TypeSpec(
+        options=(*_OPTIONS, "assume_timezone"),
+        needs=None,
+        parameters=(),
+        cells="scalar",
+        json_schema={"type": "string", "format": "date-time"},
+        typescript="string",
+        spelling="An ISO 8601 time in UTC.",
+        frictionless="datetime",
+        numeric=False,
+        free_text=False,
+        compared_by_value=True,
+        key="suggested",
+        cursor=True,
+    )
+
+    def arrow_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.timestamp("us", "UTC")
+
+    def literal(self, text: str) -> datetime:
+        moment = _parse_literal(text, self.field, "2024-01-31T09:30:00Z")
+        return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.field.assume_timezone)).astimezone(UTC)
+
+    def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
+        from esker.fieldtypes.parsing.times import parse_datetimes
+
+        return parse_datetimes(texts, self.field, context)
+
+    def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
+        import pyarrow as pa
+
+        from esker.fieldtypes.parsing.times import cast_timestamps, parse_by_format
+
+        convert = cast_timestamps if pa.types.is_timestamp(values.type) else parse_by_format
+        return convert(values, self.field, context)
+
+    @classmethod
+    def infer_from_text(cls, first: str) -> list[FieldKeys]:
+        return _candidates("datetime", first)
+
+    @classmethod
+    def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
+        import pyarrow as pa
+
+        return {"type": "datetime"} if pa.types.is_timestamp(kind) else None
+
+    def age(self, value: datetime, day: date, zone: tzinfo) -> timedelta:
+        return datetime.combine(day, time.min, zone) - value
+
+    def earlier(self, value: datetime, duration: timedelta) -> datetime:
+        return value - duration
