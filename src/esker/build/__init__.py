@@ -1,1 +1,1 @@
-"""From source cells to validated Parquet. Never sees a hub."""
+"""Builds a dataset's validated Parquet file from source cells. It knows nothing of hubs."""

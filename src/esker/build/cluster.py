@@ -1,4 +1,4 @@
-"""The files of a many-file source, built as parts on a Dask cluster."""
+"""Builds the files of a many-file source in parallel, on a Dask cluster."""
 
 import logging
 import tempfile
@@ -33,17 +33,17 @@ class ClusterError(EskerError):
 
 
 @dataclass(frozen=True)
-class _Delivery:
-    """A part in the shared scratch folder, with its files' hashes and what was said while it was built."""
+class _RemotePart:
+    """A part in the shared scratch folder, with its files' hashes and the notes and warnings of its build."""
 
     part: BuiltPart
     url: str
     hashes: dict[str, str]
-    said: list[Event]
+    messages: list[Event]
 
 
 def read_on_cluster(plan: Plan, reading: Reading, scratch: Path, events: Events) -> list[BuiltPart]:
-    """The source's parts in order, fetched into `scratch`. None if it is not a source of many files."""
+    """Builds the source's parts and downloads them into `scratch`, in order. Empty if the source cannot be split."""
     files = addresses(reading) if reading.source.url or reading.override else []
     # Requests from several machines could not keep to one rate limit.
     if len(files) < 2 or reading.source.rate_limit:
@@ -54,23 +54,23 @@ def read_on_cluster(plan: Plan, reading: Reading, scratch: Path, events: Events)
     store, folder = fsspec.url_to_fs(shared)
     with _client(plan) as client, events.progress(f"building {plan.pipeline.id}", len(files), "files") as advance:
         size = -(-len(files) // (_TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))))
-        shares = [files[start : start + size] for start in range(0, len(files), size)]
+        groups = [files[start : start + size] for start in range(0, len(files), size)]
         futures = [
-            client.submit(_build_share, plan, reading, share, shared, _versions(), pure=False) for share in shares
+            client.submit(_build_on_worker, plan, reading, group, shared, _versions(), pure=False) for group in groups
         ]
         try:
-            parts, said = [], dict[Event, None]()
+            parts, messages = [], dict[Event, None]()
             # In source order, so that the first error is the one that a local build meets.
-            for number, (share, future) in enumerate(zip(shares, futures, strict=True)):
-                delivery = _awaited(plan, client, future)
-                parts.append(_collected(plan, delivery, scratch / f"part-{number}"))
-                said |= dict.fromkeys(delivery.said)
-                advance(len(share))
+            for number, (group, future) in enumerate(zip(groups, futures, strict=True)):
+                built = _wait_for(plan, client, future)
+                parts.append(_download(plan, built, scratch / f"part-{number}"))
+                messages |= dict.fromkeys(built.messages)
+                advance(len(group))
         finally:
             client.cancel(futures)
             with suppress(OSError):
                 store.rm(folder, recursive=True)
-    for event in said:
+    for event in messages:
         events.callback(event)
     return parts
 
@@ -96,11 +96,11 @@ def _client(plan: Plan) -> Any:
         raise ClusterError(f"cannot reach the cluster at {address}: {error}", remedy=remedy, where=where) from error
 
 
-def _awaited(plan: Plan, client: Any, future: Any) -> _Delivery:
+def _wait_for(plan: Plan, client: Any, future: Any) -> _RemotePart:
     where, last_seen = plan.project.file.at("cluster"), time.monotonic()
     while True:
         try:
-            result: _Delivery | EskerError = future.result(timeout=1)
+            result: _RemotePart | EskerError = future.result(timeout=1)
         except TimeoutError:
             last_seen = time.monotonic() if client.nthreads() else last_seen
             if time.monotonic() - last_seen > http_timeout():
@@ -116,25 +116,25 @@ def _awaited(plan: Plan, client: Any, future: Any) -> _Delivery:
             return result
 
 
-def _collected(plan: Plan, delivery: _Delivery, folder: Path) -> BuiltPart:
-    store, remote = fsspec.url_to_fs(delivery.url)
+def _download(plan: Plan, built: _RemotePart, folder: Path) -> BuiltPart:
+    store, remote = fsspec.url_to_fs(built.url)
     folder.mkdir()
-    for name, sha256 in delivery.hashes.items():
+    for name, sha256 in built.hashes.items():
         with suppress(FileNotFoundError):
             store.get_file(f"{remote}/{name}", str(folder / name))
         if not (folder / name).exists() or sha256_of(folder / name) != sha256:
             remedy = "scratch must be a place that this machine and every worker share"
             where = plan.project.file.at("cluster", "scratch")
             raise ClusterError("a worker's part is missing from scratch, or damaged", remedy=remedy, where=where)
-    return replace(delivery.part, folder=folder)
+    return replace(built.part, folder=folder)
 
 
-def _build_share(
-    plan: Plan, reading: Reading, share: Sequence[Address], shared: str, versions: str
-) -> _Delivery | EskerError:
+def _build_on_worker(
+    plan: Plan, reading: Reading, group: Sequence[Address], shared: str, versions: str
+) -> _RemotePart | EskerError:
     """Runs on a worker. Each attempt has a folder of its own, so one that is cut short harms nothing."""
-    said: list[Event] = []
-    events = Events(lambda event: said.append(event) if event.kind in ("note", "warning") else None)
+    messages: list[Event] = []
+    events = Events(lambda event: messages.append(event) if event.kind in ("note", "warning") else None)
     url = f"{shared}/{uuid.uuid4().hex}"
     try:
         if versions != _versions():
@@ -143,13 +143,13 @@ def _build_share(
             )
         with tempfile.TemporaryDirectory(prefix="esker-") as name:
             folder = Path(name)
-            cells = open_source(replace(reading, scratch=folder, caching=False), events, only=share)
+            cells = open_source(replace(reading, scratch=folder, caching=False), events, only=group)
             part = write_part(plan, cells, folder / "part", events)
             store, remote = fsspec.url_to_fs(url)
             store.makedirs(remote, exist_ok=True)
             written = [path for name in (ROWS, REJECTS, DROPPED) if (path := part.folder / name).exists()]
             for path in written:
                 store.put_file(str(path), f"{remote}/{path.name}")
-            return _Delivery(part, url, {path.name: sha256_of(path) for path in written}, said)
+            return _RemotePart(part, url, {path.name: sha256_of(path) for path in written}, messages)
     except Exception as error:
         return explain(error)

@@ -1,4 +1,7 @@
-"""The one build path, which run, push, test and preview share: from readings to a validated Parquet file."""
+"""Reads a pipeline's sources into parts, and assembles the parts into the dataset's Parquet file.
+
+`run`, `push`, `test`, `preview` and `new` all build through here.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -34,7 +37,7 @@ class BuiltDataset:
 
 
 def reading_of(plan: Plan, name: str, scratch: Path) -> Reading:
-    """What the plan asks of one source. A query may use any column."""
+    """The request to read one source: its columns and scratch folder. A query may use any column."""
     folder = scratch / f"source-{name}"
     folder.mkdir(exist_ok=True)
     columns, hints = (None, plan.query.names) if plan.query else (plan.columns, ())
@@ -44,7 +47,7 @@ def reading_of(plan: Plan, name: str, scratch: Path) -> Reading:
 def read_here(
     plan: Plan, sources: Mapping[str, CellSource], scratch: Path, events: Events, sparse: bool = False
 ) -> list[BuiltPart]:
-    """All of a pipeline's sources as one part, in this process. The records of `sparse` sources may omit columns."""
+    """Builds all of a pipeline's sources as one part, in this process. `sparse` records may omit columns."""
     cells = QueryResult(plan, plan.query, sources, scratch, sparse) if plan.query else next(iter(sources.values()))
     return [write_part(plan, cells, scratch, events)]
 
@@ -57,14 +60,14 @@ def tally_of(parts: Sequence[BuiltPart]) -> RowCounts:
 
 
 def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callable[[str], None]) -> BuiltDataset:
-    """Judges the parts' bad rows and keys, and makes one file of them."""
+    """Joins the parts into one file. Raises if there are too many bad rows, or a key or unique value repeats."""
     pipeline, tally = plan.pipeline, tally_of(parts)
     labels = {id: label for part in parts for id, label in part.labels.items()}
     for text in {text: None for part in parts for text in part.notes}:
         note(text)
     refuse_bad_rows(plan, tally, len(labels))
 
-    path = in_source_order = joined(plan, parts, scratch)
+    path = in_source_order = _join_parts(plan, parts, scratch)
     deduplicate, written = False, tally.kept
     if pipeline.key and pipeline.on_duplicate == "fail":
         refuse_repeated(plan, path, pipeline.key, labels, scratch)
@@ -72,7 +75,7 @@ def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callab
         deduplicate = count_repeated(plan, path, pipeline.key, scratch) > 0
     if deduplicate or plan.query:
         path = scratch / "rewritten.parquet"
-        written = rewrite(plan, in_source_order, path, deduplicate=deduplicate)
+        written = _rewrite(plan, in_source_order, path, deduplicate=deduplicate)
     refuse_repeated_values(plan, path, labels, scratch)
 
     rejected = scratch / "rejected.jsonl" if tally.rejected else None
@@ -88,7 +91,7 @@ def refuse_repeated_values(plan: Plan, path: Path, labels: Mapping[str, str], sc
             refuse_repeated(plan, path, [name], labels, scratch)
 
 
-def write_tables(plan: Plan, tables: Iterable[pa.Table], path: Path) -> int:
+def _write_tables(plan: Plan, tables: Iterable[pa.Table], path: Path) -> int:
     with (
         closing(RowEngine(plan.project, path.parent)) as engine,
         DatasetWriter(path, plan.pipeline.shape, engine) as out,
@@ -101,20 +104,20 @@ def write_tables(plan: Plan, tables: Iterable[pa.Table], path: Path) -> int:
 def write_select(plan: Plan, sql: str, inputs: Sequence[Path], path: Path) -> int:
     with closing(connect(plan.project, path.parent, inputs)) as connection:
         batches = connection.sql(sql).to_arrow_reader(GROUP_ROWS)
-        return write_tables(plan, (pa.Table.from_batches([batch]) for batch in batches), path)
+        return _write_tables(plan, (pa.Table.from_batches([batch]) for batch in batches), path)
 
 
-def joined(plan: Plan, parts: Sequence[BuiltPart], scratch: Path) -> Path:
+def _join_parts(plan: Plan, parts: Sequence[BuiltPart], scratch: Path) -> Path:
     if len(parts) == 1:
         return parts[0].folder / ROWS
-    write_tables(
+    _write_tables(
         plan, (table for part in parts for table in row_groups(part.folder / ROWS)), scratch / "joined.parquet"
     )
     return scratch / "joined.parquet"
 
 
 def numbered(path: Path) -> str:
-    """The file's rows, with their positions from 0 as `esker_n`."""
+    """SQL for the file's rows, with their positions from 0 as `esker_n`."""
     return f"(SELECT *, row_number() OVER () - 1 AS esker_n FROM {parquet_scan(path)})"
 
 
@@ -124,7 +127,7 @@ def canonical_order(plan: Plan) -> str:
     return "ORDER BY " + ", ".join(map(quoted, plan.pipeline.key or names))
 
 
-def rewrite(plan: Plan, source: Path, path: Path, *, deduplicate: bool) -> int:
+def _rewrite(plan: Plan, source: Path, path: Path, *, deduplicate: bool) -> int:
     """Keeps one row of each key if asked to, and sorts the result of a query. Returns the number of rows."""
     sql = f"FROM {numbered(source)}"
     if deduplicate:

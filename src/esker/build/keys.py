@@ -1,4 +1,4 @@
-"""Uniqueness over a whole dataset: its key, and the fields that are `unique`."""
+"""Finds repeated values of a dataset's key, and of its `unique` fields."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -22,19 +22,19 @@ class DuplicateKey(PermanentError):
     pass
 
 
-def _present(path: Path, names: Sequence[str]) -> str:
+def _non_null_rows(path: Path, names: Sequence[str]) -> str:
     return f"{parquet_scan(path)} WHERE {' AND '.join(f'{quoted(name)} IS NOT NULL' for name in names)}"
 
 
 def _repeated(path: Path, names: Sequence[str]) -> str:
-    return f"SELECT {', '.join(map(quoted, names))} FROM {_present(path, names)} GROUP BY ALL HAVING count(*) > 1"
+    return f"SELECT {', '.join(map(quoted, names))} FROM {_non_null_rows(path, names)} GROUP BY ALL HAVING count(*) > 1"
 
 
 def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> bool:
-    """True proves that the values differ, at eight bytes a row however long they are. False proves nothing."""
+    """A quick test that needs eight bytes a row. True means that no value repeats; False may be a hash collision."""
     pa.default_memory_pool().release_unused()
-    hashes = f"SELECT DISTINCT hash({', '.join(map(quoted, names))}) FROM {_present(path, names)}"
-    sql = f"SELECT (SELECT count(*) FROM ({hashes})) = (SELECT count(*) FROM {_present(path, names)})"
+    hashes = f"SELECT DISTINCT hash({', '.join(map(quoted, names))}) FROM {_non_null_rows(path, names)}"
+    sql = f"SELECT (SELECT count(*) FROM ({hashes})) = (SELECT count(*) FROM {_non_null_rows(path, names)})"
     with (
         closing(connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY)) as connection,
         suppress(duckdb.OutOfMemoryException),

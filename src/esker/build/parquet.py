@@ -1,11 +1,10 @@
-"""The only Parquet writer. Its bytes depend on the rows alone, not on how they were cut into chunks."""
+"""Writes, reads and hashes a dataset's Parquet file. Its bytes depend on the rows alone, not on their chunking."""
 
 import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,23 +32,23 @@ class DatasetWriter:
         # A batch's id is the same for many rows, so it stays a dictionary until it is on disk.
         position = self._schema.get_field_index(LINEAGE_COLUMN)
         encoded = self._schema.field(position).with_type(pa.dictionary(pa.int32(), pa.string()))
-        self._given = self._schema.set(position, encoded)
-        self._pending = self._given.empty_table()
+        self._written_schema = self._schema.set(position, encoded)
+        self._pending = self._written_schema.empty_table()
         self._writer = pq.ParquetWriter(
             path,
-            self._given,
+            self._written_schema,
             compression="zstd",
             # Level 2 is quicker than the usual 3, and no larger on pages of one column.
             compression_level=2,
             dictionary_pagesize_limit=64 * 1024,
-            write_statistics=[f.name for f in self._given if f.type != pa.string() or f.name in shape.key],
+            write_statistics=[f.name for f in self._written_schema if f.type != pa.string() or f.name in shape.key],
             store_schema=False,
         )
 
     def __enter__(self) -> "DatasetWriter":
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
             if not kind:
                 self._flush(everything=True)
@@ -65,8 +64,8 @@ class DatasetWriter:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         if self._shape.entity_type:
             columns[ID_COLUMN] = self._entity_ids(table)
-        typed = [columns[field.name].cast(field.type) for field in self._given]
-        self._pending = pa.concat_tables([self._pending, pa.table(typed, schema=self._given)])
+        typed = [columns[field.name].cast(field.type) for field in self._written_schema]
+        self._pending = pa.concat_tables([self._pending, pa.table(typed, schema=self._written_schema)])
         self.rows += table.num_rows
         self._flush(everything=False)
 
@@ -90,13 +89,13 @@ class DatasetWriter:
 
 
 def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
-    """The dictionary goes into the file as it is, so it must not show what else its chunks held."""
+    """Rebuilds the dictionary from the values in use. It is written as it is, and must not depend on the chunking."""
     encoded = ids.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(encoded.indices, ids.dictionary.take(encoded.dictionary))
 
 
 def _rows_that_fit(group: pa.Table) -> int | None:
-    """With very long texts a row group ends early, to bound memory. None if it need not."""
+    """How many rows fit in a row group when very long texts end it early, to bound memory. None if all fit."""
     if group.nbytes <= _GROUP_TEXT_BYTES:
         return None
     sizes = pa.repeat(0, group.num_rows)
@@ -120,7 +119,10 @@ def stored_schema(path: Path) -> str | None:
 
 
 def data_hash(parquet: Path) -> str:
-    """Each column is a few byte streams (which values are null, their lengths, their bytes), hashed apart."""
+    """A hash of the declared fields' values in order, whatever their lineage, row groups or writer.
+
+    Each column is a few byte streams (which values are null, their lengths, their bytes), which are hashed separately.
+    """
     names = [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")]
     streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
     for table in row_groups(parquet, names):
@@ -135,7 +137,7 @@ def data_hash(parquet: Path) -> str:
 def _streams(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Buffer]]:
     if not len(values):
         return
-    yield f"{path} present", _fixed(values.is_valid().cast(pa.uint8()))
+    yield f"{path} present", _fixed_width_bytes(values.is_valid().cast(pa.uint8()))
     values, kind = values.drop_null(), values.type
     if not len(values):
         return
@@ -143,17 +145,17 @@ def _streams(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Buffer]]:
         for member, child in zip(kind, values.flatten(), strict=True):
             yield from _streams(f"{path}.{member.name}", child)
     elif pa.types.is_list(kind):
-        yield f"{path} lengths", _fixed(pc.list_value_length(values))
+        yield f"{path} lengths", _fixed_width_bytes(pc.list_value_length(values))
         yield from _streams(f"{path}[]", values.flatten())
     elif pa.types.is_string(kind):
-        yield f"{path} lengths", _fixed(pc.binary_length(values))
+        yield f"{path} lengths", _fixed_width_bytes(pc.binary_length(values))
         offsets = memoryview(values.buffers()[1]).cast("B").cast("i")
         start, end = offsets[values.offset], offsets[values.offset + len(values)]
         yield f"{path} text", values.buffers()[2].slice(start, end - start) if end > start else b""
     else:
-        yield f"{path} {kind}", _fixed(values.cast(pa.uint8()) if pa.types.is_boolean(kind) else values)
+        yield f"{path} {kind}", _fixed_width_bytes(values.cast(pa.uint8()) if pa.types.is_boolean(kind) else values)
 
 
-def _fixed(values: pa.Array) -> pa.Buffer:
+def _fixed_width_bytes(values: pa.Array) -> pa.Buffer:
     width = values.type.byte_width
     return values.buffers()[1].slice(values.offset * width, len(values) * width)

@@ -1,4 +1,4 @@
-"""Some of a source's batches as a part: a Parquet file of the good rows, and what became of the rest."""
+"""Builds a part: a Parquet file of the good rows of some of a source's batches, with counts of the other rows."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -41,7 +41,7 @@ class CellSource(Protocol):
 
 @dataclass
 class BuiltPart:
-    """`folder` holds ROWS and, if there were any, REJECTS and the keys that `where` DROPPED."""
+    """A finished part. `folder` holds ROWS and, if there were any, REJECTS and the keys that `where` DROPPED."""
 
     folder: Path
     tally: RowCounts = field(default_factory=RowCounts)
@@ -58,7 +58,7 @@ def write_part(plan: Plan, cells: CellSource, folder: Path, events: Events) -> B
         part = _one_pass(plan, cells, folder, engine, evidence, events)
         while not evidence.settle():
             part = _one_pass(plan, cells, folder, engine, evidence, events)
-    doubt_totals(plan, cells.total_rows(), cells.opened, folder / ROWS, events)
+    _doubt_totals(plan, cells.total_rows(), cells.opened, folder / ROWS, events)
     part.batches = cells.batches()
     part.labels = {batch.lineage_id: batch.label for batch in cells.opened}
     return part
@@ -70,12 +70,14 @@ def _one_pass(
     part = BuiltPart(folder)
     with ExitStack() as stack:
         rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine))
-        rejects, dropped = (stack.enter_context(closing(_Spool(folder / name))) for name in (REJECTS, DROPPED))
+        rejects, dropped = (
+            stack.enter_context(closing(_LazyParquetWriter(folder / name))) for name in (REJECTS, DROPPED)
+        )
         advance = stack.enter_context(events.progress(f"building {plan.pipeline.id}", unit="rows"))
         work = partial(type_chunk, plan, engine, evidence, cells.opened)
         for typed in stack.enter_context(closing(overlapped(work, cells.chunks()))):
             if typed.dropped is not None:
-                dropped.write(_counted_from(part.tally.kept, typed.dropped))
+                dropped.write(_with_offset(part.tally.kept, typed.dropped))
             _count(part, typed)
             if typed.rejects is not None and tolerates(plan):
                 rejects.write(typed.rejects)
@@ -91,11 +93,11 @@ def _count(part: BuiltPart, typed: TypedChunk) -> None:
     part.notes |= dict.fromkeys(typed.notes)
 
 
-def _counted_from(kept: int, dropped: pa.Table) -> pa.Table:
+def _with_offset(kept: int, dropped: pa.Table) -> pa.Table:
     return dropped.set_column(dropped.num_columns - 1, KEPT_BEFORE, pc.add(dropped[KEPT_BEFORE], kept))
 
 
-class _Spool:
+class _LazyParquetWriter:
     """A Parquet file that exists only once something is written to it."""
 
     def __init__(self, path: Path) -> None:
@@ -112,11 +114,11 @@ class _Spool:
             self._writer.close()
 
 
-def doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path, events: Events) -> None:
-    """`rows` is the Parquet file that was built."""
+def _doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path, events: Events) -> None:
+    """Raises the doubt `total_row` if a row that totals the others has reached `rows`, the built Parquet file."""
     if not totals:
         return
-    kept = _through_query(plan, totals, rows) if plan.query else _in_output(totals, opened, rows)
+    kept = _totals_after_query(plan, totals, rows) if plan.query else _totals_in_output(totals, opened, rows)
     if kept:
         first, others = kept[0], len(kept) - 1
         place = f"line {first.line}" if first.line else f"record {first.row}"
@@ -126,7 +128,7 @@ def doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opened
         events.doubt("total_row", what + more, remedy)
 
 
-def _in_output(totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path) -> list[TotalRow]:
+def _totals_in_output(totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path) -> list[TotalRow]:
     found = set[tuple[str, int]]()
     numbers = pa.array([total.row for total in totals], pa.int64())
     with pq.ParquetFile(rows) as file:
@@ -136,7 +138,7 @@ def _in_output(totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path)
     return [total for total in totals if (opened[total.batch].lineage_id, total.row) in found]
 
 
-def _through_query(plan: Plan, totals: Sequence[TotalRow], rows: Path) -> list[TotalRow]:
+def _totals_after_query(plan: Plan, totals: Sequence[TotalRow], rows: Path) -> list[TotalRow]:
     """A query's rows cannot be traced. A `where` after it is trusted, unless a total's label is in the output."""
     if not plan.where:
         return list(totals)

@@ -41,7 +41,7 @@ class BadRows(PermanentError):
 def rejects_of(plan: Plan, chunk: Chunk, faults: Sequence[ValueFault], context: ParseContext) -> pa.Table:
     """A chunk's faults in source order."""
     lines = chunk.lines() if faults else None
-    tables = [_of_fault(fault, chunk, lines) for fault in faults]
+    tables = [_fault_table(fault, chunk, lines) for fault in faults]
     if chunk.bad:
         rows = [
             {"batch": bad.batch, "row": bad.row, "line": bad.line, "position": None, "field": "", "kind": "parse"}
@@ -72,7 +72,7 @@ _UNSORTED = pa.schema(
 )
 
 
-def _of_fault(fault: ValueFault, chunk: Chunk, lines: pa.Array) -> pa.Table:
+def _fault_table(fault: ValueFault, chunk: Chunk, lines: pa.Array) -> pa.Table:
     at = fault.positions
     constants = [
         pa.repeat(pa.scalar(text, pa.string()), len(at)) for text in (fault.field, fault.kind, fault.rule, fault.remedy)
@@ -100,7 +100,7 @@ def tolerates(plan: Plan) -> bool:
 
 @dataclass
 class RowCounts:
-    """What became of the rows that were read, with the first faults and a count of all."""
+    """Counts of the rows read, kept, filtered and rejected, with the first faults as examples."""
 
     read: int = 0
     kept: int = 0
@@ -109,7 +109,7 @@ class RowCounts:
     by_rule: Counter[tuple[str, str]] = field(default_factory=Counter)
     sources: dict[str, None] = field(default_factory=dict)
     first: list[dict[str, Any]] = field(default_factory=list)
-    # Values with two readings fail a build whatever it tolerates.
+    # Values with two readings fail a build whatever max_bad_rows is.
     doubts: list[dict[str, Any]] = field(default_factory=list)
 
     def add_rejects(self, rejects: pa.Table) -> None:
@@ -172,11 +172,12 @@ def describe(faults: Sequence[dict[str, Any]], *, with_source: bool) -> list[str
         place = f"line {fault['line']}" if fault["line"] else f"record {fault['row']}" if fault["row"] else "a row"
         value = fault["value"]
         shown = "" if value is None else repr(_shortened(value))
-        said = f"{shown} {fault['rule']}" if fault["field"] else f"{fault['rule']}: {shown}"
-        rows.append((f"{fault['source']} {place}" if with_source else place, fault["field"], said.strip(": ")))
+        problem = f"{shown} {fault['rule']}" if fault["field"] else f"{fault['rule']}: {shown}"
+        rows.append((f"{fault['source']} {place}" if with_source else place, fault["field"], problem.strip(": ")))
     widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
     return [
-        "  ".join(filter(None, (place.ljust(widths[0]), name.ljust(widths[1]), said))) for place, name, said in rows
+        "  ".join(filter(None, (place.ljust(widths[0]), name.ljust(widths[1]), problem)))
+        for place, name, problem in rows
     ]
 
 
@@ -200,15 +201,15 @@ def _keys_of(plan: Plan, path: str) -> list[str]:
     return [key for step in steps for key in (["items"] if step == "[]" else ["fields", step])]
 
 
-def write_rejected(plan: Plan, spools: Sequence[Path], path: Path) -> None:
+def write_rejected(plan: Plan, files: Sequence[Path], path: Path) -> None:
     """One line for each bad row: where it is, why it is bad, and its cells."""
     names = [column.names[0] for column in plan.columns]
     encode, number = json.JSONEncoder(ensure_ascii=False).encode, 0
 
     def numbered() -> Iterator[tuple[int, dict[str, Any]]]:
         nonlocal number
-        for spool in spools:
-            for batch in pq.ParquetFile(spool).iter_batches(4096):
+        for reject_file in files:
+            for batch in pq.ParquetFile(reject_file).iter_batches(4096):
                 for fault in batch.to_pylist():
                     number += fault["first"]
                     yield number, fault

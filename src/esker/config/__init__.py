@@ -1,1 +1,1 @@
-"""What users write: YAML with positions, project and pipeline models, templating, cadence, credentials."""
+"""Loads and validates what users write: esker.yaml, pipeline files, their templates and their Python."""

@@ -1,4 +1,4 @@
-"""What an address is, and which of Esker's extras it needs."""
+"""URL schemes, and the optional extra that each one needs installed."""
 
 from typing import NamedTuple
 

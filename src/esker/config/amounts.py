@@ -1,4 +1,4 @@
-"""Durations, sizes and shares, as people write them."""
+"""Parsers for durations (10m), sizes (2GiB) and row allowances (20 or 5%)."""
 
 import re
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ def duration_text(duration: timedelta) -> str:
 
 
 def parse_size(value: Any) -> int:
+    # Not pydantic's ByteSize, which reads "1,000" as 1 and "8.2GB" as 8,199,999,999, and refuses "2Gi".
     match = _SIZE.fullmatch(str(value).strip())
     if not match:
         raise ValueError(f"{value!r} is not a size such as 512MB or 2GiB")
@@ -47,7 +48,7 @@ def parse_size(value: Any) -> int:
 
 @dataclass(frozen=True)
 class Allowance:
-    """So many rows, or so many in a hundred."""
+    """A number of rows, or a percentage of them."""
 
     text: str
 

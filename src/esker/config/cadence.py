@@ -1,4 +1,4 @@
-"""Cadences, and the instants at which they fire. Instants are compared in UTC, where none repeats."""
+"""Cron schedules, and the times at which they fire. Times are compared in UTC, which has no repeated hour."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""Checks a file against its model, and words each fault for the person who wrote it."""
+"""Validates YAML against a pydantic model, and turns pydantic's errors into messages with line numbers."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
@@ -53,8 +53,10 @@ def _without(data: Any, keys: Keys, unknown: bool) -> Any:
         return "string" if keys == ("type",) else data
     if (rest and isinstance(data.get(first), dict | list)) or rest == ["type"]:
         return {**data, first: _without(data[first], tuple(rest), unknown)}
-    stand_in = {"type": "string", "schema_version": "0.0.0"}.get(str(first)) if not unknown else None
-    return {name: value for name, value in data.items() if name != first} | ({first: stand_in} if stand_in else {})
+    placeholder = {"type": "string", "schema_version": "0.0.0"}.get(str(first)) if not unknown else None
+    return {name: value for name, value in data.items() if name != first} | (
+        {first: placeholder} if placeholder else {}
+    )
 
 
 def dotted(keys: Keys) -> str:
@@ -62,14 +64,14 @@ def dotted(keys: Keys) -> str:
 
 
 def _message(model: type[Written], fault: Mapping[str, Any]) -> str:
-    keys, kind, given = fault["loc"], fault["type"], fault["input"]
+    keys, kind, written = fault["loc"], fault["type"], fault["input"]
     inside = f" in {dotted(keys[:-1])}" if keys[:-1] else ""
     if kind == "extra_forbidden":
         known = _keys_at(model, keys[:-1])
         nearest = close_matches(keys[-1], known)
         if nearest:
             return f"unknown key {keys[-1]!r}{inside}; did you mean {nearest[0]!r}?"
-        if given is None:
+        if written is None:
             return f"unknown key {keys[-1]!r}{inside}; inside {{ }}, a text that holds a comma needs quotes"
         return f"unknown key {keys[-1]!r}{inside}; the keys are {', '.join(known)}"
     if kind == "missing":
@@ -77,10 +79,10 @@ def _message(model: type[Written], fault: Mapping[str, Any]) -> str:
     if kind == "value_error":
         problem = str(fault["ctx"]["error"])
     elif kind == "literal_error":
-        problem = f"{given!r} is not one of {fault['ctx']['expected']}"
+        problem = f"{written!r} is not one of {fault['ctx']['expected']}"
     else:
         problem = _EXPECTED.get(kind) or fault["msg"].replace("Input should be", "expected")
-        problem += f", not {given!r}" if isinstance(given, str) else ""
+        problem += f", not {written!r}" if isinstance(written, str) else ""
     return f"{dotted(keys)}: {problem}" if keys else problem
 
 

@@ -1,4 +1,4 @@
-"""A pipeline file's model."""
+"""The model of a pipeline file, with its `checks` and `incremental`."""
 
 from datetime import date, timedelta
 from pathlib import Path

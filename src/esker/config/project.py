@@ -1,4 +1,4 @@
-"""esker.yaml, and where a project keeps things. A flag beats the environment, which beats YAML."""
+"""The model of esker.yaml, and a project's folders and addresses. Flags override the environment, and it the YAML."""
 
 import os
 from collections.abc import Mapping
@@ -86,7 +86,7 @@ class Project:
 
     @property
     def exists(self) -> bool:
-        """False for the stand-in that lets readers work outside any project."""
+        """False for the empty project that lets readers work outside any project."""
         return self.file.path.is_file()
 
     def scope(self, run_date: date | None = None) -> Scope:
@@ -125,20 +125,20 @@ class Project:
 
     def hub_url(self, flag: str | None = None) -> str:
         """A URL, or a folder's absolute path."""
-        if given := flag or os.environ.get("ESKER_HUB_URL"):
-            return _address(given, Path.cwd())
+        if override := flag or os.environ.get("ESKER_HUB_URL"):
+            return _address(override, Path.cwd())
         return _address(self.setting("hub"), self.root)
 
     def output_folder(self, flag: str | os.PathLike[str] | None = None) -> Path:
-        if given := flag or os.environ.get("ESKER_OUTPUT_DIR"):
-            return _path(given, Path.cwd())
+        if override := flag or os.environ.get("ESKER_OUTPUT_DIR"):
+            return _path(override, Path.cwd())
         return _path(self.setting("output"), self.root)
 
     @property
     def state_url(self) -> str:
         """A database URL, or a SQLite file's absolute path."""
-        if given := os.environ.get("ESKER_STATE_URL"):
-            return _address(given, Path.cwd())
+        if override := os.environ.get("ESKER_STATE_URL"):
+            return _address(override, Path.cwd())
         return _address(self.setting("state"), self.root)
 
     @property
@@ -152,8 +152,8 @@ class Project:
 
     @property
     def source_cache(self) -> Path:
-        given = os.environ.get("ESKER_CACHE_DIR")
-        return _path(given, Path.cwd()) if given else self.private_folder / "cache"
+        override = os.environ.get("ESKER_CACHE_DIR")
+        return _path(override, Path.cwd()) if override else self.private_folder / "cache"
 
     @property
     def consumer_cache(self) -> Path:

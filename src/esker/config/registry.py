@@ -32,7 +32,7 @@ class Broken:
 
 
 class Registry:
-    """Each file is read at most once, and asking for one pipeline parses only the files that could hold it."""
+    """A project's pipelines. Each file is read once at most, and `get` parses only the files that could hold the id."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -105,12 +105,12 @@ def pipeline_from(file: YamlFile, project: Project) -> Pipeline | Broken:
     for name, handle in (("owner", pipeline.owner), ("maintainer", pipeline.maintainer)):
         if handle and (problem := project.unlisted(handle)):
             problems.append(((name,), problem))
-    # A line with a fault of shape was checked without its faulty value, so more about it would mislead.
-    misshapen = {finding.where for finding in findings}
+    # A line that failed the model was checked without its value, so further findings on it would mislead.
+    invalid_lines = {finding.where for finding in findings}
     findings += [
         Finding(at(*keys), f"{dotted(keys)}: {message}" if keys else message)
         for keys, message in problems
-        if at(*keys) not in misshapen
+        if at(*keys) not in invalid_lines
     ]
     if findings:
         return Broken(file.path, pipeline.id, ConfigError.of(sorted(findings, key=lambda one: one.where)), pipeline)
@@ -135,11 +135,11 @@ def _without_duplicates(entries: list[Pipeline | Broken]) -> list[Pipeline | Bro
         if isinstance(entry, Pipeline):
             holders[entry.id.lower()].append(entry)
 
-    def judged(entry: Pipeline | Broken) -> Pipeline | Broken:
+    def checked(entry: Pipeline | Broken) -> Pipeline | Broken:
         if isinstance(entry, Broken) or len(holders[entry.id.lower()]) == 1:
             return entry
         other = next(other for other in holders[entry.id.lower()] if other is not entry)
         finding = Finding(entry.at("id"), f"id {entry.id!r} is also used by {other.at('id')}")
         return Broken(entry.file.path, entry.id, ConfigError.of([finding]))
 
-    return [judged(entry) for entry in entries]
+    return [checked(entry) for entry in entries]

@@ -1,4 +1,4 @@
-"""The secrets that a pipeline's own files name, whatever else the process has read."""
+"""Collects the secret values that one pipeline's files refer to, so that they can be masked."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def named_like_secrets(values: Mapping[str, str]) -> Iterator[str]:
 
 
 def own_secrets(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
-    """What must stay out of the pipeline's lineage."""
+    """The values to mask in the pipeline's lineage. They do not depend on what else the process has read."""
     return Secrets.of(
         [*env_values(project, pipeline), *named_like_secrets(project.overrides), *_credentials(pipeline, scope)]
     )

@@ -1,4 +1,4 @@
-"""Rules across the keys of a pipeline's tasks and schedule: all that one file can show."""
+"""Validation rules for a pipeline's tasks and schedule, as far as they need no other pipeline."""
 
 import re
 from collections import Counter
@@ -101,33 +101,33 @@ def _graph_problems(pipeline: Pipeline) -> Problems:
 
 
 def _most_met_at_once(task: Task) -> int:
-    """An upstream either succeeds or fails."""
+    """The most needs that can be met together, given that an upstream cannot both succeed and fail."""
     good = Counter(need.upstream for need in task.needs if need.outcome != "failure")
     bad = Counter(need.upstream for need in task.needs if need.outcome in ("failure", "always"))
     return (good | bad).total()
 
 
 def cycles(upstreams: Mapping[str, Collection[str]]) -> dict[str, list[str]]:
-    """For each name that is on a cycle, a way from it through its upstreams back to itself."""
+    """For each name that is on a cycle, a path from it through its upstreams back to itself."""
     sorter = TopologicalSorter(upstreams)
     try:
         sorter.prepare()
     except CycleError:
-        doubtful = set(upstreams)
+        unsorted = set(upstreams)
         while ready := sorter.get_ready():
             sorter.done(*ready)
-            doubtful.difference_update(ready)
-        return {name: way for name in upstreams if name in doubtful and (way := _way_back(name, upstreams))}
+            unsorted.difference_update(ready)
+        return {name: path for name in upstreams if name in unsorted and (path := _path_back(name, upstreams))}
     return {}
 
 
-def _way_back(start: str, upstreams: Mapping[str, Collection[str]]) -> list[str] | None:
-    ways, seen = [[start]], set()
-    for way in ways:
-        for upstream in upstreams.get(way[-1], ()):
+def _path_back(start: str, upstreams: Mapping[str, Collection[str]]) -> list[str] | None:
+    paths, seen = [[start]], set()
+    for path in paths:
+        for upstream in upstreams.get(path[-1], ()):
             if upstream == start:
-                return [*way, start]
+                return [*path, start]
             if upstream not in seen:
                 seen.add(upstream)
-                ways.append([*way, upstream])
+                paths.append([*path, upstream])
     return None

@@ -1,4 +1,9 @@
-"""Loads the `file.py:function` that a pipeline names, and blames its errors on the right line."""
+"""Loads the `file.py:function` that a pipeline names, and reports its exceptions at the user's own line.
+
+Pipelines in one process never share a module of the project. Python keeps one module per name, so the project's
+modules are loaded under a package with a unique name, and users' code gets an `__import__` that looks there.
+Installed libraries are imported as usual.
+"""
 
 import builtins
 import importlib
@@ -24,20 +29,20 @@ FUNCTION_FORM = "file.py:function"
 # A file may edit sys.path as it loads, so files load one at a time.
 _loading = threading.RLock()
 # Users' folders stay at the end of sys.path for libraries that import by name, as pickle does. This ending marks them.
-_LENT = f"{os.sep}.{os.sep}."
+_USER_SUFFIX = f"{os.sep}.{os.sep}."
 
 
-def is_users(path: Path, root: Path) -> bool:
+def is_user_code(path: Path, root: Path) -> bool:
     """Whether a file is the project's own code, and not that of a library installed inside the project."""
     ours = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parent.parent)
     return path.is_relative_to(root) and not ours
 
 
 def _common_path() -> list[str]:
-    return [entry for entry in sys.path if not str(entry).endswith(_LENT)]
+    return [entry for entry in sys.path if not str(entry).endswith(_USER_SUFFIX)]
 
 
-class _Loader(SourceFileLoader):
+class _UncachedLoader(SourceFileLoader):
     def __init__(self, name: str, path: str, names: dict[str, Any]) -> None:
         super().__init__(name, path)
         self._builtins = names
@@ -48,7 +53,7 @@ class _Loader(SourceFileLoader):
         exec(compile(self.get_data(self.path), self.path, "exec"), vars(module))
 
 
-class Neighbours:
+class IsolatedImporter:
     """One copy of the project's modules, as seen from a folder. It is also their finder on `sys.meta_path`."""
 
     def __init__(self, folder: Path, root: Path) -> None:
@@ -70,15 +75,15 @@ class Neighbours:
         module.__file__ = str(path)
         sys.modules[module.__name__] = module
         with _loading:
-            self._lend(str(self._folder))
+            self._append_to_path(str(self._folder))
             before, earlier, self._path = set(sys.path), self._path, []
             try:
-                _Loader(module.__name__, str(path), self._builtins).exec_module(module)
+                _UncachedLoader(module.__name__, str(path), self._builtins).exec_module(module)
             finally:
                 self._path = list(dict.fromkeys([*_common_path(), *earlier]))
                 for entry in [entry for entry in _common_path() if entry not in before and self._holds(entry)]:
                     sys.path.remove(entry)
-                    self._lend(str(entry))
+                    self._append_to_path(str(entry))
         return module
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
@@ -89,19 +94,19 @@ class Neighbours:
         if spec is None:
             raise ModuleNotFoundError(f"No module named {inner!r}", name=name)
         if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path, self._builtins)
+            spec.loader = _UncachedLoader(name, spec.loader.path, self._builtins)
         if spec.submodule_search_locations is not None:
             spec.submodule_search_locations = list(spec.submodule_search_locations)
         spec.name = name
         return spec
 
-    def _lend(self, folder: str) -> None:
-        if folder + _LENT not in sys.path:
-            sys.path.append(folder + _LENT)
+    def _append_to_path(self, folder: str) -> None:
+        if folder + _USER_SUFFIX not in sys.path:
+            sys.path.append(folder + _USER_SUFFIX)
 
     def _holds(self, place: str) -> bool:
         path = Path(os.path.normpath(Path(place).absolute()))
-        return is_users(path, self._root) or is_users(path, self._folder)
+        return is_user_code(path, self._root) or is_user_code(path, self._folder)
 
     def _search(self, name: str) -> ModuleSpec | None:
         """Installed libraries come before the folder. sys.path is tried again for what a function has added since."""
@@ -156,28 +161,28 @@ def blaming_user_code(root: Path, fallback: Location) -> Iterator[None]:
             places.append((error.filename, error.lineno))
         where = fallback
         for name, line in places:
-            if is_users(path := Path(name), root):
+            if is_user_code(path := Path(name), root):
                 where = Location(path.relative_to(root).as_posix(), line)
         raise UserCodeError(f"{type(error).__name__}: {error}", where=where) from error
 
 
 @lru_cache(maxsize=256)
-def _neighbours(folder: Path, root: Path, build: Path) -> Neighbours:
-    return Neighbours(folder, root)
+def _importer(folder: Path, root: Path, build: Path) -> IsolatedImporter:
+    return IsolatedImporter(folder, root)
 
 
 def load_function(
     reference: str, folder: Path, root: Path, where: Location, build: Path | None = None
 ) -> Callable[..., Any]:
-    """The file may import its neighbours. Only functions loaded for one `build`, a scratch folder, share them."""
+    """The file may import nearby modules. Only functions loaded for one `build`, a scratch folder, share them."""
     if not (match := FUNCTION.fullmatch(reference)):
         raise ConfigError(f"{reference!r} is not of the form {FUNCTION_FORM}", where=where)
     path = folder / match[1]
     if not path.is_file():
         raise ConfigError(f"{match[1]} is not beside the pipeline", where=where)
-    neighbours = _neighbours(path.parent, root, build) if build else Neighbours(path.parent, root)
+    importer = _importer(path.parent, root, build) if build else IsolatedImporter(path.parent, root)
     with blaming_user_code(root, where):
-        module = neighbours.run(path)
+        module = importer.run(path)
     function: Callable[..., Any] | None = getattr(module, match[2], None)
     if function is None or not callable(function):
         remedy = did_you_mean(match[2], [name for name, value in vars(module).items() if callable(value)])

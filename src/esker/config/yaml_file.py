@@ -51,7 +51,7 @@ class YamlFile:
 
 
 def free_form(value: Any) -> Any:
-    """A value for someone else's options. Unquoted numbers, booleans and null get their type if no spelling is lost."""
+    """Options to pass on: unquoted numbers, booleans and null get their type if no spelling is lost."""
     if isinstance(value, dict):
         return {str(name): free_form(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -64,30 +64,27 @@ def free_form(value: Any) -> Any:
 
 
 def read_yaml(path: Path, name: str, limits: Limits) -> YamlFile:
-    def refuse(message: str, line: int = 1) -> ConfigError:
-        return ConfigError.of([Finding(Location(name, line), message)])
-
-    builder = _Builder(name, limits)
+    builder = _YamlBuilder(name, limits)
     try:
         if path.stat().st_size > limits.yaml_bytes:
-            raise builder.too_much(f"the file is larger than {limits.yaml_bytes:,} bytes", "yaml_bytes", 1)
+            raise builder.over_limit(f"the file is larger than {limits.yaml_bytes:,} bytes", "yaml_bytes", 1)
         text = decode(path.read_bytes())
         data = builder.document(yaml.parse(text, Loader=_Loader))
     except OSError as error:
-        raise refuse(f"cannot be read: {error.strerror}") from error
+        raise builder.refuse(f"cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise refuse("this line is not UTF-8; save the file as UTF-8", line) from error
+        raise builder.refuse("this line is not UTF-8; save the file as UTF-8", line) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):
-            raise builder.too_much(f"nested more than {limits.yaml_depth} deep", "yaml_depth", line) from error
-        raise refuse(f"not valid YAML: {error.problem}{_syntax_hint(text, line, error)}", line) from error
+            raise builder.over_limit(f"nested more than {limits.yaml_depth} deep", "yaml_depth", line) from error
+        raise builder.refuse(f"not valid YAML: {error.problem}{_syntax_hint(text, line, error)}", line) from error
     except yaml.YAMLError as error:
         line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1
-        raise refuse(f"not valid YAML: {getattr(error, 'reason', error)}", line) from error
+        raise builder.refuse(f"not valid YAML: {getattr(error, 'reason', error)}", line) from error
     if not isinstance(data, YamlMap):
-        raise refuse("expected lines of the form `key: value`")
+        raise builder.refuse("expected lines of the form `key: value`")
     return YamlFile(path, name, data, tuple(builder.findings))
 
 
@@ -111,7 +108,7 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-class _Builder:
+class _YamlBuilder:
     """Builds values from parser events, so that depth and size are refused before they cost anything."""
 
     def __init__(self, name: str, limits: Limits) -> None:
@@ -120,10 +117,10 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.deepest = 0
 
-    def refuse(self, message: str, line: int) -> ConfigError:
+    def refuse(self, message: str, line: int = 1) -> ConfigError:
         return ConfigError.of([Finding(Location(self.name, line), message)])
 
-    def too_much(self, message: str, limit: str, line: int) -> ConfigError:
+    def over_limit(self, message: str, limit: str, line: int) -> ConfigError:
         return self.refuse(f"{message}; to allow more, raise limits: {{{limit}: ...}} in esker.yaml", line)
 
     def document(self, events: Iterator[Any]) -> Any:
@@ -165,9 +162,9 @@ class _Builder:
         self.nodes += nodes
         self.deepest = max(self.deepest, depth)
         if self.nodes > self.limits.yaml_nodes:
-            raise self.too_much(f"more than {self.limits.yaml_nodes:,} values after aliases", "yaml_nodes", line)
+            raise self.over_limit(f"more than {self.limits.yaml_nodes:,} values after aliases", "yaml_nodes", line)
         if depth > self.limits.yaml_depth:
-            raise self.too_much(f"nested more than {self.limits.yaml_depth} deep", "yaml_depth", line)
+            raise self.over_limit(f"nested more than {self.limits.yaml_depth} deep", "yaml_depth", line)
 
     def sequence(self, depth: int) -> YamlList:
         items = YamlList()

@@ -1,4 +1,4 @@
-"""One row's expressions (`expr`, `where`, `assert`): which names they may use, and how they are evaluated."""
+"""Compiles and evaluates row expressions: `expr`, `where` and `assert`."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence

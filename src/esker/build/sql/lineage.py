@@ -1,4 +1,4 @@
-"""Which columns of which sources a column of a query's result is computed from."""
+"""Column lineage for `query`: the source columns that each result column is computed from."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Users' SQL as a tree: parsing it, and refusing whatever could see more than its own rows."""
+"""Parses users' SQL into a syntax tree, and refuses SQL that reads files, settings, the clock or random numbers."""
 
 import json
 import re
@@ -108,8 +108,8 @@ def columns_named(select: Node) -> Iterator[tuple[str, str]]:
         for node in nodes(select)
         if node.get("type") == "BASE_TABLE"
     }
-    made = {node["alias"].lower() for node in nodes(select) if "class" in node and node.get("alias")}
-    made -= {
+    aliases = {node["alias"].lower() for node in nodes(select) if "class" in node and node.get("alias")}
+    aliases -= {
         inner["column_names"][-1].lower()
         for node in nodes(select)
         if "class" in node and node.get("alias")
@@ -122,7 +122,7 @@ def columns_named(select: Node) -> Iterator[tuple[str, str]]:
             first, *rest = node["column_names"]
             if rest and first.lower() in tables:
                 yield tables[first.lower()], rest[0]
-            elif not rest and first.lower() not in made:
+            elif not rest and first.lower() not in aliases:
                 yield "", first
 
 
