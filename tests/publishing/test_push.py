@@ -18,7 +18,7 @@ from harness import ROOT, Workspace
 from harness.every_kind import push_every_kind
 from harness.releases import DATASET, FIELDS, committed, edit_entry, files_under, folder_hub, publish, pulled, staged
 
-from esker.authoring.doctor import probe_hub
+from esker.authoring.doctor import run_checks
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.folder import FolderStore
@@ -283,6 +283,10 @@ def test_a_build_that_follows_another_task_reads_the_head_again(esker):
     assert read.call_count == 5
 
 
+def hub_checks():
+    return [probe.ok for probe in run_checks(find_project(), SILENT) if probe.name.startswith("hub")]
+
+
 class Careless(MemoryFileSystem):
     """Like an object store that ignores If-None-Match."""
 
@@ -302,7 +306,7 @@ def test_a_store_that_accepts_a_second_create(esker, tmp_path):
     esker.write("esker.yaml", settings)
     assert "hub_single_writer: true" in publish(esker, 1, code=1).err
     with esker.inside():
-        assert [ok for _, ok, _ in probe_hub(find_project(), SILENT)] == [True, True, False]
+        assert hub_checks() == [True, True, False]
     assert Careless().find(tmp_path.name) == []
     esker.write("esker.yaml", settings + "hub_single_writer: true\n")
     esker.push()
@@ -325,7 +329,7 @@ def test_a_folder_without_hard_links(esker, monkeypatch):
 def test_probing_a_hub_leaves_nothing(esker):
     before = sorted(esker.root.iterdir())
     with esker.inside():
-        assert [ok for _, ok, _ in probe_hub(find_project(), SILENT)] == [True, True, True]
+        assert hub_checks() == [True, True, True]
     assert sorted(esker.root.iterdir()) == before
 
 
