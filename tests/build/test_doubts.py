@@ -6,6 +6,7 @@ from typing import get_args
 
 import pytest
 from harness import ROOT
+from harness.server import running
 
 from esker.sources.reader import SourceReader
 from esker.support.events import DoubtName
@@ -60,11 +61,19 @@ def test_strict_fails_before_anything_is_written_and_spares_fixtures(esker, doub
     assert "total_row" not in esker("test", "t.x").text
     assert "a build would fail" in esker("preview", "t.x").err
     assert names(esker.json("push", "--all", code=1)) == ["total_row"]
+    assert [doubt["name"] for doubt in esker.json("push", "t.x", code=1)["doubts"]] == ["total_row"]
     assert not [*esker.root.glob("output/*"), *esker.root.glob("hub/acme/t.x/*")]
 
     esker.dataset(K, accept="total_row")
     assert "total_row" not in esker("push", "t.x").text
     assert manifest(esker)["doubts"] == []
+
+
+def test_a_hub_server_keeps_the_doubts(esker, doubtful, tmp_path):
+    with running(tmp_path / "admin") as hub:
+        hub.connect(esker).dataset(K, "k\n1\n")
+        esker.push()
+        assert manifest(hub.admin)["doubts"] == [{"name": "total_row"}]
 
 
 def test_an_unknown_name_is_an_error(esker):

@@ -109,12 +109,13 @@ def test_a_push_fetches_again_if_the_release_that_overtook_it_ends_earlier(esker
     assert esker.table()["k"].to_pylist() == ["a", "m", "z"]
 
 
-def test_rows_that_the_cursor_cannot_follow_are_warned_of(esker):
+def test_rows_that_the_cursor_cannot_follow_are_doubted(esker):
     fields = FIELDS | {"at": {"type": "integer", "required": False}}
     for rows, expected in (("a,1", [False, False]), ("a,x b,2", [True, False]), ("c,", [False, True])):
         fetch(esker, rows, fields, max_bad_rows=1)
         said = esker("run", "t.x").text
         assert ["not fetched again" in said, "have no at" in said] == expected
+        assert ("[missed_changes]" in said) == any(expected)
 
 
 def test_an_additive_change_keeps_the_base_and_validates_it_again(esker):

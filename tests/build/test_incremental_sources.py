@@ -106,6 +106,29 @@ def test_a_changing_api_is_loaded_whole_or_doubted(esker, web, seed):
         assert loaded == expected
 
 
+def test_a_change_to_a_page_that_was_read_already_comes_next_time(esker, web):
+    truth = dict.fromkeys((1, 2), datetime(2024, 3, 1, tzinfo=UTC))
+
+    def reply(request):
+        if len(web.requests) == 2:
+            for k in truth:
+                truth[k] = datetime.now(UTC) - timedelta(microseconds=100 * (2 - k))
+        asked = parse_qs(urlsplit(request.path).query)
+        rows = [{"k": k, "at": str(at)} for k, at in truth.items() if at >= datetime.fromisoformat(asked["since"][0])]
+        return rows[int(asked["o"][0]) :][:1]
+
+    web.reply = reply
+    esker.dataset(
+        {"k": "integer", "at": "datetime"},
+        file=f"{web.url}/a.json",
+        source={"url_params": {"since": "{{ since }}"}, "paginate": {"by": "offset", "param": "o"}},
+        key=["k"],
+        incremental={"field": "at", "start": "2024-01-01"},
+    )
+    assert esker.build() != list(truth.items())
+    assert esker.build() == list(truth.items())
+
+
 def test_only_recent_rows_are_fetched_again_and_none_before_the_start(esker, sqlite):
     rows = "(1, '2023-12-31 23:00:00'), (2, '2024-01-01'), (3, '2024-03-03 23:00:00'), (4, '2024-03-05 09:00:00')"
     execute(sqlite, "sqlite", "create table t (k, at)", f"insert into t values {rows}")
@@ -115,8 +138,22 @@ def test_only_recent_rows_are_fetched_again_and_none_before_the_start(esker, sql
     assert [k for k, _ in esker.build()] == [2, 3, 4, 14]
 
 
-def test_a_query_with_a_row_limit_moves_on(esker, sqlite):
+@pytest.mark.parametrize("limit", ["limit 2", "LIMIT 0, 2", "limit {{ 1 + 1 }} offset 0 -- a few at a time"])
+def test_a_query_with_a_row_limit_moves_on(esker, sqlite, limit):
     rows = ", ".join(f"({k}, '2024-03-05 0{k}:00:00')" for k in range(4))
     execute(sqlite, "sqlite", "create table t (k, at)", f"insert into t values {rows}")
+    feed(esker, sqlite, f"{QUERY} order by at {limit}")
+    for count in (2, 3, 4, 4):
+        assert "[missed_changes]" not in esker("run", "t.x").text
+        assert len(esker.table()) == count
+
+
+def test_a_row_limit_that_old_rows_use_up_is_doubted(esker, sqlite):
+    rows = ", ".join(f"({k}, '2024-03-05T0{k}:00:00')" for k in range(4))
+    execute(sqlite, "sqlite", "create table t (k, at)", f"insert into t values {rows}")
     feed(esker, sqlite, f"{QUERY} order by at limit 2")
-    assert [len(esker.build()) for _ in range(3)] == [2, 3, 4]
+    assert ["[missed_changes]" in esker("run", "t.x").text for _ in range(2)] == [False, True]
+    feed(
+        esker, sqlite, "select k, at from t where at >= '{{ since.strftime('%Y-%m-%dT%H:%M:%S') }}' order by 2 limit 2"
+    )
+    assert [len(esker.build()) for _ in range(2)] == [3, 4]

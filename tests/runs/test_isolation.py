@@ -16,6 +16,7 @@ from harness.sources import workbook, zipped
 from hypothesis import given
 from hypothesis import strategies as st
 
+from esker.config.escaping import SqlDialect
 from esker.config.templating import Scope
 from esker.sources.fetch.archives import OPENERS
 from esker.sources.stamps import Stamp
@@ -152,7 +153,7 @@ def test_an_archive_that_changes_while_it_is_unpacked(esker, monkeypatch):
 def rendered(template, value, backend=None):
     scope = Scope({"v": value}, date.min, verbatim=frozenset("v"))
     template = template.replace("VALUE", "{{ vars.v }}")
-    return scope.render_sql(template, backend) if backend else scope.render(template)
+    return scope.render_sql(template, SqlDialect(backend, backend == "mysql")) if backend else scope.render(template)
 
 
 @given(st.text("a'\"\\%:-/*\n{}", max_size=8))

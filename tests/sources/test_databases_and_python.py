@@ -1,3 +1,4 @@
+import gc
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime
@@ -74,9 +75,45 @@ def test_mysql(esker, mysql):
 
     select("select * from t")
     assert esker.build() == [(datetime(2024, 1, 31, 12, tzinfo=UTC), 12594, "-100:01:02.500000", str(2**63))]
-    assert "rounds the FLOAT column 'f'" in esker("run", "t.x").text
+    assert "[rounded_floats]" not in esker("run", "t.x").text
+    select("select at, bits, span, big, cast(1234567 as float) as f from t")
+    assert "column 'f' to six digits [rounded_floats]" in esker("run", "t.x").text
     select("delete from t")
     assert "READ ONLY" in esker.fails()
+
+
+@pytest.mark.parametrize(
+    ("server", "options"),
+    [
+        ("mysql", ""),
+        ("mysql", "?sql_mode=NO_BACKSLASH_ESCAPES"),
+        ("postgres", ""),
+        ("postgres", "?options=-cstandard_conforming_strings%3Doff"),
+    ],
+)
+def test_a_backslash_stays_text_whatever_the_server_makes_of_it(read, request, server, options):
+    read.esker.env["V"] = value = r"C:\new\' or '1"
+    source = {"url": request.getfixturevalue(server) + options, "query": "select '{{ env.V }}' as v"}
+    assert read("v", database=source).rows == [(value,)]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_lost_mysql_connection_is_a_plain_error(read, mysql, monkeypatch, caplog):
+    engine = sqlalchemy.create_engine(mysql.replace("mysql:", "mysql+pymysql:"), poolclass=sqlalchemy.NullPool)
+    to_array = database._array
+
+    def end_the_query(values):
+        monkeypatch.setattr(database, "_array", to_array)
+        with engine.connect() as connection:
+            others = "select id from information_schema.processlist where db = database() and id <> connection_id()"
+            connection.exec_driver_sql(f"kill {connection.exec_driver_sql(others).scalar_one()}")
+        return to_array(values)
+
+    monkeypatch.setattr(database, "_array", end_the_query)
+    query = "with recursive n(k) as (select 1 union all select k + 1 from n where k < 900) select space(9e4) v from n"
+    assert "Lost connection" in read.error("v", database={"url": mysql, "query": query})
+    gc.collect()
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(

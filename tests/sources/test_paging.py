@@ -49,6 +49,7 @@ ENDS = {
         None,
         [page(1, more=True), page(more=True), page(2, more=False)],
     ),
+    "a page count": (NUMBERED, None, [page(1, pages=2), page(2, pages=2), page(pages=2)]),
     "no content": (NUMBERED, None, [page(1, 2), (204, {}, b"")]),
     "a marked last link": (
         {"by": "link_header"},
@@ -96,6 +97,9 @@ def test_an_xml_error_under_the_usual_root(read, web):
         (CURSOR, None, [page(1, next="a"), *(page(next=f"t{n}") for n in range(20))], "partial_reply"),
         (CURSOR, None, [page(1, nextToken="a")], "partial_reply"),
         (NUMBERED, None, [page(1, total_count=9), page(total_count=9)], "partial_reply"),
+        (CURSOR, None, [page(1, next="a", has_more=True), page(2, has_more=True)], "partial_reply"),
+        (OFFSET, None, [page(1, exceededTransferLimit=True), page(exceededTransferLimit=True)], "partial_reply"),
+        (NUMBERED, None, [page(1, totalPages=2), page(totalPages=2)], "partial_reply"),
         (OFFSET, "n", [page(1, 2, n=4), page(4, n=3)], "total_changed"),
         (OFFSET, None, [page(1, 2, total=4), page(4, total=3), page()], "total_changed"),
         (OFFSET, None, [page(1, 2), page(2, 3), page()], "total_changed"),
@@ -105,6 +109,13 @@ def test_doubts_about_pages(read, web, paginate, total, replies, doubt):
     in_turn(web, *replies)
     numbers(read, web.url, paginate, total=total)
     assert (doubts(read), len(web.requests)) == ([doubt], len(replies))
+
+
+@pytest.mark.parametrize("more", [True, False])
+def test_a_reply_whose_records_are_reached_by_explode(read, more):
+    content = json.dumps({"id": 7, "items": [{"a": 1}, {"a": 2}], "total": 90, "has_more": more})
+    assert read("id,items.a", content, "in.json", explode="items").rows == [("7", "1"), ("7", "2")]
+    assert doubts(read) == ["partial_reply"] * more
 
 
 def test_odata_options_stay_off_a_next_link(read, web):

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from esker.api._types import Folder as Folder
+from esker.publishing.job import Doubt
 from esker.support.errors import EskerError
 from esker.support.models import Record
 
@@ -48,10 +49,11 @@ class Problem(Record):
 
 
 class ErrorDocument(Document):
-    """What a command prints in place of its document when it fails."""
+    """What a command prints in place of its document when it fails. `doubts` are those of a run that failed."""
 
     document: Literal["esker/error/1"] = "esker/error/1"
     error: Problem
+    doubts: tuple[Doubt, ...] = Field((), exclude_if=lambda doubts: not doubts)
 
     @property
     def exit_code(self) -> int:

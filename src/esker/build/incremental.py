@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -29,7 +29,8 @@ from esker.fieldtypes.parsing.context import ParseContext, ParseFindings
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.fieldtypes.values import json_value, literal
-from esker.support.errors import PermanentError
+from esker.sources.fetch.sql_since import row_limit
+from esker.support.errors import ConfigError, PermanentError
 from esker.support.events import Events
 
 
@@ -157,7 +158,13 @@ def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -
 
 
 def batches_in_use(base: Base | None, fetched: Sequence[Batch], path: Path) -> list[Batch]:
-    """The base's batches that rows still point at, then the fetched ones. A batch seen before keeps its first fetch."""
+    """The base's batches that rows still point at, then the fetched ones. A batch seen before keeps its first fetch.
+
+    All that were fetched together get the time of the first. Otherwise a row that changed before a later page was read
+    would move `since` past a change to a page that had been read already.
+    """
+    began = min((batch.fetched_at for batch in fetched), default=None)
+    fetched = [batch.model_copy(update={"fetched_at": began}) for batch in fetched]
     used = {id for table in row_groups(path, [LINEAGE_COLUMN]) for id in pc.unique(table[LINEAGE_COLUMN]).to_pylist()}
     older = list(base.batches) if base else []
     used |= {id for batch in older if batch.lineage_id in used for id in batch.inputs}
@@ -182,19 +189,42 @@ def newest_value(path: Path, name: str, batches: Sequence[Batch]) -> Any:
     return max(highest, default=None)
 
 
-def warn_of_gaps(plan: Plan, fetched: BuiltDataset, events: Events) -> None:
-    """Warns of rows that a later fetch may never bring again."""
+def doubt_gaps(plan: Plan, base: Base | None, fetched: BuiltDataset, events: Events) -> None:
+    """Raises `missed_changes` for rows that a later fetch may never bring."""
     assert plan.pipeline.incremental
     name = plan.pipeline.incremental.field
     if fetched.tally.rejected:
-        events.warn(
+        events.doubt(
+            "missed_changes",
             f"rejected rows leave any older row with their key in place, and are not fetched again once {name} has "
-            "passed them; when they are repaired, pass --full-refresh"
+            "passed them",
+            "when they are repaired, pass --full-refresh",
         )
     if any(table[name].null_count for table in row_groups(fetched.path, [name])):
-        events.warn(
-            f"some fetched rows have no {name}; unless the source always sends such rows, changes to them are missed"
+        events.doubt(
+            "missed_changes",
+            f"some fetched rows have no {name}, so changes to them may not be fetched",
+            f"give every row a value for {name}; if the source always sends such rows, accept this doubt",
         )
+    if base and (limit := _filled_row_limit(plan, fetched.batches)):
+        before, now = (newest_value(rows.path, name, rows.batches) for rows in (base, fetched))
+        if now is None or (before is not None and now <= before):
+            events.doubt(
+                "missed_changes",
+                f"the query's limit of {limit:,} rows is used up before {name} moves on, so newer rows never come",
+                "raise or remove the limit, or spell `since` exactly as the column is, with since.strftime(...)",
+            )
+
+
+def _filled_row_limit(plan: Plan, batches: Sequence[Batch]) -> int | None:
+    """The row limit of a database's query, if that many rows came."""
+    for source in plan.pipeline.named_sources.values():
+        if source.database and (limit := row_limit(source.database.query)):
+            # A limit that depends on a `for_each` value cannot be filled in here.
+            with suppress(ConfigError, ValueError):
+                if (rows := int(plan.scope.render(limit))) in {batch.record_count for batch in batches}:
+                    return rows
+    return None
 
 
 def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, events: Events) -> None:

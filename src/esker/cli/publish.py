@@ -108,7 +108,8 @@ class Reporter:
             if not any(error in run.errors for run in self._reports):
                 raise
             out.exit_code = error.exit_code
-            out.show(ErrorDocument(error=Problem.of(error)), lambda document: [])
+            doubts = tuple(doubt for run in self._reports for doubt in run.doubts)
+            out.show(ErrorDocument(error=Problem.of(error), doubts=doubts), lambda document: [])
             return
         out.problems(document.problems)
         out.exit_code = document.exit_code

@@ -5,6 +5,7 @@ A filled-in template comes as pieces: the even ones are the template's own text,
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from urllib.parse import quote
 
 # fsspec hands the passwords of these protocols to the server without decoding them.
@@ -38,39 +39,46 @@ _STANDARD_OPENERS = r"""['"]|--|/\*"""
 _CLOSERS = {"--": "\n", "#": "\n", "/*": "*/", "[": "]", "e'": "'", "E'": "'"}
 
 
-def sql_from(pieces: Sequence[str], backend: str) -> str:
+@dataclass(frozen=True)
+class SqlDialect:
+    """SQLAlchemy's name for a database, and whether a backslash is an escape in its ordinary literals."""
+
+    name: str
+    backslashes: bool = False
+
+    def takes_backslashes(self, opener: str) -> bool:
+        quotes = ("'", '"') if self.name == "mysql" else ("'",)
+        return opener in ("e'", "E'") or (self.backslashes and opener in quotes)
+
+
+def sql_from(pieces: Sequence[str], dialect: SqlDialect) -> str:
     """A value outside quotes and comments is SQL, and is left as it is. Raises ValueError if one cannot stay inside."""
-    backend = "mysql" if backend == "mariadb" else backend
     sql = ""
     for place, piece in enumerate(pieces):
-        opener = _left_open(sql, backend) if place % 2 else None
-        sql += _kept_inside(piece, opener, backend) if opener else piece
+        opener = _left_open(sql, dialect) if place % 2 else None
+        sql += _kept_inside(piece, opener, dialect) if opener else piece
     return sql
 
 
-def _takes_backslashes(opener: str, backend: str) -> bool:
-    return opener in ("e'", "E'") or (backend == "mysql" and opener in ("'", '"'))
-
-
-def _left_open(sql: str, backend: str) -> str | None:
+def _left_open(sql: str, dialect: SqlDialect) -> str | None:
     """The mark that opens the quotes or the comment in which `sql` ends."""
-    openers, position = re.compile(_OPENERS.get(backend, _STANDARD_OPENERS)), 0
+    openers, position = re.compile(_OPENERS.get(dialect.name, _STANDARD_OPENERS)), 0
     while opened := openers.search(sql, position):
         opener = opened[0]
         closer = re.escape(_CLOSERS.get(opener, opener))
-        inside = rf"(?:\\.|{closer}{closer}|[^\\{closer}])*+" if _takes_backslashes(opener, backend) else ".*?"
+        inside = rf"(?:\\.|{closer}{closer}|[^\\{closer}])*+" if dialect.takes_backslashes(opener) else ".*?"
         if not (closed := re.compile(inside + closer, re.DOTALL).match(sql, opened.end())):
             return opener
         position = closed.end()
     return None
 
 
-def _kept_inside(value: str, opener: str, backend: str) -> str:
+def _kept_inside(value: str, opener: str, dialect: SqlDialect) -> str:
     closer = _CLOSERS.get(opener, opener)
     if opener in ("--", "#", "/*"):
         return re.sub(r"[\r\n*/]", " ", value)
     if closer in ("'", '"', "`"):
-        escaped = value.replace("\\", "\\\\") if _takes_backslashes(opener, backend) else value
+        escaped = value.replace("\\", "\\\\") if dialect.takes_backslashes(opener) else value
         return escaped.replace(closer, closer * 2)
     if (value + closer).index(closer) < len(value):
         raise ValueError(f"a value would end the {opener}…{closer} around it; use ordinary quotes")

@@ -8,7 +8,7 @@ from datetime import date
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from esker.config.escaping import sql_from, url_from
+from esker.config.escaping import SqlDialect, sql_from, url_from
 from esker.support.errors import ConfigError, Location, did_you_mean
 from esker.support.masking import MASK, remember, without_credentials
 
@@ -95,9 +95,9 @@ class Scope:
         """Values read from `env` are remembered as secrets. With `env=False`, reading one is an error."""
         return self._render(text, where, _secret if env else _refused)
 
-    def render_sql(self, text: str, backend: str, where: Location | None = None) -> str:
+    def render_sql(self, text: str, dialect: SqlDialect, where: Location | None = None) -> str:
         """`render` for a database's query: a value inside quotes stays inside them."""
-        return self._render(text, where, _secret, partial(sql_from, backend=backend))
+        return self._render(text, where, _secret, partial(sql_from, dialect=dialect))
 
     def render_all(self, value: Any, where: Location | None = None) -> Any:
         """`render` for every text in a nested value."""

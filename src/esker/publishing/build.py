@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
 from esker.build.dataset import BuiltDataset, assemble, read_here
-from esker.build.incremental import Base, since, warn_of_gaps
+from esker.build.incremental import Base, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.contract.lineage import Batch, Lineage
@@ -61,7 +61,7 @@ def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelea
         path, batches = dataset.path, dataset.batches
         if job.pipeline.incremental:
             increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
-            warn_of_gaps(plan, dataset, events)
+            doubt_gaps(plan, base, dataset, events)
             increment.save(plan, dataset, parts)
             path, batches = increment.merge_into(plan, base, scratch, events)
         if last:

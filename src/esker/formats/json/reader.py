@@ -35,6 +35,10 @@ def _records(given: Input) -> Iterator[tuple[Any, None, int]]:
     if source.total and not source.paginate:
         check_total(given, announced_total(given, document), len(records))
     check_unpaged(given, signals_in(document, path_steps(source.records or "")), len(records))
+    if source.explode and not source.records and records and records[0] is document:
+        # The reply is read as one record, so its numbers may be data. Its flags and links are not.
+        signals = signals_in(document, path_steps(source.explode.path))
+        check_unpaged(given, [signal for signal in signals if signal.kind in ("has_more", "next_url")], 1)
     size = given.file.path.stat().st_size // max(len(records), 1)
     yield from ((record, None, size) for record in records)
 

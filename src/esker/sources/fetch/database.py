@@ -4,7 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +14,7 @@ import pyarrow as pa
 import sqlalchemy
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
+from esker.config.escaping import SqlDialect
 from esker.config.source import Database
 from esker.formats.database import reader as arrow_folder
 from esker.formats.errors import FetchError
@@ -33,9 +34,6 @@ _FLOAT, _TIMESTAMP, _TIME, _BIT = 4, 7, 11, 16
 def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
     scope, where = reading.scope.with_values(**values), reading.at("database", "url")
     url = _parsed(reading, scope.render(database.url, where))
-    query = with_sql_since(scope, reading.pipeline, database.query).render_sql(
-        database.query, url.get_backend_name(), reading.at("database", "query")
-    )
     address = scope.recorded(database.url, where)
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:" and "uri" not in url.query:
         path = Path(os.path.normpath(reading.folder / Path(url.database).expanduser()))
@@ -50,6 +48,9 @@ def query_result(reading: Reading, events: Events, database: Database, values: d
         _connected(reading, url, address) as connection,
         events.progress(f"querying {address}", unit="rows") as advance,
     ):
+        query = with_sql_since(scope, reading.pipeline, database.query).render_sql(
+            database.query, _dialect(connection), reading.at("database", "query")
+        )
         for number, batch in enumerate(_batches(connection, query, events)):
             digest.update(content := arrow_folder.write(folder, number, batch))
             size += len(content)
@@ -86,6 +87,8 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
         raise ConfigError(
             f"no driver for {url.drivername}: {error}", remedy="install it with pip", where=where
         ) from error
+    if engine.driver == "pymysql":
+        sqlalchemy.event.listen(engine, "handle_error", _abandon_result)
     try:
         with engine.connect() as connection:
             where = reading.at("database", "query")
@@ -98,6 +101,26 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
     except SQLAlchemyError as error:
         first, *rest = str(error.orig if isinstance(error, DBAPIError) else error).strip().splitlines() or [""]
         raise FetchError(f"{address}: {first}", details=rest, where=where) from error
+
+
+def _abandon_result(context: sqlalchemy.engine.ExceptionContext) -> None:
+    """PyMySQL would try to read the rest of a result from a lost connection, and print a traceback each time."""
+    if context.is_disconnect and context.connection:
+        with suppress(AttributeError):
+            driver: Any = context.connection.connection.driver_connection
+            driver._result.unbuffered_active = False
+
+
+def _dialect(connection: sqlalchemy.Connection) -> SqlDialect:
+    """A server's settings decide what a backslash means."""
+    name = connection.engine.name
+    if name in _MYSQL:
+        mode = connection.exec_driver_sql("SELECT @@sql_mode").scalar_one()
+        return SqlDialect("mysql", backslashes="NO_BACKSLASH_ESCAPES" not in mode)
+    if connection.engine.driver == "psycopg":
+        driver: Any = connection.connection.driver_connection
+        return SqlDialect(name, backslashes=driver.info.parameter_status("standard_conforming_strings") == "off")
+    return SqlDialect(name)
 
 
 def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
@@ -116,24 +139,32 @@ def _batches(connection: sqlalchemy.Connection, query: str, events: Events) -> I
     options = {"stream_results": True, "no_parameters": True, "max_row_buffer": PART_RECORDS}
     with connection.exec_driver_sql(query.strip().removesuffix(";"), execution_options=options) as result:
         names = list(result.keys())
-        decoders = _mysql_decoders(result.cursor.description, events) if connection.engine.name in _MYSQL else {}
+        mysql_columns = result.cursor.description if connection.engine.name in _MYSQL else ()
+        decoders = _mysql_decoders(mysql_columns)
+        floats = [place for place, column in enumerate(mysql_columns) if column[1] == _FLOAT]
         rows = result.fetchmany(PART_RECORDS)
         while True:
             columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) if rows else [()] * len(names)
             for place, decode in decoders.items():
                 columns[place] = [decode(value) for value in columns[place]]
+            for place in floats:
+                _doubt_rounding(names[place], columns[place], events)
             yield pa.RecordBatch.from_arrays([_array(column) for column in columns], names)
             if not (rows := result.fetchmany(PART_RECORDS)):
                 return
 
 
-def _mysql_decoders(description: Sequence[Sequence[Any]], events: Events) -> dict[int, Callable[[Any], Any]]:
+def _mysql_decoders(description: Sequence[Sequence[Any]]) -> dict[int, Callable[[Any], Any]]:
     """What to apply to the values of each column whose type the drivers give in a misleading form."""
-    for name, kind, *_ in description:
-        if kind == _FLOAT:
-            events.warn(f"MySQL rounds the FLOAT column {name!r} to six digits; select cast({name} as double) instead")
     by_type = {_TIMESTAMP: _in_utc, _TIME: _time_text, _BIT: _bits_number}
     return {place: by_type[column[1]] for place, column in enumerate(description) if column[1] in by_type}
+
+
+def _doubt_rounding(name: str, values: Sequence[Any], events: Events) -> None:
+    """MySQL sends six digits of a FLOAT. A value that needs them all has probably lost some."""
+    if any(value and (abs(value) >= 1e6 or float(f"{value:.5g}") != value) for value in values):
+        what = f"MySQL rounds the FLOAT column {name!r} to six digits"
+        events.doubt("rounded_floats", what, f"select cast({name} as double) instead")
 
 
 def _in_utc(value: Any) -> Any:

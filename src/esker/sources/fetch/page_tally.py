@@ -37,7 +37,7 @@ class PageTally:
         self._previous = page
 
     def finish(self) -> None:
-        """Ending short of `total` is an error. Ending short of a total that the pipeline does not name is a doubt."""
+        """Ending short of `total` is an error. Ending short by a sign that the pipeline does not name is a doubt."""
         if not self._previous:
             return
         given = self._previous.given
@@ -46,6 +46,18 @@ class PageTally:
         elif self._announced and int(self._announced.value) > self.records:
             remedy = "check `paginate`; if the API gives only so many records for a query, split it with `for_each`"
             doubt_partial(given, [self._announced], self.records, remedy)
+        elif self._previous.first and (signals := self._still_saying_more(self._previous)):
+            doubt_partial(given, signals, self.records, "the pages end there; check `paginate`, and its `start`")
+
+    def _still_saying_more(self, last: Page) -> list[Signal]:
+        """The last page's true flags, and its page counts above the pages that came."""
+        pages = self.pages if last.count else self.pages - 1
+        return [
+            signal
+            for signal in last.signals
+            if signal.value is True
+            or (signal.kind == "pages" and self._by_position and int(signal.value) > max(pages, 1))
+        ]
 
     def _announce(self, page: Page, total: Signal) -> None:
         if self._announced and self._announced.value != total.value:

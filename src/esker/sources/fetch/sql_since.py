@@ -13,7 +13,8 @@ from esker.config.templating import Scope
 from esker.fieldtypes.values import literal
 
 _FURTHEST_BEHIND_UTC = timedelta(hours=12)
-_ROW_LIMIT = re.compile(r"(?i)\b(limit\s+(\d+|\{\{.*\}\})|rows\s+only)[\s;]*$")
+# A limit of 1 picks a value in a subquery. MySQL's `limit 5, 10` gives the offset first.
+_ROW_LIMIT = re.compile(r"(?i)\b(?:limit(?:\s+\d+\s*,)?|top|fetch\s+(?:first|next))[\s(]+(?!1\b)(\d+|\{\{.*?\}\})")
 
 
 class _Spelled(datetime):
@@ -25,6 +26,12 @@ class _Spelled(datetime):
         return getattr(self, "text", None) or self.isoformat(" ")
 
 
+def row_limit(query: str) -> str | None:
+    """The most rows that a query asks for, as digits or a template."""
+    limits = _ROW_LIMIT.findall(re.sub(r"--.*", "", query))
+    return limits[-1] if limits else None
+
+
 def with_sql_since(scope: Scope, pipeline: Pipeline, query: str) -> Scope:
     """The scope in which to render `query`."""
     since = scope.extra.get("since")
@@ -34,7 +41,7 @@ def with_sql_since(scope: Scope, pipeline: Pipeline, query: str) -> Scope:
     zone = ZoneInfo(field.assume_timezone)
     bound = _earlier_clock(since, zone)
     # Under a row limit, rows that come twice could fill every fetch.
-    if since.year > 1 and not _ROW_LIMIT.search(query):
+    if since.year > 1 and not row_limit(query):
         midnight = datetime.combine((since - _FURTHEST_BEHIND_UTC).date(), time.min)
         floor = midnight if start is None else _earlier_clock(literal(field, start), zone)
         bound = min(bound, max(midnight, floor))
