@@ -18,11 +18,11 @@ from esker.support.errors import EskerError, PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text
 
-Record = dict[str, Any]
+SourceRecord = dict[str, Any]
 _PLAIN = ("string", "boolean", "json", "list", "object")
-_LOOKED_AT, _CANDIDATES, _MOST_RECORDS = 20_000, 300, 2_000
-# Alone in a fixture, such a value has no other value to prove its reading.
-_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
+_SCANNED_RECORDS, _CANDIDATES, _MOST_RECORDS = 20_000, 300, 2_000
+# Values such as 1,234 and 01/02/2024, which are ambiguous when they are alone in a fixture.
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
 _FORMS = ((r"\b(1[3-9]|2\d|3[01])(?=[-/.]\d{1,2}[-/.]|[-/.]\d{4})", "#"), (r"\b0(?=\d)", "o"), (r"\d+", "9"))
 
 
@@ -31,79 +31,79 @@ class NothingToCapture(PermanentError):
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    record: Record
+class _ProfiledRecord:
+    record: SourceRecord
     traits: frozenset[tuple[str, str]]
     values: frozenset[str]
 
 
 def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: int, events: Events) -> list[Path]:
-    """Writes up to `rows` new cases, and returns their raw files. A query gets one, of about `rows` per source."""
+    """Writes up to `rows` new fixtures, and returns their raw files. A query gets one, of about `rows` per source."""
     pipeline = trial.plan.pipeline
     plan = fixture_plan(trial.plan.project, pipeline)
     unread = {LINEAGE_COLUMN, ROW_COLUMN} - {name for column in plan.columns for name in column.names}
     sources = {name: partial(_records, reader, unread) for name, reader in readers.items()}
-    candidates = {name: _most_different(islice(records(), _LOOKED_AT), rows) for name, records in sources.items()}
+    candidates = {name: _most_different(islice(records(), _SCANNED_RECORDS), rows) for name, records in sources.items()}
     if not any(candidates.values()):
         raise NothingToCapture("the source has no records", where=pipeline.at("source"))
 
     def first(size: int) -> Sample:
         return {name: [one.record for one in found[:size]] for name, found in candidates.items()}
 
-    def varied_first(name: str) -> Iterator[Record]:
+    def varied_first(name: str) -> Iterator[SourceRecord]:
         """Shrinking a sample keeps its earliest records."""
         varied = first(rows)[name]
         return chain(varied, (record for record in sources[name]() if record not in varied))
 
-    cases = _Cases(plan, trial.scratch)
+    writer = _FixtureWriter(plan, trial.scratch)
     if not pipeline.query:
         (found,) = candidates.values()
-        cases.add_each(found[: 5 * rows + 10], rows)
-    if pipeline.query or (cases.gave_no_rows and len(cases.written) < rows):
-        sample = productive_sample({name: partial(varied_first, name) for name in sources}, cases.rows_from, rows)
+        writer.add_each(found[: 5 * rows + 10], rows)
+    if pipeline.query or (writer.gave_no_rows and len(writer.written) < rows):
+        sample = productive_sample({name: partial(varied_first, name) for name in sources}, writer.rows_from, rows)
         if sample and not pipeline.query:
-            cases.add_each(_most_different(chain(*sample.values()), rows), rows)
-        if sample and not cases.any and sum(map(len, sample.values())) <= _MOST_RECORDS:
-            cases.add_sample(sample)
+            writer.add_each(_most_different(chain(*sample.values()), rows), rows)
+        if sample and not writer.has_case and sum(map(len, sample.values())) <= _MOST_RECORDS:
+            writer.add_sample(sample)
     for size, even_empty in ((rows, False), (_CANDIDATES, False), (rows, True)):
-        if not cases.any:
-            cases.add_sample(first(size), even_empty)
-    if cases.error and not cases.any:
-        raise cases.error
-    if cases.error:
+        if not writer.has_case:
+            writer.add_sample(first(size), even_empty)
+    if writer.error and not writer.has_case:
+        raise writer.error
+    if writer.error:
         events.warn(f"records that the pipeline refuses were left out; 'esker preview {pipeline.id}' shows such rows")
-    if cases.expects_nothing:
+    if writer.expects_nothing:
         events.warn(
             "no small set of records gives a row, so the fixture expects none\n"
             f"write one by hand, or check fixture_date ({pipeline.fixture_date}) if rows are filtered by the run date"
         )
-    return cases.written
+    return writer.written
 
 
-def _records(reader: SourceReader, unread: set[str]) -> Iterator[Record]:
+def _records(reader: SourceReader, unread: set[str]) -> Iterator[SourceRecord]:
     return ({key: value for key, value in record.items() if key not in unread} for record in reader.records())
 
 
-class _Cases:
+class _FixtureWriter:
     """Writes fixtures, leaving out those that exist, that fail, or that give no rows."""
 
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self._plan, self._folder, self._draft = plan, plan.pipeline.fixtures_folder, scratch / "raw_draft.json"
         self._existing = {path.read_bytes().strip() for path in self._folder.glob("raw_*.json")}
         self.written: list[Path] = []
-        # `any` is whether a case was written, or found to be there already.
-        self.any = self.gave_no_rows = self.expects_nothing = False
+        # `has_case` is whether a fixture was written, or found to be there already.
+        self.has_case = self.gave_no_rows = self.expects_nothing = False
         self.error: EskerError | None = None
 
-    def rows_from(self, sample: Sample) -> list[Record]:
+    def rows_from(self, sample: Sample) -> list[SourceRecord]:
         rows = self._expected(dump_records(self._raw_form(sample)))
         return rows if isinstance(rows, list) else [rows]
 
-    def add_each(self, candidates: Iterable[_Candidate], most: int) -> None:
+    def add_each(self, candidates: Iterable[_ProfiledRecord], most: int) -> None:
         fields = self._plan.fields.values()
         pinned = all(field.date_format or field.decimal_mark for field in fields if field.type not in _PLAIN)
         for one in candidates:
-            if len(self.written) < most and (pinned or not any(map(_TWO_READINGS.fullmatch, one.values))):
+            if len(self.written) < most and (pinned or not any(map(_AMBIGUOUS.fullmatch, one.values))):
                 self._add(one.record, even_empty=False)
 
     def add_sample(self, sample: Sample, even_empty: bool = False) -> None:
@@ -126,7 +126,7 @@ class _Cases:
         if not expected and not even_empty:
             self.gave_no_rows = True
             return
-        self.any, self.expects_nothing = True, not expected
+        self.has_case, self.expects_nothing = True, not expected
         if text.encode() in self._existing:
             return
         label = next(f"captured_{n}" for n in count(1) if not any(self._folder.glob(f"*_captured_{n}.*")))
@@ -155,20 +155,20 @@ def _form(text: str) -> str:
     return text[:12]
 
 
-def _most_different(records: Iterable[Record], rows: int) -> list[_Candidate]:
+def _most_different(records: Iterable[SourceRecord], rows: int) -> list[_ProfiledRecord]:
     """Records in the order in which each adds the most that the earlier ones lack."""
-    pool: list[_Candidate] = []
+    pool: list[_ProfiledRecord] = []
     seen: set[tuple[str, str]] = set()
     forms: dict[str, str] = {}
     for record in records:
         cells = list(_cells(record))
         traits = {(path, forms.get(text) or forms.setdefault(text, _form(text))) for path, text in cells}
         if len(pool) < 3 * rows or not traits <= seen:
-            pool.append(_Candidate(record, frozenset(traits), frozenset(text for _, text in cells)))
+            pool.append(_ProfiledRecord(record, frozenset(traits), frozenset(text for _, text in cells)))
             seen |= traits
         if len(pool) >= max(_CANDIDATES, 3 * rows):
             break
-    ordered: list[_Candidate] = []
+    ordered: list[_ProfiledRecord] = []
     seen = set()
     while pool:
         best = max(range(len(pool)), key=lambda n: len(pool[n].traits - seen))

@@ -1,6 +1,6 @@
 """Finds a few source records that give rows, where a filter or a join drops most of them.
 
-The pipeline is treated as a black box: records are taken away for as long as its rows stay as telling as they were.
+The pipeline is treated as a black box: records are taken away for as long as it still gives equally useful rows.
 """
 
 from collections.abc import Callable, Iterable, Mapping

@@ -1,8 +1,12 @@
 """Finds every fault in a project's YAML, SQL and task graph without fetching anything, for `validate`."""
 
+import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
 
 from esker.authoring.results import (
     Found,
@@ -15,9 +19,11 @@ from esker.config.registry import Broken, Registry
 from esker.config.source_rules import texts_in
 from esker.config.templating import is_template, names_used
 from esker.config.user_code import FUNCTION
+from esker.config.yaml_file import YamlFile, free_form
 from esker.publishing.scratch import traceless_folder
 from esker.runs.upstreams import graph_findings
 from esker.support.errors import ConfigError, EskerError, Finding, did_you_mean
+from esker.support.files import shipped
 
 
 def validate_project(
@@ -45,12 +51,25 @@ def _findings(registry: Registry, id: str | None) -> tuple[int, list[Finding]]:
     broken = [entry for entry in registry.broken if id in (None, entry.id)]
     pipelines = registry.pipelines if id is None else [] if broken else [registry.get(id)]
     findings = [finding for entry in broken for finding in _broken_findings(registry.project, entry)]
+    findings += _schema_findings("project.json", [registry.project.file])
+    findings += _schema_findings("pipeline.json", [pipeline.file for pipeline in pipelines])
     of_graph = graph_findings(registry)
     with traceless_folder() as scratch:
         for pipeline in pipelines:
             findings += [*of_graph.get(pipeline.id, ()), *_pipeline_findings(registry, pipeline, scratch)]
     findings += [finding for entry in broken for finding in of_graph.get(entry.id or "", ())]
     return len(pipelines) + len(broken), findings
+
+
+def _schema_findings(schema_name: str, files: Iterable[YamlFile]) -> Iterator[Finding]:
+    """What an editor would mark in files that Esker accepts. They do run, so these are warnings."""
+    validator = Draft202012Validator(json.loads((shipped("schemas") / schema_name).read_bytes()))
+    for file in files:
+        for outermost in validator.iter_errors(free_form(file.data)):
+            error = best_match([outermost])
+            keys = tuple(error.absolute_path)
+            message = f"{error.message}, by schemas/{schema_name}; an editor will mark it"
+            yield Finding(file.at(*keys), f"{dotted(keys)}: {message}" if keys else message, warning=True)
 
 
 def _pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) -> Iterator[Finding]:

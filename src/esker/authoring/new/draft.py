@@ -1,7 +1,8 @@
 """A pipeline file drafted from a whole source, and proved by building it."""
 
-import json
+import os
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
+import yaml
 
 from esker.authoring.capture import capture_fixtures
 from esker.authoring.new.survey import survey
@@ -36,7 +38,7 @@ from esker.support.events import SILENT, Events
 from esker.support.files import replace_text
 from esker.support.templates import TemplateFiles
 
-_WIDE, _FIXTURES = 5, 2
+_WIDE_TABLE_COLUMNS, _FIXTURES = 5, 2
 # How many of the first fields are tried, for keys of one, two and three fields.
 _KEY_CANDIDATES = {1: 30, 2: 6, 3: 6}
 _KEY_TYPES = ("string", "integer", "date", "datetime")
@@ -69,16 +71,13 @@ class Draft:
     def save(self) -> Pipeline:
         """Writes the file, and reads it back as any other command would."""
         schema = self.project.root / "schemas" / "pipeline.json"
+        has_schema = schema.exists() and self.path.is_relative_to(self.project.root)
         text = TemplateFiles(self.project.root).render(
             "scaffold/pipeline.yaml",
             draft=self,
-            yaml=_yaml,
+            yaml=_inline_yaml,
             unpivot=self._unpivot(),
-            schema=Path(
-                *[".."] * len(self.path.parent.relative_to(self.project.root).parts), "schemas", schema.name
-            ).as_posix()
-            if schema.exists() and self.path.is_relative_to(self.project.root)
-            else None,
+            schema=Path(os.path.relpath(schema, self.path.parent)).as_posix() if has_schema else None,
         )
         replace_text(self.path, text)
         file = read_yaml(self.path, self.project.shown(self.path), self.project.settings.limits)
@@ -91,7 +90,7 @@ class Draft:
         wide = [one.column for one in self.fields.values() if re.match(r"\W?(FY|Q)?\d", one.column)]
         keep = [one.column for one in self.fields.values() if one.column not in wide]
         name = "year" if all(re.fullmatch(r"\d{4}", column) for column in wide) else "name"
-        return {"keep": keep, "name": name, "value": "value"} if len(wide) >= _WIDE and keep else None
+        return {"keep": keep, "name": name, "value": "value"} if len(wide) >= _WIDE_TABLE_COLUMNS and keep else None
 
 
 def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
@@ -106,19 +105,19 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
     with trial(draft.project, draft.save(), {}, events) as fetching:
         everything = replace(fetching.readings[LONE_SOURCE], columns=None)
         files = list(fetch(everything, collector.events, None))
-        draft.fields = _fields(fetching, SourceReader(everything, collector.events, files))
+        draft.fields = _infer_fields(fetching, SourceReader(everything, collector.events, files))
         while True:
             with trial(draft.project, draft.save(), {}, events) as attempt:
                 readers = {LONE_SOURCE: SourceReader(attempt.readings[LONE_SOURCE], doubts_only, files)}
                 (part,) = read_here(attempt.plan, readers, attempt.scratch, doubts_only)
-                if not _loosen(draft, part):
+                if not _widen_refused_fields(draft, part):
                     refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
-                    draft.key, draft.rows = _key(attempt, part), part.tally.kept
+                    draft.key, draft.rows = _find_key(attempt, part), part.tally.kept
                     draft.doubts = collector.foretell()
                     return draft.save(), capture_fixtures(attempt, readers, _FIXTURES, SILENT)
 
 
-def _fields(trial: Trial, reader: SourceReader) -> dict[str, DraftField]:
+def _infer_fields(trial: Trial, reader: SourceReader) -> dict[str, DraftField]:
     profiles: dict[str, TypeInference] = defaultdict(TypeInference)
     rows = 0
     with closing(RowEngine(trial.plan.project, trial.scratch)) as engine:
@@ -154,7 +153,7 @@ def _field_name(column: str, taken: dict[str, DraftField]) -> str:
     return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
 
 
-def _loosen(draft: Draft, part: BuiltPart) -> bool:
+def _widen_refused_fields(draft: Draft, part: BuiltPart) -> bool:
     """Widens the fields that the real build refused. False if there was nothing to widen."""
     changed = False
     for path, rule in part.tally.by_rule:
@@ -171,7 +170,7 @@ def _loosen(draft: Draft, part: BuiltPart) -> bool:
     return changed
 
 
-def _key(trial: Trial, part: BuiltPart) -> tuple[str, ...]:
+def _find_key(trial: Trial, part: BuiltPart) -> tuple[str, ...]:
     path = part.folder / ROWS
     fields = trial.plan.pipeline.fields
     names = [name for name, field in fields.items() if field.required and field.type in _KEY_TYPES]
@@ -182,29 +181,22 @@ def _key(trial: Trial, part: BuiltPart) -> tuple[str, ...]:
     return next((option for option in options if not count_repeated(trial.plan, path, option, trial.scratch)), ())
 
 
-def _yaml(value: Any) -> str:
-    """A value on one line, quoted only where it must be."""
-    if isinstance(value, dict):
-        return (
-            value["type"]
-            if list(value) == ["type"]
-            else "{" + ", ".join(f"{k}: {_yaml(v)}" for k, v in value.items()) + "}"
-        )
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if re.fullmatch(r"(?!(?i:null|true|false)$)[^\W\d]([\w ./-]*\w)?|\.\./[\w./-]+", value):
-        return value
-    return "'" + value.replace("'", "''") + "'" if value.isprintable() else _escaped(value)
+class _InlineDumper(yaml.SafeDumper):
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, dict) and list(data) == ["type"]:
+            data = data["type"]
+        if isinstance(data, str) and not data.isprintable():
+            # Only double quotes can hold a line break without starting a new line.
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
-def _escaped(text: str) -> str:
-    return (
-        '"'
-        + "".join(
-            c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" if ord(c) > 0xFFFF else f"\\u{ord(c):04x}"
-            for c in text
-        )
-        + '"'
+def _inline_yaml(value: Any) -> str:
+    """A value on one line. It is dumped inside a list, whose brackets are cut off, to get no document markers."""
+    text = yaml.dump(
+        [value], Dumper=_InlineDumper, default_flow_style=True, width=sys.maxsize, allow_unicode=True, sort_keys=False
     )
+    return text.strip()[1:-1]
