@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import PrivateAttr
 
 from esker.api._document import Document, Problem
 from esker.config.project import Project
 from esker.publishing.job import Counts, Doubt, Published
-from esker.runs.execute.batch import RunBatch
 from esker.runs.request import Ending, RunResult, exit_code, failure_code
 from esker.support.errors import ConfigError, EskerError, Interrupted
 from esker.support.models import Record
+
+if TYPE_CHECKING:
+    from esker.runs.execute.batch import RunBatch
 
 
 class BuildReport(Record):
@@ -89,7 +91,7 @@ class Reports(Document):
         return self.exit_status
 
     @classmethod
-    def of(cls, batch: RunBatch, invalid_code: int = ConfigError.exit_code, **more: Any) -> Self:
+    def of(cls, batch: "RunBatch", invalid_code: int = ConfigError.exit_code, **more: Any) -> Self:
         """Reports a batch that has run. `invalid_code` is the exit code that an invalid file gives in this command."""
         context, results = batch.context, list(batch.results.values())
         problems = [Problem.of(error, invalid_code) for error in batch.invalid.values()]
@@ -103,7 +105,7 @@ class Reports(Document):
         )
 
 
-def reporting(batch: RunBatch, on_report: OnReport) -> Callable[[RunResult], None]:
+def reporting(batch: "RunBatch", on_report: OnReport) -> Callable[[RunResult], None]:
     """The callback that hands each of a batch's results to `on_report`."""
     return lambda result: on_report(RunReport.of(result, batch.context.project, batch.dry_run)) if on_report else None
 

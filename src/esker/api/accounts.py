@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from esker.api._document import Document
 from esker.api._requests import record_request
@@ -13,10 +13,13 @@ from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
 from esker.config.project import Project, find_project
 from esker.hub.errors import HubUnreachable, NotSignedIn
-from esker.server.accounts.registry import AccountError, Accounts, HandleCheck, Token
+from esker.server.accounts.records import HandleCheck, Token
 from esker.support.errors import PermanentError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.masking import mask_address
+
+if TYPE_CHECKING:
+    from esker.server.accounts.registry import Accounts
 
 
 class AddUserDocument(Document):
@@ -142,8 +145,9 @@ def hub_revoke_token(
 @contextmanager
 def _open_accounts(
     project: Folder, store: str | None, accounts: str | None, change: str | None = None, **arguments: object
-) -> Iterator[Accounts]:
+) -> Iterator["Accounts"]:
     """`change` names the command for the audit trail."""
+    from esker.server.accounts.registry import Accounts
     from esker.server.storage import accounts_address
 
     found = find_project(project, required=False)
@@ -154,6 +158,7 @@ def _open_accounts(
 
 
 def _refuse_unless_claimed(project: Folder, store: str | None, claim: bool) -> HandleCheck:
+    from esker.server.accounts.registry import AccountError
     from esker.server.storage import ServerStorage
 
     def check(handle: str) -> None:

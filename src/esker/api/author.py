@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from esker.api._document import Document, Folder, Problem
+from esker.api._document import Document, Problem
+from esker.api._types import Folder
 from esker.authoring.listing import active_pipelines
 from esker.authoring.results import (
     BadValue,

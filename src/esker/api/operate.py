@@ -1,12 +1,13 @@
-"""`tick`, `retry`, `pause`, `resume` and `cancel`."""
+"""Operating schedules and runs: tick, retry, pause, resume and cancel."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from esker.api._document import Document, Folder, Problem
+from esker.api._document import Document, Problem
 from esker.api._reports import OnReport, Reports, RunReport, raise_failure, reporting
+from esker.api._types import Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.publishing.options import check_jobs

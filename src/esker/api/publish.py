@@ -1,22 +1,24 @@
-"""`run` and `push`."""
+"""Building and publishing: run, push and check."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
 
-from esker.api._document import Document, Folder, Problem
+from esker.api._document import Document, Problem
 from esker.api._reports import OnReport, Reports, raise_failure, reporting
+from esker.api._types import Folder
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.table import open_hub
 from esker.hub.compatibility_gate import Verdict
 from esker.publishing.destination import destination
 from esker.publishing.options import RunOptions
-from esker.runs.execute.batch import RunBatch
-from esker.runs.execute.prepare import prepared_batch
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
+
+if TYPE_CHECKING:
+    from esker.runs.execute.batch import RunBatch
 
 R = TypeVar("R", bound=Reports)
 
@@ -60,9 +62,9 @@ def run(
     events: Events = DEFAULT_EVENTS,
     **flags: Unpack[RunFlags],
 ) -> RunDocument:
-    """A failure of one pipeline alone is raised; among several, it is in the document.
+    """Build pipelines' datasets locally, and run their tasks. `on_report` is called as each pipeline ends.
 
-    `on_report` is called as each pipeline ends.
+    A failure of one pipeline alone is raised; among several, it is in the document.
     """
     with _batch(id, False, project, events, **flags) as batch:
         batch.run(reporting(batch, on_report))
@@ -90,13 +92,16 @@ def _batch(
     events: Events,
     variables: Mapping[str, str] | None = None,
     **flags: Any,
-) -> AbstractContextManager[RunBatch]:
+) -> AbstractContextManager["RunBatch"]:
+    # Imported here, so that `check` loads no database library.
+    from esker.runs.execute.prepare import prepared_batch
+
     options = RunOptions(id=id, push=push, **flags)
     options.validate()
     return prepared_batch(Registry(find_project(project, variables)), options, events)
 
 
-def _document(kind: type[R], batch: RunBatch, id: str | None, flags: RunFlags) -> R:
+def _document(kind: type[R], batch: "RunBatch", id: str | None, flags: RunFlags) -> R:
     document = kind.of(batch, invalid_code=1)
     if id is not None and not flags.get("with_upstream"):
         raise_failure(document)

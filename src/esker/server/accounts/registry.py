@@ -5,19 +5,18 @@ import re
 import secrets
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
 from esker.contract.names import HANDLE, HANDLE_FORM
 from esker.contract.references import Dataset
+from esker.server.accounts.records import HandleCheck, Token
 from esker.server.accounts.tables import handles, members, open_database, tokens, uploads
 from esker.support.errors import PermanentError, did_you_mean
-from esker.support.models import Record
 
 # Paths that the server has or may get, and names that would pass for the hub's own.
 RESERVED = frozenset(
@@ -27,23 +26,9 @@ RESERVED = frozenset(
 _UPLOAD_LIFETIME = timedelta(days=7)
 _EMAIL = re.compile(r"[^\s@\x00-\x1f]{1,64}@[^\s@\x00-\x1f]{1,255}")
 
-# Called with a handle that is about to be created. It raises to refuse it.
-HandleCheck = Callable[[str], None]
-
 
 class AccountError(PermanentError):
     """A user, organisation or token cannot be made, found or changed as asked."""
-
-
-class Token(Record):
-    """A token's record, without its hash. With an `owner`, it publishes under that handle alone."""
-
-    id: str
-    handle: str
-    owner: str | None
-    created_at: datetime
-    expires_at: datetime | None
-    state: Literal["active", "expired", "revoked"]
 
 
 @dataclass(frozen=True)
