@@ -183,6 +183,11 @@ def test_lineage_follows_columns_through_queries_and_pipelines(esker):
     assert "did you mean 'code'" in esker("lineage", "--column", "cod", code=1).err
 
 
+def test_wide_characters_keep_columns_aligned(esker):
+    esker.dataset({"k": "string", "n": "integer"}, "k,n\n東京,1\nab,2\n")
+    assert esker("preview", "t.x").lines[-3:] == ["  k     n", "  東京  1", "  ab    2"]
+
+
 def test_preview_shows_rows_and_bad_rows_and_writes_nothing(esker):
     esker.dataset({"k": "string", "n": "integer"}, "Title\nk,n,unused\n\x1b[2J,01,x\nb,N/A,y\nc,3,z\n")
     before = files(esker)
@@ -190,7 +195,7 @@ def test_preview_shows_rows_and_bad_rows_and_writes_nothing(esker):
         "  t.x@1.0.0",
         "  3 rows read · 1 bad",
         "",
-        "  k     n",
+        "  k        n",
         "  \\x1b[2J  1",
         "",
         "  bad rows",

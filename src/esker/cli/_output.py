@@ -51,10 +51,15 @@ def cell(value: Any, widest: int = 80) -> str:
     return text if len(text) <= widest else text[: widest - 1] + "…"
 
 
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows as columns, two spaces apart. A wide character, such as 東, takes two cells of the terminal."""
     from rich.cells import cell_len, set_cell_size
 
+    rows = [[_printable(text) for text in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
 
@@ -123,7 +128,7 @@ class Output:
             for line in lines:
                 colour = {Dim: "2", Red: "31"}.get(type(line)) if coloured else None
                 for part in line.split("\n"):
-                    text = _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", part)
+                    text = _printable(part)
                     text = f"\x1b[{colour}m{text}\x1b[0m" if colour else text
                     stream.write(f"{indent}{text}\n" if part else "\n")
             stream.flush()
