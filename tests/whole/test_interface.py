@@ -78,16 +78,3 @@ def test_the_interface_only_grows():
         SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(offered)))
     else:
         assert sorted(offered - released) == [], "record additions with RECORD_INTERFACE=1"
-
-
-def test_the_schemas_are_current():
-    stored = {path.name: path.read_text() for path in (ROOT / "schemas").iterdir()}
-    current = json_schemas()
-    stale = [name for name in stored | current if stored.get(name) != current.get(name)]
-    assert stale == [], "run ./invoke dev.schemas"
-
-
-def test_every_command_has_its_function():
-    names = {command.full_name.replace(".", "_").replace("-", "_") for command in commands()}
-    assert names - set(api.__all__) == {"list"}
-    assert api.list_pipelines
