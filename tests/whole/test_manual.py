@@ -12,7 +12,6 @@ from harness import ROOT
 from esker.cli.program import commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
 # A block under a line that ends with `path`: is that file. A console block is commands, with parts of their output.
 BLOCK = re.compile(r"(?:`(?P<path>[^`\n]+)`:\n\n)?```(?P<language>\w+)\n(?P<text>.*?)```", re.DOTALL)
 
@@ -38,16 +37,19 @@ def follow(esker, page):
     assert ran
 
 
+@pytest.mark.slow
 def test_the_pipeline_reference(esker):
     follow(esker, "pipelines.md")
 
 
+@pytest.mark.slow
 def test_the_tutorial(esker):
     (esker.root / "esker.yaml").unlink()
     esker.env["LOGNAME"] = "me"
     follow(esker, "tutorial.md")
 
 
+@pytest.mark.slow
 def test_the_recipes(esker, web):
     def reply(request):
         query = parse_qs(urlsplit(request.path).query)
@@ -95,15 +97,73 @@ def test_every_command_and_flag_is_documented():
     assert flags == []
 
 
-@pytest.mark.parametrize("name", ["project.json", "pipeline.json"])
-def test_every_yaml_key_is_documented(name):
-    keys = set()
-    json.loads(
-        (ROOT / "schemas" / name).read_text(), object_hook=lambda node: keys.update(node.get("properties", ())) or node
-    )
-    code = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))
-    assert len(keys) > 30
-    assert sorted(keys - set(re.findall(r"\w+", code))) == []
+# For each model in schemas/, the sections that describe its keys. A page without a heading is one section.
+KEY_SECTIONS = {
+    "project.json": ["pipelines.md#The project file"],
+    "Cluster": ["cluster.md"],
+    "Limits": ["limits.md"],
+    "OnFailure": ["pipelines.md#The project file"],
+    "Owner": ["pipelines.md#The project file"],
+    "pipeline.json": [
+        "pipelines.md#A pipeline",
+        "runs.md#Tasks",
+        "runs.md#Gates between pipelines",
+        "runs.md#Schedules",
+    ],
+    "Auth": ["sources.md#HTTP"],
+    "Check": ["pipelines.md#Checks"],
+    "Database": ["sources.md#Databases"],
+    "Explode": ["sources.md#Reshaping"],
+    "Field": ["pipelines.md#Fields"],
+    "Incremental": ["pipelines.md#Incremental datasets"],
+    "Paginate": ["sources.md#Paging"],
+    "PipelineNeed": ["runs.md#Gates between pipelines"],
+    "References": ["pipelines.md#Checks"],
+    "Source": ["sources.md"],
+    "Span": ["sources.md"],
+    "Task": ["runs.md#Tasks"],
+    "TaskNeed": ["runs.md#Tasks"],
+    "Unpivot": ["sources.md#Reshaping"],
+}
+
+
+def yaml_keys():
+    """The keys of each model in the project's and the pipeline's schema."""
+    models = {}
+    for name in ("project.json", "pipeline.json"):
+        schema = json.loads((ROOT / "schemas" / name).read_text())
+        models |= {name: schema, **schema["$defs"]}
+    keys = {
+        name: {key for form in [model, *model.get("anyOf", ())] for key in form.get("properties", ())}
+        for name, model in models.items()
+    }
+    return {name: found for name, found in keys.items() if found}
+
+
+def section(address):
+    """The text from a heading to the next one that is not below it."""
+    page, _, heading = address.partition("#")
+    text = (ROOT / "docs" / page).read_text()
+    if not heading:
+        return text
+    return re.search(rf"^(#+) {heading}\n(.*?)(?=^(?!\1#)##+ |\Z)", text, re.MULTILINE | re.DOTALL)[2]
+
+
+def keys_described(text):
+    """The names that prose or a table writes as keys: `key`, `key: value` or `{key, other}`. Examples do not count."""
+    spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL))
+    return {key for span in spans for key in re.findall(r"(?:^|(?<=\{)|(?<=, ))(\w+)(?=$|:(?: |$)|[,}])", span)}
+
+
+def test_only_a_name_written_as_a_key_counts_as_described():
+    text = "`a`, `b: c`, `{d: {e, f}}`, `esker g`, `--h`, `i.json`, `j://k`, l\n```yaml\nm: n\n```"
+    assert keys_described(text) == set("abdef")
+
+
+@pytest.mark.parametrize("model", sorted({*KEY_SECTIONS, *yaml_keys()}))
+def test_every_yaml_key_is_documented(model):
+    described = {key for address in KEY_SECTIONS[model] for key in keys_described(section(address))}
+    assert sorted(yaml_keys()[model] - described) == []
 
 
 def test_links_lead_somewhere():
