@@ -1,4 +1,4 @@
-"""Rules across the keys of a field."""
+"""Validates a field's keys against its type and against each other."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ Problems = Iterator[tuple[Keys, str]]
 
 _TOP_LEVEL_ONLY = ("expr", "hidden", "unique", "allow_absent")
 # What RE2 and JavaScript do not both understand alike: lookaround, flags, backreferences, \A, \z, [:alpha:].
-_UNSHARED = re.compile(r"\(\?(?!:|<[A-Za-z_])|\\[1-9AzZQECGkuU]|\[:\^?[a-z]+:\]|[*+?}]\+")
+_NOT_PORTABLE = re.compile(r"\(\?(?!:|<[A-Za-z_])|\\[1-9AzZQECGkuU]|\[:\^?[a-z]+:\]|[*+?}]\+")
 _ESCAPES_AND_CLASSES = re.compile(r"\\[^1-9AzZQECGkuU]|\[(?:\\[^1-9AzZQECGkuU]|[^\]\\\[])*\]")
 _STRPTIME = re.compile(r"(?:%[aAbBdfHIjmMpSuUVwWyYzZG%]|%-[dHIjmMSy]|[^%])+")
 
@@ -75,7 +75,7 @@ def _contradictions(field: Field) -> Iterator[tuple[str, str]]:
         yield "unique", "is checked on the published dataset, so the field cannot be hidden"
     if field.decimal_mark and field.decimal_mark == field.thousands_mark:
         yield "thousands_mark", "is the same as decimal_mark"
-    if field.pattern is not None and (odd := _UNSHARED.search(_ESCAPES_AND_CLASSES.sub("x", field.pattern))):
+    if field.pattern is not None and (odd := _NOT_PORTABLE.search(_ESCAPES_AND_CLASSES.sub("x", field.pattern))):
         yield "pattern", f"{odd[0]!r} is not in the syntax that RE2 and JavaScript share"
     for form in field.date_format or ():
         if form not in ("unix", "unix_ms") and ("%" not in form or not _STRPTIME.fullmatch(form)):

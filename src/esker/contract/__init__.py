@@ -1,1 +1,1 @@
-"""What a dataset promises: fields, schema forms, compatibility, references, manifests, lineage. Pure."""
+"""The documents of a published dataset: schemas, compatibility, references, manifests, log and lineage. No I/O."""

@@ -44,10 +44,6 @@ def exceeds(level: Level, allowed: Level) -> bool:
     return LEVELS.index(level) > LEVELS.index(allowed)
 
 
-def type_text(field: Field) -> str:
-    return type_of(field).label
-
-
 _Changes = Iterator[tuple[Level, str]]
 
 
@@ -75,8 +71,8 @@ def _field_changes(old: Field, new: Field, path: str) -> _Changes:
     subject = f"field '{path}'"
     if old.required != new.required:
         yield ("minor", f"{subject} is now required") if new.required else ("major", f"{subject} is now optional")
-    if type_text(old) != type_text(new):
-        yield "major", f"{subject}: {type_text(old)} → {type_text(new)}"
+    if (before := type_of(old).label) != (after := type_of(new).label):
+        yield "major", f"{subject}: {before} → {after}"
         return
     for level, message in (*_constraint_changes(old, new), *_enum_changes(old, new)):
         yield level, f"{subject}: {message}"

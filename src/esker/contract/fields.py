@@ -12,7 +12,7 @@ ROW_COLUMN = "esker_source_row"
 
 @dataclass(frozen=True)
 class Shape:
-    """All that a version promises: the published fields in order, the key and the entity type."""
+    """A version's schema: the published fields in order, the key and the entity type."""
 
     id: str
     fields: Mapping[str, Field]

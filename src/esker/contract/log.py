@@ -71,7 +71,7 @@ class Entry(Record):
     _stored: bytes = PrivateAttr()
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.previous is None) != (self.number == 1):
             raise ValueError("every entry but the first names the one before it")
         if {self.kind == "release"} != {bool(self.manifest), bool(self.upload_id)}:
@@ -112,7 +112,7 @@ def number_of(head: Entry | None) -> int:
 def release_entry(head: Entry | None, upload_id: str, manifest: Manifest) -> Entry:
     versions, number = summary_of(head).versions, number_of(head) + 1
     before = versions.get(manifest.schema_version)
-    return _next(
+    return _next_entry(
         head,
         {"versions": versions | {manifest.schema_version: VersionState(live=number, newest=number)}},
         kind="release",
@@ -139,15 +139,15 @@ def yank_entry(head: Entry, yank: Yank, subject: Entry, live: int | None, actor:
         )
     state = VersionState(live=live, newest=head.summary.versions[yank.version].newest)
     changed = {"versions": head.summary.versions | {yank.version: state}, "yanked": yanked}
-    return _next(head, changed, kind="yank", at=at, actor=actor, yank=yank)
+    return _next_entry(head, changed, kind="yank", at=at, actor=actor, yank=yank)
 
 
 def gc_entry(head: Entry | None, uploads: tuple[str, ...], actor: str, at: datetime) -> Entry:
     changed = {"collected": summary_of(head).collected + uploads}
-    return _next(head, changed, kind="gc", at=at, actor=actor, uploads=uploads)
+    return _next_entry(head, changed, kind="gc", at=at, actor=actor, uploads=uploads)
 
 
-def _next(head: Entry | None, changed: dict[str, Any], **fields: Any) -> Entry:
+def _next_entry(head: Entry | None, changed: dict[str, Any], **fields: Any) -> Entry:
     summary = summary_of(head).model_copy(update=changed)
     entry = Entry(number=number_of(head) + 1, previous=head.sha256 if head else None, summary=summary, **fields)
     unused = set(Entry.model_fields) - entry.model_fields_set - {"log_version"}

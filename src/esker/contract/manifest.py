@@ -105,5 +105,5 @@ class Manifest(Record):
         return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
 
     def repeats(self, other: "Manifest") -> bool:
-        """Whether a reader would find the same data, described in the same words."""
+        """Whether the two have the same data and the same descriptive metadata."""
         return all(getattr(self, name) == getattr(other, name) for name in ("data_hash", *DESCRIPTIVE))

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 else:
     TypeName = Literal[*FIELD_TYPES]
 
-NUMERIC = ("integer", "number", "decimal")
-
 
 class Field(Written):
     """One column of a dataset, or one value inside a list or an object."""
