@@ -13,13 +13,13 @@ from esker.authoring.sampling import Sample, productive_sample
 from esker.build.fixtures import fixture_plan, fixture_text, rows_of
 from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.fieldtypes.base import type_of
 from esker.sources.reader import SourceReader, dump_records
 from esker.support.errors import EskerError, PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text
 
 SourceRecord = dict[str, Any]
-_PLAIN = ("string", "boolean", "json", "list", "object")
 _SCANNED_RECORDS, _CANDIDATES, _MOST_RECORDS = 20_000, 300, 2_000
 # Values such as 1,234 and 01/02/2024, which are ambiguous when they are alone in a fixture.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
@@ -101,7 +101,8 @@ class _FixtureWriter:
 
     def add_each(self, candidates: Iterable[_ProfiledRecord], most: int) -> None:
         fields = self._plan.fields.values()
-        pinned = all(field.date_format or field.decimal_mark for field in fields if field.type not in _PLAIN)
+        ambiguous = [field for field in fields if {"date_format", "decimal_mark"} & set(type_of(field).spec.options)]
+        pinned = all(field.date_format or field.decimal_mark for field in ambiguous)
         for one in candidates:
             if len(self.written) < most and (pinned or not any(map(_AMBIGUOUS.fullmatch, one.values))):
                 self._add(one.record, even_empty=False)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,11 @@ from esker.contract.compatibility import changes
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
+from esker.fieldtypes.base import TemporalType, type_of
 from esker.fieldtypes.parsing.context import ParseContext, ParseFindings
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
-from esker.fieldtypes.values import json_value, literal
+from esker.fieldtypes.values import json_value
 from esker.sources.fetch.sql_since import row_limit
 from esker.support.errors import ConfigError, PermanentError
 from esker.support.events import Events
@@ -69,14 +70,13 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
     assert pipeline.incremental
     name, start, lookback = pipeline.incremental.field, pipeline.incremental.start, pipeline.incremental.lookback
     value = newest_value(base.path, name, base.batches) if base else None
+    field_type = type_of(pipeline.fields[name])
     if value is None:
-        value = None if start is None else literal(pipeline.fields[name], start)
-    elif lookback and isinstance(value, date):
-        back = parse_duration(lookback)
-        # A date goes back whole days, and never less than was asked for.
-        value -= back if isinstance(value, datetime) else timedelta(days=-(-back // timedelta(days=1)))
+        value = None if start is None else field_type.literal(start)
+    elif lookback and isinstance(field_type, TemporalType):
+        value = field_type.earlier(value, parse_duration(lookback))
     elif lookback:
-        value -= literal(pipeline.fields[name], lookback)
+        value -= field_type.literal(lookback)
     return _Instant.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
 
 
