@@ -73,14 +73,14 @@ def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, P
     """One entry of the log, byte for byte."""
     if not (entry := service.storage.hub.entry(dataset, number)):
         raise NotOnHub(f"the log of {dataset} has no entry {number}")
-    service.uploads.add(dataset, entry)
+    service.upload_index.add(dataset, entry)
     return _json(entry.stored)
 
 
 @_get("/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
 def release_file(request: Request, service: TheService, dataset: TheDataset, upload_id: str, artifact: str) -> Response:
     """A file of a committed upload. Takes Range, If-Range, If-Match and If-None-Match."""
-    return download(request, service.storage.hub, service.uploads.release(dataset, upload_id), artifact)
+    return download(request, service.storage.hub, service.upload_index.release(dataset, upload_id), artifact)
 
 
 @_get("/{owner}/{name}/{artifact}", response_class=Response)

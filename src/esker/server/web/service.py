@@ -13,8 +13,8 @@ from esker.server.accounts.access import Access
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
+from esker.server.uploads.handler import UploadHandler
 from esker.server.uploads.index import UploadIndex
-from esker.server.uploads.publisher import UploadHandler
 from esker.support.events import Events
 
 
@@ -22,9 +22,9 @@ from esker.support.events import Events
 class Service:
     storage: ServerStorage
     access: Access
-    publisher: UploadHandler
+    uploads: UploadHandler
     catalog: Catalog
-    uploads: UploadIndex
+    upload_index: UploadIndex
     limits: Limits
     events: Events
 

@@ -13,9 +13,9 @@ from esker.server.accounts.registry import Accounts
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
+from esker.server.uploads.handler import UploadHandler
 from esker.server.uploads.index import UploadIndex
 from esker.server.uploads.inspector import Inspector
-from esker.server.uploads.publisher import UploadHandler
 from esker.server.web.app import create_app
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError
@@ -37,9 +37,9 @@ def hub_server(
     service = Service(
         storage=store,
         access=access,
-        publisher=UploadHandler(store.hub, accounts, access, inspector, limits),
+        uploads=UploadHandler(store.hub, accounts, access, inspector, limits),
         catalog=Catalog(CatalogData(store.hub), inspector, project.root),
-        uploads=UploadIndex(store.hub),
+        upload_index=UploadIndex(store.hub),
         limits=limits,
         events=events,
     )

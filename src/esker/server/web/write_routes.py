@@ -31,7 +31,7 @@ def whoami(service: TheService, token: TheToken, owner: str | None = None) -> Id
 @router.post("/{owner}/{id}/uploads", status_code=201)
 def begin_upload(service: TheService, token: TheToken, dataset: TheDataset, plan: UploadPlan) -> Upload:
     """Begin an upload, which belongs to the token's user."""
-    return Upload(upload_id=service.publisher.begin(token, dataset, plan.sizes))
+    return Upload(upload_id=service.uploads.begin(token, dataset, plan.sizes))
 
 
 @router.put("/{owner}/{id}/uploads/{upload_id}/{name}", status_code=204, openapi_extra=_BYTES)
@@ -39,9 +39,9 @@ async def upload_file(
     request: Request, service: TheService, token: TheToken, dataset: TheDataset, upload_id: str, name: str
 ) -> None:
     """Send one of the five files, once. No reader sees it before the commit, and a cut one is not kept."""
-    publisher = service.publisher
-    await run_in_threadpool(publisher.require_upload, token, dataset, upload_id)
-    publisher.check_file(name, int(request.headers.get("Content-Length", 0)))
+    uploads = service.uploads
+    await run_in_threadpool(uploads.require_upload, token, dataset, upload_id)
+    uploads.check_file(name, int(request.headers.get("Content-Length", 0)))
     with tempfile.TemporaryDirectory(dir=service.storage.scratch()) as scratch:
         path, chunks, size = Path(scratch, name), request.stream(), 0
         async with await anyio.open_file(path, "wb") as file:
@@ -52,27 +52,27 @@ async def upload_file(
                     raise BadUpload(f"nothing more of {name} arrived for {_STALLED_SECONDS} seconds")
                 if chunk is None:
                     break
-                publisher.check_file(name, size := size + len(chunk))
+                uploads.check_file(name, size := size + len(chunk))
                 await file.write(chunk)
-        await run_in_threadpool(publisher.put, token, dataset, upload_id, path)
+        await run_in_threadpool(uploads.put, token, dataset, upload_id, path)
 
 
 @router.post("/{owner}/{id}/commit")
 def commit(service: TheService, token: TheToken, dataset: TheDataset, proposal: Proposal) -> Changed:
     """Check an upload and make it a release. 409 Overtaken if `after` is no longer the log's length."""
-    return _changed(service, lambda events: service.publisher.commit(token, dataset, proposal, events))
+    return _changed(service, lambda events: service.uploads.commit(token, dataset, proposal, events))
 
 
 @router.post("/{owner}/{id}/yank")
 def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) -> Changed:
     """Take a release out of resolution, put it back, or delete its files."""
-    return _changed(service, lambda events: service.publisher.yank(token, dataset, yank, events))
+    return _changed(service, lambda events: service.uploads.yank(token, dataset, yank, events))
 
 
 @router.post("/{owner}/{id}/mend")
 def mend(service: TheService, token: TheToken, dataset: TheDataset, version: str) -> Changed:
     """Bring the store's plain copies in line with the log, as a push with nothing new does."""
-    return _changed(service, lambda events: service.publisher.repair_copies(token, dataset, version, events))
+    return _changed(service, lambda events: service.uploads.repair_copies(token, dataset, version, events))
 
 
 def _changed(service: Service, change: Callable[[Events], Entry | None]) -> Changed:
