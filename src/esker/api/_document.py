@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from esker.api._types import Folder as Folder
 from esker.publishing.job import Doubt
 from esker.support.errors import EskerError
 from esker.support.models import Record
