@@ -20,6 +20,7 @@ def test_a_filter(esker):
     assert all(cases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "row"),
     [

@@ -18,6 +18,7 @@ def files(esker):
     return {path: path.read_bytes() for path in esker.root.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_init_makes_a_project_that_pushes(esker, tmp_path):
     (tmp_path / "p").mkdir()
     (tmp_path / "p/.gitignore").write_text("mine\n")
@@ -31,6 +32,7 @@ def test_init_makes_a_project_that_pushes(esker, tmp_path):
     assert files(esker) == before
 
 
+@pytest.mark.slow
 def test_the_projects_own_pipelines(tmp_path):
     esker = Workspace(tmp_path, (ROOT / "esker.yaml").read_text())
     shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
@@ -72,6 +74,7 @@ def test_new_writes_down_what_a_messy_file_proves(esker):
     assert files(esker) == before
 
 
+@pytest.mark.slow
 def test_new_reads_the_whole_source(esker):
     rows = "".join(f"{n},{n},{n}\n" for n in range(200_000))
     fields = drafted(esker, "big.csv", f"a,b,c\n{rows}007,0.25,\n")["fields"]
@@ -161,6 +164,7 @@ def joined(esker):
     )
 
 
+@pytest.mark.slow
 def test_capture_of_a_join_gives_rows(esker):
     joined(esker)
     esker.build()

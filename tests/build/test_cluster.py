@@ -71,6 +71,7 @@ def test_bad_rows_and_duplicates_read_the_same_as_locally(esker, cluster):
     assert not list((esker.root / "scratch").iterdir())
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_build_costs_only_time(esker, cluster, web):
     address, workers = cluster
     held, release = [], threading.Event()

@@ -76,6 +76,7 @@ def test_a_push_builds_on_the_hub_not_on_the_local_output(esker, tmp_path):
     assert runner.table()["k"].to_pylist() == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_a_push_that_is_overtaken_merges_again_without_fetching_again(esker, tmp_path, web):
     rival = Workspace(tmp_path / "rival", f"owner: acme\nhub: {esker.root / 'hub'}\n")
     fetch(rival, "r,1")
@@ -92,6 +93,7 @@ def test_a_push_that_is_overtaken_merges_again_without_fetching_again(esker, tmp
     assert json.loads((esker.root / "hub/acme/t.x/manifest.json").read_text())["record_count"] == 2
 
 
+@pytest.mark.slow
 def test_a_push_fetches_again_if_the_release_that_overtook_it_ends_earlier(esker, tmp_path, web):
     fetch(esker, "a,1 b,5")
     esker.push()

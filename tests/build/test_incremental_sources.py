@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 import sqlalchemy
 
+pytestmark = pytest.mark.slow
+
 QUERY = "select k, at from t where at >= '{{ since }}'"
 DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}
 

@@ -137,6 +137,7 @@ def test_push_refuses_an_upstream_built_from_a_sample(esker):
     assert "built with --source" in esker.push(code=1).err
 
 
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_the_folder_or_on_how_rows_are_cut(tmp_path, monkeypatch):
     outputs = set()
     for folder, cpus in (("plain", 1), ("it's [odd] = a*b", 8)):
@@ -150,6 +151,7 @@ def test_the_bytes_do_not_depend_on_the_folder_or_on_how_rows_are_cut(tmp_path, 
     assert len(outputs) == 1
 
 
+@pytest.mark.slow
 def test_no_crash_pairs_one_builds_parquet_with_anothers_lineage(esker, monkeypatch):
     keys = {"key": ["k"], "incremental": {"field": "n"}}
     esker.dataset(FIELDS, "k,n\na,0\n", **keys)
@@ -178,6 +180,7 @@ def test_no_crash_pairs_one_builds_parquet_with_anothers_lineage(esker, monkeypa
         assert sorted(file.name for file in output.iterdir()) == ["t.x.lineage.json", "t.x.parquet"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_output_and_release(esker):
     esker.dataset(FIELDS, "k,n\na,1\n")
     esker.push()

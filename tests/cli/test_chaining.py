@@ -1,8 +1,11 @@
 """Which word is a command, and which an argument."""
 
+import pytest
+
 from esker.cli import _parsing as parsing
 
 
+@pytest.mark.slow
 def test_the_first_word_after_search_and_init_is_the_argument(esker):
     esker.pipeline("nightly", cadence="daily", tasks={"go": {"shell": ["touch", "RAN"]}})
     (esker.root / "hub").mkdir()

@@ -37,6 +37,7 @@ def test_usage_errors_exit_2(call, words):
     assert "UsageError" in call(*words.split(), code=2).err
 
 
+@pytest.mark.slow
 def test_colour_only_on_a_terminal(esker, program):
     def on_terminal(**env):
         ours, theirs = pty.openpty()

@@ -24,6 +24,7 @@ def test_each_command_and_its_function_are_in_files_of_one_name():
         assert function.__module__ == command.function.__module__.replace(".cli.", ".api.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "needed"),
     [

@@ -171,6 +171,7 @@ def test_tags_and_upstreams(esker):
     assert "nightly" in esker("run", "--tag", "nighty", code=1).err
 
 
+@pytest.mark.slow
 def test_force_never_reaches_upstream(esker):
     esker.dataset(FIELDS, CSV, id="t.up")
     reader(esker, "t.x", "t.up")
@@ -180,6 +181,7 @@ def test_force_never_reaches_upstream(esker):
     assert declared(esker.table()) == [("a",), ("b",)]
 
 
+@pytest.mark.slow
 def test_a_refused_push_starts_no_task_and_is_reported(shared, web):
     shared.write("esker.yaml", f"owner: acme\non_failure: {{webhook: '{web.url}'}}\n")
     shared.dataset(FIELDS, CSV, tasks={"first": marks("first")})
@@ -200,6 +202,7 @@ def test_a_dry_run_leaves_nothing(esker):
     assert not any((esker.root / name).exists() for name in (".esker", "output", "hub/acme/t.x"))
 
 
+@pytest.mark.slow
 def test_a_failure_after_publishing_exits_5(esker):
     esker.dataset(FIELDS, CSV, tasks={"tell": sh("echo {{ env.NEVER_SET }}", needs=["publish"])})
     result = esker.push(code=5)

@@ -156,6 +156,7 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
 CHAIN = "x-0: &a0 []\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "above", "below"),
     [

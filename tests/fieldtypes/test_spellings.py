@@ -139,6 +139,7 @@ def test_two_readings_fail_whatever_is_tolerated(esker, field, cells, delimiter,
     assert option in error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("field", "first", "filler", "last", "expected"),
     [

@@ -79,6 +79,7 @@ def test_row_groups_are_read_when_the_footer_counts_none(read):
     assert read("n", content, "in.parquet").rows == [(7,), (8,), (9,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["tags[0]", "tags.0", "Tags[-2]", "in.deep[0].k", "IN/deep[-1]/K"])
 @pytest.mark.parametrize("file", ["in.json", "in.parquet"])
 def test_a_path_means_the_same_everywhere(esker, file, path):
@@ -95,6 +96,7 @@ def test_a_path_reaches_into_a_parquet_map(read):
     assert read("m.k?", parquet({"m": maps}), "in.parquet").rows == [(1,), (None,), (None,)]
 
 
+@pytest.mark.slow
 def test_a_bare_xml_name_is_the_unprefixed_one_however_late_it_comes(read):
     early = '<r m:id="1"><m:t>photo</m:t><m:only>x</m:only></r>' * 9_000
     content = f'<all xmlns="urn:a" xmlns:m="urn:m">{early}<r id="2" m:id="3"><m:t>film</m:t><t>tide</t></r></all>'

@@ -8,6 +8,8 @@ import pytest
 from harness import ROOT, Workspace
 from harness.releases import FIELDS, pulled
 
+pytestmark = pytest.mark.slow
+
 RACER = """
 import json, sys
 from harness.releases import committed, staged

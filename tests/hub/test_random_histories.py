@@ -21,6 +21,8 @@ from esker.hub.maintenance.verify import faults, whole_log
 from esker.hub.releases import read_artifact, resolve
 from esker.support.events import SILENT
 
+pytestmark = pytest.mark.slow
+
 VERSIONS = ["1.2.0", "1.10.0", "2.0.0"]
 
 

@@ -27,6 +27,8 @@ from esker.support.errors import explain
 from esker.support.events import SILENT
 from esker.support.templates import TemplateFiles
 
+pytestmark = pytest.mark.slow
+
 OPERATIONS = ("read", "open", "list", "modified", "create", "upload", "replace", "copy", "delete")
 KINDS = ("before", "after", "kill", "signal", "outage")
 

@@ -142,6 +142,7 @@ def test_cells_that_a_spreadsheet_would_run_stay_text(esker):
     assert "cells of k" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guarded", [False, True])
 def test_the_data_package_is_valid(esker, guarded):
     from frictionless import validate

@@ -108,6 +108,7 @@ def test_explain_says_that_only_push_publishes(esker):
     assert (row["SOURCE_COUNT"], row["TARGET_COUNT"], row["ATTEMPTS"]) == ("2", "2", "1")
 
 
+@pytest.mark.slow
 def test_inspection_creates_and_changes_nothing(shared):
     shared.pipeline("P", cadence="daily", tasks={"t": FAIL})
     for look in LOOKS:
@@ -142,6 +143,7 @@ def test_the_api_returns_the_same_documents(esker):
         assert esker.json(*args.split()) == json.loads(document.model_dump_json())
 
 
+@pytest.mark.slow
 def test_selectors_and_unknown_names(shared):
     shared.pipeline("SALES", tasks={"load": OK})
     shared.pipeline("OTHER", tasks={"t": OK})
@@ -168,6 +170,7 @@ def changes(esker, *args):
     return [f"{change['operation']} {change['row']}" for change in esker.json("audit", *args)["changes"]]
 
 
+@pytest.mark.slow
 def test_audit_follows_the_definitions(shared):
     shared.pipeline("UP", tasks={"t": OK})
     shared.pipeline("P", needs=["UP"], tasks={"keep": OK, "old": OK | {"needs": ["keep"]}})
@@ -194,6 +197,7 @@ def test_audit_follows_the_definitions(shared):
     assert (len(shared.json("audit", "UP")["requests"]), len(shared.json("audit", "P")["requests"])) == (5, 0)
 
 
+@pytest.mark.slow
 def test_audit_names_the_actor_the_commit_and_the_time(esker):
     esker.pipeline("P", tasks={"t": OK})
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org"]

@@ -21,6 +21,8 @@ from esker.config.templating import Scope
 from esker.sources.fetch.archives import OPENERS
 from esker.sources.stamps import Stamp
 
+pytestmark = pytest.mark.slow
+
 K = {"k": "integer"}
 IMPORTS = [
     "from helpers import RATE\ndef f(r):\n    return {'k': RATE}\n",

@@ -1,5 +1,6 @@
 """Edges between pipelines."""
 
+import pytest
 from harness.services import wait_until
 from harness.tasks import (
     CSV,
@@ -14,6 +15,8 @@ from harness.tasks import (
     states,
     statuses,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def tick(esker, hour, code=0):

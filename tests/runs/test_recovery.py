@@ -29,6 +29,8 @@ from esker.runs.execute.executor import TaskExecutor
 from esker.runs.state import tables
 from esker.runs.state.database import Database
 
+pytestmark = pytest.mark.slow
+
 
 def killed(esker, background, *args):
     runner = background(*args)

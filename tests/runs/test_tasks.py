@@ -26,6 +26,8 @@ from harness.tasks import (
 from esker.config.tasks import Task
 from esker.runs.graph import retry_wait
 
+pytestmark = pytest.mark.slow
+
 
 def on(task, outcome):
     return {"task": task, "outcome": outcome}

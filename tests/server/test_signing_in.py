@@ -183,6 +183,7 @@ def test_a_private_hub_needs_a_token_for_every_read(esker, start_hub, parcel):
     esker("pull", "acme/t.x", "--hub", hub.url)
 
 
+@pytest.mark.slow
 def test_serve_says_where_it_listens_stays_quiet_and_stops_cleanly(esker):
     with esker.start("hub.serve", "--store", "files", "--port", 0, "--private") as server:
         try:

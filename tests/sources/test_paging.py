@@ -265,6 +265,7 @@ class ChangingApi:
         return page(*rows, total=len(self.rows), **following)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paginate", [LINK, CURSOR, OFFSET, NUMBERED], ids=lambda paginate: paginate["by"])
 def test_a_paged_load_is_a_full_read_or_says_that_it_may_not_be(read, web, paginate):
     outcomes = set()

@@ -4,7 +4,10 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from harness import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_project_is_made_and_pushed_from_the_wheel(esker, tmp_path):
