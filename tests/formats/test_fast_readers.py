@@ -92,14 +92,16 @@ def test_csv(read, monkeypatch, columns, options):
 )
 def test_small_files_parsed_together(read, columns, options):
     reading, chance = read.reading(columns, url="*.csv", **options), random.Random(columns)
-    with mock.patch.object(csv_runs.Merged, "by_file", autospec=True, side_effect=csv_runs.Merged.by_file) as by_file:
+    with mock.patch.object(
+        csv_runs.JoinedFiles, "origins", autospec=True, side_effect=csv_runs.JoinedFiles.origins
+    ) as origins:
         for _ in range(60):
             for number in range(3):
                 read.write(f"{number}.csv", random_csv(chance, "Title\na,b,c\n", chance.choice([0, 0, 0.02])))
-            with mock.patch.object(csv_runs.Run, "merged", return_value=None):
+            with mock.patch.object(csv_runs, "_joined", return_value=None):
                 apart = outcome(reading)
             assert outcome(reading) == apart
-    assert by_file.call_count > 5
+    assert origins.call_count > 5
 
 
 def test_a_quote_does_not_run_on_into_the_next_file(read):
@@ -158,6 +160,6 @@ def test_clean_files_need_no_python_for_each_row(read):
     lines = (json.dumps({"a": n, "b": {"c": [f"x{n}", "y"]}, **some}) for n, some in enumerate(sparse))
     with mock.patch.object(json_lines, "_parsed", side_effect=AssertionError):
         assert read("a,b.c,d[0].z", "\n".join(lines), "in.jsonl").rows[-1] == ("499", '["x499","y"]', "499")
-    with mock.patch.object(csv_file, "exact_part", side_effect=AssertionError):
+    with mock.patch.object(csv_file, "rows_part", side_effect=AssertionError):
         content = "Title\r\na;b\r\n" + '"é;\r\n";12" nail\r\n' * 500 + "short\r\n"
         assert read("a,b", content.encode("cp1252")).bad[0].line == 1003

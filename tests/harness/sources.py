@@ -9,7 +9,8 @@ import pytest
 
 from esker.config.project import find_project
 from esker.config.registry import Registry
-from esker.sources.chunks import Column, Reading
+from esker.formats.file import Column
+from esker.sources.chunks import Reading
 from esker.sources.reader import open_records, open_source
 from esker.support.errors import EskerError, Location
 from esker.support.events import Events

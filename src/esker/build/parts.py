@@ -19,7 +19,8 @@ from esker.build.sql.engine import RowEngine
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.fieldtypes.parsing.evidence import Evidence
-from esker.sources.chunks import Chunk, Opened, TotalRow
+from esker.formats.file import TotalRow
+from esker.sources.chunks import Chunk, Opened
 from esker.support.events import Events
 from esker.support.parallel import overlapped
 

@@ -18,12 +18,11 @@ from esker.build.sql.tree import BadSql, Select, checked_select
 from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
-from esker.config.source import Source
-from esker.config.source_rules import known_formats
+from esker.config.source_rules import may_be_typed_file
 from esker.config.templating import Scope
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
-from esker.sources.chunks import Column
+from esker.formats.file import Column
 from esker.support.errors import ConfigError, Finding
 
 
@@ -82,16 +81,10 @@ def make_plan(project: Project, pipeline: Pipeline, scope: Scope) -> Plan:
     return plan
 
 
-def _may_be_parquet(source: Source) -> bool:
-    formats = known_formats(source)
-    # Where only a fetch would tell the format, an address such as `/export?as=parquet` is the one sign there is.
-    return "parquet" in formats if formats else any("parquet" in url.lower() for url in source.url or ())
-
-
 def type_findings(plan: Plan, scratch: Path) -> list[Finding]:
     """Expressions that cannot work with their inputs' types, as far as those are known without fetching."""
     source = plan.pipeline.source
-    typed = not source or plan.query or not source.url or _may_be_parquet(source)
+    typed = not source or plan.query or not source.url or may_be_typed_file(source)
     inputs = {field_input(name): pa.array([], type_of(field).arrow_type()) for name, field in plan.fields.items()}
     inputs |= {cell_input(position): pa.array([], pa.string()) for position in range(len(plan.columns))}
     asserts = [sql for sql in plan.check_sql.values() if isinstance(sql, Expression)]

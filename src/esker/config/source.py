@@ -1,22 +1,23 @@
 """A pipeline's `source`: where its records come from, and how they are read and reshaped."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator
 
 from esker.config.model_errors import Keys
 from esker.config.project import FreeForm
 from esker.config.source_rules import source_problems
 from esker.config.yaml_file import free_form
 from esker.contract.names import Identifier
+from esker.formats.options import ReadOptions
+from esker.formats.registry import FORMATS
 from esker.support.models import SCALAR, Text, Texts, Written, as_list, key
 
-Format = Literal["csv", "json", "jsonl", "xml", "xlsx", "parquet"]
-
-
-def _tab_for_its_name(delimiter: str) -> str:
-    return "\t" if delimiter.lower() in ("tab", "\\t") else delimiter
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 
 
 class Database(Written):
@@ -76,8 +77,8 @@ class Span(Written):
         return {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]}
 
 
-class Source(Written):
-    """Where records come from. It has exactly one of url, pipeline, dataset, database and python."""
+class _Origin(Written):
+    """The keys that say which files or records a source has."""
 
     url: Texts | None = key("A path, glob, http(s) or fsspec URL, or a list of them.")
     pipeline: Text | None = key("Another pipeline's id: its local output.")
@@ -85,22 +86,13 @@ class Source(Written):
     database: Database | None = key("A query on a database.")
     python: Text | None = key("file.py:function, beside the pipeline, which yields dicts.")
 
-    format: Format | None = key("Default: by extension, else content type, else first bytes.")
+    format: FormatName | None = key("Default: by extension, else content type, else first bytes.")
     member: Text | None = key("A glob over the names inside a zip.")
-    encoding: Text | None = key("The text encoding, such as cp1252.")
-    delimiter: Annotated[Text, AfterValidator(_tab_for_its_name)] | None = key("The character between cells, or tab.")
-    quote: Text | None = key("The character around cells; '' for none.")
-    comment_prefix: Text | None = key("Lines that start with this are dropped.")
-    skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
-    skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)
-    header_rows: NonNegativeInt = key("Rows that make up the header; 0 needs column_names.", 1)
-    column_names: Texts | None = key("Names by position, replacing the header.")
-    expect_text: Texts = key("Texts that the file must contain, such as a unit in its title.", ())
-    sheet: Text | None = key("The sheet's name. Default: the first that holds the columns.")
-    sheet_number: PositiveInt | None = key("The sheet's position, from 1.")
-    records: Text | None = key("JSON: the dotted path to the records. XML: the end of their element path.")
-    total: Text | None = key("The path of the record count that a JSON reply announces.")
-    trim: bool = key("Remove the whitespace around cells.", True)
+
+
+class Source(ReadOptions, _Origin):
+    """Where records come from. It has exactly one of url, pipeline, dataset, database and python."""
+
     null_values: Texts = key("Texts that mean null, for all fields.", ())
     decimal_mark: Literal[".", ","] | None = key("The decimal mark, for all fields.")
     thousands_mark: Literal[".", ",", " ", "'", ""] | None = key("The thousands mark, for all fields.")

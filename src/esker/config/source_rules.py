@@ -9,6 +9,12 @@ from esker.config.amounts import parse_duration
 from esker.config.model_errors import Keys
 from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
+from esker.formats.database import QUERY_RESULT
+from esker.formats.jsonl import PYTHON_RECORDS
+from esker.formats.options import ReadOptions
+from esker.formats.parquet import PARQUET
+from esker.formats.registry import ALL_FORMATS, FORMATS, format_by_extension
+from esker.formats.spec import FormatSpec
 from esker.support.errors import did_you_mean
 
 if TYPE_CHECKING:
@@ -17,28 +23,7 @@ if TYPE_CHECKING:
 Problems = Iterator[tuple[Keys, str]]
 
 KINDS = ("url", "pipeline", "dataset", "database", "python")
-COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_EXTENSIONS = {
-    **dict.fromkeys(("csv", "tsv", "tab", "psv"), "csv"),
-    **dict.fromkeys(("json", "geojson"), "json"),
-    **dict.fromkeys(("jsonl", "ndjson"), "jsonl"),
-    **dict.fromkeys(("xml", "rss", "atom"), "xml"),
-    **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
-}
-_TEXT = ("csv", "json", "jsonl", "xml")
-_FORMATS_OF = {
-    "encoding": _TEXT,
-    **dict.fromkeys(("delimiter", "quote", "comment_prefix"), ("csv",)),
-    **dict.fromkeys(("skip_lines", "skip_footer", "header_rows"), ("csv", "xlsx")),
-    "column_names": ("csv", "xlsx", "json", "jsonl"),
-    "expect_text": (*_TEXT, "xlsx"),
-    **dict.fromkeys(("sheet", "sheet_number"), ("xlsx",)),
-    "records": ("json", "xml"),
-    "total": ("json",),
-    "trim": (*_TEXT, "xlsx", "python"),
-}
 _HTTP = ("method", "headers", "url_params", "json_body", "auth", "rate_limit", "paginate")
 _PAGING_KEYS = {
     "next_url": ("next",),
@@ -50,20 +35,23 @@ _PAGING_KEYS = {
 _FILLED_ONCE = ("for_each", "storage_options")
 
 
-def format_by_extension(name: str) -> str | None:
-    _, dot, extension = COMPRESSED.sub("", name).rpartition(".")
-    return _EXTENSIONS.get(extension.lower()) if dot else None
-
-
-def known_formats(source: "Source") -> set[str]:
+def known_formats(source: "Source") -> set[FormatSpec]:
     """The formats of a source's files; none if only a fetch would tell."""
     if not source.url:
-        return {"database" if source.database else "python" if source.python else "parquet"}
+        return {QUERY_RESULT if source.database else PYTHON_RECORDS if source.python else PARQUET}
     if source.format:
-        return {source.format}
+        return {FORMATS[source.format]}
     names = [source.member] if source.member else [url.partition("?")[0] if is_http(url) else url for url in source.url]
     formats = [format_by_extension(name) for name in names]
-    return {name for name in formats if name} if all(formats) else set()
+    return {spec for spec in formats if spec} if all(formats) else set()
+
+
+def may_be_typed_file(source: "Source") -> bool:
+    """Where only a fetch would tell the format, an address such as `/export?as=parquet` is the one sign there is."""
+    typed = {spec for spec in FORMATS.values() if spec.typed_cells}
+    if formats := known_formats(source):
+        return bool(formats & typed)
+    return any(spec.name in url.lower() for spec in typed for url in source.url or ())
 
 
 def seconds_between(rate: str) -> float:
@@ -80,11 +68,11 @@ def _is_set(source: "Source", option: str) -> bool:
     return bool(getattr(source, option) != type(source).model_fields[option].default)
 
 
-def inapplicable(source: "Source", formats: set[str]) -> Iterator[tuple[str, str]]:
+def inapplicable(source: "Source", formats: set[FormatSpec]) -> Iterator[tuple[str, str]]:
     """The options that are for none of these formats."""
-    for option in sorted(source.model_fields_set & _FORMATS_OF.keys()):
-        if _is_set(source, option) and formats.isdisjoint(_FORMATS_OF[option]):
-            yield option, f"applies only to {', '.join(_FORMATS_OF[option])}"
+    for option in sorted(source.model_fields_set.intersection(ReadOptions.model_fields)):
+        if _is_set(source, option) and not any(option in spec.options for spec in formats):
+            yield option, f"applies only to {', '.join(spec.name for spec in ALL_FORMATS if option in spec.options)}"
 
 
 def source_problems(source: "Source") -> Problems:
@@ -116,7 +104,11 @@ def _misplaced(source: "Source", kind: str) -> Problems:
         if not applies and _is_set(source, option):
             yield (option,), f"applies only to {what}"
     if formats := known_formats(source):
-        actual = f"this source is {' and '.join(sorted(formats))}" if urls else f"this is a {kind} source"
+        actual = (
+            f"this source is {' and '.join(sorted(spec.name for spec in formats))}"
+            if urls
+            else f"this is a {kind} source"
+        )
         yield from (((option,), f"{message}, and {actual}") for option, message in inapplicable(source, formats))
     if not all(url.strip() for url in urls):
         yield ("url",), "is empty"
@@ -179,7 +171,7 @@ def _http_problems(source: "Source") -> Problems:
         yield from _paging_problems(source.paginate, known_formats(source))
 
 
-def _paging_problems(paginate: "Paginate", formats: set[str]) -> Problems:
+def _paging_problems(paginate: "Paginate", formats: set[FormatSpec]) -> Problems:
     needed = _PAGING_KEYS[paginate.by]
     for name in ("next", "param"):
         if name in needed and not getattr(paginate, name):
@@ -189,8 +181,9 @@ def _paging_problems(paginate: "Paginate", formats: set[str]) -> Problems:
     if paginate.start is not None and paginate.by not in ("page", "offset"):
         yield ("paginate", "start"), f"does not apply to by: {paginate.by}"
     for name in ("next", "has_more"):
-        if getattr(paginate, name) and formats and formats.isdisjoint(("json", "xml")):
-            yield ("paginate", name), "applies only to json and xml replies"
+        if getattr(paginate, name) and formats and not any(spec.read_page for spec in formats):
+            pageable = " and ".join(spec.name for spec in FORMATS.values() if spec.read_page)
+            yield ("paginate", name), f"applies only to {pageable} replies"
 
 
 def _reshaping_problems(source: "Source") -> Problems:

@@ -1,4 +1,4 @@
-"""What can go wrong between an address and its cells."""
+"""The errors of fetching and reading a source."""
 
 from esker.support.errors import EskerError, PermanentError
 

@@ -1,14 +1,12 @@
-"""JSON in Python with every number's spelling kept, and its values as source cells."""
+"""Parses and writes JSON while keeping the spelling of every number."""
 
 import base64
 import json
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property, partial
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
@@ -17,7 +15,6 @@ import pyarrow as pa
 
 from esker.formats.errors import UnreadableSource
 from esker.formats.names import shortened
-from esker.formats.nodes import KeyPath, Node, cleaned
 
 TEXT_KEY = "#text"
 # Deeper than this, Python's own stack would overflow.
@@ -72,7 +69,7 @@ def deeper_than(value: Any, limit: int) -> bool:
 
 
 def for_python(value: Any) -> Any:
-    """A copy whose numbers can be reckoned with."""
+    """A copy with Python's own numbers, for a user's function."""
     if isinstance(value, Number):
         if value.lstrip("-").isdigit() and len(value) < sys.int_info.str_digits_check_threshold:
             return int(value)
@@ -146,73 +143,3 @@ def text_array(texts: list[Any]) -> pa.Array:
     except UnicodeEncodeError as error:
         near = error.object[max(error.start - 30, 0) : error.end + 30]
         raise UnreadableSource(f"the text {near!a} holds half of a surrogate pair, which is no character") from None
-
-
-class Values(Node):
-    """Parsed JSON, one value a record. Given their `size`, the values may be a function that is called when needed."""
-
-    def __init__(self, values: list[Any] | Callable[[], list[Any]], *, trim: bool, size: int | None = None) -> None:
-        self._given, self._trim = values, trim
-        self.size = len(self.values()) if size is None else size
-
-    def values(self) -> list[Any]:
-        if callable(self._given):
-            self._given = self._given()
-        return self._given
-
-    def like(self, values: list[Any] | Callable[[], list[Any]], size: int) -> "Values":
-        return Values(values, trim=self._trim, size=size)
-
-    def cells(self) -> pa.Array:
-        return self._cells
-
-    @cached_property
-    def _cells(self) -> pa.Array:
-        values = self.values()
-        plain = set(map(type, values)) <= {str, Number, type(None)}
-        return cleaned(text_array(values if plain else list(map(as_cell, values))), self._trim)
-
-    @cached_property
-    def _objects(self) -> list[dict[str, Any]]:
-        nothing: dict[str, Any] = {}
-        return [value if isinstance(value, dict) else nothing for value in self.values()]
-
-    @cached_property
-    def children(self) -> Mapping[str, Node]:
-        objects = self._objects
-        return {
-            key: self.like(partial(_column, objects, key), self.size)
-            for key in dict.fromkeys(chain.from_iterable(objects))
-        }
-
-    def item(self, position: int) -> Node | None:
-        reach = position + 1 if position >= 0 else -position
-        lists = [value if isinstance(value, list) and len(value) >= reach else None for value in self.values()]
-        return self.like([items and items[position] for items in lists], self.size) if any(lists) else None
-
-    def leaves(self) -> list[KeyPath]:
-        return self._leaves
-
-    @cached_property
-    def _leaves(self) -> list[KeyPath]:
-        return _leaves(self.values())
-
-
-def _column(objects: list[dict[str, Any]], key: str) -> list[Any]:
-    return [record.get(key) for record in objects]
-
-
-def _leaves(values: list[Any]) -> list[KeyPath]:
-    """Takes time by the values present, even where every record has keys of its own."""
-    objects = [value for value in values if isinstance(value, dict)]
-    inner: dict[str, list[Any]] = defaultdict(list)
-    if {dict, Element} & set(map(type, chain.from_iterable(map(dict.values, objects)))):
-        for record in objects:
-            for key, value in record.items():
-                inner[key].append(value)
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    kinds = set(map(type, values))
-    if Element in kinds:
-        keys.pop(TEXT_KEY, None)
-    paths = [(key, *path) for key in keys for path in (_leaves(inner[key]) if inner else [()])]
-    return [(), *paths] if not paths or kinds - {dict, type(None)} else paths

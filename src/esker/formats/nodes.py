@@ -1,17 +1,20 @@
-"""Records held by column, as a tree, so that one code reshapes and selects from every format.
+"""Records held by column, as a tree, so that the same code reshapes and selects from every format.
 
 A node is one place in each of many records: the records themselves, a column, or a key inside a column.
 Nothing is converted or copied until cells are asked for.
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.formats.json_values import TEXT_KEY, Element, Number, as_cell, text_array
 from esker.formats.names import fold
 from esker.support.errors import EskerError
 
@@ -149,8 +152,6 @@ class Table(Node):
         self.size, self.children = size, columns
 
     def cells(self) -> pa.Array:
-        from esker.formats.json_values import Values
-
         return Values(self.values(), trim=False).cells()
 
     def values(self) -> list[Any]:
@@ -248,3 +249,73 @@ def with_column(node: Node, path: KeyPath, column: Node) -> Node:
         return column
     inner = with_column(node.children.get(path[0]) or Absent(node.size), path[1:], column)
     return Table(node.size, {**node.children, path[0]: inner})
+
+
+class Values(Node):
+    """Parsed JSON, one value a record. Given their `size`, the values may be a function that is called when needed."""
+
+    def __init__(self, values: list[Any] | Callable[[], list[Any]], *, trim: bool, size: int | None = None) -> None:
+        self._values, self._trim = values, trim
+        self.size = len(self.values()) if size is None else size
+
+    def values(self) -> list[Any]:
+        if callable(self._values):
+            self._values = self._values()
+        return self._values
+
+    def like(self, values: list[Any] | Callable[[], list[Any]], size: int) -> "Values":
+        return Values(values, trim=self._trim, size=size)
+
+    def cells(self) -> pa.Array:
+        return self._cells
+
+    @cached_property
+    def _cells(self) -> pa.Array:
+        values = self.values()
+        plain = set(map(type, values)) <= {str, Number, type(None)}
+        return cleaned(text_array(values if plain else list(map(as_cell, values))), self._trim)
+
+    @cached_property
+    def _objects(self) -> list[dict[str, Any]]:
+        nothing: dict[str, Any] = {}
+        return [value if isinstance(value, dict) else nothing for value in self.values()]
+
+    @cached_property
+    def children(self) -> Mapping[str, Node]:
+        objects = self._objects
+        return {
+            key: self.like(partial(_column, objects, key), self.size)
+            for key in dict.fromkeys(chain.from_iterable(objects))
+        }
+
+    def item(self, position: int) -> Node | None:
+        reach = position + 1 if position >= 0 else -position
+        lists = [value if isinstance(value, list) and len(value) >= reach else None for value in self.values()]
+        return self.like([items and items[position] for items in lists], self.size) if any(lists) else None
+
+    def leaves(self) -> list[KeyPath]:
+        return self._leaves
+
+    @cached_property
+    def _leaves(self) -> list[KeyPath]:
+        return _leaves(self.values())
+
+
+def _column(objects: list[dict[str, Any]], key: str) -> list[Any]:
+    return [record.get(key) for record in objects]
+
+
+def _leaves(values: list[Any]) -> list[KeyPath]:
+    """Takes time by the values present, even where every record has keys of its own."""
+    objects = [value for value in values if isinstance(value, dict)]
+    inner: dict[str, list[Any]] = defaultdict(list)
+    if {dict, Element} & set(map(type, chain.from_iterable(map(dict.values, objects)))):
+        for record in objects:
+            for key, value in record.items():
+                inner[key].append(value)
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    kinds = set(map(type, values))
+    if Element in kinds:
+        keys.pop(TEXT_KEY, None)
+    paths = [(key, *path) for key in keys for path in (_leaves(inner[key]) if inner else [()])]
+    return [(), *paths] if not paths or kinds - {dict, type(None)} else paths

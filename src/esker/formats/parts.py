@@ -1,85 +1,34 @@
-"""What a format's reader is given, and what it yields."""
+"""What a format's reader yields: a file's records, a part at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.config.limits import Limits
-from esker.config.source import Source
-from esker.contract.lineage import Upstream
-from esker.formats.errors import AmbiguousColumn, UnreadableSource
-from esker.formats.json_values import Values, dump
-from esker.formats.nodes import Node, Taken
-from esker.sources.chunks import BadRow, Reading, TotalRow
-from esker.sources.stamps import Stamp
-from esker.support.errors import LimitExceeded
-from esker.support.events import Events
+from esker.formats.errors import AmbiguousColumn
+from esker.formats.file import SourceFile
+from esker.formats.json_values import dump
+from esker.formats.nodes import Node, Taken, Values
 
+CHUNK_ROWS = 122_880
 # Records that are Python objects take many times their size in the file, so few are held at once.
 PART_RECORDS = 8_192
 PART_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Fetched:
-    """One batch, as a local file. `name` suggests its format; `sha256` and `size` are of what was fetched."""
+class BadRow:
+    """A record that could not be split into cells, such as a short row. It keeps its number, and is in no chunk."""
 
-    path: Path
-    name: str
-    label: str
-    address: str
-    sha256: str
-    size: int
-    fetched_at: datetime
-    content_type: str = ""
-    format: str | None = None
-    upstream: Upstream | None = None
-    # The `for_each` values. They are None under `--source`.
-    values: dict[str, Any] = field(default_factory=dict)
-    # A later page: it shares its columns with the batch before it.
-    continues: bool = False
-    # For a file that others can write to, as opposed to a copy in scratch.
-    stamp: Stamp | None = None
-
-
-@dataclass
-class Input:
-    """A file being read for a pipeline. Its reader notes in `found` the options that it had to work out."""
-
-    reading: Reading
-    events: Events
-    file: Fetched
-    batch: int = 0
-    # Whether to read even the columns that the pipeline does not name.
-    whole: bool = False
-    found: dict[str, Any] = field(default_factory=dict)
-    # Shared by the files of one source, for what a reader must settle alike in all of them.
-    remembered: dict[Any, str] = field(default_factory=dict)
-    # Known once the file is read to its end.
-    total_row: TotalRow | None = None
-
-    @property
-    def source(self) -> Source:
-        return self.reading.source
-
-    @property
-    def limits(self) -> Limits:
-        return self.reading.project.settings.limits
-
-    def error(self, what: str, remedy: str | None = None, option: str | None = None) -> UnreadableSource:
-        where = self.reading.at(option or "url")
-        return UnreadableSource(f"{self.file.label}: {what}", remedy=remedy, where=where)
-
-    def over_limit(self, what: str, key: str) -> LimitExceeded:
-        unit = " bytes" if key.endswith("_bytes") else ""
-        text = f"{self.file.label}: {what} is over the limit of {getattr(self.limits, key):,}{unit}"
-        return LimitExceeded(text, key, where=self.reading.at("url"))
+    batch: int
+    row: int
+    line: int | None
+    reason: str
+    remedy: str | None
+    text: str
 
 
 @dataclass(frozen=True)
@@ -122,11 +71,30 @@ class Part:
         return columns
 
 
+Reader = Callable[[SourceFile], Iterator[Part]]
+
+
+@dataclass
+class FileGroup:
+    """Consecutive files whose records share parts. Most groups are one file; a format may join small ones."""
+
+    files: Sequence[SourceFile]
+    parts: Iterable[Part]
+
+    def counts(self, part: Part) -> Sequence[int]:
+        """How many of a part's records each file has."""
+        return [part.count]
+
+    def origins(self, part: Part) -> tuple[pa.Array, pa.Array, Callable[[], pa.Array]]:
+        """For each row of a part, reshaped or not: its file's batch, its record number there, and its line."""
+        return pa.repeat(pa.scalar(self.files[0].batch, pa.int32()), part.node.size), part.rows, part.lines
+
+
 def integers(numbers: Sequence[int | None]) -> pa.Array:
     return pa.array(numbers, pa.int64())
 
 
-def unlined(node: Node, first_row: int) -> Part:
+def typed_part(node: Node, first_row: int) -> Part:
     """Records of a format that has no lines, and the same columns throughout."""
     size = node.size
     return Part(node, pa.arange(first_row, first_row + size), lambda: pa.nulls(size, pa.int64()), complete=True)
@@ -141,19 +109,19 @@ class Malformed:
     remedy: str | None = None
 
 
-def record_part(given: Input, records: list[Any], lines: Sequence[int | None], first_row: int) -> Part:
+def record_part(file: SourceFile, records: list[Any], lines: Sequence[int | None], first_row: int) -> Part:
     rows: Sequence[int] = range(first_row, first_row + len(records))
     bad = []
     if set(map(type, records)) - {dict}:
-        records = [_as_record(record, given.source.column_names) for record in records]
+        records = [_as_record(record, file.options.column_names) for record in records]
         good = [place for place, record in enumerate(records) if isinstance(record, dict)]
         bad = [
-            BadRow(given.batch, row, line, record.reason, record.remedy, record.text)
+            BadRow(file.batch, row, line, record.reason, record.remedy, record.text)
             for record, row, line in zip(records, rows, lines, strict=True)
             if isinstance(record, Malformed)
         ]
         records, rows, lines = [records[i] for i in good], [rows[i] for i in good], [lines[i] for i in good]
-    node = Values(records, trim=given.source.trim)
+    node = Values(records, trim=file.options.trim)
     return Part(node, integers(rows), lambda: integers(lines), tuple(bad))
 
 
@@ -169,7 +137,7 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
     return {name: item for name, item in zip(names, value, strict=True) if name}
 
 
-def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
+def record_parts(file: SourceFile, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
     """Gathers records, each given with its line and its rough size."""
     held: list[Any] = []
     lines: list[int | None] = []
@@ -179,7 +147,7 @@ def record_parts(given: Input, records: Iterable[tuple[Any, int | None, int]]) -
         lines.append(line)
         size += length
         if len(held) >= PART_RECORDS or size >= PART_BYTES:
-            yield record_part(given, held, lines, first_row)
+            yield record_part(file, held, lines, first_row)
             held, lines, first_row, size = [], [], first_row + len(held), 0
     if held:
-        yield record_part(given, held, lines, first_row)
+        yield record_part(file, held, lines, first_row)

@@ -1,12 +1,13 @@
-"""Finds what a name such as `height.meters` or `cores[0].id` stands for, in every format and inside object fields."""
+"""The path resolver: what `height.meters` or `cores[0].id` stands for, as a column, in `records` or in `paginate`."""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from esker.formats.names import fold
-from esker.formats.nodes import KeyPath, Node
+from esker.formats.nodes import KeyPath, Node, Values
 
+ABSENT: Any = object()
 _STEP = re.compile(r"[./\[]")
 _INDEX = re.compile(r"\[(-?[0-9]{1,9})\]")
 _BARE_INDEX = re.compile(r"\.([0-9]{1,9})(?=[./\[]|$)")
@@ -35,6 +36,37 @@ def all_matches(node: Node, names: Sequence[str]) -> list[Node]:
     exact = [match for name in names if (match := exact_match(node, name))]
     loose = sorted((match for name in names for match in loose_matches(node, name)), key=lambda match: match.path)
     return list({match.path: match.node for match in (*exact, *loose)}.values())
+
+
+def value_at(document: Any, path: str) -> Any:
+    """The value at a path in parsed JSON or XML; ABSENT if there is none, or several."""
+    if not path:
+        return document
+    if isinstance(document, list):
+        document, path = {"": document}, re.sub(r"^([0-9]+)", r"[\1]", path)
+    node = Values([document], trim=False)
+    matches = [exact] if (exact := exact_match(node, path)) else loose_matches(node, path)
+    return matches[0].node.values()[0] if len(matches) == 1 else ABSENT
+
+
+def path_steps(path: str) -> list[str]:
+    """The keys, positions and stars of a path such as `results.*.rows`."""
+    return [step for step in re.split(r"[.\[\]]", path.removeprefix("$.")) if step]
+
+
+def values_along(document: Any, steps: Sequence[str]) -> list[Any]:
+    """The document, and the value or ABSENT after each of the steps before any star."""
+    plain = steps.index("*") if "*" in steps else len(steps)
+    return [value_at(document, ".".join(steps[:length])) for length in range(plain + 1)]
+
+
+def ends_with(path: list[str], steps: list[str]) -> bool:
+    """Whether the steps name the end of a path. A streamed document has no tree in which to look them up."""
+    tail = path[-len(steps) :]
+    return tail == steps or (
+        len(tail) == len(steps)
+        and all(step == "*" or fold(step) == fold(name) for name, step in zip(tail, steps, strict=True))
+    )
 
 
 def _below(node: Node, name: str, path: KeyPath, loose: bool) -> Iterator[Match]:

@@ -1,12 +1,12 @@
-"""Finds what a reply says about the records beyond it: next links, cursors, flags, totals and page counts."""
+"""Paging signals in a reply (next links, cursors, flags, totals, page counts), and the doubt `partial_reply`."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from esker.formats.file import SourceFile
 from esker.formats.json_values import TEXT_KEY
-from esker.formats.parts import Input
 
 SignalKind = Literal["has_more", "link_header", "next_url", "cursor", "total", "count", "pages"]
 
@@ -171,12 +171,12 @@ def _signal(kind: SignalKind, path: str, value: Any) -> Iterator[Signal]:
             yield Signal("next_url" if is_url else "cursor", path, text)
 
 
-def check_unpaged(given: Input, signals: Sequence[Signal], records: int) -> None:
+def check_unpaged(file: SourceFile, signals: Sequence[Signal], records: int) -> None:
     """Raises the doubt for a file that was read on its own, and not as one of an address's pages."""
-    paginate, override = given.source.paginate, given.reading.override
+    paginate, override = file.paged, file.overridden
     if paginate and not override:
         return
-    if given.source.total and not paginate:
+    if file.options.total and not paginate:
         # The pipeline says which number is the total, and falling short of that is an error.
         signals = [signal for signal in signals if signal.kind not in ("total", "count") or signal.value == records]
     if more := saying_more(signals, records):
@@ -184,13 +184,13 @@ def check_unpaged(given: Input, signals: Sequence[Signal], records: int) -> None
             remedy = "--source reads no further pages; give it a whole reply, or read the API with `paginate`"
         else:
             remedy = "read the other pages from the API with `paginate`"
-        doubt_partial(given, more, records, remedy)
+        doubt_partial(file, more, records, remedy)
 
 
-def doubt_partial(given: Input, signals: Sequence[Signal], records: int, remedy: str) -> None:
+def doubt_partial(file: SourceFile, signals: Sequence[Signal], records: int, remedy: str) -> None:
     came = f"{records:,} record{'s' * (records != 1)}"
-    what = f"{given.file.label} says that there is more than the {came} read: {', '.join(map(_described, signals))}"
-    given.events.doubt("partial_reply", what, remedy)
+    what = f"{file.label} says that there is more than the {came} read: {', '.join(map(_described, signals))}"
+    file.events.doubt("partial_reply", what, remedy)
 
 
 def _described(signal: Signal) -> str:

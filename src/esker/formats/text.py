@@ -1,4 +1,4 @@
-"""A text file as blocks of UTF-8, whatever it was saved in."""
+"""Decodes a text file to blocks or lines of UTF-8."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.formats.errors import UnreadableSource
-from esker.formats.parts import Input
+from esker.formats.file import SourceFile
 from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 
 BLOCK_BYTES = 8 * 2**20
@@ -31,7 +31,7 @@ def as_array(data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
 
 
-def holds(data: bytes, pattern: str) -> bool:
+def contains(data: bytes, pattern: str) -> bool:
     return bool(pc.match_substring_regex(as_array(data), pattern).true_count)
 
 
@@ -80,18 +80,18 @@ class Text:
     If the encoding had to be guessed, `guess` then says so, with a word as it was read.
     """
 
-    def __init__(self, given: Input, block_bytes: int | None = None) -> None:
-        self._given, self._block_bytes = given, block_bytes or BLOCK_BYTES
-        with given.file.path.open("rb") as file:
-            head = file.read(256)
+    def __init__(self, file: SourceFile, block_bytes: int | None = None) -> None:
+        self._file, self._block_bytes = file, block_bytes or BLOCK_BYTES
+        with file.path.open("rb") as stream:
+            head = stream.read(256)
         marked, self._offset = marked_encoding(head)
-        self._claim = _claimed_encoding(head, given.file.content_type)
-        self._stated = marked or given.source.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
+        self._claim = _claimed_encoding(head, file.content_type)
+        self._stated = marked or file.options.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
         self.guess: str | None = None
         if self._stated is None and head.count(0) > len(head) // 4:
             likely = "utf-16-be" if head[0] == 0 else "utf-16-le"
             remedy = f"if it is UTF-16 without a byte order mark, add encoding: {likely}; else set `format`"
-            raise given.error("this is not UTF-8 text", remedy, "encoding")
+            raise file.error("this is not UTF-8 text", remedy, "encoding")
 
     def __iter__(self) -> Iterator[bytes]:
         encoding, settled = codecs.lookup(self._stated or "utf-8").name, False
@@ -104,9 +104,9 @@ class Text:
                         encoding = self._guess(block)
                         decoder = codecs.getincrementaldecoder(encoding)()
                     elif not encoding.startswith("utf") and _is_utf8(block):
-                        label = self._given.file.label
-                        self._given.events.warn(f"{label} looks like UTF-8, but is read as {self._stated}")
-                if encoding != "utf-8" and not self._stated and holds(block, UTF8_SEQUENCE):
+                        label = self._file.label
+                        self._file.events.warn(f"{label} looks like UTF-8, but is read as {self._stated}")
+                if encoding != "utf-8" and not self._stated and contains(block, UTF8_SEQUENCE):
                     raise self._unreadable()
                 as_is = encoding == "utf-8" and (block.isascii() or _is_utf8(block))
                 yield block if as_is else decoder.decode(block).encode()
@@ -115,11 +115,11 @@ class Text:
             raise self._unreadable(getattr(error, "start", 0)) from None
 
     def _raw_blocks(self) -> Iterator[bytes]:
-        file = self._given.file
+        file = self._file
         size = file.path.stat().st_size
         with file.path.open("rb") as stream, ExitStack() as stack:
             long = size > BLOCK_BYTES
-            advance = stack.enter_context(self._given.events.progress(f"reading {file.label}", size)) if long else None
+            advance = stack.enter_context(self._file.events.progress(f"reading {file.label}", size)) if long else None
             stream.seek(self._offset)
             while block := stream.read(min(self._block_bytes, size)):
                 # To the end of a UTF-8 character.
@@ -132,13 +132,13 @@ class Text:
                     advance(len(block))
 
     def _guess(self, block: bytes) -> str:
-        given, encoding = self._given, guess_encoding(block)
-        if encoding != "utf-8" and self._claim not in _WESTERN and not holds(block, UTF8_SEQUENCE):
-            given.found["encoding"] = encoding
+        file, encoding = self._file, guess_encoding(block)
+        if encoding != "utf-8" and self._claim not in _WESTERN and not contains(block, UTF8_SEQUENCE):
+            file.found["encoding"] = encoding
             word = _odd_word(block.decode(encoding))
-            self.guess = f"{given.file.label} is not UTF-8, so it is read as Windows-1252, which gives {word!r}"
+            self.guess = f"{file.label} is not UTF-8, so it is read as Windows-1252, which gives {word!r}"
             remedy = "if that is spelled right, add encoding: cp1252; if not, name the file's own, such as cp1250"
-            given.events.doubt("guessed_encoding", self.guess, remedy)
+            file.events.doubt("guessed_encoding", self.guess, remedy)
         return encoding
 
     def _unreadable(self, position: int = 0) -> UnreadableSource:
@@ -149,18 +149,18 @@ class Text:
             what = f"{self._line_with(_NOT_UTF8)} is not UTF-8, but line {utf8_line} is: the encodings are mixed"
         else:
             what = f"{self._line_with(_NOT_CP1252)} is neither UTF-8 nor Windows-1252"
-        return self._given.error(f"line {what}", _NAME_IT, "encoding")
+        return self._file.error(f"line {what}", _NAME_IT, "encoding")
 
     def _line_with(self, pattern: str) -> int | None:
         search = re.compile(pattern).search
-        with self._given.file.path.open(encoding="utf-8", errors="surrogateescape") as lines:
+        with self._file.path.open(encoding="utf-8", errors="surrogateescape") as lines:
             return next((number for number, line in enumerate(lines, 1) if not line.isascii() and search(line)), None)
 
     def _line_at(self, offset: int) -> int:
         decoder = codecs.getincrementaldecoder(self._stated or "latin-1")("replace")
         line, last = 1, b""
-        with self._given.file.path.open("rb") as file, suppress(UnicodeError):
-            while block := file.read(min(BLOCK_BYTES, offset - file.tell())):
+        with self._file.path.open("rb") as stream, suppress(UnicodeError):
+            while block := stream.read(min(BLOCK_BYTES, offset - stream.tell())):
                 block = last + decoder.decode(block).encode()
                 line, last = line + count_lines(block) - count_lines(last), block[-1:]
         return line
@@ -169,8 +169,8 @@ class Text:
 class Lines:
     """A window on a text file: `data` holds whole lines, from line number `line`."""
 
-    def __init__(self, given: Input, block_bytes: int | None = None) -> None:
-        self._blocks = iter(Text(given, block_bytes))
+    def __init__(self, file: SourceFile, block_bytes: int | None = None) -> None:
+        self._blocks = iter(Text(file, block_bytes))
         self._ahead = next(self._blocks, None)
         self.data = self.partial = b""
         self.line = 1
@@ -200,11 +200,11 @@ class Lines:
         self.data = self.data[size:]
 
 
-def texts_missing(given: Input) -> list[str]:
+def texts_missing(file: SourceFile) -> list[str]:
     """Those of `expect_text` that the file does not hold."""
-    missing = [text.encode() for text in given.source.expect_text]
+    missing = [text.encode() for text in file.options.expect_text]
     overlap, tail = max(map(len, missing)), b""
-    for block in Text(given):
+    for block in Text(file):
         block = tail + block
         if not (missing := [text for text in missing if text not in block]):
             break

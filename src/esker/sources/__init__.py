@@ -1,1 +1,1 @@
-"""Fetching and paging, one reader per format, and reshaping."""
+"""Sources: fetching their files, passing each to its format's reader, and reshaping the records."""

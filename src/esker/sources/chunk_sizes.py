@@ -1,11 +1,12 @@
-"""Evens out chunks: small ones are put together, and long ones are cut."""
+"""Evens out the size of chunks: small ones are concatenated, and long ones are split."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import pyarrow as pa
 
-from esker.sources.chunks import CHUNK_ROWS, Chunk
+from esker.formats.parts import CHUNK_ROWS
+from esker.sources.chunks import Chunk
 
 _ENOUGH_ROWS = CHUNK_ROWS // 2
 _ENOUGH_BYTES = 16 * 2**20
@@ -20,19 +21,19 @@ def evened(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
         own = [chunk.names, *(array.type for array in chunk.cells)]
         if held and (own != kinds or rows + len(chunk) > 2 * CHUNK_ROWS):
-            yield from _cut(_together(held))
+            yield from _split(_concatenated(held))
             held, rows, size = [], 0, 0
         held.append(chunk)
         kinds, rows = own, rows + len(chunk) + len(chunk.bad)
         size += sum(array.get_total_buffer_size() for array in chunk.cells)
         if rows >= _ENOUGH_ROWS or size >= _ENOUGH_BYTES or len(held) >= _MOST_PIECES:
-            yield from _cut(_together(held))
+            yield from _split(_concatenated(held))
             held, rows, size = [], 0, 0
     if held:
-        yield from _cut(_together(held))
+        yield from _split(_concatenated(held))
 
 
-def _together(chunks: Sequence[Chunk]) -> Chunk:
+def _concatenated(chunks: Sequence[Chunk]) -> Chunk:
     if len(chunks) == 1:
         return chunks[0]
     lines = [chunk.lines for chunk in chunks]
@@ -46,7 +47,7 @@ def _together(chunks: Sequence[Chunk]) -> Chunk:
     )
 
 
-def _cut(chunk: Chunk) -> Iterator[Chunk]:
+def _split(chunk: Chunk) -> Iterator[Chunk]:
     lines = cache(chunk.lines)
     pieces = max(1, round(len(chunk) / CHUNK_ROWS))
     step = -(-len(chunk) // pieces)

@@ -1,7 +1,9 @@
 """What a build asks of a source, and what it gets back."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,18 +13,10 @@ from esker.config.project import Project
 from esker.config.source import Source
 from esker.config.templating import Scope
 from esker.contract.lineage import Upstream
+from esker.formats.file import Column, WantedColumns
+from esker.formats.names import fold
+from esker.formats.parts import BadRow
 from esker.support.errors import Location
-
-CHUNK_ROWS = 122_880
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column that the pipeline reads, after reshaping, under any of these names."""
-
-    names: tuple[str, ...]
-    where: Location
-    allow_absent: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,27 +64,48 @@ class Reading:
         """Where an option of this source is written."""
         return self.pipeline.at(*self.pipeline.source_keys(self.name), *keys)
 
+    def columns_before_unpivot(self) -> list[Column]:
+        """The columns that `unpivot` keeps. One may be absent if the field that reads it allows that."""
+        if not (unpivot := self.source.unpivot):
+            return []
+        readers = {fold(name): column for column in self.columns or () for name in column.names}
+        where = self.at("unpivot", "keep")
+        kept = {}
+        for name in unpivot.keep:
+            column = readers.get(fold(name)) or Column((name,), where)
+            kept[column.names] = replace(column, where=where)
+        return list(kept.values())
 
-@dataclass(frozen=True)
-class BadRow:
-    """A record that could not be split into cells, such as a short row. It keeps its number, and is in no chunk."""
-
-    batch: int
-    row: int
-    line: int | None
-    reason: str
-    remedy: str | None
-    text: str
-
-
-@dataclass(frozen=True)
-class TotalRow:
-    """A table's last record, which is labelled as a total and holds the sums of those above."""
-
-    batch: int
-    row: int
-    line: int | None
-    label: str
+    @cached_property
+    def wanted(self) -> WantedColumns:
+        """The columns that a file must have for `columns` to be there after reshaping."""
+        source, columns = self.source, list(self.columns or ())
+        explode, unpivot = source.explode, source.unpivot
+        written = [*self.hints, *(name for column in columns for name in column.names)]
+        lists = [field.from_ or [name] for name, field in self.pipeline.fields.items() if field.items]
+        if explode:
+            below = re.compile(re.escape(fold(explode.path)) + r"[.\[/]")
+            columns = [column for column in columns if not below.match(fold(column.names[0]))]
+            columns.append(Column((explode.path,), self.at("explode")))
+            lists.append([explode.path])
+        else:
+            columns += self.columns_before_unpivot()
+        made = set(map(fold, source.made_columns))
+        distinct = {column.names: column for column in columns if made.isdisjoint(map(fold, column.names))}
+        return WantedColumns(
+            written=written,
+            named=frozenset(map(fold, [*self.hints, *(name for column in columns for name in column.names)])),
+            required=[column for column in distinct.values() if not column.allow_absent],
+            lists=[name for names in lists for name in names],
+            pattern=re.compile(unpivot.match)
+            if unpivot and unpivot.match and not (source.transform or explode)
+            else None,
+            exploded=explode.path if explode else None,
+            certain=not source.transform,
+            everything=self.columns is None or bool(source.transform),
+            unpivoted=bool(unpivot),
+            by_record=bool(source.transform or explode or unpivot),
+        )
 
 
 @dataclass(frozen=True)
@@ -122,6 +137,5 @@ class Opened:
     lineage_id: str
     # For messages: "2024.csv", "data.zip!a.csv", "page 3".
     label: str
-    # "csv", "json", "jsonl", "xml", "xlsx", "parquet", "database" or "python".
     format: str
     delimiter: str | None = None

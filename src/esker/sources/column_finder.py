@@ -1,15 +1,15 @@
-"""Finds columns in the parts of one file, and knows at its end which it never had."""
+"""Looks up columns in the parts of one file, and reports at its end those that no part had."""
 
 from collections.abc import Iterable
 
 from esker.formats.errors import AmbiguousColumn
-from esker.formats.names import listed, missing_columns
+from esker.formats.file import Column, missing_columns
+from esker.formats.names import listed
 from esker.formats.nodes import KeyPath, Node
 from esker.formats.paths import Match, dotted, exact_match, loose_matches
-from esker.sources.chunks import Column
 
 
-class Finder:
+class ColumnFinder:
     def __init__(self, label: str) -> None:
         self.label = label
         self.read: set[KeyPath] = set()
@@ -46,8 +46,8 @@ class Finder:
             self._bound[name] = found[0].path
         return found[0] if found else None
 
-    def excuse(self, column: Column) -> None:
-        """The records could not have shown this column."""
+    def skip_missing_check(self, column: Column) -> None:
+        """Every exploded list was empty, so the column is not reported as missing."""
         if not self._asked.get(column):
             self._asked.pop(column, None)
 

@@ -1,4 +1,4 @@
-"""Picks the columns that the pipeline reads out of reshaped parts, and judges the rest."""
+"""Selects the columns that the pipeline reads from reshaped parts, and reports missing and extra ones."""
 
 from collections.abc import Iterator
 
@@ -6,45 +6,46 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.formats.errors import ExtraColumns
+from esker.formats.file import Column
 from esker.formats.names import fold, listed, unique
 from esker.formats.nodes import KeyPath, Node
-from esker.formats.parts import Input, Part
+from esker.formats.parts import FileGroup, Part
 from esker.formats.paths import dotted, exact_match, loose_matches
-from esker.sources.chunks import Chunk, Column
-from esker.sources.column_finder import Finder
+from esker.sources.chunks import Chunk
+from esker.sources.column_finder import ColumnFinder
+from esker.sources.inputs import Input
 from esker.sources.reshape import Reshaper
 
 
-class Selection:
+class ColumnSelector:
     """Turns the parts of one file, or of all the pages from one address, into chunks.
 
     `spellings` is shared by a source's files, so that with `columns=None` they agree on names.
     """
 
-    def __init__(self, given: Input, reshaper: Reshaper, spellings: dict[str, str]) -> None:
-        self._given, self._reading = given, given.reading
+    def __init__(self, file: Input, reshaper: Reshaper, spellings: dict[str, str]) -> None:
+        self._file, self._reading = file, file.reading
         self._reshaper, self._spellings = reshaper, spellings
-        self._finder = Finder(given.file.label)
+        self._finder = ColumnFinder(file.label)
         self._known: dict[KeyPath, None] = {}
         self._checked = False
 
-    def chunks(self, given: Input, part: Part, strict: bool = True) -> Iterator[Chunk]:
+    def chunks(self, file: Input, group: FileGroup, part: Part, strict: bool) -> Iterator[Chunk]:
         """Without `strict`, no column counts as missing."""
-        for shaped in self._reshaper.reshape(part, given.file.values, given.batch):
+        for shaped in self._reshaper.reshape(part, file.values, file.batch):
             node = shaped.node
-            if len(self._known) <= given.limits.columns and not self._checked:
+            if len(self._known) <= file.limits.columns and not self._checked:
                 self._known |= dict.fromkeys(node.columns())
             if self._reading.columns is None:
-                names, cells = self._everything(given, node)
+                names, cells = self._everything(file, node)
             else:
                 names = tuple(column.names[0] for column in self._reading.columns)
                 cells = tuple(self._cells(shaped, column) for column in self._reading.columns)
             if shaped.complete and strict:
                 self.finish()
             for name, array in zip(names, cells, strict=True):
-                _check_size(given, name, array)
-            batches = pa.repeat(pa.scalar(given.batch, pa.int32()), node.size)
-            yield Chunk(names, cells, batches, shaped.rows, shaped.lines, shaped.bad)
+                _check_size(file, name, array)
+            yield Chunk(names, cells, *group.origins(shaped), shaped.bad)
 
     def _cells(self, part: Part, column: Column) -> pa.Array:
         size = part.node.size
@@ -53,10 +54,10 @@ class Selection:
         arrays = [match.node.cells() for match in matches] or [pa.nulls(size, pa.string())]
         return pc.coalesce(*arrays) if len(arrays) > 1 else arrays[0]
 
-    def _everything(self, given: Input, node: Node) -> tuple[tuple[str, ...], tuple[pa.Array, ...]]:
+    def _everything(self, file: Input, node: Node) -> tuple[tuple[str, ...], tuple[pa.Array, ...]]:
         paths = node.columns()
-        if len(paths) > given.limits.columns:
-            raise given.over_limit(f"the number of columns, {len(paths):,},", "columns")
+        if len(paths) > file.limits.columns:
+            raise file.over_limit(f"the number of columns, {len(paths):,},", "columns")
         nodes, hinted = {path: node.at(path) for path in paths}, {}
         for hint in self._reading.hints:
             if match := exact_match(node, hint):
@@ -85,7 +86,7 @@ class Selection:
         if source.explode and not self._reshaper.has_items:
             for column in self._reading.columns or ():
                 if fold(column.names[0]).startswith(fold(source.explode.path)):
-                    self._finder.excuse(column)
+                    self._finder.skip_missing_check(column)
         notes = ["after unpivot, a column is there only if `keep` lists it"] if source.unpivot else []
         notes += [f"these are the keys that {source.transform} returns"] if source.transform else []
         self._finder.check(self._known, *notes)
@@ -94,7 +95,7 @@ class Selection:
             if source.extra_columns == "fail":
                 remedy = "add fields for them (hidden: true keeps one unpublished), or change extra_columns"
                 raise ExtraColumns(text, remedy=remedy, where=self._reading.at("extra_columns"))
-            self._given.events.warn(text)
+            self._file.events.warn(text)
 
     def _extra(self) -> list[str]:
         if self._reading.columns is None and not self._reading.hints:
@@ -110,9 +111,9 @@ class Selection:
         ]
 
 
-def _check_size(given: Input, name: str, cells: pa.Array) -> None:
-    limit = given.limits.cell_bytes
+def _check_size(file: Input, name: str, cells: pa.Array) -> None:
+    limit = file.limits.cell_bytes
     if cells.get_total_buffer_size() > limit and cells.type in (pa.string(), pa.binary()):
         longest = pc.max(pc.binary_length(cells)).as_py() or 0
         if longest > limit:
-            raise given.over_limit(f"a cell of {longest:,} bytes in the column {name!r}", "cell_bytes")
+            raise file.over_limit(f"a cell of {longest:,} bytes in the column {name!r}", "cell_bytes")

@@ -1,37 +1,43 @@
 """The records of a `raw_` fixture, as the source that they stand for would give them."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
 from esker.config.source_rules import known_formats
-from esker.formats.json_values import TEXT_KEY, Element, Number, Values, as_cell, from_python, text_array
-from esker.formats.nodes import Cells, Table
-from esker.formats.parts import Input, Part, record_part
+from esker.formats.csv import CSV
+from esker.formats.json import JSON
+from esker.formats.json_values import TEXT_KEY, Element, Number, as_cell, from_python, text_array
+from esker.formats.nodes import Cells, Table, Values
+from esker.formats.parts import Part, record_part
+from esker.formats.spec import FormatSpec
+from esker.sources.inputs import Input
 
 _DECIMAL_DIGITS = (18, 38)
 
 
-def raw_parts(given: Input, records: list[Any]) -> tuple[str, list[Part]]:
+def raw_part(file: Input, records: list[Any]) -> tuple[FormatSpec, Part]:
     """The format that the records stand for, and their one part."""
-    source = given.source
+    source = file.options
     absent = dict.fromkeys(source.for_each)
     records = [record | absent | record if isinstance(record, dict) else record for record in from_python(records)]
-    formats = known_formats(source)
+    formats = sorted(known_formats(source), key=lambda spec: spec.name)
+    shapes = {spec.record for spec in formats}
     flat = all(type(value) is str or value is None for r in records if isinstance(r, dict) for value in r.values())
     # Where only a fetch would tell the format, records of nothing but text are taken for a table's.
-    is_json = bool(formats & {"json", "jsonl", "python"}) if formats else not flat or bool(source.paginate)
+    is_json = "object" in shapes if formats else not flat or bool(source.paginate)
     if not is_json:
         records = [_with_elements(record, is_record=True) for record in records]
-    part = record_part(given, records, [None] * len(records), 1)
+    part = record_part(file, records, [None] * len(records), 1)
     node = part.node
-    if formats and formats <= {"parquet", "database"}:
+    if shapes == {"typed row"}:
         node = Table(node.size, {key: Cells(_typed(child.values())) for key, child in node.children.items()})
-    elif not is_json and (formats <= {"csv", "xlsx"} if formats else flat):
+    elif not is_json and (shapes == {"text row"} if formats else flat):
         node = Table(node.size, {key.strip(): Cells(child.cells()) for key, child in node.children.items()})
-    format = min(formats) if formats else "json" if is_json else "csv"
-    return format, [Part(node, part.rows, part.lines, part.bad)]
+    format = formats[0] if formats else JSON if is_json else CSV
+    return format, replace(part, node=node)
 
 
 def _with_elements(value: Any, is_record: bool = False) -> Any:

@@ -1,32 +1,35 @@
-"""The way into a source: open it, and take its chunks."""
+"""`SourceReader`: fetches a source's files, reads and reshapes them, and yields chunks of the wanted columns."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from hashlib import sha256
+from itertools import groupby
+from operator import add
 from pathlib import Path
 from typing import Any
 
 from esker.config.source_rules import inapplicable
 from esker.config.user_code import load_function
 from esker.contract.lineage import Batch, lineage_id
-from esker.formats.csv.groups import Merged, Run, runs
-from esker.formats.detection import format_of, parts_of
+from esker.formats.file import SourceFile, TotalRow
 from esker.formats.json_values import DECODER, dump, from_python
 from esker.formats.nodes import KeyPath
-from esker.formats.parts import Fetched, Input, Part
+from esker.formats.parts import FileGroup, Part
 from esker.formats.paths import dotted
-from esker.formats.tabular.totals import watched_for_total
+from esker.formats.spec import FormatSpec
 from esker.sources.chunk_sizes import evened
-from esker.sources.chunks import Chunk, Opened, Reading, TotalRow
-from esker.sources.columns import Selection
+from esker.sources.chunks import Chunk, Opened, Reading
+from esker.sources.columns import ColumnSelector
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
-from esker.sources.raw_records import raw_parts
+from esker.sources.inputs import Fetched, Input
+from esker.sources.raw_records import raw_part
 from esker.sources.reshape import Reshaper, records_of
-from esker.sources.stamps import require_unchanged, unchanged
+from esker.sources.stamps import blaming_changes, unchanged
 from esker.sources.templates import RESHAPING, filled
 from esker.support.errors import ConfigError
 from esker.support.events import Event, Events
@@ -34,22 +37,22 @@ from esker.support.events import Event, Events
 
 @dataclass
 class _Tally:
-    """What is known of a batch once it is read."""
+    """What is known of a group of files once it is read."""
 
-    records: int = 0
+    first_batch: int
+    records: list[int]
     columns: dict[KeyPath, None] = field(default_factory=dict)
-    total_row: TotalRow | None = None
 
-    def add(self, given: Input, part: Part) -> None:
-        self.records += part.count
-        limit = given.limits.columns
+    def add(self, group: FileGroup, part: Part) -> None:
+        file, limit = group.files[0], group.files[0].limits.columns
+        self.records = list(map(add, self.records, group.counts(part)))
         if not (part.complete and self.columns):
             self.columns |= dict.fromkeys(part.node.columns())
         if len(self.columns) > limit:
             # An object with a key for each date or id is one column, however many keys it has.
             self.columns = dict.fromkeys(path[:1] for path in self.columns)
         if len(self.columns) > limit:
-            raise given.over_limit("the number of columns", "columns")
+            raise file.over_limit("the number of columns", "columns")
 
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(dotted, self.columns)))
@@ -69,6 +72,7 @@ class SourceReader:
         self._failure: Exception | None = None
         self._tallies: dict[int, _Tally] = {}
         self._transforms: dict[str, Callable[..., Any]] = {}
+        self._total_rows: dict[int, TotalRow] = {}
         self.opened: list[Opened] = []
 
     def chunks(self) -> Iterator[Chunk]:
@@ -76,9 +80,9 @@ class SourceReader:
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Whole source records, before reshaping. Bad rows are left out."""
-        for given in self._inputs(whole=True):
-            for part in self._counted(given):
-                yield from from_python(records_of(part, given.file.values))
+        for format, group in self._groups(whole=True):
+            for part in self._counted(format, group):
+                yield from from_python(records_of(part, group.files[0].values))
 
     def batches(self) -> list[Batch]:
         name = None if self._reading.pipeline.source else self._reading.name
@@ -89,7 +93,7 @@ class SourceReader:
                 fetched_at=file.fetched_at,
                 sha256=file.sha256,
                 bytes=file.size,
-                record_count=self._tallies[place].records,
+                record_count=self._tallies[place].records[place - self._tallies[place].first_batch],
                 source_columns=self._tallies[place].names(),
                 source=name,
                 upstream=file.upstream,
@@ -98,38 +102,42 @@ class SourceReader:
         ]
 
     def total_rows(self) -> list[TotalRow]:
-        return [tally.total_row for tally in self._tallies.values() if tally.total_row]
+        return list(self._total_rows.values())
 
-    def _reshaper(self, given: Input) -> Reshaper:
-        reading, name = given.reading, given.source.transform or ""
+    def _reshaper(self, file: Input) -> Reshaper:
+        reading, name = file.reading, file.options.transform or ""
         if name and name not in self._transforms:
             root, where = reading.project.root, reading.at("transform")
             self._transforms[name] = load_function(name, reading.folder, root, where, reading.scratch)
-        return Reshaper(reading, given.file.label, self._transforms.get(name))
+        return Reshaper(reading, file.label, self._transforms.get(name))
 
     def _chunks(self) -> Iterator[Chunk]:
-        selection = None
+        selector = None
         spellings: dict[str, str] = {}
-        for run in runs(self._inputs(whole=False)):
-            merged = run.merged()
-            for given in run.inputs[:1] if merged else run.inputs:
-                if selection and not given.file.continues:
-                    selection.finish()
-                if not selection or not given.file.continues:
-                    selection = Selection(given, self._reshaper(given), spellings)
-                for part in self._counted_together(run, merged) if merged else self._counted(given):
-                    chunks = selection.chunks(given, part, self._strict)
-                    yield from map(merged.by_file, chunks) if merged else chunks
-        if selection and self._strict:
-            selection.finish()
+        for format, group in self._groups(whole=False):
+            file = self._input(group.files[0].batch)
+            if selector and not file.continues:
+                selector.finish()
+            if not selector or not file.continues:
+                selector = ColumnSelector(file, self._reshaper(file), spellings)
+            for part in self._counted(format, group):
+                yield from selector.chunks(file, group, part, self._strict)
+        if selector and self._strict:
+            selector.finish()
+
+    def _groups(self, whole: bool) -> Iterator[tuple[FormatSpec, FileGroup]]:
+        for format, files in groupby(self._inputs(whole), self._format):
+            yield from ((format, group) for group in format.groups(files))
 
     def _inputs(self, whole: bool) -> Iterator[Input]:
-        place, remembered = 0, dict[Any, str]()
-        while place < len(self._files) or self._fetch_next():
-            file = self._files[place]
-            reading = filled(self._reading, file.values, self._options)
-            yield Input(reading, self._events, file, place, whole, remembered=remembered)
-            place += 1
+        batch, remembered = 0, dict[Any, str]()
+        while batch < len(self._files) or self._fetch_next():
+            yield replace(self._input(batch), whole=whole, remembered=remembered)
+            batch += 1
+
+    def _input(self, batch: int) -> Input:
+        fetched = self._files[batch]
+        return Input.of(filled(self._reading, fetched.values, self._options), self._events, fetched, batch)
 
     def _fetch_next(self) -> bool:
         # A generator that has raised seems finished, which would pass for a shorter source.
@@ -143,48 +151,38 @@ class SourceReader:
         self._files += [file] if file else []
         return file is not None
 
-    def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
-        self._require_options_for(format := format_of(given), given)
-        # Tables look for their own total, above any footer. One page cannot show what a record is the total of.
-        if format in ("json", "jsonl", "xml", "parquet") and not given.source.paginate and not given.file.upstream:
-            return format, watched_for_total(given, lambda file: parts_of(file, format))
-        return format, parts_of(given, format)
-
-    def _require_options_for(self, format: str, given: Input) -> None:
+    def _format(self, file: Input) -> FormatSpec:
+        """A file's format. The options of a source with one address must all apply to it."""
         reading = self._reading
+        with blaming_changes(file.fetched.stamp, file.label):
+            format = file.format()
         if not reading.override and len(reading.source.url or ()) == 1:
             for option, message in inapplicable(reading.source, {format}):
-                raise ConfigError(f"{option}: {message}, and {given.file.label} is {format}", where=reading.at(option))
+                raise ConfigError(f"{option}: {message}, and {file.label} is {format.name}", where=reading.at(option))
+        return format
 
-    def _counted(self, given: Input) -> Iterator[Part]:
-        """A file's parts. Its entry in `opened` is made once its reader has found the delimiter."""
-        tally = _Tally()
-        with unchanged(given.file.stamp, given.file.label):
-            format, parts = self._open(given)
-            parts = iter(parts)
+    def _counted(self, format: FormatSpec, group: FileGroup) -> Iterator[Part]:
+        """A group's parts. Its files are entered in `opened` once their reader has found the delimiter."""
+        tally = _Tally(group.files[0].batch, [0] * len(group.files))
+        with ExitStack() as stack:
+            for file in group.files:
+                stack.enter_context(unchanged(self._files[file.batch].stamp, file.label))
+            parts = iter(group.parts)
             part = next(parts, None)
-            self._announce(given, format, given.found.get("delimiter"))
-            self._tallies.setdefault(given.batch, tally)
+            for file in group.files:
+                self._announce(file, format)
+                self._tallies.setdefault(file.batch, tally)
             while part:
-                tally.add(given, part)
+                tally.add(group, part)
                 yield part
                 part = next(parts, None)
-            tally.total_row = given.total_row
-        self._tallies[given.batch] = tally
+        self._tallies |= {file.batch: tally for file in group.files}
+        self._total_rows |= {file.batch: file.total_row for file in group.files if file.total_row}
 
-    def _counted_together(self, run: Run, merged: Merged) -> Iterator[Part]:
-        self._require_options_for("csv", run.inputs[0])
-        columns = dict.fromkeys(merged.part.node.columns())
-        for given, count in zip(run.inputs, merged.counts, strict=True):
-            require_unchanged(given.file.stamp, given.file.label)
-            self._announce(given, "csv", merged.delimiter)
-            self._tallies[given.batch] = _Tally(count, columns)
-        yield merged.part
-
-    def _announce(self, given: Input, format: str, delimiter: str | None) -> None:
-        if given.batch == len(self.opened):
-            file = given.file
-            self.opened.append(Opened(lineage_id(file.address, file.sha256), file.label, format, delimiter))
+    def _announce(self, file: SourceFile, format: FormatSpec) -> None:
+        if file.batch == len(self.opened):
+            fetched, delimiter = self._files[file.batch], file.found.get("delimiter")
+            self.opened.append(Opened(lineage_id(fetched.address, fetched.sha256), file.label, format.name, delimiter))
 
 
 class _FixtureReader(SourceReader):
@@ -193,12 +191,14 @@ class _FixtureReader(SourceReader):
     def __init__(self, reading: Reading, events: Events, records: list[Any]) -> None:
         text = dump(from_python(records)).encode(errors="replace")
         digest = sha256(text).hexdigest()
-        file = Fetched(Path(), "", "the fixture", "fixture", digest, len(text), datetime.now(UTC), format="json")
+        file = Fetched(Path(), "", "the fixture", "fixture", digest, len(text), datetime.now(UTC))
         super().__init__(reading, events, [file])
         self._records = records
 
-    def _open(self, given: Input) -> tuple[str, Iterable[Part]]:
-        return raw_parts(given, self._records)
+    def _groups(self, whole: bool) -> Iterator[tuple[FormatSpec, FileGroup]]:
+        for file in self._inputs(whole):
+            format, part = raw_part(file, self._records)
+            yield format, FileGroup([file], [part])
 
 
 def _without_repeats(events: Events) -> Events:

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from esker.config.source import Explode, Unpivot
 from esker.config.user_code import UserCodeError, blaming_user_code
 from esker.formats.errors import AmbiguousColumn, MissingColumn
-from esker.formats.json_values import DECODER, Values, dump, for_python, from_python
+from esker.formats.file import Column
+from esker.formats.json_values import DECODER, dump, for_python, from_python
 from esker.formats.names import listed, shortened
-from esker.formats.nodes import Absent, Cells, Joined, KeyPath, Node, Table, Taken, with_column
-from esker.formats.parts import PART_RECORDS, Part, integers
+from esker.formats.nodes import Absent, Cells, Joined, KeyPath, Node, Table, Taken, Values, with_column
+from esker.formats.parts import CHUNK_ROWS, PART_RECORDS, BadRow, Part, integers
 from esker.formats.paths import dotted
-from esker.formats.tabular.header import columns_before_unpivot
-from esker.sources.chunks import CHUNK_ROWS, BadRow, Column, Reading
-from esker.sources.column_finder import Finder
+from esker.sources.chunks import Reading
+from esker.sources.column_finder import ColumnFinder
 
 _UNPIVOTED_BYTES = 64 * 2**20
 
@@ -44,7 +44,7 @@ class Reshaper:
 
     def __init__(self, reading: Reading, label: str, transform: Callable[..., Any] | None) -> None:
         self._reading, self._source, self._transform = reading, reading.source, transform
-        self._finder = Finder(label)
+        self._finder = ColumnFinder(label)
         self._known: dict[KeyPath, None] = {}
         self._matched = False
         self.has_items = False
@@ -74,11 +74,11 @@ class Reshaper:
 
     def _transformed(self, part: Part, values: Mapping[str, Any], transform: Callable[..., Any]) -> Part:
         where, results, parents = self._reading.at("transform"), [], []
-        given = records_of(part, values)
+        records = records_of(part, values)
         place = 0
         try:
             with blaming_user_code(self._reading.project.root, where):
-                for place, record in enumerate(given):
+                for place, record in enumerate(records):
                     carried = {name: record.get(name) for name in self._source.for_each}
                     for result in _results(transform(for_python(record))):
                         results.append(from_python(result | {k: v for k, v in carried.items() if k not in result}))
@@ -109,7 +109,7 @@ class Reshaper:
         result = part.take(integers(parents))
         node = with_column(result.node, path, Taken(items, integers(places)))
         if explode.index:
-            self._refuse_twin(node, explode.index, "explode", "index")
+            self._refuse_duplicate(node, explode.index, "explode", "index")
             node = with_column(node, (explode.index,), Cells(integers(numbers).cast(pa.string())))
         lines = part.lines() if faults else None
         bad = [
@@ -120,7 +120,7 @@ class Reshaper:
         ]
         return replace(result, node=node, bad=(*part.bad, *bad), complete=False)
 
-    def _refuse_twin(self, node: Node, name: str, *keys: str) -> None:
+    def _refuse_duplicate(self, node: Node, name: str, *keys: str) -> None:
         if name in node.children:
             raise AmbiguousColumn(
                 f"{self._finder.label} already has a column {name!r}",
@@ -131,7 +131,7 @@ class Reshaper:
     def _unpivoted(self, part: Part, unpivot: Unpivot) -> Iterator[Part]:
         node, paths = part.node, part.node.columns()
         self._known |= dict.fromkeys(paths)
-        wanted = columns_before_unpivot(self._reading)
+        wanted = self._reading.columns_before_unpivot()
         kept = {match.path for column in wanted for match in self._finder.find(node, column, first_only=False)}
         kept |= {(name,) for name in self._source.made_columns if name not in (unpivot.name, unpivot.value)}
         moved = [path for path in paths if _moves(path, kept, unpivot)]
@@ -139,8 +139,8 @@ class Reshaper:
         gone = {path[0] for path in moved if len(path) == 1}
         rest = Table(node.size, {key: child for key, child in node.children.items() if key not in gone})
         self.read.update(moved)
-        self._refuse_twin(rest, unpivot.name, "unpivot", "name")
-        self._refuse_twin(rest, unpivot.value, "unpivot", "value")
+        self._refuse_duplicate(rest, unpivot.name, "unpivot", "name")
+        self._refuse_duplicate(rest, unpivot.value, "unpivot", "value")
 
         cells = Joined([node.at(path) for path in moved] or [Absent(0)])
         names = Cells(pa.array([dotted(path).strip() for path in moved], pa.string()))

@@ -51,11 +51,18 @@ def require_unchanged(stamp: Stamp | None, label: str) -> None:
 
 
 @contextmanager
-def unchanged(stamp: Stamp | None, label: str) -> Iterator[None]:
-    """Surrounds the reading of a file. A change is also the cause of any error met on the way."""
+def blaming_changes(stamp: Stamp | None, label: str) -> Iterator[None]:
+    """If the file has changed, that is reported in place of any error met while reading it."""
     try:
         yield
     except Exception:
         require_unchanged(stamp, label)
         raise
+
+
+@contextmanager
+def unchanged(stamp: Stamp | None, label: str) -> Iterator[None]:
+    """Surrounds the whole reading of a file."""
+    with blaming_changes(stamp, label):
+        yield
     require_unchanged(stamp, label)

@@ -19,8 +19,10 @@ from esker.build.sql.tree import SHARED, Select, columns_named
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
 from esker.fieldtypes.parsing.context import without
+from esker.formats.file import Column, TotalRow
 from esker.formats.names import fold
-from esker.sources.chunks import CHUNK_ROWS, BadRow, Chunk, Column, Opened, TotalRow
+from esker.formats.parts import CHUNK_ROWS, BadRow
+from esker.sources.chunks import Chunk, Opened
 from esker.support.errors import PermanentError, did_you_mean
 
 _PROVENANCE = (LINEAGE_COLUMN, ROW_COLUMN)

@@ -1,1 +1,17 @@
-"""File formats."""
+"""Delimited text."""
+
+from esker.formats.options import TABLE_OPTIONS, TEXT_OPTIONS
+from esker.formats.spec import FormatSpec, Lazy
+
+CSV = FormatSpec(
+    name="csv",
+    extensions=("csv", "tsv", "tab", "psv"),
+    content_type=r"csv|(tab|comma)-separated",
+    # Any text is a table of one column at least.
+    sniff=lambda start: True,
+    options=TEXT_OPTIONS | TABLE_OPTIONS | {"delimiter", "quote", "comment_prefix"},
+    record="text row",
+    read=Lazy("esker.formats.csv.reader:read"),
+    survey=Lazy("esker.formats.csv.survey:survey"),
+    group=Lazy("esker.formats.csv.groups:group"),
+)

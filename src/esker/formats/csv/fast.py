@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from esker.formats.csv.exact import BrokenQuote, Dialect, Row, Splitter, bad_row, is_record, is_whole
+from esker.formats.csv.exact import BrokenQuote, Dialect, Splitter, is_record
+from esker.formats.file import SourceFile
 from esker.formats.json_values import text_array
 from esker.formats.nodes import cleaned
-from esker.formats.parts import Input, Part, integers
+from esker.formats.parts import Part, integers
 from esker.formats.tabular.header import Header, Layout, is_blank
-from esker.formats.text import as_array, count_lines, holds, physical_lines
+from esker.formats.tabular.rows import Row, bad_row, is_whole
+from esker.formats.text import as_array, contains, count_lines, physical_lines
 
 _CUTS_TRIED = 64
 _TAIL_BYTES = 2**16
@@ -80,7 +82,7 @@ class Block:
     def is_strict(self) -> bool:
         """Whether every quote opens or closes a cell, or is doubled inside one."""
         quote = self.dialect.quote.encode()
-        return self.is_tidy or not quote or quote not in self.data or holds(self.data, _grammar(self.dialect, False))
+        return self.is_tidy or not quote or quote not in self.data or contains(self.data, _grammar(self.dialect, False))
 
     def is_plain(self) -> bool:
         """Whether Arrow reads it as the exact reader does."""
@@ -91,7 +93,7 @@ class Block:
         comment = (dialect.comment or "").encode()
         if comment and (data.startswith(comment) or b"\n" + comment in data or b"\r" + comment in data):
             return False
-        return self.is_strict or holds(data, _grammar(dialect, True))
+        return self.is_strict or contains(data, _grammar(dialect, True))
 
     def parse(self, width: int, positions: Iterable[int]) -> tuple[dict[int, pa.Array], dict[int, str]]:
         """These cells of the records that have `width` cells, and the text of the others by their place."""
@@ -173,15 +175,15 @@ def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
 class FastReader:
     """`width` is the number of cells that most rows are expected to have. `header_line` is dropped if it recurs."""
 
-    def __init__(self, given: Input, layout: Layout, width: int, header_line: str) -> None:
-        self._given, self._layout, self._width = given, layout, width
+    def __init__(self, file: SourceFile, layout: Layout, width: int, header_line: str) -> None:
+        self._file, self._layout, self._width = file, layout, width
         self._header_line = header_line.encode()
 
     def part(self, block: Block, first_row: int, first_line: int) -> Part | None:
         """None if the block needs the exact reader."""
         if (self._header_line and self._header_line in block.data) or not block.is_plain():
             return None
-        layout, trim = self._layout, self._given.source.trim
+        layout, trim = self._layout, self._file.options.trim
         positions, surplus = layout.positions or [0], range(len(layout.header.names), self._width)
         parsed, odd = block.parse(self._width, [*positions, *surplus])
         size = len(parsed[positions[0]])
@@ -194,12 +196,12 @@ class FastReader:
                 [cleaned(array, True) for array in block.parse(self._width, range(self._width))[0].values()]
             )
         if odd or blank is not None:
-            return self._mended(block, cells, odd, blank, (first_row, first_line))
+            return self._repaired(block, cells, odd, blank, (first_row, first_line))
         rows = pa.arange(first_row, first_row + size)
         lines, last = block.lines(size, first_line, cells.values()), layout.record(block.last_cells(layout.header))
         return Part(layout.table(size, cells), rows, lines, complete=True, last_record=last)
 
-    def _mended(
+    def _repaired(
         self,
         block: Block,
         cells: dict[int, pa.Array],
@@ -208,7 +210,7 @@ class FastReader:
         first: tuple[int, int],
     ) -> Part:
         """Drops the blank records, and puts each odd one back in its place or among the bad rows."""
-        given, header = self._given, self._layout.header
+        file, header = self._file, self._layout.header
         first_row, first_line = first
         total = len(next(iter(cells.values()))) + len(odd)
         everything = pa.arange(0, total)
@@ -228,12 +230,12 @@ class FastReader:
             order = pc.sort_indices(places)
             places = places.take(order)
             for place, array in cells.items():
-                more = cleaned(text_array([row[place] for row in whole.values()]), given.source.trim)
+                more = cleaned(text_array([row[place] for row in whole.values()]), file.options.trim)
                 cells[place] = pa.concat_arrays([array, more]).take(order)
 
         lines = block.lines(total, first_line, cells.values())
         bad = tuple(
-            bad_row(given, header, row, numbers[place].as_py(), lines()[place].as_py())
+            bad_row(file, header, row, numbers[place].as_py(), lines()[place].as_py())
             for place, row in rows.items()
             if place not in whole
         )

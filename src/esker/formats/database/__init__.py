@@ -1,1 +1,5 @@
-"""File formats."""
+"""The result of a database query."""
+
+from esker.formats.spec import FormatSpec, Lazy
+
+QUERY_RESULT = FormatSpec(name="database", record="typed row", read=Lazy("esker.formats.database.reader:read"))

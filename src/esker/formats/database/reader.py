@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from esker.formats.file import SourceFile
 from esker.formats.json_values import as_cell, from_python, text_array
 from esker.formats.nodes import common_type
 from esker.formats.parquet.reader import plain_type, typed_layout
-from esker.formats.parts import Input, Part, unlined
+from esker.formats.parts import Part, typed_part
 
 
 def write(folder: Path, number: int, batch: pa.RecordBatch) -> pa.Buffer:
@@ -36,18 +37,18 @@ def _blob_as_text(value: object) -> object:
     return value
 
 
-def read(given: Input) -> Iterator[Part]:
-    paths = sorted(given.file.path.iterdir())
+def read(file: SourceFile) -> Iterator[Part]:
+    paths = sorted(file.path.iterdir())
     schemas = []
     for path in paths:
-        with pa.OSFile(str(path)) as file:
-            schemas.append(pa.ipc.open_stream(file).schema)
-    layout, first_row = typed_layout(given, schemas[0].names), 1
+        with pa.OSFile(str(path)) as stream:
+            schemas.append(pa.ipc.open_stream(stream).schema)
+    layout, first_row = typed_layout(file, schemas[0].names), 1
     kinds = {place: plain_type(common_type([schema[place].type for schema in schemas])) for place in layout.positions}
     for path in paths:
         batch = pa.ipc.open_stream(path.read_bytes()).read_next_batch()
         cells = {place: _converted(batch.column(place), kind) for place, kind in kinds.items()}
-        yield unlined(layout.table(batch.num_rows, cells), first_row)
+        yield typed_part(layout.table(batch.num_rows, cells), first_row)
         first_row += batch.num_rows
 
 

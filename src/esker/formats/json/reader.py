@@ -1,45 +1,47 @@
-"""A JSON document. A top-level array is streamed; any other is parsed whole."""
+"""Reads a JSON document. A top-level array is streamed; any other is parsed whole."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from esker.formats.json_values import DECODER, RepeatedKey, Values, allow_nesting, deeper_than, dump
+from esker.formats.document import Document, announced_total, check_total
+from esker.formats.errors import UnreadableSource
+from esker.formats.file import SourceFile
+from esker.formats.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than, dump
 from esker.formats.names import listed, shortened
-from esker.formats.parts import Input, Part, record_parts
-from esker.formats.paths import exact_match, loose_matches
+from esker.formats.nodes import Values
+from esker.formats.parts import Part, record_parts
+from esker.formats.paths import ABSENT, loose_matches, path_steps, values_along
 from esker.formats.signals import check_unpaged, signals_in
-from esker.formats.tabular.header import Wanted
 from esker.formats.text import Text
 from esker.support.errors import EskerError, did_you_mean
 
-ABSENT: Any = object()
 _BLOCK_BYTES = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A parser that stops this near the end of its text may only have run out of it.
 _LONGEST_TOKEN = 16
 
 
-def read(given: Input) -> Iterator[Part]:
-    return record_parts(given, _records(given))
+def read(file: SourceFile) -> Iterator[Part]:
+    return record_parts(file, _records(file))
 
 
-def _records(given: Input) -> Iterator[tuple[Any, None, int]]:
-    source, stream = given.source, _Stream(given)
-    if stream.peek() == "[" and source.records in (None, "*") and not source.total:
-        yield from ((item, None, size) for item, size in stream.items() for item in _starred(item, source.records))
+def _records(file: SourceFile) -> Iterator[tuple[Any, None, int]]:
+    options, stream = file.options, _Stream(file)
+    if stream.peek() == "[" and options.records in (None, "*") and not options.total:
+        yield from ((item, None, size) for item, size in stream.items() for item in _starred(item, options.records))
         return
     document = stream.document()
-    records = records_in(given, document)
-    if source.total and not source.paginate:
-        check_total(given, announced_total(given, document), len(records))
-    check_unpaged(given, signals_in(document, path_steps(source.records or "")), len(records))
-    if source.explode and not source.records and records and records[0] is document:
+    records = records_in(file, document)
+    if options.total and not file.paged:
+        check_total(file, announced_total(file, document), len(records))
+    check_unpaged(file, signals_in(document, path_steps(options.records or "")), len(records))
+    if file.wanted.exploded and not options.records and records and records[0] is document:
         # The reply is read as one record, so its numbers may be data. Its flags and links are not.
-        signals = signals_in(document, path_steps(source.explode.path))
-        check_unpaged(given, [signal for signal in signals if signal.kind in ("has_more", "next_url")], 1)
-    size = given.file.path.stat().st_size // max(len(records), 1)
+        signals = signals_in(document, path_steps(file.wanted.exploded))
+        check_unpaged(file, [signal for signal in signals if signal.kind in ("has_more", "next_url")], 1)
+    size = file.path.stat().st_size // max(len(records), 1)
     yield from ((record, None, size) for record in records)
 
 
@@ -47,14 +49,28 @@ def _starred(item: Any, path: str | None) -> Sequence[Any]:
     return item if path and isinstance(item, list) else (item,)
 
 
-def read_document(given: Input) -> Any:
-    return _Stream(given).document()
+def read_document(file: SourceFile) -> Any:
+    return _Stream(file).document()
+
+
+def read_page(file: SourceFile, first: Document | None) -> Document:
+    value, path = read_document(file), file.options.records or ""
+    page = Document(value, value, signals=signals_in(value, path_steps(path)))
+    try:
+        page.records = records_in(file, value)
+    except UnreadableSource:
+        # Google's APIs leave out a list that is empty.
+        if not first or not page.lacks(path) or page.new_keys(first, path):
+            raise
+    return page
 
 
 class _Stream:
-    def __init__(self, given: Input) -> None:
-        allow_nesting(given.limits.nesting)
-        self._given, self._blocks = given, iter(Text(given, _BLOCK_BYTES))
+    """An incremental JSON parser that keeps the spelling of numbers."""
+
+    def __init__(self, file: SourceFile) -> None:
+        allow_nesting(file.limits.nesting)
+        self._file, self._blocks = file, iter(Text(file, _BLOCK_BYTES))
         self._text, self._position, self._line = "", 0, 1
 
     def _grow(self) -> bool:
@@ -77,7 +93,7 @@ class _Stream:
                 return self._text[self._position : self._position + 1]
 
     def _value(self, depth: int) -> tuple[Any, int]:
-        given, limits = self._given, self._given.limits
+        file, limits = self._file, self._file.limits
         while True:
             text, start = self._text, self._position
             try:
@@ -85,26 +101,26 @@ class _Stream:
                 if end < len(text) - _LONGEST_TOKEN or not self._grow():
                     break
             except RecursionError:
-                raise given.over_limit("the nesting", "nesting") from None
+                raise file.over_limit("the nesting", "nesting") from None
             except RepeatedKey as error:
                 raise self._error(str(error), start) from None
             except json.JSONDecodeError as error:
                 self._read_on(error)
         self._position = end
         if end - start >= 2 * limits.nesting and deeper_than(value, limits.nesting - depth):
-            raise given.over_limit("the nesting", "nesting")
+            raise file.over_limit("the nesting", "nesting")
         return value, end - start
 
     def _read_on(self, error: json.JSONDecodeError) -> None:
-        given, limits = self._given, self._given.limits
+        file, limits = self._file, self._file.limits
         in_string, rest = error.msg.startswith("Unterminated string"), len(self._text) - error.pos
         if not in_string and rest > _LONGEST_TOKEN:
             raise self._error(error.msg, error.pos) from None
         # An escape takes up to six characters for one byte.
         if in_string and rest - 5 * self._text.count("\\", error.pos) > limits.cell_bytes:
-            raise given.over_limit("a string", "cell_bytes") from None
+            raise file.over_limit("a string", "cell_bytes") from None
         if len(self._text) - self._position > limits.document_bytes:
-            raise given.over_limit("one record", "document_bytes") from None
+            raise file.over_limit("one record", "document_bytes") from None
         if not self._grow():
             raise self._error("it is cut short" if in_string or not rest else error.msg, error.pos) from None
 
@@ -113,7 +129,7 @@ class _Stream:
         near = shortened(self._text[position : position + 40].partition("\n")[0])
         if near.startswith("<") and not remedy:
             remedy = "it looks like a web page or XML; check the address and `format`"
-        return self._given.error(f"invalid JSON at line {line}{f', near {near!r}' if near else ''}: {what}", remedy)
+        return self._file.error(f"invalid JSON at line {line}{f', near {near!r}' if near else ''}: {what}", remedy)
 
     def _end(self) -> None:
         if self.peek():
@@ -134,37 +150,32 @@ class _Stream:
         self._end()
 
     def document(self) -> Any:
-        given = self._given
-        if given.file.path.stat().st_size > given.limits.document_bytes:
-            raise given.over_limit("the size of a JSON document that is not a plain array", "document_bytes")
+        file = self._file
+        if file.path.stat().st_size > file.limits.document_bytes:
+            raise file.over_limit("the size of a JSON document that is not a plain array", "document_bytes")
         while self._grow():
             pass
         if not self.peek():
-            raise given.error("it is empty")
+            raise file.error("it is empty")
         value, _ = self._value(depth=0)
         self._end()
         return value
 
 
-def path_steps(path: str) -> list[str]:
-    """The keys, positions and stars of a path such as `results.*.rows`."""
-    return [step for step in re.split(r"[.\[\]]", path.removeprefix("$.")) if step]
-
-
-def records_in(given: Input, document: Any) -> list[Any]:
-    path = given.source.records
+def records_in(file: SourceFile, document: Any) -> list[Any]:
+    path = file.options.records
     if path:
-        return list(_descend(given, document, path_steps(path), starred=False))
+        return list(_descend(file, document, path_steps(path)))
     if isinstance(document, list):
         return document
-    if document is None and given.source.paginate:
+    if document is None and file.paged:
         return []
     if isinstance(document, dict):
-        if _is_keyed(document) and not (given.file.continues and _is_complaint(document)):
+        if _is_keyed(document) and not (file.continues and _is_complaint(document)):
             return list(document.values())
-        if not given.source.paginate and _is_one_record(given, document):
+        if not file.paged and _is_one_record(file, document):
             return [document]
-    raise _no_records(given, document, "it is not a list of records")
+    raise _no_records(file, document, "it is not a list of records")
 
 
 def _is_keyed(value: dict[str, Any]) -> bool:
@@ -175,48 +186,39 @@ def _is_complaint(document: dict[str, Any]) -> bool:
     return not document or "error" in document
 
 
-def _is_one_record(given: Input, document: dict[str, Any]) -> bool:
-    wanted = Wanted(given.reading)
+def _is_one_record(file: SourceFile, document: dict[str, Any]) -> bool:
+    wanted = file.wanted
     if not wanted.required or not wanted.certain:
         return not record_paths(document)
     node = Values([document], trim=False)
     return all(any(loose_matches(node, name) for name in column.names) for column in wanted.required)
 
 
-def _descend(given: Input, value: Any, steps: Sequence[str], starred: bool) -> Iterator[Any]:
-    if not steps:
-        if isinstance(value, list):
-            yield from value
-        elif isinstance(value, dict):
-            yield from value.values() if not starred and _is_keyed(value) else [value]
-        elif value is not None:
-            raise _no_records(
-                given, value, f"{given.source.records!r} leads to {shortened(dump(value))}, not to records"
-            )
-    elif steps[0] == "*" and (value is None or isinstance(value, (dict, list))):
+def _descend(file: SourceFile, start: Any, steps: Sequence[str], starred: bool = False) -> Iterator[Any]:
+    """The records at a path. `starred` says that a star led to `start`."""
+    path, along = file.options.records, values_along(start, steps)
+    value, rest = along[-1], steps[len(along) - 1 :]
+    if value is ABSENT or (rest and not isinstance(value, dict | list | None)):
+        deepest = next(value for value in reversed(along) if value is not ABSENT)
+        raise _no_records(file, deepest, f"the records path {path!r} is not in it")
+    if rest:
         for item in value.values() if isinstance(value, dict) else value or ():
-            yield from _descend(given, item, steps[1:], starred=True)
-    elif isinstance(value, list) and steps[0].isdecimal() and int(steps[0]) < len(value):
-        yield from _descend(given, value[int(steps[0])], steps[1:], starred=False)
+            yield from _descend(file, item, rest[1:], starred=True)
+    elif isinstance(value, dict):
+        yield from value.values() if (steps or not starred) and _is_keyed(value) else [value]
+    elif isinstance(value, list | None):
+        yield from value or ()
     else:
-        # A key may hold dots itself.
-        for used in range(1, len(steps) + 1):
-            if (
-                isinstance(value, dict)
-                and (inner := value_at(value, ".".join(steps[:used]), nested=False)) is not ABSENT
-            ):
-                yield from _descend(given, inner, steps[used:], starred=False)
-                return
-        raise _no_records(given, value, f"the records path {given.source.records!r} is not in it")
+        raise _no_records(file, value, f"{path!r} leads to {shortened(dump(value))}, not to records")
 
 
-def _no_records(given: Input, value: Any, what: str) -> EskerError:
+def _no_records(file: SourceFile, value: Any, what: str) -> EskerError:
     if paths := record_paths(value):
         remedy = f"set `records` to the path of the records; there are lists at {listed(paths)}"
     else:
-        near = did_you_mean(given.source.records or "", value) if isinstance(value, dict) else None
+        near = did_you_mean(file.options.records or "", value) if isinstance(value, dict) else None
         remedy = f"check `records`; {near or f'it holds {shortened(dump(value))}'}"
-    return given.error(what, remedy, "records")
+    return file.error(what, remedy, "records")
 
 
 def record_paths(value: Any, prefix: str = "", depth: int = 4) -> dict[str, int]:
@@ -229,28 +231,3 @@ def record_paths(value: Any, prefix: str = "", depth: int = 4) -> dict[str, int]
         elif isinstance(item, dict) and depth:
             paths |= record_paths(item, f"{prefix}{key}.", depth - 1)
     return paths
-
-
-def value_at(document: Any, path: str, nested: bool = True) -> Any:
-    """The value at a column-like path, or ABSENT. Without `nested`, the path is one key."""
-    if isinstance(document, list):
-        document, path = {"": document}, re.sub(r"^([0-9]+)", r"[\1]", path)
-    node = Values([document], trim=False)
-    exact = exact_match(node, path)
-    matches = [match for match in ([exact] if exact else loose_matches(node, path)) if nested or len(match.path) == 1]
-    return matches[0].node.values()[0] if len(matches) == 1 else ABSENT
-
-
-def announced_total(given: Input, document: Any) -> int:
-    path = given.source.total or ""
-    value = value_at(document, path)
-    if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,18}(\.0+)?", value.strip()):
-        found = "is not in it" if value is ABSENT else f"is {shortened(dump(value))}, not a count"
-        raise given.error(f"the total at {path!r} {found}", "check `total`", "total")
-    return int(value.partition(".")[0])
-
-
-def check_total(given: Input, total: int, count: int) -> None:
-    if count < total:
-        remedy = "check `paginate`" if given.source.paginate else "add `paginate` to get the other pages"
-        raise given.error(f"the total announced is {total:,} records, but only {count:,} came", remedy, "total")

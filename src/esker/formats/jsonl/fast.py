@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.config.limits import Limits
-from esker.formats.json_values import DECODER, Values
-from esker.formats.nodes import NO_TEXT, KeyPath, Node, Taken, cleaned
+from esker.formats.file import ReadLimits
+from esker.formats.json_values import DECODER
+from esker.formats.nodes import NO_TEXT, KeyPath, Node, Taken, Values, cleaned
 
 # The patterns double in size with each level.
 _DEEPEST = 6
@@ -222,7 +222,7 @@ class _Texts(Node):
         return Taken(values, pc.inverse_permutation(owners, max_index=self.size - 1))
 
 
-def fast_lines(lines: pa.Array, trim: bool, limits: Limits) -> tuple[Node, pa.Array] | None:
+def fast_lines(lines: pa.Array, trim: bool, limits: ReadLimits) -> tuple[Node, pa.Array] | None:
     """The lines that can be read here, with their places. The others need the exact reader."""
     if len(lines) < _FEWEST_LINES or not (fit := pc.starts_with(lines, "{")).true_count:
         return None

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from esker.formats.csv.exact import Row
+from esker.formats.file import SourceFile
 from esker.formats.names import shortened
-from esker.formats.parts import Input
 from esker.formats.tabular.figures import is_total_label, kind_of
+from esker.formats.tabular.rows import Row
 
 # How many kept rows the dropped ones are compared with.
 SAMPLE_ROWS = 50
@@ -69,20 +69,20 @@ def _filled(cells: Sequence[str]) -> list[str]:
     return [text for cell in cells if (text := cell.strip())]
 
 
-def doubt_dropped(given: Input, option: str, records: Iterable[Row], remedy: str) -> None:
+def doubt_dropped(file: SourceFile, option: str, records: Iterable[Row], remedy: str) -> None:
     """Raises the doubt for the first of `records`, which `option` dropped, if there is one."""
     if row := next(iter(records), None):
         shown = shortened(", ".join(_filled(row.cells)))
-        what = f"{given.file.label}: {option} drops line {row.line}, which looks like data: {shown!r}"
-        given.events.doubt("dropped_data", what, remedy)
+        what = f"{file.label}: {option} drops line {row.line}, which looks like data: {shown!r}"
+        file.events.doubt("dropped_data", what, remedy)
 
 
-def doubt_dropped_start(given: Input, above: Row | None, kept: Iterable[Row]) -> None:
+def doubt_dropped_start(file: SourceFile, above: Row | None, kept: Iterable[Row]) -> None:
     """Under `column_names` no name proves where the data starts, so the row `above` it may be data too."""
     sample = TableSample(kept)
     records = [row for row in sample.records_among([above] if above else []) if not sample.names_columns(row.cells)]
-    if given.source.header_rows:
+    if file.options.header_rows:
         remedy = "if the file has no header, add header_rows: 0; else check skip_lines and header_rows"
-        doubt_dropped(given, "the header that column_names replaces", records, remedy)
+        doubt_dropped(file, "the header that column_names replaces", records, remedy)
     else:
-        doubt_dropped(given, "skip_lines", records, "if the file has fewer title lines now, lower skip_lines")
+        doubt_dropped(file, "skip_lines", records, "if the file has fewer title lines now, lower skip_lines")

@@ -1,24 +1,25 @@
-"""The end of a CSV file's or a sheet's table: the footer that is dropped, and a total that is not."""
+"""Drops a table's `skip_footer` rows, and checks whether its last row is a total."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from esker.formats.csv.exact import Row
-from esker.formats.parts import Input, Part
+from esker.formats.file import SourceFile
+from esker.formats.parts import Part, Reader
 from esker.formats.tabular.cuts import SAMPLE_ROWS, TableSample, doubt_dropped
+from esker.formats.tabular.rows import Row
 from esker.formats.tabular.totals import adds_up, find_total, read_again
 
 
-def table_parts(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
+def table_parts(file: SourceFile, read: Reader) -> Iterator[Part]:
     """The parts that `read` gives, less `skip_footer`. It reads again only to add up a likely total."""
     last, footer = None, list[Part]()
-    for part in _without_footer(read(given), given.source.skip_footer, footer):
+    for part in _without_footer(read(file), file.options.skip_footer, footer):
         last = part if len(part.rows) else last
         yield part
     if footer:
-        _doubt_footer(given, last, footer, lambda: read_again(given, read))
+        _doubt_footer(file, last, footer, lambda: read_again(file, read))
     if last:
-        find_total(given, last, _records(_tail(last, 1))[0] if footer else last.last_record, read)
+        find_total(file, last, _records(_tail(last, 1))[0] if footer else last.last_record, read)
 
 
 def _without_footer(parts: Iterable[Part], size: int, footer: list[Part]) -> Iterator[Part]:
@@ -37,9 +38,9 @@ def _without_footer(parts: Iterable[Part], size: int, footer: list[Part]) -> Ite
         yield kept
 
 
-def _doubt_footer(given: Input, last: Part | None, footer: list[Part], again: Callable[[], Iterator[Part]]) -> None:
+def _doubt_footer(file: SourceFile, last: Part | None, footer: list[Part], again: Callable[[], Iterator[Part]]) -> None:
     sample = TableSample(_rows(_tail(last, SAMPLE_ROWS)) if last else ())
-    delimiter = given.found.get("delimiter", "\t")
+    delimiter = file.found.get("delimiter", "\t")
     # A row of another width is no record, but it may be the header of another table.
     odd = [Row(bad.line or 0, bad.text.split(delimiter), bad.text) for part in footer for bad in part.bad]
     rows = sorted([*odd, *(row for part in footer for row in _rows(part))])
@@ -50,7 +51,7 @@ def _doubt_footer(given: Input, last: Part | None, footer: list[Part], again: Ca
     }
     lost = (row for row in sample.records_among(rows) if row.line in records)
     remedy = "if the file has fewer notes now, lower skip_footer"
-    doubt_dropped(given, "skip_footer", (row for row in lost if not adds_up(*records[row.line], again())), remedy)
+    doubt_dropped(file, "skip_footer", (row for row in lost if not adds_up(*records[row.line], again())), remedy)
 
 
 def _tail(part: Part, size: int) -> Part:

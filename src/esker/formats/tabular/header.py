@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, zip_longest
@@ -10,11 +10,10 @@ from itertools import groupby, zip_longest
 import pyarrow as pa
 
 from esker.formats.errors import AmbiguousColumn
-from esker.formats.names import fold, missing_columns, unique
+from esker.formats.file import Column, SourceFile, missing_columns
+from esker.formats.names import fold, unique
 from esker.formats.nodes import Cells, Node, Table, Unusable
-from esker.formats.parts import Input
 from esker.formats.tabular.figures import kind_of
-from esker.sources.chunks import Column, Reading
 from esker.support.errors import EskerError
 
 SEARCHED_LINES = 100
@@ -22,7 +21,7 @@ SEARCHED_LINES = 100
 
 @dataclass(frozen=True)
 class Header:
-    """A possible header. `within` is its delimiter or its sheet, and the data starts at `end`."""
+    """A possible header. `within` is the delimiter or sheet under which it was found, and the data starts at `end`."""
 
     names: Sequence[str]
     line: int
@@ -63,75 +62,43 @@ def joined_names(rows: Sequence[Sequence[str]]) -> list[str]:
     return names
 
 
-def columns_before_unpivot(reading: Reading) -> list[Column]:
-    """The columns that `unpivot` keeps. One may be absent if the field that reads it allows that."""
-    if not (unpivot := reading.source.unpivot):
-        return []
-    readers = {fold(name): column for column in reading.columns or () for name in column.names}
-    where = reading.at("unpivot", "keep")
-    kept = {}
-    for name in unpivot.keep:
-        column = readers.get(fold(name)) or Column((name,), where)
-        kept[column.names] = replace(column, where=where)
-    return list(kept.values())
+def choose_header(file: SourceFile, candidates: Iterator[Header]) -> Header:
+    """The first candidate that has the wanted columns, or simply the first under `column_names`."""
+    if file.options.column_names and (first := next(candidates, None)):
+        return _renamed(file, first)
+    wanted, seen = file.wanted, []
+
+    def fits_pattern(header: Header) -> bool:
+        return not wanted.pattern or any(map(wanted.pattern.fullmatch, header.names))
+
+    def has_all(header: Header) -> bool:
+        return bool(wanted.required) and all(map(header.holds, wanted.required)) and fits_pattern(header)
+
+    for header in candidates:
+        if not wanted.named and not wanted.pattern:
+            return header
+        if has_all(header):
+            # A lone name is a title, and not the header, if the next line has it among other names.
+            below = _next_line(header, candidates) if len(header.folded) == 1 else ()
+            return next((other for other in below if len(other.folded) > 1 and has_all(other)), header)
+        seen.append(header)
+    if not seen:
+        raise file.error("there is no header: it is empty, or all of it is skipped", option="skip_lines")
+    if not wanted.certain:
+        # One name could be a cell of a title or of the data.
+        return next((header for header in seen if len(wanted.named & header.folded) > 1), seen[0])
+    if not wanted.required:
+        return max(seen, key=lambda header: (len(wanted.named & header.folded), fits_pattern(header)))
+    best = max(seen, key=lambda header: (sum(map(header.holds, wanted.required)), len(header.folded)))
+    if missing := [column for column in wanted.required if not best.holds(column)]:
+        raise missing_columns(missing, file.label, [name for name in best.names if name], *_advice(seen, best))
+    return best
 
 
-class Wanted:
-    """What the pipeline says of a file's columns, before they are reshaped."""
-
-    def __init__(self, reading: Reading) -> None:
-        source = reading.source
-        made = set(map(fold, source.made_columns))
-        columns = list(reading.columns or ())
-        if explode := source.explode:
-            below = re.compile(re.escape(fold(explode.path)) + r"[.\[/]")
-            columns = [column for column in columns if not below.match(fold(column.names[0]))]
-            columns.append(Column((explode.path,), reading.at("explode")))
-        else:
-            columns += columns_before_unpivot(reading)
-        self.named = {fold(name) for column in columns for name in column.names} | set(map(fold, reading.hints))
-        distinct = {column.names: column for column in columns if made.isdisjoint(map(fold, column.names))}
-        self.required = [column for column in distinct.values() if not column.allow_absent]
-        reshaped = source.unpivot and not source.transform and not source.explode
-        self.pattern = (
-            re.compile(source.unpivot.match) if reshaped and source.unpivot and source.unpivot.match else None
-        )
-        # What a transform returns need not be in the file.
-        self.certain = not source.transform
-
-    def choose(self, given: Input, candidates: Iterable[Header]) -> Header:
-        seen, candidates = [], iter(candidates)
-        for header in candidates:
-            if not self.named and not self.pattern:
-                return header
-            if self._has_all(header):
-                return self._below_title(header, candidates) if len(header.folded) == 1 else header
-            seen.append(header)
-        if not seen:
-            raise given.error("there is no header: it is empty, or all of it is skipped", option="skip_lines")
-        if not self.certain:
-            # One name could be a cell of a title or of the data.
-            return next((header for header in seen if len(self.named & header.folded) > 1), seen[0])
-        if not self.required:
-            return max(seen, key=lambda header: (len(self.named & header.folded), self._fits(header)))
-        best = max(seen, key=lambda header: (sum(map(header.holds, self.required)), len(header.folded)))
-        if missing := [column for column in self.required if not best.holds(column)]:
-            raise missing_columns(
-                missing, given.file.label, [name for name in best.names if name], *_advice(seen, best)
-            )
-        return best
-
-    def _has_all(self, header: Header) -> bool:
-        return bool(self.required) and all(map(header.holds, self.required)) and self._fits(header)
-
-    def _below_title(self, lone: Header, later: Iterable[Header]) -> Header:
-        """A lone name is a title, and not the header, if the next line has it among other names."""
-        lines = groupby((header for header in later if header.line != lone.line), key=lambda header: header.line)
-        _, next_line = next(lines, (0, ()))
-        return next((header for header in next_line if len(header.folded) > 1 and self._has_all(header)), lone)
-
-    def _fits(self, header: Header) -> bool:
-        return not self.pattern or any(map(self.pattern.fullmatch, header.names))
+def _next_line(header: Header, later: Iterable[Header]) -> Iterable[Header]:
+    """The candidates on the first line after this one's."""
+    lines = groupby((other for other in later if other.line != header.line), key=lambda other: other.line)
+    return next(lines, (0, ()))[1]
 
 
 def _advice(seen: Sequence[Header], best: Header) -> list[str]:
@@ -143,11 +110,11 @@ def _advice(seen: Sequence[Header], best: Header) -> list[str]:
     return [*advice, "if its cells are separated in another way, set `delimiter`"] if len(best.names) == 1 else advice
 
 
-def renamed(given: Input, header: Header) -> Header:
+def _renamed(file: SourceFile, header: Header) -> Header:
     """The header under `column_names`."""
-    names = given.source.column_names or ()
-    if given.source.header_rows and not header.width <= len(names) <= len(header.names):
-        raise given.error(
+    names = file.options.column_names or ()
+    if file.options.header_rows and not header.width <= len(names) <= len(header.names):
+        raise file.error(
             f"the header at line {header.line} has {header.width} columns, but column_names has {len(names)}",
             "give every column a name ('' for none); skip_lines drops a title, and header_rows: 0 means no header",
             "column_names",
@@ -158,28 +125,28 @@ def renamed(given: Input, header: Header) -> Header:
 class Layout:
     """Which cells of a row are read, and under what names."""
 
-    def __init__(self, given: Input, header: Header, wanted: Wanted) -> None:
-        if header.width > given.limits.columns:
-            raise given.over_limit(f"the number of columns, {header.width:,},", "columns")
-        source = given.source
+    def __init__(self, file: SourceFile, header: Header) -> None:
+        if header.width > file.limits.columns:
+            raise file.over_limit(f"the number of columns, {header.width:,},", "columns")
+        wanted = file.wanted
         self.header = header
         self.names = list(header.names)
         self._errors: dict[str, EskerError] = {}
-        whole = given.whole or given.reading.columns is None or source.transform
+        whole = file.whole or wanted.everything
         if len(header.folded) < len(self.names) - self.names.count(""):
-            self._settle_repeats(given, wanted, renames=bool(whole))
+            self._settle_repeats(file, renames=whole)
         named = [place for place, name in enumerate(self.names) if name]
-        self.read = [place for place in named if whole or source.unpivot or fold(self.names[place]) in wanted.named]
+        self.read = [place for place in named if whole or wanted.unpivoted or fold(self.names[place]) in wanted.named]
         # The cells to parse. A footer is judged by all of its cells.
-        self.positions = named if source.skip_footer else self.read
+        self.positions = named if file.options.skip_footer else self.read
 
-    def _settle_repeats(self, given: Input, wanted: Wanted, renames: bool) -> None:
+    def _settle_repeats(self, file: SourceFile, renames: bool) -> None:
         for name, count in Counter(filter(None, self.names)).items():
-            if count > 1 and (not renames or fold(name) in wanted.named):
+            if count > 1 and (not renames or fold(name) in file.wanted.named):
                 self._errors[name] = AmbiguousColumn(
-                    f"{given.file.label} has {count} columns called {name!r}",
+                    f"{file.label} has {count} columns called {name!r}",
                     remedy="tell them apart with column_names, or with header_rows if a row above does",
-                    where=given.reading.at("url"),
+                    where=file.at("url"),
                 )
         if renames:
             self.names = unique(self.names)

@@ -1,28 +1,25 @@
-"""Where the table is in an unknown CSV file or sheet: its delimiter, title rows, header and footer."""
+"""Where the table is in an unknown CSV file or sheet: its title rows, header and footer."""
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.formats.csv.exact import LINE, Dialect, Row, Splitter
-from esker.formats.csv.reader import DELIMITERS, CsvFile
-from esker.formats.detection import parts_of
+from esker.formats.file import SourceFile, WantedColumns
 from esker.formats.names import fold, shortened, unique
-from esker.formats.parts import Input, Part
+from esker.formats.parts import Part, Reader
 from esker.formats.tabular.header import SEARCHED_LINES, joined_names
+from esker.formats.tabular.rows import Row
 
-SAMPLE_ROWS = 300
+SURVEYED_ROWS = 300
 _LONGEST_FOOTER = 50
 _FIGURE = re.compile(r"[-+(]?[$€£]?[0-9.][0-9.,' \u00a0:/TZ+-]*(?<![.,])[%)]?")
 _NOTE = re.compile(r"[*©#†]|(sources?|notes?|quelle|fuente|copyright|generated)\b|\S+( \S+){3}", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
 _PERIOD = re.compile(r"(1[89]|2[01])\d\d(\Z|[-/]\d)|\d\d?[./]\d\d?[./]\d{2,4}\Z")
 _COMMENT = "#"
 
@@ -31,7 +28,7 @@ def _filled(row: Row) -> set[int]:
     return {place for place, cell in enumerate(row.cells) if cell.strip()}
 
 
-def _figures(row: Row) -> set[int]:
+def figure_places(row: Row) -> set[int]:
     return {place for place, cell in enumerate(row.cells) if _FIGURE.fullmatch(cell.strip())}
 
 
@@ -39,66 +36,31 @@ def is_table(rows: Sequence[Row]) -> bool:
     return sum(len(_filled(row)) > 1 for row in rows) > 1
 
 
-def survey_csv(given: Input) -> dict[str, Any]:
-    file = CsvFile(given)
-    head, first_line = file.head(), given.source.skip_lines + 1
-    delimiters = [given.source.delimiter] if given.source.delimiter else DELIMITERS
-    samples = {mark: list(islice(_rows(head, file.dialect(mark), first_line), SAMPLE_ROWS)) for mark in delimiters}
-    delimiter = max(samples, key=lambda mark: _evenness(samples[mark]))
-    if not samples[delimiter]:
-        raise given.error("it is empty")
-    if not _evenness(samples[delimiter])[0]:
-        # One column: its delimiter is one that splits nothing.
-        delimiter = min(samples, key=lambda mark: sum(len(row.cells) > 1 for row in samples[mark]))
-    return with_layout(given, "csv", {"delimiter": delimiter}, samples[delimiter])
-
-
-def _rows(head: str, dialect: Dialect, first_line: int) -> Iterator[Row]:
-    """Passes over the lines whose quoting is broken, which may be titles."""
-    splitter = Splitter(head, dialect)
-    while splitter.position < len(head):
-        yield from (row._replace(line=row.line + first_line) for row in splitter.filled())
-        if line := LINE.match(head, splitter.position):
-            splitter.position, splitter.line = line.end(), splitter.line + 1
-
-
-def _cuts_decimals(row: Row) -> bool:
-    """Whether the row was split at commas between digits, and holds another delimiter."""
-    return bool(re.search(r"[;\t]", "".join(row.cells))) and len(_DECIMAL_COMMA.findall(row.text)) == len(row.cells) - 1
-
-
-def _evenness(rows: Sequence[Row]) -> tuple[int, int]:
-    """How many rows split into the commonest number of cells, and that number; zeros if this is no table."""
-    split = [row for row in rows if len(row.cells) > 1 and not _cuts_decimals(row)]
-    # Numbers with a decimal comma split evenly too, but under a header that does not.
-    if not split or (len(split) < len(rows) and all(len(_figures(row)) == len(row.cells) == 2 for row in split)):
-        return 0, 0
-    width, count = max(Counter(len(row.cells) for row in split).items(), key=lambda pair: pair[::-1])
-    return (count, width) if split[0] is rows[0] or (count > 1 and 4 * count >= len(rows)) else (0, 0)
-
-
-def with_layout(given: Input, format: str, found: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
-    source = given.source
-    if not {"skip_lines", "header_rows", "column_names"} & source.model_fields_set:
+def with_layout(
+    file: SourceFile, read: Reader, found: dict[str, Any], rows: Sequence[Row], comments: bool = False
+) -> dict[str, Any]:
+    """`found`, with the options for the title, header and footer. `comments` says that `comment_prefix` applies."""
+    options = file.options
+    if not {"skip_lines", "header_rows", "column_names"} & options.model_fields_set:
         found = found | _header_options(rows)
-    trial = source.model_copy(update=found | {name: getattr(source, name) for name in source.model_fields_set})
-    given = replace(given, reading=replace(given.reading, filled=trial, columns=None, hints=()))
-    body = _Body(given, format)
+    trial = options.model_copy(update=found | {name: getattr(options, name) for name in options.model_fields_set})
+    file = replace(file, options=trial, wanted=WantedColumns())
+    body = _Body(file, read)
     titled = any(row.text.startswith(_COMMENT) for row in rows if row.line <= trial.skip_lines)
     headed = next((row.text for row in rows if row.line > trial.skip_lines), "").startswith(_COMMENT)
-    if format == "csv" and (titled or body.comments) and not (headed or body.uses_mark or source.comment_prefix):
+    if comments and (titled or body.comments) and not (headed or body.uses_mark or options.comment_prefix):
         found["comment_prefix"] = _COMMENT
-        given.reading = replace(given.reading, filled=trial.model_copy(update={"comment_prefix": _COMMENT}))
-        body = _Body(given, format) if body.comments else body
+        file.options = trial.model_copy(update={"comment_prefix": _COMMENT})
+        body = _Body(file, read) if body.comments else body
     if footer := body.footer():
-        given.events.note(f"the last {len(footer)} rows are taken for notes, from {shortened(footer[0].text)!r} on")
+        file.events.note(f"the last {len(footer)} rows are taken for notes, from {shortened(footer[0].text)!r} on")
         found["skip_footer"] = len(footer)
     return found
 
 
 def _header_options(rows: Sequence[Row]) -> dict[str, Any]:
     used = set().union(*map(_filled, rows[len(rows) // 2 :]))
-    figures = Counter(place for row in rows[1:] for place in _figures(row))
+    figures = Counter(place for row in rows[1:] for place in figure_places(row))
     numeric = {place for place, count in figures.items() if 2 * count >= sum(place in _filled(r) for r in rows[1:])}
     first, height = _header_span(rows, used, numeric)
     header, data = rows[first : first + height], rows[first + height :]
@@ -126,14 +88,19 @@ def _header_span(rows: Sequence[Row], used: set[int], numeric: set[int]) -> tupl
 
     searched = [place for place, row in enumerate(rows) if row.line - rows[0].line < SEARCHED_LINES]
     first = next((place for place in searched if spans(rows[place])), 0)
-    if first and _figures(rows[first]) >= numeric and numeric and _is_data(rows[first], numeric):
+    if first and figure_places(rows[first]) >= numeric and numeric and _is_data(rows[first], numeric):
         # A header too short for its rows is a fault to report, not a title.
         return first - (len(_filled(rows[first - 1])) > 1), 1
     for place in range(first + 1, min(first + 10, len(rows) - 1)):
         above, row = rows[place - 1], rows[place]
-        if not numeric or not spans(row) or _figures(row) & numeric or not _figures(rows[place + 1]) & numeric:
+        if (
+            not numeric
+            or not spans(row)
+            or figure_places(row) & numeric
+            or not figure_places(rows[place + 1]) & numeric
+        ):
             continue
-        if any(_figures(earlier) >= numeric and _is_data(earlier, numeric) for earlier in rows[first + 1 : place]):
+        if any(figure_places(earlier) >= numeric and _is_data(earlier, numeric) for earlier in rows[first + 1 : place]):
             break
         set_apart = row.line > above.line + 1 and _filled(row) >= used
         if set_apart or (place == first + 1 and not _filled(above) >= numeric | (used - {min(used)})):
@@ -148,7 +115,7 @@ def _header_span(rows: Sequence[Row], used: set[int], numeric: set[int]) -> tupl
 
 def _is_data(row: Row, numeric: set[int]) -> bool:
     """Whether a row has figures wherever the data has. Periods, and whole numbers that rise, are names."""
-    if not numeric or not numeric <= _figures(row):
+    if not numeric or not numeric <= figure_places(row):
         return False
     cells = [row.cells[place].strip() for place in sorted(numeric)]
     counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
@@ -167,11 +134,11 @@ class _Record(NamedTuple):
 class _Body:
     """What a reading of the whole table shows. A sparse record is short, or has one cell of several."""
 
-    def __init__(self, given: Input, format: str) -> None:
+    def __init__(self, file: SourceFile, read: Reader) -> None:
         self.comments = self.uses_mark = False
         self._sparse = 0
         self._last: deque[_Record] = deque(maxlen=_LONGEST_FOOTER + 1)
-        for part in parts_of(given, format):
+        for part in read(file):
             self._add(part)
 
     def _add(self, part: Part) -> None:

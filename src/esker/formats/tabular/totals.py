@@ -1,17 +1,16 @@
 """Whether a row's figures are the sums of the rows above it. Adding them up is done in Arrow."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.formats.json_values import Values
-from esker.formats.nodes import NO_TEXT
-from esker.formats.parts import Input, Part
+from esker.formats.file import SourceFile, TotalRow
+from esker.formats.nodes import NO_TEXT, Values
+from esker.formats.parts import Part, Reader
 from esker.formats.tabular.figures import TOTAL_PATTERN, is_total_label, kind_of
-from esker.sources.chunks import TotalRow
 from esker.support.events import SILENT
 
 # Each way to write numbers: its thousands mark and its decimal mark.
@@ -69,29 +68,29 @@ class _ColumnSum:
         return self._least >= 0 and not self._sum - self._subtotals <= self._figure + self._rounding
 
 
-def read_again(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
+def read_again(file: SourceFile, read: Reader) -> Iterator[Part]:
     """Every column of a file that has been read, without repeating its messages."""
-    return read(replace(given, events=SILENT, whole=True, found={}))
+    return read(replace(file, events=SILENT, whole=True, found={}))
 
 
-def find_total(given: Input, last: Part, record: Mapping[str, str], read: Callable[[Input], Iterator[Part]]) -> None:
-    """Sets `given.total_row` if `record`, the last of the part `last`, is a total. Only a label makes it read again."""
+def find_total(file: SourceFile, last: Part, record: Mapping[str, str], read: Reader) -> None:
+    """Sets `file.total_row` if `record`, the last of the part `last`, is a total. Only a label makes it read again."""
     row = last.rows[-1].as_py()
-    if (label := next(filter(is_total_label, record.values()), None)) and adds_up(record, row, read_again(given, read)):
-        given.total_row = TotalRow(given.batch, row, last.lines()[-1].as_py(), label.strip())
+    if (label := next(filter(is_total_label, record.values()), None)) and adds_up(record, row, read_again(file, read)):
+        file.total_row = TotalRow(file.batch, row, last.lines()[-1].as_py(), label.strip())
 
 
-def watched_for_total(given: Input, read: Callable[[Input], Iterator[Part]]) -> Iterator[Part]:
+def watched_for_total(file: SourceFile, read: Reader) -> Iterator[Part]:
     """The parts that `read` gives, for a format that has no header or footer."""
     last = None
-    for part in read(given):
+    for part in read(file):
         last = part if len(part.rows) else last
         yield part
     if last:
         # Parsed JSON would otherwise be turned into columns whole, for the sake of one record.
         end = replace(last, node=last.node.like(last.node.values()[-1:], 1)) if isinstance(last.node, Values) else last
         cells = _as_texts({name: column[-1:] for name, column in end.columns().items()})
-        find_total(given, last, {name: cell[0].as_py() or "" for name, cell in cells.items()}, read)
+        find_total(file, last, {name: cell[0].as_py() or "" for name, cell in cells.items()}, read)
 
 
 def _as_texts(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:

@@ -1,112 +1,100 @@
-"""An xlsx workbook: which sheet, its header, and its rows."""
+"""Reads a workbook: chooses the sheet, fills merged cells, and reports formulas with no result."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
-from esker.formats.csv.exact import Row, exact_part
-from esker.formats.detection import require_texts
+from esker.formats.file import ChoiceNeeded, SourceFile
 from esker.formats.names import fold, listed
-from esker.formats.parts import PART_RECORDS, Input, Part
-from esker.formats.tabular.cuts import SAMPLE_ROWS, doubt_dropped_start
-from esker.formats.tabular.footer import table_parts
-from esker.formats.tabular.header import SEARCHED_LINES, Header, Layout, Wanted, is_blank, joined_names, renamed
+from esker.formats.parts import Part
+from esker.formats.tabular.grid import Grids, filled_rows, read_grids
+from esker.formats.tabular.header import Layout
+from esker.formats.tabular.rows import Row
+from esker.formats.tabular.survey import SURVEYED_ROWS, is_table, with_layout
 from esker.formats.workbook.sheets import Sheet, Workbook
 
 
-def read(given: Input) -> Iterator[Part]:
-    formulas = _UncalculatedFormulas(given)
-    for part in table_parts(given, lambda file: _parts(file, formulas)):
-        formulas.report(part)
+def read(file: SourceFile) -> Iterator[Part]:
+    sheets = _Sheets(file)
+    for part in read_grids(file, sheets):
+        sheets.doubt_uncalculated(part)
         yield part
 
 
-class _UncalculatedFormulas:
-    """Finds the first in a column that is read, and raises the doubt once its row proves to be no footer."""
+def survey(file: SourceFile) -> dict[str, Any]:
+    sheets = _Sheets(file)
+    named = file.options.sheet is not None or file.options.sheet_number
+    names = sheets.candidates() if named else sheets.book.worksheets(hidden=False)
+    samples = {name: list(islice(filled_rows(file, sheets, name), SURVEYED_ROWS)) for name in names}
+    tables = [name for name, rows in samples.items() if is_table(rows)]
+    choices = tables or [name for name, rows in samples.items() if rows]
+    if not choices:
+        raise file.error("it has no cells")
+    if len(choices) > 1:
+        raise ChoiceNeeded(file, "sheets with data", choices, "--sheet")
+    found = {} if file.options.sheet_number else {"sheet": choices[0]}
+    return with_layout(file, read, found, samples[choices[0]])
 
-    def __init__(self, given: Input) -> None:
-        self._given = given
-        self._line, self._where = 0, ""
 
-    def look(self, sheet: Sheet, layout: Layout, lines: Iterable[int]) -> None:
-        if self._where:
-            return
-        found = ((line, place) for line in lines for place in sheet.uncalculated(line) if place in layout.read)
-        if first := next(found, None):
-            self._line, place = first
-            self._where = f"row {self._line} of the sheet {layout.header.within!r}, under {layout.names[place]!r}"
+class _Sheets(Grids):
+    """A workbook's sheets, with what only a workbook has: merged cells and formulas."""
 
-    def report(self, part: Part) -> None:
-        if self._line and len(part.rows) and self._line <= part.lines()[-1].as_py():
-            self._line = 0
-            self._given.events.doubt(
+    def __init__(self, file: SourceFile) -> None:
+        self._file, self.book = file, Workbook(file)
+        # The first formula with no result in a column that is read: its line until it is reported, and its place.
+        self._formula_line, self._formula_place = 0, ""
+
+    def candidates(self) -> list[str]:
+        file, book = self._file, self.book
+        name, number, names = file.options.sheet, file.options.sheet_number, book.names
+        if name is not None:
+            found = [name] if name in names else [other for other in names if fold(other) == fold(name)]
+            if len(found) != 1:
+                raise file.error(f"it has no sheet {name!r}", f"its sheets are {listed(names)}", "sheet")
+            return found
+        if number is None:
+            return book.worksheets(hidden=False) + book.worksheets(hidden=True)
+        if number > len(names):
+            raise file.error(f"it has no sheet number {number}", f"its sheets are {listed(names)}", "sheet_number")
+        return [names[number - 1]]
+
+    def rows(self, grid: str) -> Iterator[list[str]]:
+        return self.book.rows(grid)
+
+    def body(self, layout: Layout, rows: Iterator[Row]) -> Iterator[Row]:
+        header, options = layout.header, self._file.options
+        if options.expect_text:
+            self._file.require_texts(self._texts_missing(header.within))
+        sheet = self.book.sheet(header.within)
+        for line in () if options.column_names else range(header.line, header.end + 1):
+            self._find_uncalculated(sheet, layout, line)
+        for row in _unmerged(sheet, rows):
+            self._find_uncalculated(sheet, layout, row.line)
+            yield row
+
+    def doubt_uncalculated(self, part: Part) -> None:
+        """Raises the doubt once the formula's row is in a part, and so has proved to be no footer."""
+        if self._formula_line and len(part.rows) and self._formula_line <= part.lines()[-1].as_py():
+            self._formula_line = 0
+            self._file.events.doubt(
                 "uncalculated_formulas",
-                f"{self._given.file.label} has formulas that were never calculated, the first in {self._where}",
+                f"{self._file.label} has formulas that were never calculated, the first in {self._formula_place}",
                 "recalculate and save the workbook in a spreadsheet program, or compute the field with `expr`",
             )
 
+    def _find_uncalculated(self, sheet: Sheet, layout: Layout, line: int) -> None:
+        if not self._formula_place and (places := [at for at in sheet.uncalculated(line) if at in layout.read]):
+            self._formula_line = line
+            self._formula_place = f"row {line} of the sheet {layout.header.within!r}, under {layout.names[places[0]]!r}"
 
-def sheets_to_try(given: Input, book: Workbook) -> list[str]:
-    name, number, names = given.source.sheet, given.source.sheet_number, book.names
-    if name is not None:
-        found = [name] if name in names else [other for other in names if fold(other) == fold(name)]
-        if len(found) != 1:
-            raise given.error(f"it has no sheet {name!r}", f"its sheets are {listed(names)}", "sheet")
-        return found
-    if number is None:
-        return book.worksheets(hidden=False) + book.worksheets(hidden=True)
-    if number > len(names):
-        raise given.error(f"it has no sheet number {number}", f"its sheets are {listed(names)}", "sheet_number")
-    return [names[number - 1]]
-
-
-def filled_rows(given: Input, book: Workbook, sheet: str, after: int = 0) -> Iterator[Row]:
-    rows = islice(enumerate(book.rows(sheet), 1), max(after, given.source.skip_lines), None)
-    return (Row(number, cells, "") for number, cells in rows if not is_blank(cells))
-
-
-def _candidates(given: Input, book: Workbook) -> Iterator[Header]:
-    height = given.source.header_rows
-    for sheet in sheets_to_try(given, book):
-        rows = list(islice(filled_rows(given, book, sheet), SEARCHED_LINES + height))
-        for place, row in enumerate(rows[: len(rows) - height + 1]):
-            if place and row.line > given.source.skip_lines + SEARCHED_LINES:
-                break
-            window = rows[place : place + height]
-            end = window[-1].line if window else row.line - 1
-            yield Header(joined_names([row.cells for row in window]), row.line, sheet, end)
-
-
-def _parts(given: Input, formulas: _UncalculatedFormulas) -> Iterator[Part]:
-    book, wanted, source = Workbook(given), Wanted(given.reading), given.source
-    candidates = _candidates(given, book)
-    if source.column_names and (header := next(candidates, None)):
-        header = renamed(given, header)
-    else:
-        header = wanted.choose(given, candidates)
-    if source.expect_text:
-        require_texts(given, _texts_missing(book, header.within, list(source.expect_text)))
-    layout, first_row = Layout(given, header, wanted), 1
-    sheet = book.sheet(header.within)
-    if source.column_names:
-        above = [Row(header.end, cells, "") for cells in islice(sheet.rows(), max(header.end - 1, 0), header.end)]
-        kept = islice(filled_rows(given, book, header.within, header.end), SAMPLE_ROWS)
-        doubt_dropped_start(given, above[0] if above else None, kept)
-    formulas.look(sheet, layout, range(header.line, header.end + 1) if not source.column_names else ())
-    rows = _unmerged(sheet, _records(given, header, filled_rows(given, book, header.within, header.end)))
-    while (some := list(islice(rows, PART_RECORDS))) or first_row == 1:
-        formulas.look(sheet, layout, (row.line for row in some))
-        yield exact_part(given, layout, some, first_row, 0)
-        first_row += len(some) or 1
-
-
-def _records(given: Input, header: Header, rows: Iterable[Row]) -> Iterator[Row]:
-    """A sheet that is laid out for print repeats its header. skip_footer may be counting that among its rows."""
-    drops_repeats = not given.source.skip_footer and not given.source.column_names
-    for row in (_fitted(row, header) for row in rows):
-        if drops_repeats and row.cells[0].strip() == header.names[0] and header.is_repeated_by(row.cells):
-            given.events.note(f"{given.file.label} repeats its header, which is not read as a row")
-        else:
-            yield row
+    def _texts_missing(self, first: str) -> list[str]:
+        missing = list(self._file.options.expect_text)
+        for sheet in dict.fromkeys([first, *self.book.worksheets(hidden=False)]):
+            for cells in self.book.rows(sheet):
+                line = " ".join(filter(None, cells))
+                if not (missing := [text for text in missing if text not in line]):
+                    return []
+        return missing
 
 
 def _unmerged(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Row]:
@@ -121,18 +109,3 @@ def _unmerged(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Row]:
             if place < len(row.cells) and row.cells[place]:
                 above[place] = row.cells[place], last_line
         yield row
-
-
-def _fitted(row: Row, header: Header) -> Row:
-    """A sheet has no short rows, and only `column_names` can make one long."""
-    cells = row.cells + [""] * (len(header.names) - len(row.cells))
-    return Row(row.line, cells, "\t".join(cells) if len(cells) > len(header.names) else "")
-
-
-def _texts_missing(book: Workbook, first: str, missing: list[str]) -> list[str]:
-    for sheet in dict.fromkeys([first, *book.worksheets(hidden=False)]):
-        for cells in book.rows(sheet):
-            line = " ".join(filter(None, cells))
-            if not (missing := [text for text in missing if text not in line]):
-                return []
-    return missing

@@ -13,7 +13,7 @@ from typing import Any
 from lxml import etree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from esker.formats.parts import Input
+from esker.formats.file import SourceFile
 from esker.formats.workbook.xlsx_markup import SheetDetails, XlsxMarkup
 
 
@@ -76,11 +76,11 @@ class Sheet:
 
 
 class Workbook:
-    def __init__(self, given: Input) -> None:
-        self._given = given
-        with self._explained(), given.file.path.open("rb") as file:
-            self._markup = XlsxMarkup(given)
-            self._book = CalamineWorkbook.from_filelike(file)
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+        with self._explained(), file.path.open("rb") as stream:
+            self._markup = XlsxMarkup(file)
+            self._book = CalamineWorkbook.from_filelike(stream)
         self._loaded: dict[str, Sheet] = {}
 
     @contextmanager
@@ -89,7 +89,7 @@ class Workbook:
             yield
         except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, etree.XMLSyntaxError, OverflowError) as error:
             remedy = "if it is an old .xls file or has a password, save it as a plain .xlsx"
-            raise self._given.error(f"cannot open it as an xlsx workbook: {error}", remedy) from error
+            raise self._file.error(f"cannot open it as an xlsx workbook: {error}", remedy) from error
 
     @property
     def names(self) -> list[str]:

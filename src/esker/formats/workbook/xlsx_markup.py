@@ -1,4 +1,4 @@
-"""What calamine does not tell of an xlsx file, read from its XML: errors, formulas and number formats."""
+"""Reads from an xlsx file's XML what calamine leaves out: errors, formulas and number formats."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from typing import Any
 
 from lxml import etree
 
-from esker.formats.parts import Input
+from esker.formats.file import SourceFile
 
 _BLOCK_BYTES = 2**20
 # What calamine sets aside for each cell of a sheet's bounding box, filled or not.
@@ -76,20 +76,20 @@ def _styled(styles: Iterable[str]) -> bytes:
 
 
 class XlsxMarkup:
-    def __init__(self, given: Input) -> None:
-        self._given = given
-        with zipfile.ZipFile(given.file.path) as archive:
-            if len(archive.infolist()) > given.limits.archive_members:
-                raise given.over_limit("the number of files in it", "archive_members")
-            if sum(entry.file_size for entry in archive.infolist()) > given.limits.document_bytes:
-                raise given.over_limit("its unzipped size", "document_bytes")
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+        with zipfile.ZipFile(file.path) as archive:
+            if len(archive.infolist()) > file.limits.archive_members:
+                raise file.over_limit("the number of files in it", "archive_members")
+            if sum(entry.file_size for entry in archive.infolist()) > file.limits.document_bytes:
+                raise file.over_limit("its unzipped size", "document_bytes")
             self._members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
 
     def details(self, sheet: str) -> SheetDetails:
         """Refuses a sheet that spans too much."""
         details = SheetDetails()
         if self._scan(sheet):
-            with zipfile.ZipFile(self._given.file.path) as archive, archive.open(self._sheets[sheet]) as stream:
+            with zipfile.ZipFile(self._file.path) as archive, archive.open(self._sheets[sheet]) as stream:
                 number = -1
                 for _, row in etree.iterparse(stream, tag="{*}row", **_SAFE):
                     number = int(row.get("r", number + 2)) - 1
@@ -100,7 +100,7 @@ class XlsxMarkup:
         return details
 
     def _parsed(self, member: str) -> Any:
-        with zipfile.ZipFile(self._given.file.path) as archive:
+        with zipfile.ZipFile(self._file.path) as archive:
             return etree.fromstring(archive.read(self._members[member]), etree.XMLParser(**_SAFE))
 
     @cached_property
@@ -155,7 +155,7 @@ class XlsxMarkup:
             signs.append(_styled(self._date_styles) + _NEGATIVE_OR_SIXTY)
         height = width = 0
         detailed, tail = False, b""
-        with zipfile.ZipFile(self._given.file.path) as archive, archive.open(self._sheets[sheet]) as stream:
+        with zipfile.ZipFile(self._file.path) as archive, archive.open(self._sheets[sheet]) as stream:
             while block := stream.read(_BLOCK_BYTES):
                 block, tail = tail + block, block[-256:]
                 detailed = detailed or any(re.search(sign, block) for sign in signs)
@@ -163,9 +163,9 @@ class XlsxMarkup:
                 columns, rows = zip(*cells, strict=True)
                 height = max(height, *map(int, set(rows)))
                 width = max(width, *(_column_number(letters.decode()) + 1 for letters in set(columns)))
-        if height * width * _CELL_BYTES > self._given.limits.document_bytes:
+        if height * width * _CELL_BYTES > self._file.limits.document_bytes:
             what = f"the size of the sheet {sheet!r}, with cells as far as row {height:,} and column {width:,},"
-            raise self._given.over_limit(what, "document_bytes")
+            raise self._file.over_limit(what, "document_bytes")
         return detailed
 
     def _is_unclear_day(self, serial: str) -> bool:

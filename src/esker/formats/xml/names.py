@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from esker.formats.file import SourceFile
 from esker.formats.names import fold
-from esker.formats.parts import Input
-from esker.sources.chunks import Reading
 
 # Attributes in a namespace that speak of the markup, not of the data.
 _MARKUP = re.compile(r"\{.*\}(type|nil|null|base|space|schemaLocation|noNamespaceSchemaLocation)")
@@ -51,7 +50,7 @@ class XmlNames:
     A prefix that one file or page needed is kept in those after it.
     """
 
-    def __init__(self, given: Input, elements: Iterable[Any]) -> None:
+    def __init__(self, file: SourceFile, elements: Iterable[Any]) -> None:
         # By the parent's local name and the bare column name: each full name, with its prefix and whether it is in
         # its parent's namespace.
         uses: dict[tuple[str, str], dict[str, tuple[str | None, bool]]] = defaultdict(dict)
@@ -64,7 +63,7 @@ class XmlNames:
             for name, _ in data_attributes(element):
                 if name not in (rivals := uses[local(tag), f"@{local(name)}"]):
                     rivals[name] = _attribute_prefix(element, name), _namespace(name) == _namespace(tag)
-        asked = _asked_steps(given.reading)
+        asked = {step for name in file.wanted.written for step in re.findall(r"[^./\[]+", name)}
         self._prefixed: dict[tuple[str, str, str], str] = {}
         for (owner, bare), rivals in uses.items():
             mark = "@" * bare.startswith("@")
@@ -74,12 +73,12 @@ class XmlNames:
                 keeps_bare = len(rivals) == 1 or (any(claims[name]) and claims[name] == max(claims.values()))
                 key = owner, mark, name
                 if not keeps_bare or (prefix and column in asked):
-                    if given.remembered.get(key) == bare and fold(bare) in map(fold, asked):
+                    if file.remembered.get(key) == bare and fold(bare) in map(fold, asked):
                         what = f"it has both {bare!r} and {column!r}, but earlier {column!r} was read as {bare!r}"
-                        raise given.error(what, f"to keep them apart, add a field with from: '{column}'")
-                    given.remembered[key] = column
-                if given.remembered.setdefault(key, bare) != bare:
-                    self._prefixed[key] = given.remembered[key]
+                        raise file.error(what, f"to keep them apart, add a field with from: '{column}'")
+                    file.remembered[key] = column
+                if file.remembered.setdefault(key, bare) != bare:
+                    self._prefixed[key] = file.remembered[key]
 
     def of(self, owner: Any, name: str, mark: str = "") -> str:
         """The column for a child of `owner`, or with the mark `@` for an attribute."""
@@ -87,8 +86,3 @@ class XmlNames:
 
     def attributes(self, element: Any, above: str = "") -> dict[str, str]:
         return {above + self.of(element, name, "@"): value for name, value in data_attributes(element)}
-
-
-def _asked_steps(reading: Reading) -> set[str]:
-    names = (*reading.hints, *(name for column in reading.columns or () for name in column.names))
-    return {step for name in names for step in re.findall(r"[^./\[]+", name)}

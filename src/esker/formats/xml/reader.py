@@ -9,10 +9,13 @@ from typing import Any
 
 from lxml import etree
 
+from esker.formats.document import Document
+from esker.formats.file import SourceFile
 from esker.formats.json_values import TEXT_KEY, Element, allow_nesting
 from esker.formats.names import fold, listed
 from esker.formats.nodes import KeyPath
-from esker.formats.parts import Input, Part, record_parts
+from esker.formats.parts import Part, record_parts
+from esker.formats.paths import ends_with
 from esker.formats.signals import Signal, check_unpaged, signals_in
 from esker.formats.text import Text, count_lines
 from esker.formats.xml.names import XmlNames, data_attributes, local, may_mix_namespaces
@@ -24,12 +27,21 @@ _MOST_SIBLINGS = 16
 _NO_ENTITIES = "Esker does not expand XML entities; write the characters themselves"
 
 
-def read(given: Input) -> Iterator[Part]:
-    return record_parts(given, XmlFile(given).records())
+def read(file: SourceFile) -> Iterator[Part]:
+    return record_parts(file, XmlFile(file).records())
+
+
+def read_page(file: SourceFile, first: Document | None) -> Document:
+    xml = XmlFile(file)
+    value = xml.document()
+    # Unlike most error pages, the page after the last has the same root as the first.
+    may_lack = bool(first and first.value and xml.root in first.value)
+    records = [record for record, _, _ in xml.records(may_lack)]
+    return Document(value, value[xml.root], records, xml.signals)
 
 
 @dataclass
-class _Open:
+class _OpenElement:
     """An element whose end is still to come."""
 
     matches: bool
@@ -40,9 +52,9 @@ class _Open:
 
 
 class XmlFile:
-    def __init__(self, given: Input) -> None:
-        allow_nesting(given.limits.nesting)
-        self._given, self._lists = given, _list_paths(given)
+    def __init__(self, file: SourceFile) -> None:
+        allow_nesting(file.limits.nesting)
+        self._file, self._lists = file, _list_paths(file)
         self._blank_lines = self._fed = 0
         self.root = ""
         # Known once the records are read.
@@ -53,17 +65,17 @@ class XmlFile:
         parser = etree.XMLPullParser(
             ("start", "end"), encoding="utf-8", remove_comments=True, remove_pis=True, **options
         )
-        given, quiet = self._given, 0
+        file, quiet = self._file, 0
         self._fed = 0
         try:
-            for block in Text(given, _BLOCK_BYTES):
+            for block in Text(file, _BLOCK_BYTES):
                 if not self._fed:
                     self._blank_lines = count_lines(block[: len(block) - len(block.lstrip())])
                     block = block.lstrip()
                 # A reference such as &quot; takes six bytes for one.
                 quiet = 0 if b"<" in block else quiet + len(block) - 5 * block.count(b"&")
-                if quiet > given.limits.cell_bytes:
-                    raise given.over_limit("a text", "cell_bytes")
+                if quiet > file.limits.cell_bytes:
+                    raise file.over_limit("a text", "cell_bytes")
                 self._fed += len(block)
                 parser.feed(block)
                 # lxml would drop the document so far at an unknown entity, and start afresh.
@@ -77,15 +89,15 @@ class XmlFile:
 
     def _invalid(self, message: str, line: int) -> EskerError:
         if "depth in document" in message:
-            return self._given.over_limit("the nesting", "nesting")
+            return self._file.over_limit("the nesting", "nesting")
         remedy = _NO_ENTITIES if "entity" in message.lower() else "it may be cut short, or not be XML"
         what = re.sub(r", line \d+.*", "", message, flags=re.DOTALL).strip()
-        return self._given.error(f"invalid XML at line {line + self._blank_lines}: {what}", remedy)
+        return self._file.error(f"invalid XML at line {line + self._blank_lines}: {what}", remedy)
 
     def _walk(self) -> Iterator[tuple[bool, Any, list[str]]]:
         """Whether an element starts or ends, the element, and its path, which changes in place."""
         path: list[str] = []
-        deepest = self._given.limits.nesting
+        deepest = self._file.limits.nesting
         for event, element in self._events():
             if event == "end":
                 yield False, element, path
@@ -95,15 +107,15 @@ class XmlFile:
             if len(path) == 1:
                 self.root, declarations = path[0], element.getroottree().docinfo.internalDTD
                 if declarations is not None and declarations.entities():
-                    raise self._given.error("it declares entities", _NO_ENTITIES)
+                    raise self._file.error("it declares entities", _NO_ENTITIES)
             elif len(path) > deepest:
-                raise self._given.over_limit("the nesting", "nesting")
+                raise self._file.over_limit("the nesting", "nesting")
             yield True, element, path
 
     @cached_property
     def _names(self) -> XmlNames:
-        mixed = may_mix_namespaces(Text(self._given, _BLOCK_BYTES))
-        return XmlNames(self._given, self._elements() if mixed else ())
+        mixed = may_mix_namespaces(Text(self._file, _BLOCK_BYTES))
+        return XmlNames(self._file, self._elements() if mixed else ())
 
     def _elements(self) -> Iterator[Any]:
         for starts, element, _ in self._walk():
@@ -112,7 +124,7 @@ class XmlFile:
             else:
                 _release(element)
 
-    def census(self) -> tuple[Counter[KeyPath], set[KeyPath]]:
+    def count_paths(self) -> tuple[Counter[KeyPath], set[KeyPath]]:
         """How many elements each path has, and the paths of those with attributes."""
         counts: Counter[KeyPath] = Counter()
         attributed = set()
@@ -127,15 +139,15 @@ class XmlFile:
 
     def document(self) -> dict[str, Any]:
         """The whole of a small file, under its root's name."""
-        if self._given.file.path.stat().st_size > self._given.limits.document_bytes:
-            raise self._given.over_limit("the size of a page", "document_bytes")
+        if self._file.path.stat().st_size > self._file.limits.document_bytes:
+            raise self._file.over_limit("the size of a page", "document_bytes")
         (root,) = (element for starts, element, path in self._walk() if not starts and len(path) == 1)
         return {self.root: self._value(root, "")}
 
     def _steps(self) -> list[str]:
-        if records := self._given.source.records:
+        if records := self._file.options.records:
             return [step.rpartition(":")[2] for step in records.split("/") if step]
-        counts, _ = self.census()
+        counts, _ = self.count_paths()
         children = [path for path in counts if len(path) == 2]
         if len(children) > 1:
             raise self._no_records("the records are not simply the children of its root", counts)
@@ -145,13 +157,13 @@ class XmlFile:
         """Each with its line and rough size."""
         steps, names = self._steps(), self._names
         last = fold(steps[-1])
-        stack: list[_Open] = []
+        stack: list[_OpenElement] = []
         candidates = found = fed = 0
         record_path: list[str] = []
         for starts, element, path in self._walk():
             if starts:
-                matches = last in (fold(path[-1]), "*") and _ends_with(path, steps)
-                stack.append(_Open(matches))
+                matches = last in (fold(path[-1]), "*") and ends_with(path, steps)
+                stack.append(_OpenElement(matches))
                 candidates += matches
                 continue
             closed = stack.pop()
@@ -172,26 +184,26 @@ class XmlFile:
                 _release(element)
         if not found and not may_lack:
             self._require_emptiness(steps)
-        check_unpaged(self._given, self.signals, found)
+        check_unpaged(self._file, self.signals, found)
 
-    def _outline(self, element: Any, closed: _Open) -> Any:
+    def _outline(self, element: Any, closed: _OpenElement) -> Any:
         """An element's value without the records in it."""
         members: dict[str, Any] = {name: items if items[1:] else items[0] for name, items in closed.envelope.items()}
         members |= self._names.attributes(element)
         return {TEXT_KEY: element.text, **members} if members else element.text
 
     def _require_emptiness(self, steps: list[str]) -> None:
-        counts, _ = self.census()
+        counts, _ = self.count_paths()
         parents = {path[:-1] for path in counts}
         empty = [list(path) for path in counts if path not in parents]
-        if not any(_ends_with(path, steps[:-1]) if len(steps) > 1 else len(path) == 1 for path in empty):
+        if not any(ends_with(path, steps[:-1]) if len(steps) > 1 else len(path) == 1 for path in empty):
             raise self._no_records(f"no element's path ends with {'/'.join(steps)!r}", counts)
 
     def _no_records(self, what: str, counts: Counter[KeyPath]) -> EskerError:
         parents = {path[:-1] for path in counts}
         likely = sorted(counts, key=lambda path: (path not in parents, -counts[path]))
         paths = listed("/".join(path[1:] or path) for path in likely[:8])
-        return self._given.error(what, f"set `records` to the path of the records; it has {paths}", "records")
+        return self._file.error(what, f"set `records` to the path of the records; it has {paths}", "records")
 
     def _record(self, element: Any) -> dict[str, Any]:
         value = self._value(element, "")
@@ -207,7 +219,7 @@ class XmlFile:
         mixed = bool(element.text and element.text.strip())
         for child in element:
             if child.tag is etree.Entity:
-                raise self._given.error(f"line {element.sourceline} uses the entity {child.text}", _NO_ENTITIES)
+                raise self._file.error(f"line {element.sourceline} uses the entity {child.text}", _NO_ENTITIES)
             name = self._names.of(element, child.tag)
             inner = f"{path}{fold(name)}." if self._lists else ""
             item = self._value(child, inner)
@@ -226,27 +238,15 @@ def _as_list(item: Any) -> Any:
     return item if is_json else [] if item is None else [item]
 
 
-def _list_paths(given: Input) -> set[str]:
+def _list_paths(file: SourceFile) -> set[str]:
     """The children that the pipeline reads as lists, which are lists even where there is only one."""
-    reading, source = given.reading, given.source
-    listed_fields = {name for name, field in reading.pipeline.fields.items() if field.items}
-    names = [source.explode.path] if source.explode else []
-    for name in listed_fields:
-        names += reading.pipeline.fields[name].from_ or [name]
-    for name in (*reading.hints, *(name for column in reading.columns or () for name in column.names)):
+    names = list(file.wanted.lists)
+    for name in file.wanted.written:
         names += [re.sub(r"\[[^\]]*\]", "", name[: index.start()]) for index in re.finditer(r"\[", name)]
     return {fold(name).replace("/", ".") + "." for name in names}
 
 
-def _ends_with(path: list[str], steps: list[str]) -> bool:
-    tail = path[-len(steps) :]
-    return tail == steps or (
-        len(tail) == len(steps)
-        and all(step == "*" or fold(step) == fold(name) for name, step in zip(tail, steps, strict=True))
-    )
-
-
-def _inherited(element: Any, stack: list[_Open], names: XmlNames) -> dict[str, str]:
+def _inherited(element: Any, stack: list[_OpenElement], names: XmlNames) -> dict[str, str]:
     if not stack:
         return {}
     parent = stack[-1]

@@ -16,11 +16,11 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from esker.config.source_rules import COMPRESSED
 from esker.formats.errors import UnreadableSource
 from esker.formats.names import listed
-from esker.formats.parts import Fetched, Input
+from esker.formats.registry import COMPRESSED, FORMATS
 from esker.sources.fetch.local import scratch_path
+from esker.sources.inputs import Fetched, Input
 from esker.sources.stamps import unchanged
 
 _BLOCK_BYTES = 2**20
@@ -69,52 +69,52 @@ _LITTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)")
 
 
 class MemberNeeded(UnreadableSource):
-    def __init__(self, given: Input, what: str, names: list[str]) -> None:
+    def __init__(self, file: Input, what: str, names: list[str]) -> None:
         super().__init__(
-            f"{given.file.label} {what}",
+            f"{file.label} {what}",
             details=[f"it holds {listed(names) or 'no files'}"],
             remedy="choose with `member` (--member for 'esker new'): a name, or a glob over whole names",
-            where=given.reading.at("member"),
+            where=file.reading.at("member"),
         )
 
 
 class Growth:
     """Counts all that one fetched file unpacks to."""
 
-    def __init__(self, given: Input) -> None:
-        limits = given.limits
-        self._given = given
-        self._left = max(limits.compression_bytes, limits.compression_ratio * given.file.size)
+    def __init__(self, file: Input) -> None:
+        limits = file.limits
+        self._file = file
+        self._left = max(limits.compression_bytes, limits.compression_ratio * file.size)
 
     def copy(self, stream: Any) -> Path:
-        target = scratch_path(self._given.reading)
-        with target.open("wb") as file, self._given.events.progress(f"unpacking {self._given.file.label}") as advance:
+        target = scratch_path(self._file.reading)
+        with target.open("wb") as unpacked, self._file.events.progress(f"unpacking {self._file.label}") as advance:
             while block := stream.read(_BLOCK_BYTES):
                 self._left -= len(block)
                 if self._left < 0:
-                    raise self._given.over_limit("the number of times that it grows when unpacked", "compression_ratio")
-                advance(file.write(block))
+                    raise self._file.over_limit("the number of times that it grows when unpacked", "compression_ratio")
+                advance(unpacked.write(block))
         return target
 
 
-def unpacked(given: Input) -> Iterator[Fetched]:
+def unpacked(file: Input) -> Iterator[Fetched]:
     """The file itself, or the files in it."""
-    return _Unpacking(Growth(given), given.source.member).files(given, 0, chosen=False)
+    return _Unpacking(Growth(file), file.options.member).files(file, 0, chosen=False)
 
 
 @contextmanager
-def _undamaged(given: Input, kind: str) -> Iterator[None]:
+def _undamaged(file: Input, kind: str) -> Iterator[None]:
     try:
         yield
     except DAMAGE as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
-        raise given.error(f"cannot open this {kind} file: {error}", "it may be cut short; get it again") from error
+        raise file.error(f"cannot open this {kind} file: {error}", "it may be cut short; get it again") from error
 
 
-def zip_members(given: Input, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    if len(archive.infolist()) > given.limits.archive_members:
-        raise given.over_limit("the number of files in it", "archive_members")
+def zip_members(file: Input, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    if len(archive.infolist()) > file.limits.archive_members:
+        raise file.over_limit("the number of files in it", "archive_members")
     return [entry for entry in archive.infolist() if not entry.is_dir() and not _LITTER.search(entry.filename)]
 
 
@@ -122,49 +122,49 @@ class _Unpacking:
     def __init__(self, growth: Growth, member: str | None) -> None:
         self._growth, self._member = growth, member
 
-    def files(self, given: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
-        file = given.file
-        with file.path.open("rb") as stream:
+    def files(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
+        fetched = file.fetched
+        with fetched.path.open("rb") as stream:
             found = _KIND.match(stream.read(512))
         kind = next(name for name, text in found.groupdict().items() if text) if found else None
         if kind == "tar":
-            raise given.error("tar archives are not read", "use a zip file, or the file itself")
-        if kind == "zip" and _is_workbook(given):
+            raise file.error("tar archives are not read", "use a zip file, or the file itself")
+        if kind == "zip" and _is_one_file(file):
             kind = None
         if not kind:
-            if self._member and not chosen and not given.reading.override:
-                raise given.error("it is not a zip file, so it has no members", "remove `member`", "member")
-            yield file
-        elif layers >= given.limits.compression_layers:
-            raise given.over_limit("the number of archives inside one another", "compression_layers")
-        elif file.stamp:
+            if self._member and not chosen and not file.overridden:
+                raise file.error("it is not a zip file, so it has no members", "remove `member`", "member")
+            yield fetched
+        elif layers >= file.limits.compression_layers:
+            raise file.over_limit("the number of archives inside one another", "compression_layers")
+        elif fetched.stamp:
             # What is unpacked is a copy, so the archive need only hold still until then.
-            with unchanged(file.stamp, file.label):
-                yield from self.files(replace(given, file=replace(file, stamp=None)), layers, chosen)
+            with unchanged(fetched.stamp, fetched.label):
+                yield from self.files(file.with_file(replace(fetched, stamp=None)), layers, chosen)
         elif kind == "zip":
-            yield from self._members(given, layers, chosen)
+            yield from self._members(file, layers, chosen)
         else:
-            with _undamaged(given, kind), OPENERS[kind](file.path) as stream:
+            with _undamaged(file, kind), OPENERS[kind](fetched.path) as stream:
                 path = self._growth.copy(stream)
-            inner = replace(file, path=path, name=COMPRESSED.sub("", file.name))
-            yield from self.files(replace(given, file=inner), layers + 1, chosen)
+            inner = replace(fetched, path=path, name=COMPRESSED.sub("", fetched.name))
+            yield from self.files(file.with_file(inner), layers + 1, chosen)
 
-    def _members(self, given: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
-        file = given.file
-        with _undamaged(given, "zip"), zipfile.ZipFile(file.path) as archive:
-            entries = sorted(zip_members(given, archive), key=lambda entry: entry.filename)
+    def _members(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
+        fetched = file.fetched
+        with _undamaged(file, "zip"), zipfile.ZipFile(fetched.path) as archive:
+            entries = sorted(zip_members(file, archive), key=lambda entry: entry.filename)
             names = [entry.filename for entry in entries]
             picked = self._picked(entries)
             if not picked and (len(entries) != 1 or (self._member and not chosen and not _is_zip(names[0]))):
                 what = f"has no member {self._member!r}" if self._member else f"holds {len(entries):,} files"
-                raise MemberNeeded(given, what, names)
+                raise MemberNeeded(file, what, names)
             for entry in picked or entries:
                 with archive.open(entry) as stream:
                     path = self._growth.copy(stream)
                 suffix = f"!{entry.filename}"
-                inner = replace(file, path=path, name=entry.filename, content_type="")
-                inner = replace(inner, label=file.label + suffix, address=file.address + suffix)
-                yield from self.files(replace(given, file=inner), layers + 1, chosen or bool(picked))
+                inner = replace(fetched, path=path, name=entry.filename, content_type="")
+                inner = replace(inner, label=fetched.label + suffix, address=fetched.address + suffix)
+                yield from self.files(file.with_file(inner), layers + 1, chosen or bool(picked))
 
     def _picked(self, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
         if not (member := self._member):
@@ -177,7 +177,8 @@ def _is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def _is_workbook(given: Input) -> bool:
-    with _undamaged(given, "zip"), zipfile.ZipFile(given.file.path) as archive:
+def _is_one_file(file: Input) -> bool:
+    """Whether a zip is a format's own container, as a workbook is, and not an archive."""
+    with _undamaged(file, "zip"), zipfile.ZipFile(file.path) as archive:
         names = archive.namelist()
-    return "[Content_Types].xml" in names and any(name.startswith("xl/") for name in names)
+    return any(spec.sniff_zip(names) for spec in FORMATS.values() if spec.sniff_zip)

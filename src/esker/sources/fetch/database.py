@@ -16,12 +16,14 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlch
 
 from esker.config.escaping import SqlDialect
 from esker.config.source import Database
+from esker.formats.database import QUERY_RESULT
 from esker.formats.database import reader as arrow_folder
 from esker.formats.errors import FetchError
-from esker.formats.parts import PART_RECORDS, Fetched
+from esker.formats.parts import PART_RECORDS
 from esker.sources.chunks import Reading
 from esker.sources.fetch.local import published_path, scratch_path, with_values_named
 from esker.sources.fetch.sql_since import with_sql_since
+from esker.sources.inputs import Fetched
 from esker.support.errors import ConfigError, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import remember
@@ -57,7 +59,7 @@ def query_result(reading: Reading, events: Events, database: Database, values: d
             advance(batch.num_rows)
     label = with_values_named(address, values)
     return Fetched(
-        folder, "", label, address, digest.hexdigest(), size, datetime.now(UTC), "", "database", values=values
+        folder, "", label, address, digest.hexdigest(), size, datetime.now(UTC), "", QUERY_RESULT, values=values
     )
 
 

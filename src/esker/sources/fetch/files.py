@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from esker.config.secrets import own_secrets
-from esker.formats.parts import Fetched, Input
+from esker.formats.parquet import PARQUET
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.local import batch_in_place, batch_of, published_path, scratch_path
+from esker.sources.inputs import Fetched, Input
 from esker.sources.stamps import SourceChanged
 from esker.sources.templates import filled
 from esker.support.events import Events
@@ -34,7 +35,7 @@ def _batches(reading: Reading, events: Events, only: Sequence[Address] | None) -
         file = batch_in_place(dataset.path, dataset.upstream.id, dataset.address)
         if dataset.upstream.content_hash != f"sha256:{file.sha256}":
             raise SourceChanged(f"the output of {file.label}")
-        yield replace(file, format="parquet", upstream=dataset.upstream)
+        yield replace(file, format=PARQUET, upstream=dataset.upstream)
     elif source.database:
         from esker.sources.fetch.database import query_result
 
@@ -58,7 +59,7 @@ def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address])
                 yield from pages(client, reading, address)
             else:
                 file = replace(_stored_file(reading, events, address), values=address.values)
-                yield from unpacked(Input(reading, events, file))
+                yield from unpacked(Input.of(reading, events, file))
 
 
 def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:

@@ -15,7 +15,6 @@ from esker.config.amounts import duration_text
 from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
 from esker.formats.errors import FetchError, Refused
-from esker.formats.parts import Input
 from esker.sources.chunks import Reading
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
 from esker.sources.fetch.http_cache import CacheEntry
@@ -23,6 +22,7 @@ from esker.sources.fetch.http_headers import next_link, requested_wait
 from esker.sources.fetch.local import batch_of, scratch_path
 from esker.sources.fetch.request import Request, plain_headers
 from esker.sources.fetch.urls import is_same_origin, without_params
+from esker.sources.inputs import Input
 from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 from esker.support.files import sha256_of
@@ -182,7 +182,7 @@ class Client:
             raise Refused(f"{label} came as {coding}", remedy="remove any Accept-Encoding header")
         if coding not in OPENERS:
             return target
-        growth = Growth(Input(self.reading, self.events, batch_of(target, label, label)))
+        growth = Growth(Input.of(self.reading, self.events, batch_of(target, label, label)))
         try:
             with OPENERS[coding](target) as stream:
                 return growth.copy(stream)

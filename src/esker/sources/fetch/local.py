@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from esker.formats.parts import Fetched
 from esker.sources.chunks import Reading
+from esker.sources.inputs import Fetched
 from esker.sources.stamps import Stamp
 from esker.support.files import sha256_of
 

@@ -1,6 +1,6 @@
 """Counts the records of an address's pages, and holds them to the totals that the pages announce."""
 
-from esker.formats.json.reader import check_total
+from esker.formats.document import check_total
 from esker.formats.signals import Signal, doubt_partial
 from esker.sources.fetch.page import Page
 
@@ -26,8 +26,8 @@ class PageTally:
         self.records += page.count
         if (total := page.total()) is not None:
             self.total = total
-            self._announce(page, Signal("total", page.given.source.total or "", total))
-        elif not page.given.source.total:
+            self._announce(page, Signal("total", page.file.options.total or "", total))
+        elif not page.file.options.total:
             # A number that the page itself fills may be only the page's size.
             totals = (signal for signal in page.signals if signal.kind == "total" and int(signal.value) > page.count)
             if signal := next(totals, None):
@@ -40,14 +40,14 @@ class PageTally:
         """Ending short of `total` is an error. Ending short by a sign that the pipeline does not name is a doubt."""
         if not self._previous:
             return
-        given = self._previous.given
+        file = self._previous.file
         if self.total is not None:
-            check_total(given, self.total, self.records)
+            check_total(file, self.total, self.records)
         elif self._announced and int(self._announced.value) > self.records:
             remedy = "check `paginate`; if the API gives only so many records for a query, split it with `for_each`"
-            doubt_partial(given, [self._announced], self.records, remedy)
+            doubt_partial(file, [self._announced], self.records, remedy)
         elif self._previous.first and (signals := self._still_saying_more(self._previous)):
-            doubt_partial(given, signals, self.records, "the pages end there; check `paginate`, and its `start`")
+            doubt_partial(file, signals, self.records, "the pages end there; check `paginate`, and its `start`")
 
     def _still_saying_more(self, last: Page) -> list[Signal]:
         """The last page's true flags, and its page counts above the pages that came."""
@@ -66,9 +66,9 @@ class PageTally:
 
     def _doubt_shift(self, page: Page, evidence: str) -> None:
         if not self._doubted:
-            what = f"{page.given.file.label}: {evidence}, so records may have been missed or repeated"
+            what = f"{page.file.label}: {evidence}, so records may have been missed or repeated"
             remedy = "run again when the source is not changing, or ask for an order that puts new records last"
-            page.given.events.doubt("total_changed", what, remedy)
+            page.file.events.doubt("total_changed", what, remedy)
         self._doubted = True
 
 

@@ -7,10 +7,9 @@ from typing import ClassVar
 from urllib.parse import urljoin
 
 from esker.config.source import Paginate
-from esker.formats.json.reader import ABSENT, value_at
-from esker.formats.json_values import Values
 from esker.formats.names import shortened
-from esker.formats.paths import dotted
+from esker.formats.nodes import Values
+from esker.formats.paths import ABSENT, dotted, value_at
 from esker.sources.fetch.page import Page
 from esker.sources.fetch.request import Request
 from esker.sources.fetch.urls import is_same_origin, query_of, with_fragment, with_params
@@ -55,12 +54,12 @@ class Paginator(ABC):
         path = self.options.next or ""
         found = page.text_at(path)
         if found is ABSENT and not page.first:
-            near = did_you_mean(path, map(dotted, Values([page.document], trim=False).columns()))
-            said = f"{page.given.file.label} has no {path!r}, so it is taken for the only page"
-            page.given.events.note(f"{said}; {near}" if near else said)
-        if isinstance(found, str) and found.startswith("{") and isinstance(value_at(page.document, path), dict):
+            near = did_you_mean(path, map(dotted, Values([page.document.value], trim=False).columns()))
+            said = f"{page.file.label} has no {path!r}, so it is taken for the only page"
+            page.file.events.note(f"{said}; {near}" if near else said)
+        if isinstance(found, str) and found.startswith("{") and isinstance(value_at(page.document.value, path), dict):
             raise page.error(f"{path!r} is an object, not an address or cursor", "add its key to `next`")
-        return None if found is ABSENT or value_at(page.document, path) is False else found
+        return None if found is ABSENT or value_at(page.document.value, path) is False else found
 
 
 class NextUrlPaginator(Paginator):

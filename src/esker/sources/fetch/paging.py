@@ -9,10 +9,8 @@ from email.message import Message
 from urllib.parse import unquote, urlsplit
 
 from esker.config.source import Paginate
-from esker.config.source_rules import format_by_extension
-from esker.formats.detection import format_of, parts_of
 from esker.formats.errors import Refused, UnreadableSource
-from esker.formats.parts import Fetched, Input
+from esker.formats.registry import format_by_extension
 from esker.formats.signals import check_unpaged, doubt_partial, saying_more, signals_in_headers
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
@@ -23,6 +21,7 @@ from esker.sources.fetch.page import Page
 from esker.sources.fetch.page_tally import PageTally
 from esker.sources.fetch.paginators import PAGINATORS
 from esker.sources.fetch.request import Request, request_for
+from esker.sources.inputs import Fetched, Input
 from esker.support.events import SILENT
 
 # How many empty pages in a row end a source: when their links only count up, and whatever their links are.
@@ -36,17 +35,17 @@ def pages(client: Client, reading: Reading, address: Address) -> Iterator[Fetche
     if reading.source.paginate and not reading.override:
         return _Pager(client, request, address, reading.source.paginate).pages()
     reply = client.get(request, request.url, request.recorded)
-    given = Input(reading, client.events, _batch(request, reply, address))
+    file = Input.of(reading, client.events, _batch(request, reply, address))
     if signals := signals_in_headers(reply.headers, reply.next_link):
         # The reader reports a fault when it comes to the file, perhaps with other options.
         with suppress(UnreadableSource):
-            check_unpaged(given, signals, _count_records(given))
-    return unpacked(given)
+            check_unpaged(file, signals, _count_records(file))
+    return unpacked(file)
 
 
-def _count_records(given: Input) -> int:
-    inputs = (replace(given, file=file, events=SILENT) for file in unpacked(given))
-    return sum(part.count for each in inputs for part in parts_of(each, format_of(each)))
+def _count_records(file: Input) -> int:
+    inputs = (Input.of(file.reading, SILENT, fetched) for fetched in unpacked(file))
+    return sum(part.count for each in inputs for part in each.format().parts(each))
 
 
 def _batch(request: Request, reply: Reply, address: Address) -> Fetched:
@@ -90,11 +89,11 @@ class _Pager:
             while url and (page := self._fetch(url)):
                 advance(1)
                 self._tally.add(page)
-                if page.count and self._tally.pages > page.given.limits.pages:
-                    raise page.given.over_limit("the number of pages", "pages")
+                if page.count and self._tally.pages > page.file.limits.pages:
+                    raise page.file.over_limit("the number of pages", "pages")
                 url = self._next_url(page)
                 if page.count or not page.first:
-                    yield page.given.file
+                    yield page.file.fetched
         self._tally.finish()
 
     def _fetch(self, url: str) -> Page | None:
@@ -117,17 +116,15 @@ class _Pager:
         return page
 
     def _opened(self, reply: Reply, number: int) -> Page:
-        file = _batch(self._request, reply, self._address)
+        fetched = _batch(self._request, reply, self._address)
         if self._first:
-            first = self._first.given.file
-            address, label = f"{file.address}#page={number}", f"{file.label} page {number}"
-            file = replace(file, address=address, label=label, continues=True, format=first.format)
-        given = Input(self._reading, self._client.events, file)
-        given.file, *others = unpacked(given)
+            address, label = f"{fetched.address}#page={number}", f"{fetched.label} page {number}"
+            fetched = replace(fetched, address=address, label=label, continues=True, format=self._first.file.format())
+        file = Input.of(self._reading, self._client.events, fetched)
+        file, *others = map(file.with_file, unpacked(file))
         if others:
-            raise given.error("a page holds several files", "let `member` choose one", "member")
-        given.file = replace(given.file, format=format_of(given))
-        page = Page(given, reply, self._first)
+            raise file.error("a page holds several files", "let `member` choose one", "member")
+        page = Page(file.with_file(replace(file.fetched, format=file.format())), reply, self._first)
         page.read()
         self._first = self._first or page
         return page
@@ -145,7 +142,7 @@ class _Pager:
             if more:
                 raise page.error("has_more says that more follows, but it does not say where")
             if not page.first and tally.total is None and (signals := saying_more(page.signals, page.count)):
-                doubt_partial(page.given, signals, page.count, "`paginate` finds no next page; check `by` and `next`")
+                doubt_partial(page.file, signals, page.count, "`paginate` finds no next page; check `by` and `next`")
             return None
         if not page.count:
             return url if self._goes_past_empty(page, url, more) else None
@@ -160,7 +157,7 @@ class _Pager:
             return None
         more = page.has_more(self._flag)
         if more is None and not page.first:
-            label = page.given.file.label
+            label = page.file.label
             self._client.events.note(f"{label} has no {self._flag!r}, so `has_more` cannot tell where the pages end")
         # ArcGIS sends its flag only while it is true. A link or cursor that leads on is still followed.
         if more is None and page.first and self._paginator.counts and page.first.has_more(self._flag):
@@ -181,7 +178,7 @@ class _Pager:
         if len(latest) == _EMPTY_COUNTED_PAGES and only_counting and not more:
             return False
         if len(self._after_empty) == _EMPTY_PAGES:
-            what = f"{page.given.file.label}: paging stopped after {_EMPTY_PAGES} empty pages that each lead to another"
+            what = f"{page.file.label}: paging stopped after {_EMPTY_PAGES} empty pages that each lead to another"
             self._client.events.doubt("partial_reply", what, "set `total` or `has_more`, or ask for larger pages")
             return False
         return True

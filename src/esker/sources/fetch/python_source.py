@@ -7,10 +7,11 @@ from typing import Any
 
 from esker.config.user_code import blaming_user_code, load_function
 from esker.formats.json_values import dump, from_python
+from esker.formats.jsonl import PYTHON_RECORDS
 from esker.formats.names import shortened
-from esker.formats.parts import Fetched
 from esker.sources.chunks import Reading
 from esker.sources.fetch.local import batch_of, published_path, scratch_path, with_values_named
+from esker.sources.inputs import Fetched
 from esker.support.events import Events
 
 _RECORDS_A_STEP = 1_000
@@ -36,7 +37,7 @@ def function_results(reading: Reading, events: Events, values: dict[str, Any]) -
                 advance(_RECORDS_A_STEP)
     file_name, _, name = reference.rpartition(":")
     batch = batch_of(path, reference, f"{published_path(reading, reading.folder / file_name)}:{name}")
-    return replace(batch, format="python", label=with_values_named(reference, values), values=values)
+    return replace(batch, format=PYTHON_RECORDS, label=with_values_named(reference, values), values=values)
 
 
 def _call(function: Callable[..., Any], values: dict[str, Any]) -> Any:
