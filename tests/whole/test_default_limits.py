@@ -18,7 +18,7 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 os.execvp("esker", ["esker", *sys.argv[1:]])
 """
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are those of Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the caps are those of Linux")]
 
 
 def long_cell(start, end):

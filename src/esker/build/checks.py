@@ -1,4 +1,4 @@
-"""A pipeline's `checks`, on the finished file."""
+"""Runs a pipeline's `checks` on the finished Parquet file."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -52,13 +52,14 @@ def run_checks(
         # One thread, so that a check on a sum of floats always gives the same verdict.
         with connect(plan.project, scratch, paths, threads=1 if plan.check_sql else None) as connection:
             connection.execute(f"CREATE VIEW this AS FROM {parquet_scan(path)}")
-            judge = _Judge(plan, connection, path, rows, others, events)
+            checker = _Checker(plan, connection, path, rows, others, events)
             for position, check in checks:
-                if problem := judge.problem(position, check):
+                if problem := checker.problem(position, check):
                     text, where = f"{check.name or check.rules[0]}: {problem}", pipeline.at("checks", position)
-                    events.warn(f"check {text} ({where})") if check.severity == "warn" else failures.append(
-                        (text, where)
-                    )
+                    if check.severity == "warn":
+                        events.warn(f"check {text} ({where})")
+                    else:
+                        failures.append((text, where))
     if len(failures) == 1:
         raise CheckFailed(failures[0][0], where=failures[0][1])
     if failures:
@@ -68,7 +69,9 @@ def run_checks(
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Checker:
+    """Has a method named for each rule, which returns the failure's message, or None if the check passes."""
+
     plan: Plan
     connection: Connection
     path: Path
@@ -87,7 +90,7 @@ class _Judge:
     def _value(self, sql: str) -> Any:
         return self.connection.sql(sql).to_arrow_table().column(0)[0].as_py()
 
-    def _offenders(self, sql: str, values: Mapping[str, Any] | None = None) -> tuple[int, str]:
+    def _count_and_examples(self, sql: str, values: Mapping[str, Any] | None = None) -> tuple[int, str]:
         """How many rows a query gives, and the first few."""
         count, first = 0, list[dict[str, Any]]()
         for batch in self.connection.sql(sql, params=values or None).to_arrow_reader():
@@ -133,7 +136,7 @@ class _Judge:
         cast = (
             "" if schema.field(target.field).type == pq.read_schema(self.path).field(check.field).type else "::VARCHAR"
         )
-        count, examples = self._offenders(f"""
+        count, examples = self._count_and_examples(f"""
             SELECT DISTINCT {ours} FROM this
             ANTI JOIN {parquet_scan(path)} other ON this.{ours}{cast} = other.{theirs}{cast}
             WHERE {ours} IS NOT NULL ORDER BY 1
@@ -148,13 +151,13 @@ class _Judge:
         shown = dict.fromkeys([*self.plan.pipeline.key, *expression.fields]) or self.plan.pipeline.shape.fields
         inputs = "".join(f", {quoted(name)} AS {quoted(field_input(name))}" for name in expression.fields)
         sql = f"SELECT {', '.join(map(quoted, shown))} FROM (SELECT *{inputs} FROM this) WHERE NOT ({expression.sql})"
-        count, examples = self._offenders(sql, expression.values)
+        count, examples = self._count_and_examples(sql, expression.values)
         return f"{check.assert_} is false for {count:,} of {self.rows:,} rows, such as {examples}" if count else None
 
     def _sql(self, check: Check, position: int) -> str | None:
         select = self.plan.check_sql[position]
         assert isinstance(select, Select)
-        count, examples = self._offenders(select.sql, select.values)
+        count, examples = self._count_and_examples(select.sql, select.values)
         return f"the query gives {count:,} {'row' if count == 1 else 'rows'}, such as {examples}" if count else None
 
     def _max_shrink(self, check: Check, position: int) -> str | None:

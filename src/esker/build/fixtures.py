@@ -1,4 +1,4 @@
-"""Fixtures: small sources with the rows that they must give, run through the real build path, offline."""
+"""Runs a pipeline's fixtures: builds each small input offline, and compares the rows with the expected file."""
 
 import difflib
 import json
@@ -124,8 +124,8 @@ def _sources(plan: Plan, path: Path, scratch: Path) -> dict[str, CellSource]:
         raise BadFixture(f"expected records by source name: {', '.join(readings)}", where=where)
     sources: dict[str, CellSource] = {}
     for name, reading in readings.items():
-        given = by_name.get(name, [])
-        records = given if isinstance(given, list) else [given]
+        written = by_name.get(name, [])
+        records = written if isinstance(written, list) else [written]
         if not all(isinstance(record, dict) for record in records):
             raise BadFixture("expected one record, which is a JSON object, or a list of them", where=where)
         sources[name] = open_records(reading, records, SILENT)

@@ -1,4 +1,4 @@
-"""Incremental datasets: where to fetch from, and merging what was fetched into a base."""
+"""Incremental datasets: the `since` value to fetch from, and the merge of the fetched rows into a base."""
 
 import json
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
 
 
 def write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: Path) -> None:
-    """The keys that `where` dropped. A key that also has a kept row stays, unless a later row is to win."""
+    """Writes the keys that `where` dropped. A key that also has a kept row stays, unless a later row is to win."""
     key = ", ".join(map(quoted, plan.pipeline.key))
     selects, files, kept = [], [], 0
     for part in parts:
@@ -106,7 +106,7 @@ def merge(plan: Plan, base: Base | None, fetched: Path, removed: Path, path: Pat
     key = ", ".join(map(quoted, shape.key))
     rows, inputs = f"FROM {parquet_scan(fetched)}", [fetched, removed]
     if base:
-        inputs.append(old := _adapted(plan, base, fetched, removed, path.with_name("base.parquet")))
+        inputs.append(old := _migrated_base(plan, base, fetched, removed, path.with_name("base.parquet")))
         equal = " AND ".join(f"new.{quoted(name)} IS NOT DISTINCT FROM old.{quoted(name)}" for name in shape.fields)
         lineage = [f"if({equal}, old.{name}, new.{name}) AS {name}" for name in (LINEAGE_COLUMN, ROW_COLUMN)]
         rows = f"""
@@ -118,19 +118,19 @@ def merge(plan: Plan, base: Base | None, fetched: Path, removed: Path, path: Pat
     return write_select(plan, sql, inputs, path)
 
 
-def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -> Path:
+def _migrated_base(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -> Path:
     """The base under the new schema: new fields null, and the rows that will stay validated again."""
     pipeline, text = plan.pipeline, schema_json(plan.pipeline.shape)
     if stored_schema(base.path) == text:
         return base.path
     if absent := set(pipeline.key) - set(pq.read_schema(base.path).names):
         raise CannotMerge(pipeline, f"{base.name} has no field {min(absent)!r}, which is part of the key")
-    # Read back from schema.json, the fields hold their promises without their reading options and defaults.
+    # Read back from schema.json, the fields have their constraints, but no parsing options or defaults.
     fields = shape_of(json.loads(text)).fields
     schema = pa.schema(field.with_nullable(True) for field in arrow_schema(pipeline.shape))
     key = ", ".join(map(quoted, pipeline.key))
-    going = " UNION ".join(
-        f"SELECT {key}, true AS esker_going FROM {parquet_scan(file)}" for file in (fetched, removed)
+    replaced_keys = " UNION ".join(
+        f"SELECT {key}, true AS esker_replaced FROM {parquet_scan(file)}" for file in (fetched, removed)
     )
     with (
         closing(connect(plan.project, path.parent, [base.path, fetched, removed])) as connection,
@@ -138,7 +138,7 @@ def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -
         pq.ParquetWriter(path, schema) as writer,
     ):
         for rows in connection.sql(
-            f"FROM {parquet_scan(base.path)} LEFT JOIN ({going}) USING ({key})"
+            f"FROM {parquet_scan(base.path)} LEFT JOIN ({replaced_keys}) USING ({key})"
         ).to_arrow_reader():
             columns = {name: rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in schema.names}
             for name, field in fields.items():
@@ -148,11 +148,11 @@ def _adapted(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -
                 required = field.required or name in pipeline.key
                 columns[name] = convert(columns[name], field.model_copy(update={"required": required}), context)
                 for fault in context.findings.faults:
-                    if len(values := fault.values.filter(rows["esker_going"].take(fault.positions).is_null())):
-                        said = (
+                    if len(values := fault.values.filter(rows["esker_replaced"].take(fault.positions).is_null())):
+                        problem = (
                             f"{fault.field}  {repr(values[0].as_py()) + ' ' if values[0].is_valid else ''}{fault.rule}"
                         )
-                        raise CannotMerge(pipeline, f"rows of {base.name} do not fit the new schema", [said])
+                        raise CannotMerge(pipeline, f"rows of {base.name} do not fit the new schema", [problem])
             writer.write_table(pa.table(columns).cast(schema))
     return path
 

@@ -1,4 +1,4 @@
-"""One chunk of source cells, typed: its fields computed, `where` applied, and its bad rows set aside."""
+"""Turns a chunk of source cells into rows: converts and computes its fields, applies `where`, and rejects bad rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,9 +38,9 @@ def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequen
     source = plan.pipeline.source
     while True:
         context = ParseContext(engine, evidence, opened, ParseFindings(), chunk.batches, trim=not source or source.trim)
-        typing = _Typing(plan, engine, chunk, replace(context, computed=plan.query is not None))
+        converter = _ChunkConverter(plan, engine, chunk, replace(context, computed=plan.query is not None))
         if evidence.accept(context.findings.assumed_false):
-            return typing.result()
+            return converter.result()
 
 
 def _any(masks: Sequence[pa.Array | None]) -> pa.Array | None:
@@ -48,12 +48,12 @@ def _any(masks: Sequence[pa.Array | None]) -> pa.Array | None:
     return reduce(pc.or_, present) if present else None
 
 
-class _Typing:
+class _ChunkConverter:
     def __init__(self, plan: Plan, engine: RowEngine, chunk: Chunk, context: ParseContext) -> None:
         self.plan, self.engine, self.chunk, self.context = plan, engine, chunk, context
         self.faults = context.findings.faults
         self.inputs = {cell_input(position): cells for position, cells in enumerate(chunk.cells)}
-        # For each field, the rows where it, or a field that it is computed from, has no value for a fault.
+        # For each field, the rows where it, or a field that it is computed from, is null because of a fault.
         self.failed: dict[str, pa.Array | None] = {}
         for name, position in plan.cells.items():
             self.add(name, chunk.cells[position], context)
@@ -75,9 +75,9 @@ class _Typing:
         if name in self.plan.pipeline.key and not field.required:
             field = field.model_copy(update={"required": True})
         self.inputs[field_input(name)] = convert(values, field, replace(context, field=name), failed)
-        self.failed[name] = _any([failed, self.rows_of([f for f in self.faults[before:] if f.kind != "rule"])])
+        self.failed[name] = _any([failed, self.mask_of([f for f in self.faults[before:] if f.kind != "rule"])])
 
-    def rows_of(self, faults: list[ValueFault]) -> pa.Array | None:
+    def mask_of(self, faults: list[ValueFault]) -> pa.Array | None:
         if not faults:
             return None
         return pc.is_in(pa.arange(0, len(self.chunk)), pa.concat_arrays([fault.positions for fault in faults]))
@@ -91,31 +91,33 @@ class _Typing:
         return _any([inherited, result.raised])
 
     def dropped_by_where(self) -> pa.Array | None:
-        """A row that cannot be judged is not dropped: validation then finds what is wrong with it."""
+        """A mask of the rows that `where` drops. Rows where it cannot be evaluated stay, for validation to report."""
         if not (where := self.plan.where):
             return None
         (result,) = self.evaluate([where])
         if not (pa.types.is_boolean(result.values.type) or pa.types.is_null(result.values.type)):
             raise ConfigError(f"where must be true or false, but it gives {result.values.type}", where=where.where)
         verdicts = result.values.cast(pa.bool_())
-        unjudged = [self.failures_of("where", where, result)]
+        undecided = [self.failures_of("where", where, result)]
         if verdicts.null_count:
             required = [name for name in self.plan.fields_behind(where) if self.plan.fields[name].required]
-            unjudged += [pc.and_(verdicts.is_null(), self.value(name).is_null()) for name in required]
-        dropped, spared = pc.invert(verdicts.fill_null(False)), _any(unjudged)
+            undecided += [pc.and_(verdicts.is_null(), self.value(name).is_null()) for name in required]
+        dropped, spared = pc.invert(verdicts.fill_null(False)), _any(undecided)
         return dropped if spared is None else pc.and_not(dropped, spared)
 
     def result(self) -> TypedChunk:
         chunk, pipeline, opened = self.chunk, self.plan.pipeline, self.context.opened
         dropped = self.dropped_by_where()
-        faults = self.faults if dropped is None else [_among(fault, pc.invert(dropped)) for fault in self.faults]
+        faults = (
+            self.faults if dropped is None else [_restricted_to(fault, pc.invert(dropped)) for fault in self.faults]
+        )
         faults = [fault for fault in faults if len(fault.positions)]
         batches = self.context.present_batches
         ids = pa.array([opened[batch].lineage_id for batch in batches], pa.string())
         columns = {name: self.value(name) for name in pipeline.shape.fields}
         columns[LINEAGE_COLUMN] = pa.DictionaryArray.from_arrays(pc.subtract(chunk.batches, batches.start), ids)
         rows = pa.table(columns | {ROW_COLUMN: chunk.rows})
-        removed = _any([dropped, self.rows_of(faults)])
+        removed = _any([dropped, self.mask_of(faults)])
         dropped_keys = None
         if pipeline.incremental and dropped is not None:
             kept_before = pc.cumulative_sum(pc.invert(removed).cast(pa.int64()))
@@ -130,6 +132,6 @@ class _Typing:
         )
 
 
-def _among(fault: ValueFault, rows: pa.Array) -> ValueFault:
+def _restricted_to(fault: ValueFault, rows: pa.Array) -> ValueFault:
     keep = rows.take(fault.positions)
     return replace(fault, positions=fault.positions.filter(keep), values=fault.values.filter(keep))

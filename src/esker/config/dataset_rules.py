@@ -1,4 +1,4 @@
-"""Rules across the keys of a dataset pipeline."""
+"""Validation rules that span several keys of a dataset pipeline."""
 
 from collections.abc import Iterable
 

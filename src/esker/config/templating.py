@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import jinja2
 
 NAMES = ("vars", "env", "run_date", "since")
-# Stands on both sides of each bare value in a filled-in template. No value can hold it.
-_EDGE = uuid.uuid4().hex
+# Delimits each substituted value in a rendered template, so that it can be escaped. No value can contain it.
+_DELIMITER = uuid.uuid4().hex
 
 
 def is_template(text: str) -> bool:
@@ -53,7 +53,7 @@ def _compiled(text: str) -> "jinja2.Template":
     def mark(block: nodes.Node) -> None:
         for node in block.iter_child_nodes():
             if isinstance(node, nodes.Output):
-                edge = nodes.TemplateData(_EDGE)
+                edge = nodes.TemplateData(_DELIMITER)
                 node.nodes = [new for old in node.nodes for new in ((edge, old, edge) if is_bare(old) else (old,))]
             elif isinstance(node, nodes.If | nodes.For):
                 mark(node)
@@ -144,7 +144,7 @@ class Scope:
 
         try:
             names = {**self.extra, "vars": _Lookup(variable), "env": _Lookup(env), "run_date": self.run_date}
-            return join(_compiled(text).render(names).split(_EDGE))
+            return join(_compiled(text).render(names).split(_DELIMITER))
         except ConfigError:
             raise
         except Exception as error:
