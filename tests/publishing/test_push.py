@@ -18,7 +18,9 @@ from harness import ROOT, Workspace
 from harness.every_kind import push_every_kind
 from harness.releases import DATASET, FIELDS, committed, edit_entry, files_under, folder_hub, publish, pulled, staged
 
+from esker.api.publish import PushFlags, RunFlags
 from esker.authoring.doctor import run_checks
+from esker.cli._command import flags_of
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.folder import FolderStore
@@ -26,7 +28,7 @@ from esker.hub.backends.storage import StorageHub
 from esker.hub.maintenance.gc import collect
 from esker.publishing import destination
 from esker.publishing.job import Job
-from esker.publishing.options import RunOptions
+from esker.publishing.options import PUSH_ONLY, RunOptions
 from esker.publishing.push import Push
 from esker.support.events import SILENT
 
@@ -281,6 +283,11 @@ def test_a_build_that_follows_another_task_reads_the_head_again(esker):
     with mock.patch.object(StorageHub, "state", autospec=True, side_effect=StorageHub.state) as read:
         publish(esker, 2, tasks=tasks)
     assert read.call_count == 5
+
+
+@pytest.mark.parametrize(("typed", "without"), [(RunFlags, PUSH_ONLY), (PushFlags, ())])
+def test_the_api_types_every_flag(typed, without):
+    assert set(typed.__annotations__) == {"variables", *(flag.name for flag in flags_of(RunOptions, without))}
 
 
 def hub_checks():

@@ -248,7 +248,7 @@ def preview(
     with trial(found, pipeline, source_overrides(pipeline, source), events) as ready:
         if raw:
             tables = tuple(first_cells(name, reading, limit, events) for name, reading in ready.readings.items())
-            return PreviewDocument(id=id, version=pipeline.version, tables=tables, doubts=collector.foretell())
+            return PreviewDocument(id=id, version=pipeline.version, tables=tables, doubts=collector.warn_if_strict())
         table, tally = first_rows(ready, limit, events)
     return PreviewDocument(
         id=id,
@@ -258,7 +258,7 @@ def preview(
         filtered=tally.filtered,
         rejected=tally.rejected,
         bad=tuple(map(bad_value, tally.first)),
-        doubts=collector.foretell(),
+        doubts=collector.warn_if_strict(),
     )
 
 

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from invoke.context import Context
 from invoke.exceptions import Exit
@@ -59,7 +59,7 @@ class Command(Task[Callable[..., None]]):
     def __init__(self, function: Callable[..., None], name: str, exits: Exits, formats: Sequence[str], changes: bool):
         self.function, self.exits, self.formats, self.changes = function, exits, formats, changes
         self.options = [
-            *map(_option, list(inspect.signature(function).parameters.values())[1:]),
+            *map(_option, _parameters(function)),
             Option("format", "format", str, "text", f"How to print: {', '.join(formats)}."),
             Option("verbose", "verbose", bool, False, "Show more, and the traceback of an error."),
         ]
@@ -133,6 +133,20 @@ def _in_usage(option: Option) -> str | None:
     if option.positional:
         return word if option.required else f"[{word}]"
     return f"--{option.flag} {word}" if option.required else None
+
+
+def _parameters(function: Callable[..., None]) -> Iterator[inspect.Parameter]:
+    for parameter in list(inspect.signature(function).parameters.values())[1:]:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            yield from get_args(parameter.annotation)[1]
+        else:
+            yield parameter
+
+
+def flags_of(model: type, without: Sequence[str] = ()) -> list[inspect.Parameter]:
+    """The fields of a dataclass that have a help text, for a command's `**flags: Annotated[Any, flags_of(...)]`."""
+    fields = inspect.signature(model).parameters.values()
+    return [field for field in fields if get_origin(field.annotation) is Annotated and field.name not in without]
 
 
 def _option(parameter: inspect.Parameter) -> Option:

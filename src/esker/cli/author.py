@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from esker import api
 from esker.cli._command import AUTHORING, OPERATING, command, pairs
 from esker.cli._output import Dim, Output, Red, aligned, cell, counted, joined, table
-from esker.cli.publish import Source, Var
+from esker.cli.publish import Var
+from esker.publishing.options import Source
 
 if TYPE_CHECKING:
     from esker.api.author import (

@@ -7,7 +7,8 @@ from esker import api
 from esker.cli._command import OPERATING, command, pairs
 from esker.cli._output import Dim, Output, joined
 from esker.cli.inspect import Latest, PipelineCode, RunId, RunKey
-from esker.cli.publish import Jobs, Reporter
+from esker.cli.publish import Reporter
+from esker.publishing.options import Jobs
 
 if TYPE_CHECKING:
     from esker.api.operate import ResumeDocument

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
-from esker.cli._command import AUTHORING, command, pairs, report
+from esker.cli._command import AUTHORING, command, flags_of, pairs, report
 from esker.cli._output import Dim, Output, Red, joined
+from esker.publishing.options import PUSH_ONLY, RunOptions
 from esker.support.errors import EskerError, explain
 
 if TYPE_CHECKING:
@@ -17,70 +18,21 @@ if TYPE_CHECKING:
 _PUBLISHED_THEN_FAILED = 5
 
 Id = Annotated[str | None, "The pipeline."]
-All = Annotated[bool, "Every active pipeline, upstream first."]
-Tags = Annotated[Sequence[str], "The active pipelines with this tag. May be repeated.", "tag"]
-WithUpstream = Annotated[bool, "First the pipelines that it reads or needs."]
-Jobs = Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."]
-Folder = Annotated[str | None, "The folder to write to. Default: the project's output folder."]
-Source = Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."]
 Var = Annotated[Sequence[str], "NAME=VALUE: override one of the project's vars. May be repeated."]
-FullRefresh = Annotated[bool, "Build an incremental dataset from its start."]
-DryRun = Annotated[bool, "Build in a scratch folder; upload nothing and record nothing."]
-RunKey = Annotated[str | None, "A name for the run. Repeating a key that succeeded does nothing."]
-RunDate = Annotated[str | None, "The run's date, as 2025-03-01. Default: today in the pipeline's time zone."]
-IgnoreDependencies = Annotated[bool, "Bypass the gates on other pipelines."]
 
 
 @command("run", changes=True, exits=AUTHORING)
-def run(
-    out: Output,
-    id: Id = None,
-    *,
-    all: All = False,
-    tags: Tags = (),
-    with_upstream: WithUpstream = False,
-    jobs: Jobs = None,
-    output: Folder = None,
-    source: Source = (),
-    var: Var = (),
-    full_refresh: FullRefresh = False,
-    dry_run: DryRun = False,
-    run_key: RunKey = None,
-    run_date: RunDate = None,
-    ignore_dependencies: IgnoreDependencies = False,
-) -> None:
+def run(out: Output, id: Id = None, *, var: Var = (), **flags: Annotated[Any, flags_of(RunOptions, PUSH_ONLY)]) -> None:
     """Build a pipeline's dataset locally, and run its tasks."""
-    _run_with(api.run, **locals())
+    reporter = Reporter(out, several=id is None or flags.get("with_upstream", False))
+    reporter.show("no pipeline is active", api.run, id=id, variables=pairs("--var", var), **flags)
 
 
 @command("push", changes=True, exits=AUTHORING)
-def push(
-    out: Output,
-    id: Id = None,
-    *,
-    owner: Annotated[str | None, "The handle to publish under."] = None,
-    force_major: Annotated[bool, "Allow a new major version."] = False,
-    force_untested: Annotated[bool, "Skip the fixture gate."] = False,
-    all: All = False,
-    tags: Tags = (),
-    with_upstream: WithUpstream = False,
-    jobs: Jobs = None,
-    output: Folder = None,
-    source: Source = (),
-    var: Var = (),
-    full_refresh: FullRefresh = False,
-    dry_run: DryRun = False,
-    run_key: RunKey = None,
-    run_date: RunDate = None,
-    ignore_dependencies: IgnoreDependencies = False,
-) -> None:
+def push(out: Output, id: Id = None, *, var: Var = (), **flags: Annotated[Any, flags_of(RunOptions)]) -> None:
     """Test, check and build a pipeline's dataset, and publish it to the hub."""
-    _run_with(api.push, **locals())
-
-
-def _run_with(function: Callable[..., "Reports"], out: Output, var: Sequence[str], **flags: Any) -> None:
-    several = flags["id"] is None or flags["with_upstream"]
-    Reporter(out, several).show("no pipeline is active", function, variables=pairs("--var", var), **flags)
+    reporter = Reporter(out, several=id is None or flags.get("with_upstream", False))
+    reporter.show("no pipeline is active", api.push, id=id, variables=pairs("--var", var), **flags)
 
 
 class Reporter:
@@ -91,29 +43,32 @@ class Reporter:
         self._reports: list[RunReport] = []
 
     def show(self, when_idle: str, function: Callable[..., "Reports"], **flags: Any) -> None:
+        from esker.api._document import ErrorDocument, Problem
+
+        out = self._out
+        with self._interruptible():
+            try:
+                document = function(on_report=self._print, events=out.events, **flags)
+            except EskerError as error:
+                if not any(error in run.errors for run in self._reports):
+                    raise
+                out.exit_code = error.exit_code
+                doubts = tuple(doubt for run in self._reports for doubt in run.doubts)
+                out.show(ErrorDocument(error=Problem.of(error), doubts=doubts), lambda document: [])
+                return
+            out.problems(document.problems)
+            out.exit_code = document.exit_code
+            out.show(document, lambda d: [] if d.runs or d.problems else [joined("skipped", when_idle)])
+
+    @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """Once something is published, a signal gives the exit code that says so."""
         try:
-            self._show(when_idle, function, flags)
+            yield
         except KeyboardInterrupt as interrupt:
             if not any(run.published and run.published.new and not run.dry_run for run in self._reports):
                 raise
             report(self._out, explain(interrupt), _PUBLISHED_THEN_FAILED)
-
-    def _show(self, when_idle: str, function: Callable[..., "Reports"], flags: dict[str, Any]) -> None:
-        from esker.api._document import ErrorDocument, Problem
-
-        out = self._out
-        try:
-            document = function(on_report=self._print, events=out.events, **flags)
-        except EskerError as error:
-            if not any(error in run.errors for run in self._reports):
-                raise
-            out.exit_code = error.exit_code
-            doubts = tuple(doubt for run in self._reports for doubt in run.doubts)
-            out.show(ErrorDocument(error=Problem.of(error), doubts=doubts), lambda document: [])
-            return
-        out.problems(document.problems)
-        out.exit_code = document.exit_code
-        out.show(document, lambda d: [] if d.runs or d.problems else [joined("skipped", when_idle)])
 
     def _print(self, run: "RunReport") -> None:
         self._reports.append(run)

@@ -1,4 +1,4 @@
-"""The `build` task: resolve what it reads, build, check, and only then replace the outputs."""
+"""Builds a dataset: resolves its inputs, reads and checks the rows, and only then replaces the output files."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from esker.publishing.fixtures import doubt_empty_fixtures
 from esker.publishing.increments import Increment, base_of
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
-from esker.publishing.outputs import local_output
+from esker.publishing.outputs import output_of
 from esker.publishing.scratch import scratch_folder, traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _Unchecked:
-    """A dataset that is whole, and has yet to pass its checks."""
+class _NewOutput:
+    """A complete dataset in the scratch folder, with what its lineage records."""
 
     path: Path
     batches: Sequence[Batch]
@@ -68,8 +68,8 @@ def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelea
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
         doubts = collector.enforce()
-        candidate = _Unchecked(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
-        built = _install(job, plan, candidate, scratch, guard)
+        new = _NewOutput(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
+        built = _install(job, plan, new, scratch, guard)
     _note_counts(job, built.counts, events)
     seconds = time.monotonic() - started
     return built.model_copy(update={"seconds": seconds, "started_from": last and last.number, "doubts": doubts})
@@ -87,7 +87,7 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
             return build(job, events, guard, last)
         collector = DoubtCollector(job.pipeline, events, built.doubts)
         events = collector.events
-        output = local_output(job.project, job.pipeline, job.options.output)
+        output = output_of(job)
         references = Upstreams(job, events).references()
         with _scratch(job) as scratch:
             path, batches = increment.merge_into(plan, base, scratch, events)
@@ -97,8 +97,8 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
             if rejected:
                 rejected.write_bytes(output.rejected.read_bytes())
             overridden = output.lineage().source_overridden
-            candidate = _Unchecked(path, batches, rejected, built.counts, built.ingested_at, overridden)
-            built = _install(job, plan, candidate, scratch, guard).model_copy(update=kept)
+            new = _NewOutput(path, batches, rejected, built.counts, built.ingested_at, overridden)
+            built = _install(job, plan, new, scratch, guard).model_copy(update=kept)
     else:
         with _scratch(job) as scratch:
             run_checks(plan, built.parquet, _others(job, {}, last), scratch, events, only=AGAINST_RELEASE)
@@ -106,6 +106,7 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
 
 
 def plan_of(job: Job, base: Base | None) -> Plan:
+    """The build plan. For an incremental pipeline, `since` comes from the base."""
     value = since(job.pipeline, base) if job.pipeline.incremental else None
     return make_plan(job.project, job.pipeline, job.scope if value is None else job.scope.with_values(since=value))
 
@@ -124,7 +125,7 @@ def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Ev
 
 
 def _assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, events: Events) -> BuiltDataset:
-    """The first part is usually the whole output, so the disk can take it while its keys are checked."""
+    """Joins the parts. The first is usually the whole output, so it is flushed to disk while keys are checked."""
     with ThreadPoolExecutor(1) as pool:
         flushed = pool.submit(flush_to_disk, parts[0].folder / ROWS)
         dataset = assemble(plan, parts, scratch, events.note)
@@ -150,29 +151,30 @@ def _counts(dataset: BuiltDataset) -> Counts:
     )
 
 
-def _install(job: Job, plan: Plan, candidate: _Unchecked, scratch: Path, guard: Guard) -> Built:
+def _install(job: Job, plan: Plan, new: _NewOutput, scratch: Path, guard: Guard) -> Built:
+    """Writes the lineage, and moves the new files into the output folder."""
     lineage = Lineage(
         run_id=job.run_id,
-        content_hash=f"sha256:{sha256_of(candidate.path)}",
+        content_hash=f"sha256:{sha256_of(new.path)}",
         # The same file named twice is one batch.
-        batches=tuple({batch.lineage_id: batch for batch in candidate.batches}.values()),
-        columns=_column_lineage(plan, candidate.batches),
-        source_overridden=candidate.overridden,
+        batches=tuple({batch.lineage_id: batch for batch in new.batches}.values()),
+        columns=_column_lineage(plan, new.batches),
+        source_overridden=new.overridden,
     )
     lineage_path = scratch / "lineage.json"
     lineage_path.write_bytes(lineage.model_dump_json(indent=2).encode() + b"\n")
-    output = local_output(job.project, job.pipeline, job.options.output)
+    output = output_of(job)
     built = Built(
         parquet=output.parquet,
         lineage=output.lineage_path,
         content_hash=lineage.content_hash,
         lineage_hash=f"sha256:{sha256_of(lineage_path)}",
-        record_count=pq.read_metadata(candidate.path).num_rows,
-        counts=candidate.counts,
-        ingested_at=candidate.ingested_at,
+        record_count=pq.read_metadata(new.path).num_rows,
+        counts=new.counts,
+        ingested_at=new.ingested_at,
         seconds=0,
     )
-    output.replace(candidate.path, lineage_path, candidate.rejected, guard)
+    output.replace(new.path, lineage_path, new.rejected, guard)
     return built
 
 
@@ -192,7 +194,7 @@ def _column_lineage(plan: Plan, batches: Sequence[Batch]) -> dict[str, tuple[str
 
 
 def _note_counts(job: Job, counts: Counts, events: Events) -> None:
-    rejected = job.project.shown(local_output(job.project, job.pipeline, job.options.output).rejected)
+    rejected = job.project.shown(output_of(job).rejected)
     for count, fate in (
         (counts.filtered, "filtered by where"),
         (counts.rejected, "rejected" if job.options.dry_run else f"rejected; see {rejected}"),

@@ -50,7 +50,7 @@ class DoubtCollector:
             raise Doubted(self._pipeline, doubts)
         return doubts
 
-    def foretell(self) -> tuple[Doubt, ...]:
+    def warn_if_strict(self) -> tuple[Doubt, ...]:
         """Like `enforce`, for a command that only looks: it warns of the failure that a build would meet."""
         try:
             return self.enforce()

@@ -22,7 +22,7 @@ from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.fieldtypes.values import literal
 from esker.publishing.job import Job
-from esker.publishing.outputs import NoOutput, local_output
+from esker.publishing.outputs import NoOutput, output_of
 from esker.support.events import Events
 from esker.support.models import Record
 
@@ -47,7 +47,7 @@ def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
         base = Base(f"release {last.number} on the hub", last.data(), last.lineage().batches) if last else None
         overridden = False
     else:
-        output = local_output(job.project, job.pipeline, job.options.output)
+        output = output_of(job)
         if not output.parquet.exists():
             return None, False
         try:

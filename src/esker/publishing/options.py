@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 PUSH_ONLY = ("owner", "force_major", "force_untested")
 _LONGEST_KEY = 500
 
+# Other commands take these two as well.
+Jobs = Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."]
+Source = Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."]
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
@@ -25,11 +29,11 @@ class RunOptions:
     all: Annotated[bool, "Every active pipeline, upstream first."] = False
     tags: Annotated[Sequence[str], "The active pipelines with this tag. May be repeated.", "tag"] = ()
     with_upstream: Annotated[bool, "First the pipelines that it reads or needs."] = False
-    jobs: Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."] = None
+    jobs: Jobs = None
     output: Annotated[
         str | os.PathLike[str] | None, "The folder to write to. Default: the project's output folder."
     ] = None
-    source: Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."] = ()
+    source: Source = ()
     full_refresh: Annotated[bool, "Build an incremental dataset from its start."] = False
     dry_run: Annotated[bool, "Build in a scratch folder; upload nothing and record nothing."] = False
     run_key: Annotated[str | None, "A name for the run. Repeating a key that succeeded does nothing."] = None

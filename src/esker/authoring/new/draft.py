@@ -113,7 +113,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                 if not _widen_refused_fields(draft, part):
                     refuse_bad_rows(attempt.plan, part.tally, len(part.labels))
                     draft.key, draft.rows = _find_key(attempt, part), part.tally.kept
-                    draft.doubts = collector.foretell()
+                    draft.doubts = collector.warn_if_strict()
                     return draft.save(), capture_fixtures(attempt, readers, _FIXTURES, SILENT)
 
 
