@@ -6,6 +6,7 @@ from esker.config.amounts import parse_duration
 from esker.config.field_rules import Problems, fields_problems
 from esker.config.model_errors import Keys
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
+from esker.config.source_rules import source_problems
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
 from esker.fieldtypes.base import TemporalType, any_type, type_of
 from esker.fieldtypes.values import literal
@@ -52,7 +53,7 @@ def _source_problems(pipeline: Pipeline) -> Problems:
     if len({name.lower() for name in pipeline.named_sources}) < len(pipeline.named_sources):
         yield ("sources",), "two names differ only in case"
     for name, source in pipeline.named_sources.items():
-        for keys, message in source.problems():
+        for keys, message in source_problems(source):
             yield (*pipeline.source_keys(name), *keys), message
 
 

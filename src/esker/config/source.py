@@ -1,13 +1,10 @@
 """A pipeline's `source`: where its records come from, and how they are read and reshaped."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from esker.config.model_errors import Keys
 from esker.config.project import FreeForm
-from esker.config.source_rules import source_problems
 from esker.config.yaml_file import free_form
 from esker.contract.names import Identifier
 from esker.formats.options import ReadOptions
@@ -117,7 +114,3 @@ class Source(ReadOptions, _Origin):
         """The columns that `for_each`, `explode` and `unpivot` add."""
         index = [self.explode.index] if self.explode and self.explode.index else []
         return [*self.for_each, *index, *((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
-
-    def problems(self) -> Iterator[tuple[Keys, str]]:
-        """Faults across keys, each with the keys that lead to it."""
-        return source_problems(self)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
 from esker.config.model_errors import Keys
+from esker.config.source import Paginate, Source
 from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
 from esker.formats.database import QUERY_RESULT
@@ -16,9 +17,6 @@ from esker.formats.parquet import PARQUET
 from esker.formats.registry import ALL_FORMATS, FORMATS, format_by_extension
 from esker.formats.spec import FormatSpec
 from esker.support.errors import did_you_mean
-
-if TYPE_CHECKING:
-    from esker.config.source import Paginate, Source
 
 Problems = Iterator[tuple[Keys, str]]
 
@@ -35,7 +33,7 @@ _PAGING_KEYS = {
 _FILLED_ONCE = ("for_each", "storage_options")
 
 
-def known_formats(source: "Source") -> set[FormatSpec]:
+def known_formats(source: Source) -> set[FormatSpec]:
     """The formats of a source's files; none if only a fetch would tell."""
     if not source.url:
         return {QUERY_RESULT if source.database else PYTHON_RECORDS if source.python else PARQUET}
@@ -46,7 +44,7 @@ def known_formats(source: "Source") -> set[FormatSpec]:
     return {spec for spec in formats if spec} if all(formats) else set()
 
 
-def may_be_typed_file(source: "Source") -> bool:
+def may_be_typed_file(source: Source) -> bool:
     """Where only a fetch would tell the format, an address such as `/export?as=parquet` is the one sign there is."""
     typed = {spec for spec in FORMATS.values() if spec.typed_cells}
     if formats := known_formats(source):
@@ -64,18 +62,19 @@ def seconds_between(rate: str) -> float:
     return parse_duration(f"{match[2] or 1}{match[3][0]}").total_seconds() / float(match[1])
 
 
-def _is_set(source: "Source", option: str) -> bool:
+def _is_set(source: Source, option: str) -> bool:
     return bool(getattr(source, option) != type(source).model_fields[option].default)
 
 
-def inapplicable(source: "Source", formats: set[FormatSpec]) -> Iterator[tuple[str, str]]:
+def inapplicable(source: Source, formats: set[FormatSpec]) -> Iterator[tuple[str, str]]:
     """The options that are for none of these formats."""
     for option in sorted(source.model_fields_set.intersection(ReadOptions.model_fields)):
         if _is_set(source, option) and not any(option in spec.options for spec in formats):
             yield option, f"applies only to {', '.join(spec.name for spec in ALL_FORMATS if option in spec.options)}"
 
 
-def source_problems(source: "Source") -> Problems:
+def source_problems(source: Source) -> Problems:
+    """Faults across keys, each with the keys that lead to it."""
     kinds = [kind for kind in KINDS if getattr(source, kind)]
     if len(kinds) != 1:
         yield tuple(kinds[1:2]), f"a source has exactly one of {', '.join(KINDS)}"
@@ -91,7 +90,7 @@ def source_problems(source: "Source") -> Problems:
             yield from _template_problems(source, keys, text)
 
 
-def _misplaced(source: "Source", kind: str) -> Problems:
+def _misplaced(source: Source, kind: str) -> Problems:
     urls = source.url or ()
     unknown = any(is_template(url.partition("://")[0]) and url.lstrip().startswith("{") for url in urls)
     allowed = {
@@ -116,7 +115,7 @@ def _misplaced(source: "Source", kind: str) -> Problems:
         yield ("python",), f"{source.python!r} is not of the form {FUNCTION_FORM}"
 
 
-def _text_problems(source: "Source") -> Problems:
+def _text_problems(source: Source) -> Problems:
     if source.encoding is not None and not is_template(source.encoding):
         try:
             " ".encode(source.encoding)
@@ -137,7 +136,7 @@ def _text_problems(source: "Source") -> Problems:
         yield ("thousands_mark",), "is the same as decimal_mark"
 
 
-def _table_problems(source: "Source") -> Problems:
+def _table_problems(source: Source) -> Problems:
     names = [name for name in source.column_names or () if name]
     if not names and (not source.header_rows or source.column_names is not None):
         yield ("header_rows",) if source.column_names is None else ("column_names",), "needs column_names, with a name"
@@ -147,7 +146,7 @@ def _table_problems(source: "Source") -> Problems:
         yield ("sheet_number",), "a source has sheet or sheet_number, not both"
 
 
-def _http_problems(source: "Source") -> Problems:
+def _http_problems(source: Source) -> Problems:
     if not is_template(source.method) and source.method.upper() not in ("GET", "POST", "PUT", "PATCH", "QUERY"):
         yield ("method",), f"{source.method!r} is not GET, POST, PUT, PATCH or QUERY"
     if source.json_body is not None and "method" in source.model_fields_set and source.method.upper() == "GET":
@@ -171,7 +170,7 @@ def _http_problems(source: "Source") -> Problems:
         yield from _paging_problems(source.paginate, known_formats(source))
 
 
-def _paging_problems(paginate: "Paginate", formats: set[FormatSpec]) -> Problems:
+def _paging_problems(paginate: Paginate, formats: set[FormatSpec]) -> Problems:
     needed = _PAGING_KEYS[paginate.by]
     for name in ("next", "param"):
         if name in needed and not getattr(paginate, name):
@@ -186,7 +185,7 @@ def _paging_problems(paginate: "Paginate", formats: set[FormatSpec]) -> Problems
             yield ("paginate", name), f"applies only to {pageable} replies"
 
 
-def _reshaping_problems(source: "Source") -> Problems:
+def _reshaping_problems(source: Source) -> Problems:
     if source.transform is not None and not FUNCTION.fullmatch(source.transform):
         yield ("transform",), f"{source.transform!r} is not of the form {FUNCTION_FORM}"
     if source.explode and not source.explode.path:
@@ -204,7 +203,7 @@ def _reshaping_problems(source: "Source") -> Problems:
         yield ("unpivot", "match"), f"is not a regular expression: {error}"
 
 
-def _for_each_problems(source: "Source") -> Problems:
+def _for_each_problems(source: Source) -> Problems:
     for name, span in source.for_each.items():
         keys, ends = ("for_each", name), (span.from_, span.to)
         if name in NAMES:
@@ -232,7 +231,7 @@ def texts_in(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
             yield from texts_in(item, (*keys, name.rstrip("_")))
 
 
-def _template_problems(source: "Source", keys: Keys, text: str) -> Problems:
+def _template_problems(source: Source, keys: Keys, text: str) -> Problems:
     try:
         used = {name for name in names_used(text) if "." not in name}
     except ValueError as error:

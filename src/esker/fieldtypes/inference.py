@@ -106,8 +106,9 @@ class TypeInference:
         return {"type": "decimal", "scale": scale, **({"precision": 38} if whole + scale > 18 else {}), **pin}
 
 
-class _CsvOrigin:
-    lineage_id, label, format, delimiter = "", "", "csv", None
+class _TextOrigin:
+    lineage_id, label, delimiter = "", "", None
+    typed_cells = native_numbers = serial_dates = False
 
 
 def _fits(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> bool:
@@ -120,6 +121,6 @@ def _fits(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> bool:
     ):
         return False
     findings = ParseFindings()
-    context = ParseContext(engine, Evidence(), [_CsvOrigin()], findings, pa.repeat(0, len(texts)))
+    context = ParseContext(engine, Evidence(), [_TextOrigin()], findings, pa.repeat(0, len(texts)))
     convert(texts, Field.model_validate(keys), context)
     return not findings.faults

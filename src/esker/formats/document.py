@@ -13,7 +13,7 @@ from esker.formats.signals import Signal
 
 
 @dataclass
-class Document:
+class ParsedPage:
     """`body` is the `value` without XML's root element."""
 
     value: Any
@@ -35,7 +35,7 @@ class Document:
         *above, last = values_along(self.value, path_steps(path))
         return last is ABSENT and all(value is ABSENT or isinstance(value, dict) for value in above)
 
-    def new_keys(self, first: "Document", path: str) -> list[str]:
+    def new_keys(self, first: "ParsedPage", path: str) -> list[str]:
         """The keys that the first page lacked, at the top and in the objects on the way to `path`."""
         own, old = ([page.members, *values_along(page.value, path_steps(path))] for page in (self, first))
         objects = (pair for pair in zip(own, old, strict=True) if all(isinstance(value, dict) for value in pair))

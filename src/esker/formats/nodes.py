@@ -145,7 +145,7 @@ class Unusable(Node):
         raise self.error
 
 
-class Table(Node):
+class NamedColumns(Node):
     """Named columns."""
 
     def __init__(self, size: int, columns: Mapping[str, Node]) -> None:
@@ -248,7 +248,7 @@ def with_column(node: Node, path: KeyPath, column: Node) -> Node:
     if not path:
         return column
     inner = with_column(node.children.get(path[0]) or Absent(node.size), path[1:], column)
-    return Table(node.size, {**node.children, path[0]: inner})
+    return NamedColumns(node.size, {**node.children, path[0]: inner})
 
 
 class Values(Node):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from esker.support.encoding import marked_encoding
 
 if TYPE_CHECKING:
-    from esker.formats.document import Document
+    from esker.formats.document import ParsedPage
     from esker.formats.file import SourceFile
     from esker.formats.parts import FileGroup, Part, Reader
 
@@ -74,7 +74,7 @@ class FormatSpec:
     # The options that `esker new` writes down for an unknown file.
     survey: "Callable[[SourceFile], dict[str, Any]] | None" = None
     # Parses a page of an API whole, given the first page. Without it, `next` and `has_more` do not apply.
-    read_page: "Callable[[SourceFile, Document | None], Document] | None" = None
+    read_page: "Callable[[SourceFile, ParsedPage | None], ParsedPage] | None" = None
     # Joins small files to read them faster. It is given `parts` for those that it leaves alone.
     group: "Callable[[Iterable[SourceFile], Reader], Iterator[FileGroup]] | None" = None
 

@@ -137,5 +137,8 @@ class Opened:
     lineage_id: str
     # For messages: "2024.csv", "data.zip!a.csv", "page 3".
     label: str
-    format: str
     delimiter: str | None = None
+    # What its `FormatSpec` says of its cells.
+    typed_cells: bool = False
+    native_numbers: bool = False
+    serial_dates: bool = False

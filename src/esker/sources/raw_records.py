@@ -10,7 +10,7 @@ from esker.config.source_rules import known_formats
 from esker.formats.csv import CSV
 from esker.formats.json import JSON
 from esker.formats.json_values import TEXT_KEY, Element, Number, as_cell, from_python, text_array
-from esker.formats.nodes import Cells, Table, Values
+from esker.formats.nodes import Cells, NamedColumns, Values
 from esker.formats.parts import Part, record_part
 from esker.formats.spec import FormatSpec
 from esker.sources.inputs import Input
@@ -33,9 +33,9 @@ def raw_part(file: Input, records: list[Any]) -> tuple[FormatSpec, Part]:
     part = record_part(file, records, [None] * len(records), 1)
     node = part.node
     if shapes == {"typed row"}:
-        node = Table(node.size, {key: Cells(_typed(child.values())) for key, child in node.children.items()})
+        node = NamedColumns(node.size, {key: Cells(_typed(child.values())) for key, child in node.children.items()})
     elif not is_json and (shapes == {"text row"} if formats else flat):
-        node = Table(node.size, {key.strip(): Cells(child.cells()) for key, child in node.children.items()})
+        node = NamedColumns(node.size, {key.strip(): Cells(child.cells()) for key, child in node.children.items()})
     format = formats[0] if formats else JSON if is_json else CSV
     return format, replace(part, node=node)
 

@@ -182,7 +182,8 @@ class SourceReader:
     def _announce(self, file: SourceFile, format: FormatSpec) -> None:
         if file.batch == len(self.opened):
             fetched, delimiter = self._files[file.batch], file.found.get("delimiter")
-            self.opened.append(Opened(lineage_id(fetched.address, fetched.sha256), file.label, format.name, delimiter))
+            traits = format.typed_cells, format.native_numbers, format.serial_dates
+            self.opened.append(Opened(lineage_id(fetched.address, fetched.sha256), file.label, delimiter, *traits))
 
 
 class _FixtureReader(SourceReader):

@@ -15,7 +15,7 @@ from esker.formats.errors import AmbiguousColumn, MissingColumn
 from esker.formats.file import Column
 from esker.formats.json_values import DECODER, dump, for_python, from_python
 from esker.formats.names import listed, shortened
-from esker.formats.nodes import Absent, Cells, Joined, KeyPath, Node, Table, Taken, Values, with_column
+from esker.formats.nodes import Absent, Cells, Joined, KeyPath, NamedColumns, Node, Taken, Values, with_column
 from esker.formats.parts import CHUNK_ROWS, PART_RECORDS, BadRow, Part, integers
 from esker.formats.paths import dotted
 from esker.sources.chunks import Reading
@@ -137,7 +137,7 @@ class Reshaper:
         moved = [path for path in paths if _moves(path, kept, unpivot)]
         self._matched |= bool(moved)
         gone = {path[0] for path in moved if len(path) == 1}
-        rest = Table(node.size, {key: child for key, child in node.children.items() if key not in gone})
+        rest = NamedColumns(node.size, {key: child for key, child in node.children.items() if key not in gone})
         self.read.update(moved)
         self._refuse_duplicate(rest, unpivot.name, "unpivot", "name")
         self._refuse_duplicate(rest, unpivot.value, "unpivot", "value")
@@ -156,7 +156,7 @@ class Reshaper:
             if filled is not None:
                 records, columns, places = (array.filter(filled.take(places)) for array in (records, columns, places))
             made = {unpivot.name: Taken(names, columns), unpivot.value: Taken(cells, places)}
-            table = Table(len(records), {**Taken(rest, records).children, **made})
+            table = NamedColumns(len(records), {**Taken(rest, records).children, **made})
             yield replace(part.take(records), node=table, bad=() if start else part.bad)
 
     def _filled(self, cells: pa.Array) -> pa.Array:

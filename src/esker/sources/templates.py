@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from esker.config.source_rules import texts_in
+from esker.config.source_rules import source_problems, texts_in
 from esker.config.templating import is_template, names_used
 from esker.sources.chunks import Reading
 from esker.support.errors import ConfigError
@@ -43,7 +43,7 @@ def filled(reading: Reading, values: Mapping[str, Any], only: Collection[str] | 
     if not changes:
         return reading
     source = source.model_copy(update=changes)
-    for keys, message in source.problems():
+    for keys, message in source_problems(source):
         if keys and keys[0] in changes:
             raise ConfigError(f"{keys[0]}: {message}", where=reading.at(*keys))
     return replace(reading, filled=source)

@@ -61,7 +61,7 @@ class QueryResult:
             inputs=ids,
         )
         semicolons = any(batch.delimiter == ";" for batch in self.opened)
-        self.opened.append(Opened(self._derived.lineage_id, "the query's result", "query", ";" if semicolons else None))
+        self.opened.append(Opened(self._derived.lineage_id, "the query's result", ";" if semicolons else None))
 
     def batches(self) -> list[Batch]:
         return [*self._inputs, self._derived]

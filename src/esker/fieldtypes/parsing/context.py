@@ -48,7 +48,13 @@ class BatchOrigin(Protocol):
     def label(self) -> str: ...
 
     @property
-    def format(self) -> str: ...
+    def typed_cells(self) -> bool: ...
+
+    @property
+    def native_numbers(self) -> bool: ...
+
+    @property
+    def serial_dates(self) -> bool: ...
 
     @property
     def delimiter(self) -> str | None: ...
@@ -112,7 +118,7 @@ class ParseContext:
     @property
     def has_typed_cells(self) -> bool:
         """Whether the source has typed columns, whose texts (as of a CHAR(10) column) were not trimmed."""
-        return any(self.opened[batch].format in ("parquet", "database") for batch in self.present_batches)
+        return any(self.opened[batch].typed_cells for batch in self.present_batches)
 
     def rows_where(self, test: Callable[[int], bool]) -> pa.Array:
         """True for each value whose batch passes the test."""

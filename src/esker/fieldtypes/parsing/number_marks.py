@@ -8,8 +8,6 @@ from esker.fieldtypes.parsing.context import ParseContext, matches, without
 
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}
 _ONE_DOT_THREE_DIGITS = r"^[+−-]?[1-9]\d{0,2}\.\d{3}$"
-# These formats spell their own numbers with a dot, which cannot be told from a text cell with a thousands dot.
-_NATIVE_NUMBERS = ("json", "jsonl", "xlsx", "python")
 _PIN = "add decimal_mark: '.' or decimal_mark: ',' (or a thousands_mark)"
 
 
@@ -30,7 +28,8 @@ def _dot_is_doubtful(batch: int, context: ParseContext) -> bool:
     opened = context.opened[batch]
     if opened.delimiter == ";":
         return True
-    return context.knows(batch, "comma", whole_file=opened.format not in _NATIVE_NUMBERS)
+    # A format's own numbers have a dot, which cannot be told from a text cell with a thousands dot.
+    return context.knows(batch, "comma", whole_file=not opened.native_numbers)
 
 
 def reads_plainly(field: Field, context: ParseContext) -> bool:
@@ -80,7 +79,7 @@ def holds_any(texts: pa.Array, characters: bytes) -> bool:
 
 def _with_decimal_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseContext) -> tuple[pa.Array, ...]:
     """Where a text has a decimal point, a decimal comma or two readings, given that the field says comma."""
-    native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
+    native = context.rows_where(lambda batch: context.opened[batch].native_numbers)
     if field.thousands_mark == "." or not native.true_count:
         nothing = pc.and_not(comma, comma)
         return nothing, comma, nothing
@@ -109,7 +108,7 @@ def _by_evidence(
     doubtful = pc.and_not(marked, plain)
     context.learn(doubtful, "doubt")
     proven_dot, proven_comma = context.proven(doubtful, "dot", "comma")
-    native = context.rows_where(lambda batch: context.opened[batch].format in _NATIVE_NUMBERS)
+    native = context.rows_where(lambda batch: context.opened[batch].native_numbers)
     proven_comma = pc.and_not(proven_comma, pc.and_(dotted, native))
     for proven, mark in ((proven_dot, "."), (proven_comma, ",")):
         if proven.true_count:

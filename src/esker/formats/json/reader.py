@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from esker.formats.document import Document, announced_total, check_total
+from esker.formats.document import ParsedPage, announced_total, check_total
 from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
 from esker.formats.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than, dump
@@ -53,9 +53,9 @@ def read_document(file: SourceFile) -> Any:
     return _Stream(file).document()
 
 
-def read_page(file: SourceFile, first: Document | None) -> Document:
+def read_page(file: SourceFile, first: ParsedPage | None) -> ParsedPage:
     value, path = read_document(file), file.options.records or ""
-    page = Document(value, value, signals=signals_in(value, path_steps(path)))
+    page = ParsedPage(value, value, signals=signals_in(value, path_steps(path)))
     try:
         page.records = records_in(file, value)
     except UnreadableSource:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from esker.formats.errors import AmbiguousColumn
 from esker.formats.file import Column, SourceFile, missing_columns
 from esker.formats.names import fold, unique
-from esker.formats.nodes import Cells, Node, Table, Unusable
+from esker.formats.nodes import Cells, NamedColumns, Node, Unusable
 from esker.formats.tabular.figures import kind_of
 from esker.support.errors import EskerError
 
@@ -158,9 +158,9 @@ class Layout:
             record.setdefault(name, cell)
         return record
 
-    def table(self, size: int, cells: Mapping[int, pa.Array]) -> Table:
+    def table(self, size: int, cells: Mapping[int, pa.Array]) -> NamedColumns:
         unread = Cells(pa.nulls(size, pa.string()))
         columns: dict[str, Node] = {
             name: Cells(cells[place]) if place in cells else unread for place, name in enumerate(self.names) if name
         }
-        return Table(size, columns | {name: Unusable(size, error) for name, error in self._errors.items()})
+        return NamedColumns(size, columns | {name: Unusable(size, error) for name, error in self._errors.items()})

@@ -9,7 +9,7 @@ from typing import Any
 
 from lxml import etree
 
-from esker.formats.document import Document
+from esker.formats.document import ParsedPage
 from esker.formats.file import SourceFile
 from esker.formats.json_values import TEXT_KEY, Element, allow_nesting
 from esker.formats.names import fold, listed
@@ -31,13 +31,13 @@ def read(file: SourceFile) -> Iterator[Part]:
     return record_parts(file, XmlFile(file).records())
 
 
-def read_page(file: SourceFile, first: Document | None) -> Document:
+def read_page(file: SourceFile, first: ParsedPage | None) -> ParsedPage:
     xml = XmlFile(file)
     value = xml.document()
     # Unlike most error pages, the page after the last has the same root as the first.
     may_lack = bool(first and first.value and xml.root in first.value)
     records = [record for record, _, _ in xml.records(may_lack)]
-    return Document(value, value[xml.root], records, xml.signals)
+    return ParsedPage(value, value[xml.root], records, xml.signals)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from esker.formats.document import Document, announced_total
+from esker.formats.document import ParsedPage, announced_total
 from esker.formats.errors import FetchError
 from esker.formats.json_values import as_cell, dump
 from esker.formats.names import listed, shortened
@@ -36,7 +36,7 @@ class Page:
     count: int = 0
     signals: list[Signal] = field(default_factory=list)
     # Empty unless the format has `read_page`.
-    document: Document = field(default_factory=lambda: Document(None, None))
+    document: ParsedPage = field(default_factory=lambda: ParsedPage(None, None))
     records: Sequence[str] = ()
 
     def read(self) -> None:
