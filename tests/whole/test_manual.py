@@ -166,6 +166,12 @@ def test_every_yaml_key_is_documented(model):
     assert sorted(yaml_keys()[model] - described) == []
 
 
+def test_the_architecture_page_names_real_files():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists() and not (ROOT / "src/esker" / path).exists()] == []
+
+
 def test_links_lead_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
