@@ -66,6 +66,7 @@ def random_csv(chance, header=None, ragged=None):
     return "".join(line + chance.choice(ends) for line in lines)[: chance.choice([None, -1])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "options"),
     [("a,b,c", {}), ("c", {"trim": False}), ("b,a", {"comment_prefix": "#", "skip_footer": 2}), ("a", {"quote": ""})],
@@ -87,6 +88,7 @@ def test_csv(read, monkeypatch, columns, options):
     assert parse.call_count > 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "options"), [("c,a", {"skip_lines": 1}), ("a,value", {"unpivot": {"keep": ["a"]}})]
 )
@@ -139,6 +141,7 @@ def random_lines(chance):
     return chance.choice(["\n", "\r\n"]).join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "options"), [("a?,B?,n.x?,l?", {}), ("a?,n?,l?,l[1]?,l[-1].x?,b?", {"trim": False})]
 )

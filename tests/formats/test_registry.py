@@ -63,6 +63,7 @@ def test_specs_name_real_functions_and_options():
     assert set().union(*(spec.options for spec in ALL_FORMATS)) == set(ReadOptions.model_fields)
 
 
+@pytest.mark.slow
 def test_the_table_imports_no_reader():
     code = "import sys, esker.formats.registry; print(*{'pyarrow', 'lxml', 'python_calamine'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

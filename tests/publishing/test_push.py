@@ -340,6 +340,7 @@ def test_probing_a_hub_leaves_nothing(esker):
     assert sorted(esker.root.iterdir()) == before
 
 
+@pytest.mark.slow
 def test_requests_do_not_grow_with_the_log(esker, monkeypatch):
     hub, reads, counts = folder_hub(esker.root / "hub"), [], []
     read = FolderStore.read

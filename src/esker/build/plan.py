@@ -1,4 +1,4 @@
-"""A pipeline compiled for building: the source columns to read, and the SQL to run, all checked."""
+"""Compiles a pipeline into a plan: the source columns to read, and the checked SQL to run."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -28,7 +28,7 @@ from esker.support.errors import ConfigError, Finding
 
 @dataclass(frozen=True)
 class Plan:
-    """It can be sent to another process. `fields` have the source's marks and `null_values` filled in."""
+    """A compiled pipeline, which can be pickled. `fields` have the source's marks and `null_values` filled in."""
 
     project: Project
     pipeline: Pipeline
