@@ -6,7 +6,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from esker.authoring.doctor import probe_credentials
+from esker.authoring.doctor import _credentials
 from esker.config.project import find_project
 from esker.contract.references import Dataset
 from esker.hub.backends.server import ServerHub
@@ -149,7 +149,7 @@ def test_an_unreadable_credentials_file_is_explained_and_kept(user, hub, content
 def test_doctor_hears_about_credentials(user, hub):
     def probe():
         with user.inside():
-            return probe_credentials(find_project())
+            return _credentials(find_project())
 
     assert probe() == (False, NOT_SIGNED_IN.strip())
     user("login", stdin=hub.token("second"))
