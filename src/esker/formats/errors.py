@@ -7,12 +7,16 @@ class FetchError(EskerError):
     """The source could not be had whole. It may be there later."""
 
 
-class Refused(FetchError):
+class FetchRefused(FetchError):
     """The server gave an answer that asking again would not change."""
 
     retryable = False
     # The HTTP status, if that is the reason.
     status: int | None = None
+
+
+# Scripts know this error by its printed name, which the hub's Refused also has.
+FetchRefused.__name__ = "Refused"
 
 
 class UnreadableSource(PermanentError):

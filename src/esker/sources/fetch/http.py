@@ -14,7 +14,7 @@ from esker.config.addresses import is_http
 from esker.config.amounts import duration_text
 from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
-from esker.formats.errors import FetchError, Refused
+from esker.formats.errors import FetchError, FetchRefused
 from esker.sources.chunks import Reading
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
 from esker.sources.fetch.http_cache import CacheEntry
@@ -73,7 +73,7 @@ class Client:
             try:
                 return self._follow(request, url, label)
             except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
-                raise Refused(f"cannot fetch {label}: {error}", where=self.reading.at("url")) from None
+                raise FetchRefused(f"cannot fetch {label}: {error}", where=self.reading.at("url")) from None
             except httpx.TransportError as error:
                 raise TryAgain(f"{type(error).__name__}: {error}") from error
 
@@ -106,13 +106,13 @@ class Client:
         except ValueError:
             at_home = None
         if at_home is None or not is_http(url):
-            raise Refused(f"{label} leads to {mask_address(url)}, which is not an http(s) address")
+            raise FetchRefused(f"{label} leads to {mask_address(url)}, which is not an http(s) address")
         if at_home:
             return replace(request, url=url)
         host = urlsplit(url).netloc.rpartition("@")[2]
         if request.body:
             message = f"{label} leads to {host}, and json_body is never sent to another origin"
-            raise Refused(message, remedy="if you trust it, put it in `url`", where=self.reading.at("url"))
+            raise FetchRefused(message, remedy="if you trust it, put it in `url`", where=self.reading.at("url"))
         if (bare := without_params(url, request.params)) != url:
             self.events.warn(f"{request.recorded} leads to {host}, which is not given the configured parameters")
         return Request(request.method, bare, request.recorded, {})
@@ -166,7 +166,9 @@ class Client:
             raise TryAgain(said, pause)
         remedy = "check `auth` and `headers`; some servers want a User-Agent" if status in (401, 403) else None
         details = [f"it says: {text}"] if text else []
-        error = Refused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url"))
+        error = FetchRefused(
+            f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url")
+        )
         error.status = status
         raise error
 
@@ -179,7 +181,7 @@ class Client:
                 advance(file.write(block))
         coding = response.headers.get("content-encoding", "").lower().strip().removeprefix("x-")
         if coding in ("br", "compress"):
-            raise Refused(f"{label} came as {coding}", remedy="remove any Accept-Encoding header")
+            raise FetchRefused(f"{label} came as {coding}", remedy="remove any Accept-Encoding header")
         if coding not in OPENERS:
             return target
         growth = Growth(Input.of(self.reading, self.events, batch_of(target, label, label)))

@@ -9,7 +9,7 @@ from email.message import Message
 from urllib.parse import unquote, urlsplit
 
 from esker.config.source import Paginate
-from esker.formats.errors import Refused, UnreadableSource
+from esker.formats.errors import FetchRefused, UnreadableSource
 from esker.formats.registry import format_by_extension
 from esker.formats.signals import check_unpaged, doubt_partial, saying_more, signals_in_headers
 from esker.sources.chunks import Reading
@@ -102,7 +102,7 @@ class _Pager:
         self._asked.add(url)
         try:
             reply = self._client.get(self._request, url, self._request.recorded + f" (page {number})" * (number > 1))
-        except Refused as error:
+        except FetchRefused as error:
             if self._tally.reached_total and error.status in range(400, 500):
                 return None
             raise
