@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from esker.config.project import find_project
 from esker.runs.state import tables
-from esker.runs.state.database import Database
+from esker.runs.state.database import StateDatabase
 from harness.services import wait_until
 
 OK, FAIL = {"shell": ["true"]}, {"shell": ["false"]}
@@ -89,7 +89,7 @@ def attempts(esker, id, task):
 @contextmanager
 def state(esker):
     with esker.inside():
-        database = Database(find_project())
+        database = StateDatabase(find_project())
     with database, database.writing() as session:
         yield session
 

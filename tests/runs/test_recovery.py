@@ -27,7 +27,7 @@ from esker.hub.errors import OutcomeUnknown
 from esker.publishing.push import Push
 from esker.runs.execute.executor import TaskExecutor
 from esker.runs.state import tables
-from esker.runs.state.database import Database
+from esker.runs.state.database import StateDatabase
 
 pytestmark = pytest.mark.slow
 
@@ -174,7 +174,7 @@ def test_the_lease_is_checked_before_replacing_output_or_committing(shared, step
     real = getattr(Push, step)
 
     def overtaken(push, *args, **keywords):
-        with Database(push.job.project) as database, database.writing() as session:
+        with StateDatabase(push.job.project) as database, database.writing() as session:
             session.execute(tables.runs.update().values(lease="another's"))
         return real(push, *args, **keywords)
 

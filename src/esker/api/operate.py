@@ -20,7 +20,7 @@ from esker.runs.schedule import due_requests, preview_tick
 from esker.runs.selection import SelectedPipelines, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
-from esker.runs.state.database import Database, snapshot
+from esker.runs.state.database import StateDatabase, snapshot
 from esker.runs.state.lookup import RunLookup, RunStateError
 from esker.runs.times import parse_moment
 from esker.support.errors import ConfigError, UsageError
@@ -80,7 +80,7 @@ def tick(
     selection = select_many(registry)
     if dry_run:
         return _dry_tick(found, selection, moment, on_report)
-    with Database(found) as database:
+    with StateDatabase(found) as database:
         with database.writing() as session:
             database.prepare(session)
         with database.reading() as session:

@@ -8,7 +8,7 @@ from typing import cast, get_args
 
 from esker.config.project import Project, in_ci
 from esker.runs.model import Actor, ActorKind
-from esker.runs.state.database import Database
+from esker.runs.state.database import StateDatabase
 from esker.support.errors import UsageError
 from esker.support.events import Events
 from esker.support.identity import operator
@@ -21,7 +21,7 @@ class CommandContext:
     """`stop` is set by a signal. `changed_hub` has the ids of the pipelines that committed a release, or may have."""
 
     project: Project
-    database: Database
+    database: StateDatabase
     actor: Actor
     events: Events
     logs: Path

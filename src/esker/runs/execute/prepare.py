@@ -16,7 +16,7 @@ from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
 from esker.runs.selection import SelectedPipelines, select_many, select_one
 from esker.runs.state.audit import audited
-from esker.runs.state.database import Database
+from esker.runs.state.database import StateDatabase
 from esker.support.events import Events
 
 
@@ -38,7 +38,7 @@ def prepared_batch(registry: Registry, options: RunOptions, events: Events) -> I
         if options.dry_run:
             folder = stack.enter_context(traceless_folder())
             requests, logs = requests_to(folder / "output"), folder / "logs"
-            database = stack.enter_context(Database(project, folder / "state.db"))
+            database = stack.enter_context(StateDatabase(project, folder / "state.db"))
             with database.writing() as session:
                 database.prepare(session)
             _note_tasks_left_out(selection, events)

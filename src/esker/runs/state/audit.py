@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from esker.config.registry import Registry
 from esker.runs.model import Actor
-from esker.runs.state.database import Database, Session
+from esker.runs.state.database import Session, StateDatabase
 from esker.runs.state.definitions import id_list, sync_definitions
 from esker.runs.state.tables import changes, requests
 from esker.support.masking import MASK, is_secret_name, mask_address
@@ -18,7 +18,7 @@ from esker.support.masking import MASK, is_secret_name, mask_address
 @contextmanager
 def audited(
     registry: Registry, actor: Actor, command: str, arguments: Mapping[str, Any], pipelines: Iterable[str]
-) -> Iterator[Database]:
+) -> Iterator[StateDatabase]:
     """Opens the state database for a command that changes something, with its request and any edits recorded.
 
     Arguments that were not given are left out, and the project's `--var` values are added.
@@ -26,7 +26,7 @@ def audited(
     project = registry.project
     variables = {name: MASK if is_secret_name(name) else value for name, value in project.overrides.items()}
     recorded = {name: _plain(value) for name, value in {**arguments, "var": variables}.items() if value}
-    with Database(project) as database:
+    with StateDatabase(project) as database:
         with database.writing() as session:
             database.prepare(session)
             author = {"at": session.now, "actor": actor.name, "kind": actor.kind}

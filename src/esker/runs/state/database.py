@@ -40,7 +40,7 @@ class Session:
         return self.connection.execute(statement, rows)
 
 
-class Database:
+class StateDatabase:
     """Close it, or use it in a `with` block. Its transactions may be used from several threads."""
 
     def __init__(self, project: Project, file: Path | None = None, *, read_only: bool = False) -> None:
@@ -107,7 +107,7 @@ class Database:
 @contextmanager
 def snapshot(project: Project) -> Iterator[Session]:
     """For inspection: nothing is written or created, and a database that does not exist yet reads as empty."""
-    with Database(project, read_only=True) as database:
+    with StateDatabase(project, read_only=True) as database:
         if database.file is None or database.file.exists():
             with database.reading() as session:
                 if (stored := database.revision(session)) == tables.REVISION:
@@ -141,7 +141,7 @@ def _postgres(project: Project) -> sa.Engine:
 def probe_state(project: Project) -> tuple[bool, str]:
     """Whether runs can be recorded, and what was found. It creates nothing."""
     try:
-        with Database(project, read_only=True) as database:
+        with StateDatabase(project, read_only=True) as database:
             stored = None
             if file := database.file:
                 folder = next(parent for parent in file.parents if parent.exists())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import sqlalchemy as sa
 
 from esker.runs.model import PipelineRun
-from esker.runs.state.database import Database, Session
+from esker.runs.state.database import Session, StateDatabase
 from esker.runs.state.tables import runs
 from esker.support.errors import PermanentError
 
@@ -32,7 +32,7 @@ class Cancelled(LeaseLost):
 class Lease:
     """The right to write one run, for a `with` block. If that ends early, the unlocked file marks the run abandoned."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: StateDatabase) -> None:
         self.database = database
         self.token = uuid.uuid4().hex
         self.run_id: int | None = None
