@@ -14,9 +14,9 @@ from esker.build.keys import count_repeated, refuse_repeated
 from esker.build.parquet import GROUP_ROWS, DatasetWriter, row_groups
 from esker.build.parts import REJECTS, ROWS, BuiltPart, CellSource, write_part
 from esker.build.plan import Plan
+from esker.build.query import QueryResult
 from esker.build.rejects import RowCounts, refuse_bad_rows, write_rejected
 from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
-from esker.build.sql.query import QueryResult
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.sources.chunks import Reading
