@@ -13,7 +13,6 @@ from esker.fieldtypes.parsing.date_spellings import has_two_digit_year
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.fieldtypes.text import ColumnEngine
 
-Keys = FieldKeys
 _PLACEHOLDERS = r"(?i)^(n/?a|n\.a\.|#n/a|null|none|nan|-{1,3}|\.{1,3}|–|—|\?)$"
 # Leading zeros and plus signs mark postcodes, identifiers and telephone numbers.
 _CODE = r"^-?0\d|^\+\d+$"

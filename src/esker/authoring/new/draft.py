@@ -27,7 +27,8 @@ from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.registry import Broken, pipeline_from
 from esker.config.yaml_file import read_yaml
-from esker.fieldtypes.inference import Keys, TypeInference
+from esker.fieldtypes.base import FieldKeys, type_of
+from esker.fieldtypes.inference import TypeInference
 from esker.formats.names import fold
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Doubt
@@ -41,7 +42,6 @@ from esker.support.templates import TemplateFiles
 _WIDE_TABLE_COLUMNS, _FIXTURES = 5, 2
 # How many of the first fields are tried, for keys of one, two and three fields.
 _KEY_CANDIDATES = {1: 30, 2: 6, 3: 6}
-_KEY_TYPES = ("string", "integer", "date", "datetime")
 
 
 class EmptySource(PermanentError):
@@ -51,7 +51,7 @@ class EmptySource(PermanentError):
 @dataclass
 class DraftField:
     column: str
-    keys: Keys
+    keys: FieldKeys
     remark: str | None = None
 
 
@@ -85,7 +85,7 @@ class Draft:
             raise pipeline.error
         return pipeline
 
-    def _unpivot(self) -> Keys | None:
+    def _unpivot(self) -> FieldKeys | None:
         """A table is wide when many columns are named like years, dates or amounts."""
         wide = [one.column for one in self.fields.values() if re.match(r"\W?(FY|Q)?\d", one.column)]
         keep = [one.column for one in self.fields.values() if one.column not in wide]
@@ -173,7 +173,7 @@ def _widen_refused_fields(draft: Draft, part: BuiltPart) -> bool:
 def _find_key(trial: Trial, part: BuiltPart) -> tuple[str, ...]:
     path = part.folder / ROWS
     fields = trial.plan.pipeline.fields
-    names = [name for name, field in fields.items() if field.required and field.type in _KEY_TYPES]
+    names = [name for name, field in fields.items() if field.required and type_of(field).spec.key == "suggested"]
     names.sort(key=lambda name: not re.search(r"(^|_)(id|key|code|no|nr)$", name))
     if pq.read_metadata(path).num_rows < 2:
         return ()
