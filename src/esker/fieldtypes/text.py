@@ -37,8 +37,7 @@ def json_form(values: pa.Array) -> pa.Array:
     if pa.types.is_decimal(kind):
         return _decimal_text(values)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        text = pc.replace_substring(values.cast(pa.string()), " ", "T")
-        return pc.replace_substring_regex(text, r"(?:(\.\d*[1-9])|\.)0*(Z|[+-]\d+|)$", r"\1\2")
+        return _time_text(values)
     return values.cast(pa.string()) if pa.types.is_date(kind) else values
 
 
@@ -68,6 +67,19 @@ def with_items(lists: pa.Array, items: pa.Array, kind: pa.DataType | None = None
     lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
     return pa.ListArray.from_arrays(offsets, items, kind, mask=lists.is_null())
+
+
+def _time_text(values: pa.Array) -> pa.Array:
+    """ISO 8601, without trailing zeros in the fraction of a second."""
+    kind = values.type
+    zone = getattr(kind, "tz", None)
+    if zone == "UTC":
+        # Arrow formats a time with a zone many times more slowly.
+        return pc.binary_join_element_wise(_time_text(values.cast(pa.timestamp(kind.unit))), "Z", "")
+    text = pc.replace_substring(values.cast(pa.string()), " ", "T")
+    if zone:
+        return pc.replace_substring_regex(text, r"(?:(\.\d*[1-9])|\.)0*(Z|[+-]\d+)$", r"\1\2")
+    return text if kind.unit == "s" else pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
 
 
 def _decimal_text(values: pa.Array) -> pa.Array:
