@@ -162,8 +162,8 @@ def view(
     ref: str, *, limit: int = 20, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> ViewDocument:
     """The first rows of a release, or of a pipeline's local output."""
-    from esker.reading.describe import local_pipeline
-    from esker.reading.rows import built_parquet, first_rows, parquet_file
+    from esker.reading.describe import built_parquet, local_pipeline
+    from esker.reading.rows import first_rows, parquet_file
 
     if limit < 0:
         raise UsageError("--limit cannot be negative")

@@ -1,8 +1,10 @@
-"""Describes a dataset for `schema`, `view` and `releases`: its local pipeline, its fields and its history."""
+"""Describes a dataset for `schema`, `view` and `releases`: its local pipeline and output, fields and history."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from esker.config.pipeline import Pipeline
+from esker.config.project import Project
 from esker.config.registry import Registry
 from esker.contract.references import Dataset, Reference
 from esker.fieldtypes.base import type_of
@@ -11,6 +13,7 @@ from esker.fieldtypes.values import bounds, enum_values
 from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import history, newest_entry
+from esker.publishing.outputs import NoOutput, local_output
 from esker.reading.results import (
     DescribedField,
     ListedRelease,
@@ -74,3 +77,9 @@ def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease
     if not listed:
         raise NotOnHub(f"no release matches {reference}", remedy=f"'esker releases {reference.dataset}' lists them all")
     return reference.dataset, listed
+
+
+def built_parquet(project: Project, pipeline: Pipeline) -> Path:
+    if not (path := local_output(project, pipeline).parquet).is_file():
+        raise NoOutput(f"{pipeline.id} has not been built yet", remedy=f"first run: esker run {pipeline.id}")
+    return path

@@ -19,12 +19,13 @@ from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_live
 from esker.publishing.destination import destination
+from esker.reading.describe import built_parquet
 from esker.reading.results import (
     ChangedRow,
     RowChanges,
     Samples,
 )
-from esker.reading.rows import built_parquet, parquet_file
+from esker.reading.rows import parquet_file
 from esker.support.errors import UnknownName
 
 _SAMPLES = 5

@@ -1,4 +1,4 @@
-"""Reads rows of a dataset's Parquet file."""
+"""Reads rows of a dataset's Parquet file. `json_rows` is imported late, so that `esker.get` skips pyarrow.compute."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,13 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from esker.config.pipeline import Pipeline
-from esker.config.project import Project
-from esker.fieldtypes.text import json_rows
-from esker.publishing.outputs import NoOutput, local_output
-from esker.reading.results import (
-    Row,
-)
+from esker.reading.results import Row
 from esker.support.errors import PermanentError, did_you_mean
 
 
@@ -23,12 +17,6 @@ class UnreadableData(PermanentError):
 
 class UnknownColumn(PermanentError):
     pass
-
-
-def built_parquet(project: Project, pipeline: Pipeline) -> Path:
-    if not (path := local_output(project, pipeline).parquet).is_file():
-        raise NoOutput(f"{pipeline.id} has not been built yet", remedy=f"first run: esker run {pipeline.id}")
-    return path
 
 
 @contextmanager
@@ -53,6 +41,8 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
 
 def first_rows(file: pq.ParquetFile, limit: int) -> list[Row]:
     """The first rows, in their JSON form."""
+    from esker.fieldtypes.text import json_rows
+
     rows: list[Row] = []
     for batch in file.iter_batches(min(limit, 65_536)) if limit else ():
         rows += json_rows(batch.slice(0, limit - len(rows)))
@@ -63,6 +53,8 @@ def first_rows(file: pq.ParquetFile, limit: int) -> list[Row]:
 
 def row_at(file: pq.ParquetFile, position: int) -> Row | None:
     """The row at a position from 0, in its JSON form."""
+    from esker.fieldtypes.text import json_rows
+
     for group in range(file.num_row_groups):
         if 0 <= position < (size := file.metadata.row_group(group).num_rows):
             return json_rows(file.read_row_group(group).slice(position, 1))[0]
