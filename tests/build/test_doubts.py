@@ -19,9 +19,9 @@ def doubtful(monkeypatch):
     """Every file that is read raises `total_row`."""
     announce = SourceReader._announce
 
-    def with_doubt(self, given, *args):
-        self._events.doubt("total_row", f"{given.file.label} looks odd", "look at it")
-        announce(self, given, *args)
+    def with_doubt(self, file, *args):
+        self._events.doubt("total_row", f"{file.label} looks odd", "look at it")
+        announce(self, file, *args)
 
     monkeypatch.setattr(SourceReader, "_announce", with_doubt)
 
