@@ -56,7 +56,9 @@ class HubAgainstModel(RuleBasedStateMachine):
         is_offered = any(known and known.text == text for known in (self.live([other]) for other in VERSIONS))
         if version in withdrawn or (any(other[0] == version[0] for other in withdrawn) and not is_offered):
             return True
-        baseline = self.live([other for other in VERSIONS if other[0] == version[0]]) or self.live(VERSIONS)
+        major = [other for other in VERSIONS if other[0] == version[0]]
+        last_of_major = next((known for known in reversed(self.releases) if known.version in major), None)
+        baseline = self.live(major) or last_of_major or self.live(VERSIONS)
         is_new = all(known.version != version for known in self.releases)
         return is_new and baseline and VERSIONS.index(version) < VERSIONS.index(baseline.version)
 
