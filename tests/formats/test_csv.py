@@ -58,8 +58,8 @@ def test_a_guessed_encoding_shows_a_word_as_it_was_read(read):
 
 
 def test_the_headers_of_files_joined_end_to_end_are_not_rows(read):
-    cells = read("id,to", "id,to\n1,2\nid,to\n3,4\n\ufeffid,to\nid,too\n")
-    assert (cells.rows, cells.numbers) == ([("1", "2"), ("3", "4"), ("id", "too")], [1, 2, 3])
+    cells = read("id,to", "id,to\n1,2\nid,to\n3,4\n\ufeffid,to\nid,5\n")
+    assert (cells.rows, cells.numbers) == ([("1", "2"), ("3", "4"), ("id", "5")], [1, 2, 3])
     assert read("0,1", "0,1\n0,1\n").rows == [("0", "1")]
     assert read.said == ["in.csv repeats its header, which is not read as a row"]
 

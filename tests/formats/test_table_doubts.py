@@ -132,6 +132,12 @@ def test_a_repeated_header_is_no_row(read, saved):
     assert "repeats its header" in read.said[0]
 
 
+@pytest.mark.parametrize("rows", [["en,de"], ["one,eins", "en,de"], ["1,1", "en,de", "two,zwei"], ["en,de", "en,de"]])
+def test_a_row_that_equals_the_header_is_kept_if_it_could_be_data(read, saved, rows):
+    assert read("en,de", *saved("\n".join(["en,de", *rows]))).rows == [tuple(row.split(",")) for row in rows]
+    assert not read.said
+
+
 def test_a_title_that_is_the_only_column_read(read, saved):
     assert read("area", *saved("Area\n\n" + TOP)).rows == [("Oban",), ("Wick",)]
     assert read("area", "Area\n" + TOP.replace(",", ";")).rows == [("Oban",), ("Wick",)]

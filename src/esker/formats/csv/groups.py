@@ -88,6 +88,9 @@ def _joined(files: list[SourceFile], contents: list[bytes]) -> JoinedFiles | Non
     # No quoted cell may run on from one file into the next.
     if not block.is_strict or (quote and any(body.count(quote) % 2 for body in bodies)):
         return None
+    # Each file's own rows decide whether a repeat of its header is data.
+    if head and table.layout.header.width > 1 and head.splitlines()[-1] in block.data:
+        return None
     part = table.fast.part(block, 0, 0)
     if not part or part.bad:
         return None

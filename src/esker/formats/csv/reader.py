@@ -73,8 +73,7 @@ class CsvFile:
         header = self._header(head)
         file.found["delimiter"] = header.within
         dialect, layout = self.dialect(header.within), Layout(file, header)
-        sampled = SAMPLE_ROWS if file.options.column_names or dialect.comment else 1
-        self._first_rows = list(islice(Splitter(head, dialect, header.end).filled(), sampled))
+        self._first_rows = list(islice(Splitter(head, dialect, header.end).filled(), SAMPLE_ROWS))
         first = next(iter(self._first_rows), None)
         width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
         self._drop(len(head[: header.end].encode()))
@@ -83,7 +82,7 @@ class CsvFile:
             doubt_dropped_start(file, above, self._first_rows)
         elif above and not options.skip_footer and header.is_repeated_by(above.cells):
             # Files that were joined end to end repeat their header. skip_footer may be counting it among its rows.
-            self._header_line = above.text
+            self._header_line = above.text if header.cannot_be_data(row.cells for row in self._first_rows) else ""
         fast = FastReader(file, layout, width if width <= file.limits.columns else header.width, self._header_line)
         return CsvTable(self._dropped, dialect, layout, fast)
 

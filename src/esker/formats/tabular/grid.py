@@ -1,8 +1,8 @@
 """The route from rows of cells to a table. A format gives its `Grids`, and every table option then works for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 from esker.formats.file import SourceFile
 from esker.formats.parts import PART_RECORDS, Part
@@ -61,10 +61,11 @@ def _parts(file: SourceFile, grids: Grids) -> Iterator[Part]:
         first_row += len(some) or 1
 
 
-def _records(file: SourceFile, header: Header, rows: Iterable[Row]) -> Iterator[Row]:
-    """A sheet that is laid out for print repeats its header. skip_footer may be counting that among its rows."""
-    drops_repeats = not file.options.skip_footer and not file.options.column_names
-    for row in (_padded(row, header) for row in rows):
+def _records(file: SourceFile, header: Header, rows: Iterator[Row]) -> Iterator[Row]:
+    """Pads the rows, and drops repeats of the header, unless they could be data or `skip_footer` may count them."""
+    sample, options = list(islice(rows, SAMPLE_ROWS)), file.options
+    drops_repeats = not (options.skip_footer or options.column_names) and header.cannot_be_data(r.cells for r in sample)
+    for row in (_padded(row, header) for row in chain(sample, rows)):
         if drops_repeats and row.cells[0].strip() == header.names[0] and header.is_repeated_by(row.cells):
             file.events.note(f"{file.label} repeats its header, which is not read as a row")
         else:

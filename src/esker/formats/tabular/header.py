@@ -41,10 +41,16 @@ class Header:
         return any(fold(name) in self.folded for name in column.names)
 
     def is_repeated_by(self, cells: Sequence[str]) -> bool:
-        """Whether a row is the whole header, in words that no record would repeat by chance, as it might `x,y`."""
-        if self.width < 2 or joined_names([cells]) != self.names:
-            return False
-        return any(len(name) > 1 and kind_of(name) == "text" for name in self.names)
+        return self.width > 1 and joined_names([cells]) == self.names
+
+    def cannot_be_data(self, sample: Iterable[Sequence[str]]) -> bool:
+        """Whether some column has a word for its name, and only numbers or dates in the sampled rows."""
+        rows = [cells for cells in sample if not self.is_repeated_by([cell.lstrip("\ufeff") for cell in cells])]
+        columns = zip(self.names, zip_longest(*rows, fillvalue=""), strict=False)
+        return any(
+            kind_of(name) == "text" and not is_blank(cells) and "text" not in map(kind_of, cells)
+            for name, cells in columns
+        )
 
 
 def is_blank(cells: Iterable[str]) -> bool:
