@@ -1,4 +1,4 @@
-"""`test`, and push's fixture gate."""
+"""`test`, and push's fixture check."""
 
 import json
 import re

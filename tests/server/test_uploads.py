@@ -13,7 +13,7 @@ import pytest
 from harness.server import Parcel
 from harness.services import wait_until
 
-from esker.server.accounts.rate_limit import RateLimit
+from esker.server.accounts.access import RateLimit
 from esker.server.uploads import inspector
 
 OTHER_HASH = "sha256:" + "0" * 64

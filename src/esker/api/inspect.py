@@ -9,7 +9,6 @@ from esker.api._document import Document
 from esker.api._types import Folder
 from esker.config.project import Project, find_project
 from esker.config.registry import Registry
-from esker.runs.explanation import Explanation, explanation
 from esker.runs.graph import Graph
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
 from esker.runs.paths import log_file, log_folder
@@ -17,8 +16,9 @@ from esker.runs.state import reads, tables
 from esker.runs.state.audit import audit_rows, was_recorded
 from esker.runs.state.database import Session, snapshot
 from esker.runs.state.definitions import written_task
-from esker.runs.state.lookup import RunLookup
-from esker.runs.status import RunView, StatusView, TaskView, run_view, status_view, task_view
+from esker.runs.state.explanation import Explanation, explanation
+from esker.runs.state.reads import RunLookup
+from esker.runs.state.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess
 from esker.runs.times import parse_moment
 from esker.support.errors import UnknownName, UsageError, did_you_mean

@@ -14,14 +14,14 @@ from esker.publishing.options import check_jobs
 from esker.runs.execute.batch import RunBatch
 from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
+from esker.runs.execute.schedule import due_requests, preview_tick
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
-from esker.runs.schedule import due_requests, preview_tick
 from esker.runs.selection import SelectedPipelines, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
 from esker.runs.state.database import StateDatabase, snapshot
-from esker.runs.state.lookup import RunLookup, RunStateError
+from esker.runs.state.reads import RunLookup, RunStateError
 from esker.runs.times import parse_moment
 from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events

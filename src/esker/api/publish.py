@@ -11,7 +11,7 @@ from esker.api._types import Folder
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.table import open_hub
-from esker.hub.compatibility_gate import Verdict
+from esker.hub.compatibility import Verdict
 from esker.publishing.destination import destination
 from esker.publishing.options import RunOptions
 from esker.support.errors import EskerError, UsageError
@@ -94,7 +94,7 @@ def _batch(
     **flags: Any,
 ) -> AbstractContextManager["RunBatch"]:
     # Imported here, so that `check` loads no database library.
-    from esker.runs.execute.prepare import prepared_batch
+    from esker.runs.execute.batch import prepared_batch
 
     options = RunOptions(id=id, push=push, **flags)
     options.validate()

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
         StatusDocument,
         StepsDocument,
     )
-    from esker.runs.explanation import DependencyView
-    from esker.runs.status import AttemptView, PauseView, RunView
+    from esker.runs.state.explanation import DependencyView
+    from esker.runs.state.status import AttemptView, PauseView, RunView
 
 PipelineCode = Annotated[str, "The pipeline.", "pipeline-code"]
 TaskCode = Annotated[str, "The task."]

@@ -1,1 +1,1 @@
-"""Hubs: each dataset's log, the commit, the compatibility gate, the backends, and the reader's cache and lockfile."""
+"""Hubs: each dataset's log, the commit, the compatibility check, the backends, and the reader's cache and lockfile."""

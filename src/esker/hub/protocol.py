@@ -84,7 +84,7 @@ class Hub(LogReader):
         """Delete an upload that will never be committed. Whatever is left, hub.gc deletes."""
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
-        """Pass the compatibility gate, create the release's entry and refresh the plain copies.
+        """Pass the compatibility check, create the release's entry and refresh the plain copies.
 
         Repeating a proposal that was committed returns its entry. OutcomeUnknown and FailedAfterCommit aside, an error
         (such as Overtaken, UploadGone or Refused) means that nothing was committed.

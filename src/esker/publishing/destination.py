@@ -10,7 +10,7 @@ from esker.contract.references import BadReference, Dataset
 from esker.contract.schema_json import schema_json
 from esker.hub.backends.table import open_hub
 from esker.hub.client.cache import Cache, CachedRelease
-from esker.hub.compatibility_gate import Verdict, judge
+from esker.hub.compatibility import Verdict, judge
 from esker.hub.errors import NotSignedIn
 from esker.hub.protocol import Hub
 from esker.hub.releases import newest_live

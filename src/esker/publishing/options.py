@@ -43,7 +43,7 @@ class RunOptions:
     ignore_dependencies: Annotated[bool, "Bypass the gates on other pipelines."] = False
     owner: Annotated[str | None, "The handle to publish under."] = None
     force_major: Annotated[bool, "Allow a new major version."] = False
-    force_untested: Annotated[bool, "Skip the fixture gate."] = False
+    force_untested: Annotated[bool, "Skip the fixture check."] = False
     push: bool = False
     # `source` once it is resolved: absolute paths or globs by source name, where "" stands for the only source.
     source_paths: Mapping[str, str] = field(default_factory=dict)

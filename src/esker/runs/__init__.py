@@ -1,1 +1,1 @@
-"""Runs: task graphs, task states and the schedule. state/ stores runs, and execute/ carries them out."""
+"""Runs: task graphs and task states, with no database. state/ stores runs, and execute/ carries them out."""

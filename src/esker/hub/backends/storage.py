@@ -3,23 +3,23 @@
 import uuid
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of
+from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of, yank_entry
 from esker.contract.manifest import SCHEMA, UPLOADED
 from esker.contract.names import HANDLE
-from esker.contract.references import BadReference, Dataset
+from esker.contract.references import BadReference, Dataset, Reference
 from esker.hub import layout
 from esker.hub.commit import Commit
-from esker.hub.compatibility_gate import judge, refuse_yanked_data
+from esker.hub.compatibility import judge, refuse_yanked_data
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
 from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub, Proposal
-from esker.hub.releases import Release, finish_manifest, newest_entry, read_artifact
+from esker.hub.releases import Release, exact_release, finish_manifest, listed_release, newest_entry, read_artifact
 from esker.hub.store import CHUNK_BYTES, Advance, Store
-from esker.hub.yank import plan_yank
 from esker.support.errors import explain
 from esker.support.events import Events
 from esker.support.files import temporary_name
@@ -137,7 +137,7 @@ class StorageHub(Hub):
             else:
                 self.repair_copies(dataset, yank.version, events)
 
-        while entry := plan_yank(self, dataset, newest_entry(self, dataset), yank, actor):
+        while entry := _plan_yank(self, dataset, newest_entry(self, dataset), yank, actor):
             with suppress(Overtaken):
                 return self.append(dataset, entry, follow_up)
         follow_up()
@@ -163,3 +163,29 @@ class StorageHub(Hub):
                 f"the plain copies of {dataset} are not up to date ({explain(error).lines()[0]}); "
                 "Esker's own readers are not affected, and the next push or 'esker hub.repair' mends them"
             )
+
+
+def _plan_yank(hub: Hub, dataset: Dataset, head: Entry, yank: Yank, actor: str) -> Entry | None:
+    """The entry to commit, or None if the release is already in the state asked for."""
+    if yank.undo and yank.purge:
+        raise Refused("a yank cannot both be undone and purge")
+    release = exact_release(hub, Reference(dataset, yank.version, yank.release), head)
+    yanked, live = head.summary.yanked.get(release.number), head.summary.live.get(release.version)
+    if yank.undo:
+        if not yanked:
+            return None
+        if yanked.purged:
+            raise Refused(f"{release} was purged, so its files are gone and the yank cannot be undone")
+        live = max(live or 0, release.number)
+    elif yanked and (yanked.purged or not yank.purge):
+        return None
+    elif live == release.number:
+        live = _live_before(hub, head, release)
+    return yank_entry(head, yank, release.entry, live, actor, datetime.now(UTC))
+
+
+def _live_before(hub: Hub, head: Entry, release: Release) -> int | None:
+    number = release.entry.follows
+    while number in head.summary.yanked:
+        number = listed_release(hub, release.dataset, head, release.version, number).entry.follows
+    return number

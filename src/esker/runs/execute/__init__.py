@@ -1,1 +1,1 @@
-"""Carries out runs: admits them, starts their tasks and supervises child processes."""
+"""Carries out runs: schedules and admits them, starts their tasks and supervises child processes."""

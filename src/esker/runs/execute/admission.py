@@ -1,22 +1,29 @@
 """Decides, in one transaction, whether a request starts a run, continues one, or has nothing to do."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
+from typing import Any
 
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
 from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
 from esker.runs.execute.context import CommandContext
+from esker.runs.execute.schedule import instant_key, next_move
 from esker.runs.graph import Graph
 from esker.runs.model import PipelineRun
 from esker.runs.request import RunRequest, RunResult, result_of, retry_command
-from esker.runs.schedule import instant_key, next_move
 from esker.runs.state import reads, writes
 from esker.runs.state.database import Session
-from esker.runs.state.flags import restored_job, stored_flags
 from esker.runs.state.lease import Lease, is_live
-from esker.runs.state.lookup import RunStateError
+from esker.runs.state.reads import RunStateError
 from esker.runs.times import zone_of
-from esker.support.errors import PermanentError
+from esker.support.errors import PermanentError, UsageError
+from esker.support.masking import is_secret_name, mask_address
+
+_KEPT_OPTIONS = ("push", "owner", "output", "full_refresh", "force_major", "force_untested", "dry_run")
 
 
 class KeyUsed(PermanentError):
@@ -121,13 +128,13 @@ class Admission:
             run_key=key,
             run_date=job.run_date,
             instant=instant,
-            flags=stored_flags(project, request.options),
+            flags=_stored_flags(project, request.options),
             from_source=bool(request.options.source_paths),
         )
         return self._admitted(run_id, job)
 
     def _reopen(self, run: PipelineRun) -> Admitted:
-        job = restored_job(self.context.project, self.request.pipeline, run)
+        job = _restored_job(self.context.project, self.request.pipeline, run)
         if run.definition.dataset != job.pipeline.is_dataset:
             raise RunStateError(f"{run.pipeline} has changed its kind since run {run.id}", remedy="start a new run")
         if Graph.of(job.pipeline).tasks != run.definition.tasks:
@@ -140,3 +147,41 @@ class Admission:
     def _admitted(self, run_id: int, job: Job) -> Admitted:
         self.lease.take(self.session, run_id)
         return Admitted(reads.run_by_id(self.session, run_id), job)
+
+
+def _stored_flags(project: Project, options: RunOptions) -> dict[str, Any]:
+    """What a run keeps of its flags, so that another process can continue it. Secret values are withheld."""
+    variables = {n: v for n, v in project.overrides.items() if not is_secret_name(n) and mask_address(v) == v}
+    withheld = [f"--var {name}" for name in project.overrides if name not in variables]
+    if any(mask_address(address) != address for address in options.source_paths.values()):
+        withheld.append("--source")
+    paths = {
+        "output": options.output and project.shown(Path(options.output)),
+        "sources": {
+            n: mask_address(a if "://" in a else project.shown(Path(a))) for n, a in options.source_paths.items()
+        },
+    }
+    return {
+        "options": {name: getattr(options, name) for name in _KEPT_OPTIONS} | paths,
+        "vars": variables,
+        "withheld": withheld,
+        "ignore_dependencies": options.ignore_dependencies,
+    }
+
+
+def _restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job:
+    """The vars of this command add to those that the run kept."""
+    given = {f"--var {name}" for name in project.overrides}
+    if missing := [flag for flag in run.flags["withheld"] if flag not in given]:
+        remedy = "start a new run" if "--source" in missing else f"add {' '.join(f'{flag}=...' for flag in missing)}"
+        raise UsageError(
+            f"run {run.id} was given {', '.join(missing)}, which is secret and was not kept", remedy=remedy
+        )
+    stored = run.flags["options"]
+    options = replace(
+        RunOptions(**{name: stored[name] for name in _KEPT_OPTIONS}),
+        output=stored["output"] and project.root / stored["output"],
+        source_paths={name: a if "://" in a else str(project.root / a) for name, a in stored["sources"].items()},
+    )
+    project = replace(project, overrides={**run.flags["vars"], **project.overrides})
+    return Job(project, pipeline, options, run.run_id, run.run_date)

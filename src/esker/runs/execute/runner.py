@@ -9,8 +9,8 @@ from typing import Self
 
 from esker.config.tasks import BUILD, PUBLISH
 from esker.publishing.job import Job
-from esker.runs import gates
 from esker.runs.attempt import AttemptResult, AttemptSpec
+from esker.runs.execute import gates
 from esker.runs.execute.context import CommandContext
 from esker.runs.execute.executor import TaskExecutor
 from esker.runs.model import OPEN, PUSH_REFUSED, PipelineRun, Status
@@ -18,7 +18,7 @@ from esker.runs.paths import log_file
 from esker.runs.state import reads, writes
 from esker.runs.state.database import Session, StateError
 from esker.runs.state.lease import TERM, Lease
-from esker.runs.status import webhook_body
+from esker.runs.state.status import webhook_body
 from esker.runs.task_state import assess
 from esker.runs.times import utc_text
 from esker.support.errors import EskerError, explain

@@ -1,7 +1,7 @@
 """Reads of the state database. Each goes through an index, so none slows down as history grows."""
 
 from collections import defaultdict
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,8 +12,10 @@ from esker.runs.graph import Edge, Graph
 from esker.runs.model import Attempt, Gate, Pause, PipelineRun, TaskRun
 from esker.runs.state.database import Session
 from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
+from esker.support.errors import PermanentError, UsageError
 
 Condition = sa.ColumnElement[bool]
+_LARGEST_ID = 2**31 - 1
 
 
 def _columns(table: sa.Table, model: Any) -> list[sa.Column[Any]]:
@@ -117,3 +119,49 @@ def paused_pipelines(session: Session) -> set[str]:
 def stored_logs(session: Session, task: TaskRun) -> dict[int, str]:
     query = sa.select(attempts.c.number, attempts.c.log).where(attempts.c.task_run_id == task.id)
     return {number: log or "" for number, log in session.execute(query)}
+
+
+class RunStateError(PermanentError):
+    """No run matches, or a run is in the way."""
+
+    exit_code = 9
+
+
+@dataclass(frozen=True)
+class RunLookup:
+    """The flags that name a run. With none, it finds the unfinished run."""
+
+    run_id: int | str | None = None
+    run_key: str | None = None
+    latest: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.run_id is not None) + (self.run_key is not None) + self.latest > 1:
+            raise UsageError("give only one of --run-id, --run-key and --latest")
+
+    @property
+    def given(self) -> bool:
+        return self != RunLookup()
+
+    def find(self, session: Session, pipeline: str) -> PipelineRun | None:
+        ours = runs.c.pipeline == pipeline
+        if self.run_key is not None:
+            return run_by_key(session, pipeline, self.run_key)
+        if self.run_id is None:
+            return find_run(session, ours) if self.latest else open_run(session, pipeline)
+        text = str(self.run_id).lower()
+        is_number = text.isdecimal() and len(text) <= 10 and int(text) <= _LARGEST_ID
+        return find_run(session, ours, runs.c.id == int(text) if is_number else runs.c.run_id == text)
+
+    def require(self, session: Session, pipeline: str) -> PipelineRun:
+        if run := self.find(session, pipeline):
+            return run
+        recent = recent_runs(session, pipeline, 5)
+        what = "unfinished run" if not self.given else f"run {self.run_id or f'with the key {self.run_key!r}'}"
+        raise RunStateError(
+            f"{pipeline} has no {what}" if recent else f"{pipeline} has no runs yet",
+            details=[f"{run.id}  {run.status}  {run.run_date}  {run.run_key}" for run in recent],
+            remedy="choose one with --latest, --run-id N or --run-key KEY"
+            if recent
+            else f"start one: esker run {pipeline}",
+        )

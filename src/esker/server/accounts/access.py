@@ -1,11 +1,38 @@
 """Authenticates requests, checks who may publish under a handle, and applies the rate limits."""
 
+import threading
+import time
+from collections.abc import Callable
+
 from esker.config.limits import Limits
-from esker.server.accounts.rate_limit import RateLimit
 from esker.server.accounts.registry import Accounts, TokenHolder
 from esker.server.errors import Forbidden, TokenExpired, TokenMissing, TooFast, Unauthorized
 
 _NEW_TOKEN = "ask the hub's administrator for a new one, and run 'esker login'"
+BURST_SECONDS = 2
+
+
+class RateLimit:
+    """A leaky bucket for each user, in each process: `per_second` on average, in bursts of `BURST_SECONDS` worth."""
+
+    def __init__(self, per_second: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self.per_second, self._clock = per_second, clock
+        # When each user's bucket will be empty.
+        self._clear_at: dict[str, float] = {}
+        self._swept_at = clock()
+        self._lock = threading.Lock()
+
+    def admits(self, user: str) -> bool:
+        with self._lock:
+            now = self._clock()
+            if now - self._swept_at > BURST_SECONDS:
+                self._clear_at = {name: moment for name, moment in self._clear_at.items() if moment > now}
+                self._swept_at = now
+            clear_at = max(self._clear_at.get(user, now), now) + 1 / self.per_second
+            if round(clear_at - now, 6) > BURST_SECONDS:
+                return False
+            self._clear_at[user] = clear_at
+            return True
 
 
 class Access:

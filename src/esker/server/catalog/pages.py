@@ -1,8 +1,11 @@
 """Renders the catalog's pages from templates/catalog/."""
 
+import os
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
+from esker.contract.manifest import Manifest
 from esker.contract.references import Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
@@ -12,12 +15,44 @@ from esker.server.catalog import filters
 from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.facts import fields_of, freshness_of
 from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
-from esker.server.catalog.links import Links
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.profile import Profile, SourceSummary
 from esker.support.templates import TemplateFiles
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
+ASSETS = "_assets"
+PAGE = "index.html"
+
+
+def web_url() -> str | None:
+    return os.environ.get("ESKER_WEB_URL", "").rstrip("/") or None
+
+
+@dataclass(frozen=True)
+class Links:
+    """The addresses on a page. All are relative, so that the catalog works under any path.
+
+    `depth` is the number of folders between the page and the root, and `address` the root's, if it is known.
+    """
+
+    depth: int
+    address: str | None
+    static: bool = False
+    private: bool = False
+
+    @property
+    def root(self) -> str:
+        return "../" * self.depth or "./"
+
+    def page(self, owner: str | None = None, id: str | None = None, version: str | None = None) -> str:
+        parts = [owner, f"{id}@{version}" if version else id, PAGE if self.static else None]
+        return self.root + "/".join(part for part in parts if part)
+
+    def asset(self, name: str) -> str:
+        return f"{self.root}{ASSETS}/{name}"
+
+    def file(self, manifest: Manifest, name: str) -> str:
+        return f"{self.root}{manifest.owner}/{manifest.domain_id}@{manifest.schema_version}/{name}"
 
 
 class Catalog:

@@ -18,8 +18,7 @@ from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData
-from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
-from esker.server.catalog.pages import ASSET_TYPES, Catalog
+from esker.server.catalog.pages import ASSET_TYPES, ASSETS, PAGE, Catalog, Links, web_url
 from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError

@@ -1,15 +1,19 @@
 """A release's profile: the statistics, sample rows and sources that its catalog page shows, and their cache."""
 
 import hashlib
-from pathlib import Path
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
 from typing import Literal
+from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
-from esker.contract.lineage import Upstream
+from esker.contract.lineage import Batch, Lineage, Upstream
 from esker.contract.manifest import Manifest
 from esker.support.files import replace_text
 from esker.support.models import Record
+
+_MAX_UNGROUPED = 6
 
 
 class Bar(Record):
@@ -71,3 +75,43 @@ class ProfileCache:
     def _path(self, manifest: Manifest) -> Path:
         name = hashlib.sha256(f"{manifest.content_hash} {manifest.lineage_hash}".encode()).hexdigest()
         return self._folder / f"{name}.json"
+
+
+def origins_of(lineage: Lineage) -> tuple[SourceSummary, ...]:
+    """Each upstream dataset and each file; files are grouped by source and host when there are many."""
+    read = [batch for batch in lineage.batches if not batch.inputs]
+    groups: dict[object, list[Batch]] = defaultdict(list)
+    for number, batch in enumerate(read):
+        alone = len(read) <= _MAX_UNGROUPED or batch.upstream
+        groups[number if alone else (batch.source, _host_and_name(batch)[0])].append(batch)
+    kept, rest = list(groups.values())[: _MAX_UNGROUPED * 2], list(groups.values())[_MAX_UNGROUPED * 2 :]
+    others = [batch for group in rest for batch in group]
+    summed = [SourceSummary(name="other sources", batches=len(others), records=_records(others))] if others else []
+    return (*map(_origin, kept), *summed)
+
+
+def _origin(batches: list[Batch]) -> SourceSummary:
+    first, (host, name) = batches[0], _host_and_name(batches[0])
+    if len(batches) > 1 and (last := _host_and_name(batches[-1])[1]) != name:
+        name = f"{name} … {last}"
+    return SourceSummary(
+        name=first.upstream.id if first.upstream else name,
+        host=host,
+        address=first.source_url,
+        batches=len(batches),
+        records=_records(batches),
+        upstream=first.upstream,
+    )
+
+
+def _records(batches: list[Batch]) -> int:
+    return sum(batch.record_count for batch in batches)
+
+
+def _host_and_name(batch: Batch) -> tuple[str, str]:
+    """The host, if there is one, and a short name."""
+    try:
+        parts = urlsplit(batch.source_url)
+    except ValueError:
+        return "", batch.source_url
+    return parts.hostname or "", unquote(PurePosixPath(parts.path).name) or batch.source_url

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
-from esker.server.uploads.origins import origins_of
-from esker.server.uploads.profile import Profile
+from esker.server.uploads.profile import Profile, origins_of
 from esker.support.errors import explain
 from esker.support.models import Record
 

@@ -1,4 +1,4 @@
-"""Sends one file of a release, whole or in part, as HTTP caches and Parquet readers expect."""
+"""Finds a committed file and sends it, whole or in part, as HTTP caches and Parquet readers expect."""
 
 import hashlib
 import io
@@ -9,9 +9,12 @@ from typing import BinaryIO
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
+from esker.contract.log import Entry
 from esker.contract.manifest import ARROW_SCHEMA, DATA, MANIFEST, TYPESCRIPT
+from esker.contract.references import Dataset
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import DamagedHub, NotOnHub
+from esker.hub.protocol import Hub
 from esker.hub.releases import Release
 
 CORS = {
@@ -30,6 +33,38 @@ _TYPES = {
 }
 _ONE_RANGE = re.compile(r"bytes=(?:([0-9]{1,20})-([0-9]{1,20})?|-([0-9]{1,20}))", re.IGNORECASE)
 _CHUNK_BYTES = 2**19
+
+
+class UploadIndex:
+    """Finds the release that an upload became. Entries are never rewritten, so each is searched at most once."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._numbers: dict[tuple[Dataset, str], int] = {}
+        self._searched: dict[Dataset, int] = {}
+
+    def add(self, dataset: Dataset, entry: Entry | None) -> None:
+        """Remember an entry. Readers fetch it just before its files, so this usually saves the search."""
+        if entry and entry.upload_id:
+            self._numbers[dataset, entry.upload_id] = entry.number
+
+    def release(self, dataset: Dataset, upload_id: str) -> Release:
+        if head := self._hub.state(dataset):
+            number = self._numbers.get((dataset, upload_id)) or self._search(dataset, upload_id, head)
+            yanked = head.summary.yanked.get(number)
+            if yanked and yanked.purged:
+                raise NotOnHub(f"release {number} of {dataset} was purged")
+            if number and (found := Release.of(self._hub.entry(dataset, number))) and found.upload_id == upload_id:
+                return found
+        raise NotOnHub(f"no release of {dataset} has this upload id")
+
+    def _search(self, dataset: Dataset, upload_id: str, head: Entry) -> int:
+        for number in (*head.summary.live.values(), *range(head.number, self._searched.get(dataset, 0), -1)):
+            self.add(dataset, self._hub.entry(dataset, number))
+            if (dataset, upload_id) in self._numbers:
+                return self._numbers[dataset, upload_id]
+        self._searched[dataset] = head.number
+        return 0
 
 
 def download(request: Request, hub: StorageHub, release: Release, name: str) -> Response:

@@ -14,8 +14,7 @@ from esker.hub.errors import NotOnHub
 from esker.hub.log import hint_text
 from esker.hub.releases import resolve
 from esker.hub.server_api import ServerMark
-from esker.server.catalog.links import ASSETS
-from esker.server.catalog.pages import ASSET_TYPES
+from esker.server.catalog.pages import ASSET_TYPES, ASSETS
 from esker.server.web.downloads import CORS, download
 from esker.server.web.service import TheDataset, TheService
 

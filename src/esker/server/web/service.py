@@ -10,11 +10,10 @@ from fastapi.security import HTTPBearer
 from esker.config.limits import Limits
 from esker.contract.references import Dataset
 from esker.server.accounts.access import Access
-from esker.server.catalog.links import Links, web_url
-from esker.server.catalog.pages import Catalog
+from esker.server.catalog.pages import Catalog, Links, web_url
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
-from esker.server.uploads.index import UploadIndex
+from esker.server.web.downloads import UploadIndex
 from esker.support.events import Events
 
 

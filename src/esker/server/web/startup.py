@@ -14,9 +14,9 @@ from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
-from esker.server.uploads.index import UploadIndex
 from esker.server.uploads.inspector import Inspector
 from esker.server.web.app import create_app
+from esker.server.web.downloads import UploadIndex
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError
 from esker.support.events import Events

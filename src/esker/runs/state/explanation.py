@@ -8,7 +8,7 @@ from esker.runs.graph import Edge
 from esker.runs.model import Decision, PipelineRun, State
 from esker.runs.request import retry_command
 from esker.runs.state.database import Session
-from esker.runs.status import PauseView, RunView, StatusView, TaskView, status_view
+from esker.runs.state.status import PauseView, RunView, StatusView, TaskView, status_view
 from esker.runs.task_state import TaskState, assess
 from esker.support.models import Record
 

@@ -8,7 +8,7 @@ from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.publishing.options import RunOptions
-from esker.runs import gates
+from esker.runs.execute import gates
 from esker.runs.graph import waves
 from esker.runs.model import PipelineRun
 from esker.runs.request import RunRequest, RunResult
