@@ -14,7 +14,7 @@ from esker.formats.signals import Signal
 
 @dataclass
 class ParsedPage:
-    """`body` is the `value` without XML's root element."""
+    """A parsed page of an API. `body` is its `value` without XML's root element."""
 
     value: Any
     body: Any

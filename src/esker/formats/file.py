@@ -24,7 +24,7 @@ class Column:
 
 @dataclass(frozen=True)
 class WantedColumns:
-    """What a pipeline says of a file's columns, before they are reshaped. The default wants all, and names none."""
+    """The columns that a pipeline needs from a file, before reshaping. By default, all of them."""
 
     # Every name that the pipeline reads, as written and as `fold` gives it.
     written: Sequence[str] = ()
@@ -98,15 +98,14 @@ class SourceFile:
     overridden: bool
     # False where a last row cannot be a total: in one page of many, or in another dataset's output.
     may_end_in_total: bool
-    # Shared by the files of one source, for what a reader must settle alike in all of them.
+    # Shared by the files of one source, so that a reader makes the same choices in each.
     remembered: dict[Any, str] = field(default_factory=dict)
     # The reader's results: the options that it had to work out, and a last row that is a total.
     found: dict[str, Any] = field(default_factory=dict)
     total_row: TotalRow | None = None
 
     def error(self, what: str, remedy: str | None = None, option: str | None = None) -> UnreadableSource:
-        where = self.at(option or "url")
-        return UnreadableSource(f"{self.label}: {what}", remedy=remedy, where=where)
+        return UnreadableSource(f"{self.label}: {what}", remedy=remedy, where=self.at(option or "url"))
 
     def over_limit(self, what: str, key: str) -> LimitExceeded:
         unit = " bytes" if key.endswith("_bytes") else ""
@@ -138,7 +137,7 @@ def missing_columns(columns: Sequence[Column], label: str, known: Sequence[str],
 
 
 class ChoiceNeeded(UnreadableSource):
-    """A survey found several tables or lists of records."""
+    """`esker new` found several tables or lists of records, and the user must choose."""
 
     def __init__(self, file: SourceFile, what: str, choices: list[str], flag: str) -> None:
         message = f"{file.label} has {len(choices)} {what}: {listed(choices)}"

@@ -97,7 +97,7 @@ class LazyChildren(Mapping[str, Node]):
 
 
 class Cells(Node):
-    """A column that is ready, of text or of any Arrow type."""
+    """A column held as an Arrow array."""
 
     def __init__(self, array: pa.Array) -> None:
         self.array, self.size = array, len(array)
@@ -146,7 +146,7 @@ class Unusable(Node):
 
 
 class NamedColumns(Node):
-    """Named columns."""
+    """A table: child nodes by name."""
 
     def __init__(self, size: int, columns: Mapping[str, Node]) -> None:
         self.size, self.children = size, columns
@@ -224,6 +224,8 @@ class Joined(Node):
 
 
 class Absent(Node):
+    """A column that these records lack."""
+
     def __init__(self, size: int) -> None:
         self.size = size
 
@@ -276,17 +278,11 @@ class Values(Node):
         return cleaned(text_array(values if plain else list(map(as_cell, values))), self._trim)
 
     @cached_property
-    def _objects(self) -> list[dict[str, Any]]:
-        nothing: dict[str, Any] = {}
-        return [value if isinstance(value, dict) else nothing for value in self.values()]
-
-    @cached_property
     def children(self) -> Mapping[str, Node]:
-        objects = self._objects
-        return {
-            key: self.like(partial(_column, objects, key), self.size)
-            for key in dict.fromkeys(chain.from_iterable(objects))
-        }
+        nothing: dict[str, Any] = {}
+        objects = [value if isinstance(value, dict) else nothing for value in self.values()]
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        return {key: self.like(partial(_column, objects, key), self.size) for key in keys}
 
     def item(self, position: int) -> Node | None:
         reach = position + 1 if position >= 0 else -position
@@ -306,7 +302,7 @@ def _column(objects: list[dict[str, Any]], key: str) -> list[Any]:
 
 
 def _leaves(values: list[Any]) -> list[KeyPath]:
-    """Takes time by the values present, even where every record has keys of its own."""
+    """The column paths in these values. Linear in their size, even if every record has different keys."""
     objects = [value for value in values if isinstance(value, dict)]
     inner: dict[str, list[Any]] = defaultdict(list)
     if {dict, Element} & set(map(type, chain.from_iterable(map(dict.values, objects)))):

@@ -102,7 +102,7 @@ def typed_part(node: Node, first_row: int) -> Part:
 
 @dataclass(frozen=True)
 class Malformed:
-    """In place of a record that could not be parsed."""
+    """A placeholder for a record that could not be parsed."""
 
     reason: str
     text: str
@@ -138,7 +138,7 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
 
 
 def record_parts(file: SourceFile, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
-    """Gathers records, each given with its line and its rough size."""
+    """Batches records into parts. Each record comes with its line and its rough size."""
     held: list[Any] = []
     lines: list[int | None] = []
     first_row, size = 1, 0

@@ -1,7 +1,7 @@
 """Paging signals in a reply (next links, cursors, flags, totals, page counts), and the doubt `partial_reply`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -44,7 +44,7 @@ _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 
 @dataclass(frozen=True)
 class Signal:
-    """One statement of a reply. `path` is its dotted path, or the name of its header.
+    """One paging hint in a reply. `path` is its dotted path, or the name of its header.
 
     The value is a bool for `has_more`, a text for links and cursors, and otherwise a number. A `count` is a total in
     some APIs and the size of the page in others.
@@ -74,9 +74,8 @@ def signals_in(document: Any, records_path: Sequence[str]) -> list[Signal]:
     return list(_around(document, records_path, ""))
 
 
-def saying_more(signals: Iterable[Signal], records: int) -> list[Signal]:
-    """The signals that say that a reply of so many records is not all."""
-    signals = list(signals)
+def saying_more(signals: Sequence[Signal], records: int) -> list[Signal]:
+    """The signals that indicate more data than the `records` that came."""
     totals = {signal.value for signal in signals if signal.kind == "total"}
     denied = {signal.value for signal in signals if signal.kind == "has_more"} == {False}
 
@@ -173,17 +172,15 @@ def _signal(kind: SignalKind, path: str, value: Any) -> Iterator[Signal]:
 
 def check_unpaged(file: SourceFile, signals: Sequence[Signal], records: int) -> None:
     """Raises the doubt for a file that was read on its own, and not as one of an address's pages."""
-    paginate, override = file.paged, file.overridden
-    if paginate and not override:
+    if file.paged and not file.overridden:
         return
-    if file.options.total and not paginate:
+    if file.options.total and not file.paged:
         # The pipeline says which number is the total, and falling short of that is an error.
         signals = [signal for signal in signals if signal.kind not in ("total", "count") or signal.value == records]
     if more := saying_more(signals, records):
-        if override:
+        remedy = "read the other pages from the API with `paginate`"
+        if file.overridden:
             remedy = "--source reads no further pages; give it a whole reply, or read the API with `paginate`"
-        else:
-            remedy = "read the other pages from the API with `paginate`"
         doubt_partial(file, more, records, remedy)
 
 
@@ -195,14 +192,7 @@ def doubt_partial(file: SourceFile, signals: Sequence[Signal], records: int, rem
 
 def _described(signal: Signal) -> str:
     """Links and cursors are not quoted, since they may hold a secret."""
-    match signal.kind:
-        case "link_header":
-            return "its Link header has a next page"
-        case "next_url":
-            return f"{signal.path!r} is a next link"
-        case "cursor":
-            return f"{signal.path!r} is a cursor"
-        case "has_more":
-            return f"{signal.path!r} is true"
-        case _:
-            return f"{signal.path!r} is {signal.value:,}"
+    if signal.kind == "link_header":
+        return "its Link header has a next page"
+    what = {"next_url": "a next link", "cursor": "a cursor", "has_more": "true"}.get(signal.kind)
+    return f"{signal.path!r} is {what or format(signal.value, ',')}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
@@ -99,15 +99,10 @@ class FormatSpec:
     def groups(self, files: "Iterable[SourceFile]") -> "Iterator[FileGroup]":
         """The records of consecutive files of this format."""
         from esker.formats.parts import FileGroup
+        from esker.formats.tabular.totals import watched_for_total
 
         if self.group:
             return self.group(files, self.parts)
-        return (FileGroup([file], self._watched_parts(file)) for file in files)
-
-    def _watched_parts(self, file: "SourceFile") -> "Iterator[Part]":
-        """A format with footers looks for its own total, above the footer."""
-        from esker.formats.tabular.totals import watched_for_total
-
-        if file.may_end_in_total and "skip_footer" not in self.options:
-            return watched_for_total(file, self.parts)
-        return self.parts(file)
+        # A format with footers looks for a total row itself, above the footer.
+        read = self.parts if "skip_footer" in self.options else partial(watched_for_total, read=self.parts)
+        return (FileGroup([file], read(file)) for file in files)

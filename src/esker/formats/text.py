@@ -18,8 +18,8 @@ END_OF_FILE = b"\x1a"
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
 _WESTERN = ("iso8859-1", "cp1252")
-# Servers and XML writers claim these without looking, and the bytes tell them apart better.
-_IDLE_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
+# Servers and XML writers declare these by default, so the bytes are better evidence.
+_DEFAULT_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
 # Characters, where `surrogateescape` has made one of each byte that is not UTF-8. cp1252 leaves five bytes undefined.
 _UTF8, _NOT_UTF8, _NOT_CP1252 = r"[^\x00-\x7f\udc80-\udcff]", r"[\udc80-\udcff]", r"[\udc81\udc8d\udc8f\udc90\udc9d]"
 _NAME_IT = "set `encoding`, such as encoding: cp1250, or mend the file"
@@ -68,7 +68,7 @@ def _claimed_encoding(head: bytes, content_type: str) -> str | None:
 
 
 def _odd_word(text: str) -> str:
-    """The first word that is not ASCII, by preference one with such a letter: a lone sign proves little."""
+    """The first word that is not ASCII, preferring one with a letter to a lone symbol."""
     odd = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
     place, ends = odd.start() if odd else 0, re.compile(r'[ \t\r\n,;|"<>]')
     return ends.split(text[max(0, place - 20) : place])[-1] + ends.split(text[place : place + 20])[0]
@@ -86,7 +86,7 @@ class Text:
             head = stream.read(256)
         marked, self._offset = marked_encoding(head)
         self._claim = _claimed_encoding(head, file.content_type)
-        self._stated = marked or file.options.encoding or (None if self._claim in _IDLE_CLAIMS else self._claim)
+        self._stated = marked or file.options.encoding or (None if self._claim in _DEFAULT_CLAIMS else self._claim)
         self.guess: str | None = None
         if self._stated is None and head.count(0) > len(head) // 4:
             likely = "utf-16-be" if head[0] == 0 else "utf-16-le"

@@ -1,9 +1,9 @@
-"""What a build asks of a source, and what it gets back."""
+"""What a build asks of a source (`Reading`), and the evenly sized chunks that it gets back."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,8 +15,13 @@ from esker.config.templating import Scope
 from esker.contract.lineage import Upstream
 from esker.formats.file import Column, WantedColumns
 from esker.formats.names import fold
-from esker.formats.parts import BadRow
+from esker.formats.parts import CHUNK_ROWS, BadRow
 from esker.support.errors import Location
+
+_ENOUGH_ROWS = CHUNK_ROWS // 2
+_ENOUGH_BYTES = 16 * 2**20
+# A chunk's `lines` may keep its whole block of the file alive.
+_MOST_PIECES = 1_024
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,7 @@ class Reading:
             lists.append([explode.path])
         else:
             columns += self.columns_before_unpivot()
+        pattern = unpivot.match if unpivot and not (source.transform or explode) else None
         made = set(map(fold, source.made_columns))
         distinct = {column.names: column for column in columns if made.isdisjoint(map(fold, column.names))}
         return WantedColumns(
@@ -97,9 +103,7 @@ class Reading:
             named=frozenset(map(fold, [*self.hints, *(name for column in columns for name in column.names)])),
             required=[column for column in distinct.values() if not column.allow_absent],
             lists=[name for names in lists for name in names],
-            pattern=re.compile(unpivot.match)
-            if unpivot and unpivot.match and not (source.transform or explode)
-            else None,
+            pattern=re.compile(pattern) if pattern else None,
             exploded=explode.path if explode else None,
             certain=not source.transform,
             everything=self.columns is None or bool(source.transform),
@@ -124,7 +128,7 @@ class Chunk:
     rows: pa.Array
     # int64, null where a format has no lines: the line or sheet row on which each row starts. Called only for bad rows.
     lines: Callable[[], pa.Array]
-    bad: tuple[BadRow, ...] = field(default=())
+    bad: tuple[BadRow, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -132,7 +136,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Opened:
-    """What is known of a batch before its first row is in a chunk."""
+    """A batch's lineage id, label and cell conventions, which are known before its rows."""
 
     lineage_id: str
     # For messages: "2024.csv", "data.zip!a.csv", "page 3".
@@ -142,3 +146,50 @@ class Opened:
     typed_cells: bool = False
     native_numbers: bool = False
     serial_dates: bool = False
+
+
+def evened(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    held: list[Chunk] = []
+    kinds: list[object] = []
+    rows = size = 0
+    for chunk in chunks:
+        own = [chunk.names, *(array.type for array in chunk.cells)]
+        if held and (own != kinds or rows + len(chunk) > 2 * CHUNK_ROWS):
+            yield from _split(_concatenated(held))
+            held, rows, size = [], 0, 0
+        held.append(chunk)
+        kinds, rows = own, rows + len(chunk) + len(chunk.bad)
+        size += sum(array.get_total_buffer_size() for array in chunk.cells)
+        if rows >= _ENOUGH_ROWS or size >= _ENOUGH_BYTES or len(held) >= _MOST_PIECES:
+            yield from _split(_concatenated(held))
+            held, rows, size = [], 0, 0
+    if held:
+        yield from _split(_concatenated(held))
+
+
+def _concatenated(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    lines = [chunk.lines for chunk in chunks]
+    return Chunk(
+        chunks[0].names,
+        tuple(map(pa.concat_arrays, zip(*(chunk.cells for chunk in chunks), strict=True))),
+        pa.concat_arrays([chunk.batches for chunk in chunks]),
+        pa.concat_arrays([chunk.rows for chunk in chunks]),
+        lambda: pa.concat_arrays([piece() for piece in lines]),
+        tuple(row for chunk in chunks for row in chunk.bad),
+    )
+
+
+def _split(chunk: Chunk) -> Iterator[Chunk]:
+    lines = cache(chunk.lines)
+    pieces = max(1, round(len(chunk) / CHUNK_ROWS))
+    step = -(-len(chunk) // pieces)
+
+    def piece(start: int) -> Chunk:
+        span = slice(start, start + step)
+        cells = tuple(array[span] for array in chunk.cells)
+        bad = () if start else chunk.bad
+        return Chunk(chunk.names, cells, chunk.batches[span], chunk.rows[span], lambda: lines()[span], bad)
+
+    return (piece(number * step) for number in range(pieces))

@@ -31,7 +31,7 @@ class ColumnSelector:
         self._checked = False
 
     def chunks(self, file: Input, group: FileGroup, part: Part, strict: bool) -> Iterator[Chunk]:
-        """Without `strict`, no column counts as missing."""
+        """The chunks of one part. Without `strict`, no column counts as missing."""
         for shaped in self._reshaper.reshape(part, file.values, file.batch):
             node = shaped.node
             if len(self._known) <= file.limits.columns and not self._checked:

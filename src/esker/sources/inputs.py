@@ -1,19 +1,82 @@
-"""A fetched file, and the same file made ready for its format's reader."""
+"""A fetched file, the check that it has not changed since, and the `Input` that its format's reader is given."""
 
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
 from esker.config.limits import Limits
 from esker.config.source import Source
 from esker.contract.lineage import Upstream
+from esker.formats.errors import FetchError
 from esker.formats.file import SourceFile
 from esker.formats.registry import FORMATS, detect_format
 from esker.formats.spec import FormatSpec
 from esker.sources.chunks import Reading
-from esker.sources.stamps import Stamp
 from esker.support.events import Events
+from esker.support.files import sha256_of
+
+# The coarsest clock that file systems keep. A second write within one tick leaves a file's times as they were.
+_TICK_NANOSECONDS = 2 * 10**9
+
+
+class SourceChanged(FetchError):
+    def __init__(self, label: str) -> None:
+        super().__init__(f"{label} changed while it was being read", remedy="run again once it is fully written")
+
+
+def _state(path: Path) -> tuple[int, int, int, int]:
+    """A file's inode, size, mtime and ctime. Unlike mtime, a program cannot set ctime back."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file's hash, and its state from before it was hashed. A `fresh` file must be hashed again."""
+
+    path: Path
+    state: tuple[int, int, int, int]
+    fresh: bool
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        state = _state(path)
+        return cls(path, state, time.time_ns() - state[-1] < _TICK_NANOSECONDS, sha256_of(path))
+
+    def holds(self) -> bool:
+        try:
+            return _state(self.path) == self.state and (not self.fresh or sha256_of(self.path) == self.sha256)
+        except FileNotFoundError:
+            return False
+
+
+def require_unchanged(stamp: Stamp | None, label: str) -> None:
+    if stamp and not stamp.holds():
+        raise SourceChanged(label)
+
+
+@contextmanager
+def blaming_changes(stamp: Stamp | None, label: str) -> Iterator[None]:
+    """If the file has changed, that is reported in place of any error met while reading it."""
+    try:
+        yield
+    except Exception:
+        require_unchanged(stamp, label)
+        raise
+
+
+@contextmanager
+def unchanged(stamp: Stamp | None, label: str) -> Iterator[None]:
+    """Raises if the file has changed by the end of the block."""
+    with blaming_changes(stamp, label):
+        yield
+    require_unchanged(stamp, label)
 
 
 @dataclass(frozen=True)
@@ -26,8 +89,8 @@ class Fetched:
     address: str
     sha256: str
     size: int
-    fetched_at: datetime
     content_type: str = ""
+    fetched_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     format: FormatSpec | None = None
     upstream: Upstream | None = None
     # The `for_each` values. They are None under `--source`.
@@ -78,3 +141,31 @@ class Input(SourceFile):
 
     def format(self) -> FormatSpec:
         return self.fetched.format or FORMATS.get(self.options.format or "") or detect_format(self)
+
+
+def scratch_path(reading: Reading) -> Path:
+    reading.scratch.mkdir(parents=True, exist_ok=True)
+    return reading.scratch / f"source-{uuid.uuid4().hex}"
+
+
+def published_path(reading: Reading, path: Path) -> str:
+    """Relative to the project, or just the name: the rest would tell about this machine."""
+    root = reading.project.root.parts
+    return "/".join(path.parts[len(root) :]) if path.parts[: len(root)] == root else path.name
+
+
+def batch_of(path: Path, name: str, address: str) -> Fetched:
+    """A file in scratch."""
+    return Fetched(path, name, name, address, sha256_of(path), path.stat().st_size)
+
+
+def batch_in_place(path: Path, name: str, address: str) -> Fetched:
+    """A file that is read where it lies, and so may change."""
+    stamp = Stamp.of(path)
+    return Fetched(path, name, name, address, stamp.sha256, path.stat().st_size, stamp=stamp)
+
+
+def with_values_named(label: str, values: Mapping[str, Any]) -> str:
+    """A label that tells apart the fetches of a `for_each`."""
+    named = [f"{name}={value}" for name, value in values.items() if value is not None and str(value) not in label]
+    return f"{label} ({', '.join(named)})" if named else label

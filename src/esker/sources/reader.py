@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import groupby
 from operator import add
@@ -20,16 +19,14 @@ from esker.formats.nodes import KeyPath
 from esker.formats.parts import FileGroup, Part
 from esker.formats.paths import dotted
 from esker.formats.spec import FormatSpec
-from esker.sources.chunk_sizes import evened
-from esker.sources.chunks import Chunk, Opened, Reading
+from esker.sources.chunks import Chunk, Opened, Reading, evened
 from esker.sources.columns import ColumnSelector
 from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
-from esker.sources.inputs import Fetched, Input
+from esker.sources.inputs import Fetched, Input, blaming_changes, unchanged
 from esker.sources.raw_records import raw_part
 from esker.sources.reshape import Reshaper, records_of
-from esker.sources.stamps import blaming_changes, unchanged
 from esker.sources.templates import RESHAPING, filled
 from esker.support.errors import ConfigError
 from esker.support.events import Event, Events
@@ -37,7 +34,7 @@ from esker.support.events import Event, Events
 
 @dataclass
 class _Tally:
-    """What is known of a group of files once it is read."""
+    """The record counts and column names of a group of files."""
 
     first_batch: int
     records: list[int]
@@ -54,12 +51,9 @@ class _Tally:
         if len(self.columns) > limit:
             raise file.over_limit("the number of columns", "columns")
 
-    def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(dotted, self.columns)))
-
 
 class SourceReader:
-    """Fetches as far as it is read, and keeps the files, so that it can be read again."""
+    """Reads a source. Files are fetched on demand and kept, so that it can be read again."""
 
     # Whether a column can be missing, and the options whose templates are filled in (None for all).
     _strict = True
@@ -94,7 +88,7 @@ class SourceReader:
                 sha256=file.sha256,
                 bytes=file.size,
                 record_count=self._tallies[place].records[place - self._tallies[place].first_batch],
-                source_columns=self._tallies[place].names(),
+                source_columns=tuple(dict.fromkeys(map(dotted, self._tallies[place].columns))),
                 source=name,
                 upstream=file.upstream,
             )
@@ -116,9 +110,9 @@ class SourceReader:
         spellings: dict[str, str] = {}
         for format, group in self._groups(whole=False):
             file = self._input(group.files[0].batch)
-            if selector and not file.continues:
-                selector.finish()
             if not selector or not file.continues:
+                if selector:
+                    selector.finish()
                 selector = ColumnSelector(file, self._reshaper(file), spellings)
             for part in self._counted(format, group):
                 yield from selector.chunks(file, group, part, self._strict)
@@ -191,8 +185,7 @@ class _FixtureReader(SourceReader):
 
     def __init__(self, reading: Reading, events: Events, records: list[Any]) -> None:
         text = dump(from_python(records)).encode(errors="replace")
-        digest = sha256(text).hexdigest()
-        file = Fetched(Path(), "", "the fixture", "fixture", digest, len(text), datetime.now(UTC))
+        file = Fetched(Path(), "", "the fixture", "fixture", sha256(text).hexdigest(), len(text))
         super().__init__(reading, events, [file])
         self._records = records
 
@@ -215,7 +208,7 @@ def _without_repeats(events: Events) -> Events:
 
 
 def open_source(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> SourceReader:
-    """`only` picks some of `addresses(reading)`."""
+    """A reader for a source, or for `only` some of its `addresses`."""
     events = _without_repeats(events)
     return SourceReader(reading, events, fetch(reading, events, only))
 

@@ -111,13 +111,9 @@ class Reshaper:
         if explode.index:
             self._refuse_duplicate(node, explode.index, "explode", "index")
             node = with_column(node, (explode.index,), Cells(integers(numbers).cast(pa.string())))
-        lines = part.lines() if faults else None
-        bad = [
-            BadRow(
-                batch, part.rows[at].as_py(), lines and lines[at].as_py(), f"{explode.path} is not a list", None, text
-            )
-            for at, text in faults.items()
-        ]
+        lines = part.lines() if faults else integers([])
+        reason = f"{explode.path} is not a list"
+        bad = [BadRow(batch, part.rows[at].as_py(), lines[at].as_py(), reason, None, faults[at]) for at in faults]
         return replace(result, node=node, bad=(*part.bad, *bad), complete=False)
 
     def _refuse_duplicate(self, node: Node, name: str, *keys: str) -> None:
@@ -167,7 +163,7 @@ class Reshaper:
 
 
 def _pieces(part: Part) -> Iterator[Part]:
-    """A record's cells are copied into each of its rows, so few rows are made at once."""
+    """Splits an exploded part to bound memory, since a record's cells are copied into each of its rows."""
     for start in range(0, part.node.size or 1, PART_RECORDS):
         piece = part.take(pa.arange(start, min(start + PART_RECORDS, part.node.size)))
         yield replace(piece, bad=()) if start else piece

@@ -1,4 +1,4 @@
-"""The exact CSV reader: it defines what a file means, one record at a time."""
+"""The exact CSV reader: the reference parser, which reads one record at a time."""
 
 import re
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from esker.formats.tabular.rows import Row
 LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
+@dataclass(eq=False)
 class BrokenQuote(Exception):
     """`cell` is the text from the opening quote on if that is never closed; None if text follows the closing one."""
 
-    def __init__(self, cell: str | None) -> None:
-        self.cell = cell
+    cell: str | None
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Dialect:
 
     @property
     def padding(self) -> str:
-        """What may stand outside the quotes of a cell."""
+        """The white space that is allowed around a quoted cell."""
         return " \t".replace(self.delimiter, "")
 
     @cached_property

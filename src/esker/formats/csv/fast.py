@@ -71,7 +71,7 @@ class Block:
         self.is_tidy = False
 
     def prove_tidy(self) -> bool:
-        """Spares a large quoted block its trimming, in the same pass that proves its quoting."""
+        """Checks in one pass that a large block is strictly quoted and needs no trimming."""
         marks = self.dialect.quote + self.dialect.delimiter
         if len(self.data) >= _TIDY_BYTES and len(marks.encode()) == 2 and marks[0].encode() in self.data:
             text = as_array(self.data).view(pa.large_string())
@@ -173,7 +173,7 @@ def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
 
 
 class FastReader:
-    """`width` is the number of cells that most rows are expected to have. `header_line` is dropped if it recurs."""
+    """Parses blocks whose rows mostly have `width` cells. One that holds `header_line` is left to the exact reader."""
 
     def __init__(self, file: SourceFile, layout: Layout, width: int, header_line: str) -> None:
         self._file, self._layout, self._width = file, layout, width
@@ -192,9 +192,8 @@ class FastReader:
         cells = {place: parsed[place] if block.is_tidy else cleaned(parsed[place], trim) for place in positions}
         blank = _all_null([array if trim or block.is_tidy else cleaned(array, True) for array in cells.values()])
         if blank is not None and len(parsed) < self._width:
-            blank = _all_null(
-                [cleaned(array, True) for array in block.parse(self._width, range(self._width))[0].values()]
-            )
+            columns, _ = block.parse(self._width, range(self._width))
+            blank = _all_null([cleaned(array, True) for array in columns.values()])
         if odd or blank is not None:
             return self._repaired(block, cells, odd, blank, (first_row, first_line))
         rows = pa.arange(first_row, first_row + size)

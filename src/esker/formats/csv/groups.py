@@ -23,7 +23,7 @@ class JoinedFiles(FileGroup):
     """Files that were parsed as one part, whose records and lines are numbered straight through."""
 
     records: list[int]
-    # For each record of the part: its file's batch, its number there, and what to take from its line.
+    # For each record of the part: its file's batch, its number there, and the offset to subtract from its line number.
     batches: pa.Array
     rows: pa.Array
     line_shifts: pa.Array

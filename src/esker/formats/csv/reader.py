@@ -10,8 +10,7 @@ from esker.formats.csv.exact import LINE, Dialect, Splitter, dialect_of, is_reco
 from esker.formats.csv.fast import Block, FastReader, likely_end
 from esker.formats.file import SourceFile
 from esker.formats.parts import PART_RECORDS, Part
-from esker.formats.tabular.cuts import SAMPLE_ROWS, TableSample, doubt_dropped, doubt_dropped_start
-from esker.formats.tabular.footer import table_parts
+from esker.formats.tabular.cuts import SAMPLE_ROWS, TableSample, doubt_dropped, doubt_dropped_start, table_parts
 from esker.formats.tabular.header import SEARCHED_LINES, Header, Layout, choose_header, is_blank, joined_names
 from esker.formats.tabular.rows import Row, is_whole, rows_part
 from esker.formats.text import Lines, count_lines
@@ -32,7 +31,7 @@ def _row_of(text: str, line: int, dialect: Dialect) -> Row | None:
 
 
 class CsvTable(NamedTuple):
-    """`head` is all that comes before the rows."""
+    """A file whose header has been read. `head` is the bytes before the first row."""
 
     head: bytes
     dialect: Dialect
@@ -77,7 +76,8 @@ class CsvFile:
         first = next(iter(self._first_rows), None)
         width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
         self._drop(len(head[: header.end].encode()))
-        options, above = file.options, self._last_dropped(dialect)
+        options, dropped = file.options, self._dropped.splitlines()
+        above = _row_of(dropped[-1].decode(), len(dropped), dialect) if dropped else None
         if options.column_names:
             doubt_dropped_start(file, above, self._first_rows)
         elif above and not options.skip_footer and header.is_repeated_by(above.cells):
@@ -85,11 +85,6 @@ class CsvFile:
             self._header_line = above.text if header.cannot_be_data(row.cells for row in self._first_rows) else ""
         fast = FastReader(file, layout, width if width <= file.limits.columns else header.width, self._header_line)
         return CsvTable(self._dropped, dialect, layout, fast)
-
-    def _last_dropped(self, dialect: Dialect) -> Row | None:
-        """The line just above the data."""
-        lines = self._dropped.splitlines()
-        return _row_of(lines[-1].decode(), len(lines), dialect) if lines else None
 
     def _drop(self, size: int) -> None:
         self._dropped += self._lines.data[:size]
@@ -146,7 +141,7 @@ class CsvFile:
             number += 1
 
     def _next_block(self, dialect: Dialect) -> Block:
-        """A file that is not tidy soon stops paying for the attempt to prove it so."""
+        """The next block of whole records. The check for tidiness is given up after it fails twice in a row."""
         data, block = self._lines.data, Block(self._lines.data, dialect)
         if self._tidy_attempts > 0 and block.prove_tidy():
             self._tidy_attempts = _TIDY_ATTEMPTS
@@ -201,7 +196,7 @@ class CsvFile:
             self._comments += [row] if row and is_whole(row.cells, header) else []
 
     def _check_unfinished(self, partial: bytes, delimiter: str | None) -> None:
-        """Refuses an endless line before it fills the memory."""
+        """Refuses a line that is over the limits before all of it is in memory."""
         file, limits = self._file, self._file.limits
         if len(partial) <= limits.cell_bytes:
             return

@@ -1,6 +1,6 @@
 """A query's result, kept in a scratch folder as numbered Arrow files.
 
-A database does not say its types beforehand, so each file has its own, and they are brought together on reading.
+A database does not declare its types in advance, so each file has its own, which are unified on reading.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from esker.formats.parts import Part, typed_part
 
 
 def write(folder: Path, number: int, batch: pa.RecordBatch) -> pa.Buffer:
-    """Returns what it wrote."""
+    """Writes one batch as a numbered file, and returns its bytes."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
@@ -56,8 +56,6 @@ def _converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.type == kind:
         return array
     if kind != pa.string():
-        try:
+        with suppress(pa.ArrowInvalid):  # such as an integer that a float cannot hold
             return array.cast(kind)
-        except pa.ArrowInvalid:
-            pass  # such as an integer that a float cannot hold
     return as_texts(array.to_pylist())

@@ -30,7 +30,8 @@ def read(file: SourceFile) -> Iterator[Part]:
 def _records(file: SourceFile) -> Iterator[tuple[Any, None, int]]:
     options, stream = file.options, _Stream(file)
     if stream.peek() == "[" and options.records in (None, "*") and not options.total:
-        yield from ((item, None, size) for item, size in stream.items() for item in _starred(item, options.records))
+        for item, size in stream.items():
+            yield from ((each, None, size) for each in (item if options.records and isinstance(item, list) else [item]))
         return
     document = stream.document()
     records = records_in(file, document)
@@ -43,10 +44,6 @@ def _records(file: SourceFile) -> Iterator[tuple[Any, None, int]]:
         check_unpaged(file, [signal for signal in signals if signal.kind in ("has_more", "next_url")], 1)
     size = file.path.stat().st_size // max(len(records), 1)
     yield from ((record, None, size) for record in records)
-
-
-def _starred(item: Any, path: str | None) -> Sequence[Any]:
-    return item if path and isinstance(item, list) else (item,)
 
 
 def read_document(file: SourceFile) -> Any:
@@ -171,7 +168,8 @@ def records_in(file: SourceFile, document: Any) -> list[Any]:
     if document is None and file.paged:
         return []
     if isinstance(document, dict):
-        if _is_keyed(document) and not (file.continues and _is_complaint(document)):
+        is_error_page = file.continues and (not document or "error" in document)
+        if _is_keyed(document) and not is_error_page:
             return list(document.values())
         if not file.paged and _is_one_record(file, document):
             return [document]
@@ -180,10 +178,6 @@ def records_in(file: SourceFile, document: Any) -> list[Any]:
 
 def _is_keyed(value: dict[str, Any]) -> bool:
     return all(isinstance(item, dict) for item in value.values())
-
-
-def _is_complaint(document: dict[str, Any]) -> bool:
-    return not document or "error" in document
 
 
 def _is_one_record(file: SourceFile, document: dict[str, Any]) -> bool:

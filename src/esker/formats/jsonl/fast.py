@@ -5,6 +5,7 @@ cut them into the texts of their members, level by level.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -76,7 +77,7 @@ _Column = tuple[bytes, pa.Array, pa.Array]
 
 
 class _OddKeys(Exception):
-    """The keys are data, such as ids, or one of them has two spellings."""
+    """The exact reader is needed: the keys are data, such as ids, or one has two spellings."""
 
 
 def _matches(texts: pa.Array, pattern: str) -> pa.Array:
@@ -98,7 +99,7 @@ def _bare(pieces: pa.Array) -> pa.Array:
 
 
 def _in_one_order(members: pa.ListArray, places: pa.Array) -> list[_Column] | None:
-    """The quick way, for objects that all have the keys of the first."""
+    """Splits members into columns if every object has the same keys in the same order; else None."""
     keys = [member.partition(b'"')[0] for member in members[0].as_py()]
     if not 0 < len(set(keys)) == len(keys) <= _FEW_KEYS or pc.equal(members.value_lengths(), len(keys)).false_count:
         return None
@@ -230,12 +231,10 @@ def fast_lines(lines: pa.Array, trim: bool, limits: ReadLimits) -> tuple[Node, p
     if not node.flat_comma:
         fit = pc.and_(_matches(lines, _PUNCTUATED), _matches(lines, rf"\A{_object(min(_DEEPEST, limits.nesting))}\z"))
     places = everything.filter(fit)
-    try:
+    with suppress(_OddKeys):
         while len(places):
             node = node if len(places) == len(lines) else _Texts(lines.take(places), trim)
             if not (repeating := node.repeating()):
                 return node, places
             places = places.filter(pc.invert(pc.is_in(pa.arange(0, len(places)), pa.concat_arrays(repeating))))
-    except _OddKeys:
-        pass
     return None

@@ -25,7 +25,7 @@ def read(file: SourceFile) -> Iterator[Part]:
 
 
 def read_without_lines(file: SourceFile) -> Iterator[Part]:
-    """What a Python function gave has no lines that its author could look up."""
+    """Reads a Python source's records without line numbers, since those of the scratch file would mislead."""
     for part in read(file):
         bad = tuple(replace(row, line=None) for row in part.bad)
         yield replace(part, lines=partial(pa.nulls, len(part.rows), pa.int64()), bad=bad)

@@ -21,20 +21,13 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type without its encoding: no dictionaries, views, extensions or 64-bit offsets."""
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_null(kind):
-        return pa.string()
-    if isinstance(kind, pa.JsonType):
+    if kind in (pa.large_string(), pa.string_view(), pa.null()) or isinstance(kind, pa.JsonType):
         return pa.string()
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         return pa.list_(kind.value_field.with_type(plain_type(kind.value_type)))
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(plain_type(field.type)) for field in kind])
     return pa.float32() if pa.types.is_float16(kind) else kind
-
-
-def _plain(array: pa.Array) -> pa.Array:
-    kind = plain_type(array.type)
-    return array if kind == array.type else array.cast(kind)
 
 
 def typed_layout(file: SourceFile, names: list[str]) -> Layout:
@@ -98,6 +91,7 @@ def _parts(file: SourceFile, parquet: pq.ParquetFile) -> Iterator[Part]:
     # Some writers leave the footer's own count at 0.
     has_rows = any(group.num_rows for group in groups)
     for batch in batches if has_rows else [pa.RecordBatch.from_pylist([], parquet.schema_arrow)]:
-        cells = {place: _plain(batch.column(names[place] if picked else place)) for place in layout.positions}
+        cells = {place: batch.column(names[place] if picked else place) for place in layout.positions}
+        cells = {place: array.cast(plain_type(array.type)) for place, array in cells.items()}
         yield typed_part(layout.table(batch.num_rows, cells), first_row)
         first_row += batch.num_rows

@@ -1,4 +1,4 @@
-"""The route from rows of cells to a table. A format gives its `Grids`, and every table option then works for it."""
+"""Reads a table from grids of cells. A format implements `Grids`, and gets every table option."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,7 @@ from itertools import chain, islice
 
 from esker.formats.file import SourceFile
 from esker.formats.parts import PART_RECORDS, Part
-from esker.formats.tabular.cuts import SAMPLE_ROWS, doubt_dropped_start
-from esker.formats.tabular.footer import table_parts
+from esker.formats.tabular.cuts import SAMPLE_ROWS, doubt_dropped_start, table_parts
 from esker.formats.tabular.header import SEARCHED_LINES, Header, Layout, choose_header, is_blank, joined_names
 from esker.formats.tabular.rows import Row, rows_part
 
@@ -24,7 +23,7 @@ class Grids(ABC):
         """Every row from the grid's first, blank ones too."""
 
     def body(self, layout: Layout, rows: Iterator[Row]) -> Iterator[Row]:
-        """The rows under the chosen header, for a format that has more to do with them."""
+        """The rows under the chosen header, which a format may change or check."""
         return rows
 
 

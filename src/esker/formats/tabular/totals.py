@@ -1,4 +1,4 @@
-"""Whether a row's figures are the sums of the rows above it. Adding them up is done in Arrow."""
+"""Detects a total row: one whose numbers are the sums of the rows above it."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -60,7 +60,7 @@ class _ColumnSum:
 
     @property
     def is_neutral(self) -> bool:
-        """Whether the figure says nothing either way, as a year or an average does, which lie among the others."""
+        """Whether the figure is no evidence for or against a total, like a year or an average in the column's range."""
         return not self.count or not self._figure or self._least <= self._figure <= self._most
 
     @property
@@ -69,7 +69,7 @@ class _ColumnSum:
 
 
 def read_again(file: SourceFile, read: Reader) -> Iterator[Part]:
-    """Every column of a file that has been read, without repeating its messages."""
+    """Reads a file a second time, with every column and no messages."""
     return read(replace(file, events=SILENT, whole=True, found={}))
 
 
@@ -81,12 +81,12 @@ def find_total(file: SourceFile, last: Part, record: Mapping[str, str], read: Re
 
 
 def watched_for_total(file: SourceFile, read: Reader) -> Iterator[Part]:
-    """The parts that `read` gives, for a format that has no header or footer."""
+    """Yields the parts, then checks the last record for a total. For formats that have no footer."""
     last = None
     for part in read(file):
         last = part if len(part.rows) else last
         yield part
-    if last:
+    if last and file.may_end_in_total:
         # Parsed JSON would otherwise be turned into columns whole, for the sake of one record.
         end = replace(last, node=last.node.like(last.node.values()[-1:], 1)) if isinstance(last.node, Values) else last
         cells = _as_texts({name: column[-1:] for name, column in end.columns().items()})

@@ -44,7 +44,7 @@ class CellNumbers:
 
 @dataclass
 class SheetDetails:
-    """Rows and columns count from 0."""
+    """What calamine does not report of a sheet. Rows and columns count from 0."""
 
     # By row and column, the cells that calamine loses: errors, formulas with no saved result, and unclear dates.
     texts: dict[int, dict[int, str]] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class SheetDetails:
 
 @cache
 def _column_number(letters: str) -> int:
-    """From 0."""
+    """The position of a column such as AB, from 0."""
     return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters))) - 1
 
 
@@ -65,7 +65,7 @@ def _padded_digits(number_format: str) -> int:
 
 
 def _is_date_format(number_format: str) -> bool:
-    """A duration, such as [h]:mm, is none."""
+    """Whether a number format shows a date or time. A duration, such as [h]:mm, does not count."""
     code = number_format.partition(";")[0].lower()
     return not re.search(r"\[[hms]+\]", code) and bool(re.search("[dmyhs]", _LITERALS.sub("", code)))
 
@@ -86,7 +86,7 @@ class XlsxMarkup:
             self._members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
 
     def details(self, sheet: str) -> SheetDetails:
-        """Refuses a sheet that spans too much."""
+        """Reads a sheet's details. Raises if its bounding box is over the limit."""
         details = SheetDetails()
         if self._scan(sheet):
             with zipfile.ZipFile(self._file.path) as archive, archive.open(self._sheets[sheet]) as stream:
@@ -116,14 +116,10 @@ class XlsxMarkup:
         return {name: self._members.get(path.lower(), path) for name, path in paths.items()}
 
     @cached_property
-    def _awaits_calculation(self) -> bool:
-        settings = self._parsed("xl/workbook.xml").find("{*}calcPr")
-        return settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
-
-    @cached_property
-    def _counts_from_1904(self) -> bool:
-        settings = self._parsed("xl/workbook.xml").find("{*}workbookPr")
-        return settings is not None and settings.get("date1904") in ("1", "true")
+    def _settings(self) -> set[str]:
+        """The workbook's settings that are on, such as date1904."""
+        groups = self._parsed("xl/workbook.xml").iterchildren("{*}calcPr", "{*}workbookPr")
+        return {name for group in groups for name, value in group.items() if value in ("1", "true")}
 
     @cached_property
     def _number_formats(self) -> dict[str, str]:
@@ -147,7 +143,7 @@ class XlsxMarkup:
     def _scan(self, sheet: str) -> bool:
         """Checks the sheet's span. True if it may have details, which take a much slower pass to read."""
         signs = [_ERROR_OR_UNCALCULATED]
-        if self._awaits_calculation:
+        if "fullCalcOnLoad" in self._settings:
             signs.append(_FORMULA_GIVING_ZERO)
         if self._digits_by_style:
             signs.append(_styled(self._digits_by_style))
@@ -170,7 +166,7 @@ class XlsxMarkup:
 
     def _is_unclear_day(self, serial: str) -> bool:
         """Programs disagree on the days before 0, and on day 60, which Excel shows as the 1900-02-29 that never was."""
-        return serial.startswith("-") or (serial.partition(".")[0] == "60" and not self._counts_from_1904)
+        return serial.startswith("-") or (serial.partition(".")[0] == "60" and "date1904" not in self._settings)
 
     def _note_row(self, details: SheetDetails, number: int, row: Any) -> None:
         column = -1
@@ -184,7 +180,7 @@ class XlsxMarkup:
             elif formula is not None and not value and (kind == "n" or (kind == "str" and value is None)):
                 details.texts.setdefault(number, {})[column] = f"={formula}"
                 details.uncalculated.set(number, column, True)
-            elif formula is not None and value == "0" and kind == "n" and self._awaits_calculation:
+            elif formula is not None and value == "0" and kind == "n" and "fullCalcOnLoad" in self._settings:
                 details.uncalculated.set(number, column, True)
             elif kind == "n" and value and cell.get("s") in self._date_styles and self._is_unclear_day(value):
                 details.texts.setdefault(number, {})[column] = value

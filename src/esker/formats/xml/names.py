@@ -9,7 +9,7 @@ from typing import Any
 from esker.formats.file import SourceFile
 from esker.formats.names import fold
 
-# Attributes in a namespace that speak of the markup, not of the data.
+# Attributes in a namespace that describe the markup and are not data.
 _MARKUP = re.compile(r"\{.*\}(type|nil|null|base|space|schemaLocation|noNamespaceSchemaLocation)")
 _PREFIX_IN_USE = re.compile(rb"xmlns:(?!xs[id]\b)|xml:")
 _XML_NAMESPACE = "{http://www.w3.org/XML/1998/namespace"
@@ -29,7 +29,7 @@ def data_attributes(element: Any) -> list[tuple[str, str]]:
 
 
 def may_mix_namespaces(blocks: Iterable[bytes]) -> bool:
-    """A quick look, which spares most files a second parse."""
+    """A cheap test for several namespaces, which spares most files a second parse."""
     defaults, tail = 0, b""
     for block in blocks:
         block, tail = tail + block, block[-5:]
@@ -45,7 +45,7 @@ def _attribute_prefix(element: Any, name: str) -> str | None:
 
 
 class XmlNames:
-    """Names are settled over all of a file's `elements`, so that they do not depend on the order of its records.
+    """The column name of each element and attribute, chosen over the whole file so that record order has no effect.
 
     A prefix that one file or page needed is kept in those after it.
     """

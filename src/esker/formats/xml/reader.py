@@ -42,7 +42,7 @@ def read_page(file: SourceFile, first: ParsedPage | None) -> ParsedPage:
 
 @dataclass
 class _OpenElement:
-    """An element whose end is still to come."""
+    """An element whose end tag has not been read yet."""
 
     matches: bool
     holds_record: bool = False
@@ -154,7 +154,7 @@ class XmlFile:
         return list(children[0]) if children else [self.root, "*"]
 
     def records(self, may_lack: bool = False) -> Iterator[tuple[dict[str, Any], int | None, int]]:
-        """Each with its line and rough size."""
+        """The records, each with its line and rough size."""
         steps, names = self._steps(), self._names
         last = fold(steps[-1])
         stack: list[_OpenElement] = []

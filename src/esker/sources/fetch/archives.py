@@ -1,4 +1,4 @@
-"""Opens zip files and compression into scratch files, whose names are never an archive's own."""
+"""Unpacks zip and compressed files into scratch files. Names in an archive are never used as paths."""
 
 import bz2
 import errno
@@ -8,20 +8,18 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
 from esker.formats.errors import UnreadableSource
 from esker.formats.names import listed
 from esker.formats.registry import COMPRESSED, FORMATS
-from esker.sources.fetch.local import scratch_path
-from esker.sources.inputs import Fetched, Input
-from esker.sources.stamps import unchanged
+from esker.sources.inputs import Fetched, Input, scratch_path, unchanged
 
 _BLOCK_BYTES = 2**20
 _SIGNATURES = {
@@ -38,8 +36,9 @@ _KIND = re.compile(b"|".join(b"(?P<%b>%b)" % (kind.encode(), mark) for kind, mar
 class _Inflating:
     """A zlib stream, which is what HTTP calls deflate."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._inflater = file, zlib.decompressobj()
+    def __init__(self, path: Path) -> None:
+        self._file, self._inflater = path.open("rb"), zlib.decompressobj()
+        self.close = self._file.close
 
     def read(self, size: int) -> bytes:
         while not self._inflater.eof:
@@ -51,15 +50,9 @@ class _Inflating:
         return b""
 
 
-@contextmanager
-def _inflated(path: Path) -> Iterator[_Inflating]:
-    with path.open("rb") as file:
-        yield _Inflating(file)
-
-
 OPENERS: dict[str, Callable[[Path], Any]] = {
     "gzip": gzip.open,
-    "deflate": _inflated,
+    "deflate": lambda path: closing(_Inflating(path)),
     "bz2": bz2.open,
     "xz": lzma.open,
     "zstd": lambda path: pa.input_stream(str(path), compression="zstd"),
@@ -78,28 +71,9 @@ class MemberNeeded(UnreadableSource):
         )
 
 
-class Growth:
-    """Counts all that one fetched file unpacks to."""
-
-    def __init__(self, file: Input) -> None:
-        limits = file.limits
-        self._file = file
-        self._left = max(limits.compression_bytes, limits.compression_ratio * file.size)
-
-    def copy(self, stream: Any) -> Path:
-        target = scratch_path(self._file.reading)
-        with target.open("wb") as unpacked, self._file.events.progress(f"unpacking {self._file.label}") as advance:
-            while block := stream.read(_BLOCK_BYTES):
-                self._left -= len(block)
-                if self._left < 0:
-                    raise self._file.over_limit("the number of times that it grows when unpacked", "compression_ratio")
-                advance(unpacked.write(block))
-        return target
-
-
 def unpacked(file: Input) -> Iterator[Fetched]:
     """The file itself, or the files in it."""
-    return _Unpacking(Growth(file), file.options.member).files(file, 0, chosen=False)
+    return Unpacker(file).files(file, 0, chosen=False)
 
 
 @contextmanager
@@ -112,21 +86,28 @@ def _undamaged(file: Input, kind: str) -> Iterator[None]:
         raise file.error(f"cannot open this {kind} file: {error}", "it may be cut short; get it again") from error
 
 
-def zip_members(file: Input, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    if len(archive.infolist()) > file.limits.archive_members:
-        raise file.over_limit("the number of files in it", "archive_members")
-    return [entry for entry in archive.infolist() if not entry.is_dir() and not _LITTER.search(entry.filename)]
+class Unpacker:
+    """Unpacks one fetched file, and holds the size of all that comes out of it to the limits."""
 
+    def __init__(self, file: Input) -> None:
+        self._file, self._member = file, file.options.member
+        self._left = max(file.limits.compression_bytes, file.limits.compression_ratio * file.size)
 
-class _Unpacking:
-    def __init__(self, growth: Growth, member: str | None) -> None:
-        self._growth, self._member = growth, member
+    def copy(self, stream: Any) -> Path:
+        target = scratch_path(self._file.reading)
+        with target.open("wb") as unpacked, self._file.events.progress(f"unpacking {self._file.label}") as advance:
+            while block := stream.read(_BLOCK_BYTES):
+                self._left -= len(block)
+                if self._left < 0:
+                    raise self._file.over_limit("the number of times that it grows when unpacked", "compression_ratio")
+                advance(unpacked.write(block))
+        return target
 
     def files(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
         fetched = file.fetched
         with fetched.path.open("rb") as stream:
             found = _KIND.match(stream.read(512))
-        kind = next(name for name, text in found.groupdict().items() if text) if found else None
+        kind = found.lastgroup if found else None
         if kind == "tar":
             raise file.error("tar archives are not read", "use a zip file, or the file itself")
         if kind == "zip" and _is_one_file(file):
@@ -145,22 +126,26 @@ class _Unpacking:
             yield from self._members(file, layers, chosen)
         else:
             with _undamaged(file, kind), OPENERS[kind](fetched.path) as stream:
-                path = self._growth.copy(stream)
+                path = self.copy(stream)
             inner = replace(fetched, path=path, name=COMPRESSED.sub("", fetched.name))
             yield from self.files(file.with_file(inner), layers + 1, chosen)
 
     def _members(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
         fetched = file.fetched
         with _undamaged(file, "zip"), zipfile.ZipFile(fetched.path) as archive:
-            entries = sorted(zip_members(file, archive), key=lambda entry: entry.filename)
+            if len(archive.infolist()) > file.limits.archive_members:
+                raise file.over_limit("the number of files in it", "archive_members")
+            entries = [entry for entry in archive.infolist() if not (entry.is_dir() or _LITTER.search(entry.filename))]
+            entries.sort(key=lambda entry: entry.filename)
             names = [entry.filename for entry in entries]
             picked = self._picked(entries)
-            if not picked and (len(entries) != 1 or (self._member and not chosen and not _is_zip(names[0]))):
+            must_match = self._member and not chosen
+            if not picked and (len(entries) != 1 or (must_match and not names[0].lower().endswith(".zip"))):
                 what = f"has no member {self._member!r}" if self._member else f"holds {len(entries):,} files"
                 raise MemberNeeded(file, what, names)
             for entry in picked or entries:
                 with archive.open(entry) as stream:
-                    path = self._growth.copy(stream)
+                    path = self.copy(stream)
                 suffix = f"!{entry.filename}"
                 inner = replace(fetched, path=path, name=entry.filename, content_type="")
                 inner = replace(inner, label=fetched.label + suffix, address=fetched.address + suffix)
@@ -171,10 +156,6 @@ class _Unpacking:
             return []
         literal = [entry for entry in entries if entry.filename == member]
         return literal or [entry for entry in entries if fnmatchcase(entry.filename, member)]
-
-
-def _is_zip(name: str) -> bool:
-    return name.lower().endswith(".zip")
 
 
 def _is_one_file(file: Input) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
@@ -21,9 +21,8 @@ from esker.formats.database import reader as arrow_folder
 from esker.formats.errors import FetchError
 from esker.formats.parts import PART_RECORDS
 from esker.sources.chunks import Reading
-from esker.sources.fetch.local import published_path, scratch_path, with_values_named
 from esker.sources.fetch.sql_since import with_sql_since
-from esker.sources.inputs import Fetched
+from esker.sources.inputs import Fetched, published_path, scratch_path, with_values_named
 from esker.support.errors import ConfigError, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import remember
@@ -58,9 +57,7 @@ def query_result(reading: Reading, events: Events, database: Database, values: d
             size += len(content)
             advance(batch.num_rows)
     label = with_values_named(address, values)
-    return Fetched(
-        folder, "", label, address, digest.hexdigest(), size, datetime.now(UTC), "", QUERY_RESULT, values=values
-    )
+    return Fetched(folder, "", label, address, digest.hexdigest(), size, format=QUERY_RESULT, values=values)
 
 
 def _parsed(reading: Reading, text: str) -> sqlalchemy.URL:
@@ -77,7 +74,7 @@ def _parsed(reading: Reading, text: str) -> sqlalchemy.URL:
 
 @contextmanager
 def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[sqlalchemy.Connection]:
-    """Nothing is committed."""
+    """A connection whose transaction is never committed."""
     where = reading.at("database", "url")
     try:
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
@@ -86,9 +83,8 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
             raise MissingExtra("reading from PostgreSQL", "postgres") from error
         if url.drivername.endswith("+pymysql"):
             raise MissingExtra("reading from MySQL", "mysql") from error
-        raise ConfigError(
-            f"no driver for {url.drivername}: {error}", remedy="install it with pip", where=where
-        ) from error
+        message = f"no driver for {url.drivername}: {error}"
+        raise ConfigError(message, remedy="install it with pip", where=where) from error
     if engine.driver == "pymysql":
         sqlalchemy.event.listen(engine, "handle_error", _abandon_result)
     try:
@@ -114,7 +110,7 @@ def _abandon_result(context: sqlalchemy.engine.ExceptionContext) -> None:
 
 
 def _dialect(connection: sqlalchemy.Connection) -> SqlDialect:
-    """A server's settings decide what a backslash means."""
+    """How to quote values for this server, whose settings decide what a backslash means."""
     name = connection.engine.name
     if name in _MYSQL:
         mode = connection.exec_driver_sql("SELECT @@sql_mode").scalar_one()
@@ -137,29 +133,24 @@ def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
 
 
 def _batches(connection: sqlalchemy.Connection, query: str, events: Events) -> Iterator[pa.RecordBatch]:
-    """At least one."""
+    """The query's rows in batches. An empty result gives one empty batch."""
     options = {"stream_results": True, "no_parameters": True, "max_row_buffer": PART_RECORDS}
     with connection.exec_driver_sql(query.strip().removesuffix(";"), execution_options=options) as result:
         names = list(result.keys())
         mysql_columns = result.cursor.description if connection.engine.name in _MYSQL else ()
-        decoders = _mysql_decoders(mysql_columns)
-        floats = [place for place, column in enumerate(mysql_columns) if column[1] == _FLOAT]
+        # MySQL's drivers give these types in a misleading form.
+        decoders = {_TIMESTAMP: _in_utc, _TIME: _time_text, _BIT: _bits_number}
         rows = result.fetchmany(PART_RECORDS)
         while True:
             columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) if rows else [()] * len(names)
-            for place, decode in decoders.items():
-                columns[place] = [decode(value) for value in columns[place]]
-            for place in floats:
-                _doubt_rounding(names[place], columns[place], events)
+            for place, (name, kind, *_) in enumerate(mysql_columns):
+                if kind in decoders:
+                    columns[place] = list(map(decoders[kind], columns[place]))
+                elif kind == _FLOAT:
+                    _doubt_rounding(name, columns[place], events)
             yield pa.RecordBatch.from_arrays([_array(column) for column in columns], names)
             if not (rows := result.fetchmany(PART_RECORDS)):
                 return
-
-
-def _mysql_decoders(description: Sequence[Sequence[Any]]) -> dict[int, Callable[[Any], Any]]:
-    """What to apply to the values of each column whose type the drivers give in a misleading form."""
-    by_type = {_TIMESTAMP: _in_utc, _TIME: _time_text, _BIT: _bits_number}
-    return {place: by_type[column[1]] for place, column in enumerate(description) if column[1] in by_type}
 
 
 def _doubt_rounding(name: str, values: Sequence[Any], events: Events) -> None:
@@ -190,8 +181,6 @@ def _array(values: Sequence[Any]) -> pa.Array:
     """Values of one type keep it. A mixed column, which SQLite allows, becomes text."""
     kinds = set(map(type, values)) - {type(None)}
     if (len(kinds) <= 1 or kinds == {int, float}) and kinds.isdisjoint((dict, uuid.UUID)):
-        try:
+        with suppress(pa.ArrowException, OverflowError, TypeError):
             return pa.array(values)
-        except (pa.ArrowException, OverflowError, TypeError):
-            pass
     return arrow_folder.as_texts(list(values))

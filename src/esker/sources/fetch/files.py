@@ -1,26 +1,41 @@
 """The batches of any kind of source, in order."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from esker.config.secrets import own_secrets
+from esker.config.user_code import blaming_user_code, load_function
+from esker.formats.json_values import dump, from_python
+from esker.formats.jsonl import PYTHON_RECORDS
+from esker.formats.names import shortened
 from esker.formats.parquet import PARQUET
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
 from esker.sources.fetch.addresses import Address, addresses, each_values, is_local
 from esker.sources.fetch.archives import unpacked
-from esker.sources.fetch.local import batch_in_place, batch_of, published_path, scratch_path
-from esker.sources.inputs import Fetched, Input
-from esker.sources.stamps import SourceChanged
+from esker.sources.inputs import (
+    Fetched,
+    Input,
+    SourceChanged,
+    batch_in_place,
+    batch_of,
+    published_path,
+    scratch_path,
+    with_values_named,
+)
 from esker.sources.templates import filled
 from esker.support.events import Events
 from esker.support.masking import without_credentials
 
+_RECORDS_A_STEP = 1_000
+
 
 def fetch(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> Iterator[Fetched]:
-    """Only the pipeline's own secrets are masked, since a batch's address decides its lineage id."""
+    """The batches of a source. Only its pipeline's own secrets are masked, since addresses decide lineage ids."""
     secrets = own_secrets(reading.project, reading.pipeline, reading.scope)
     for file in _batches(reading, events, only):
         address = file.address if file.upstream else secrets.mask(file.address)
@@ -41,9 +56,7 @@ def _batches(reading: Reading, events: Events, only: Sequence[Address] | None) -
 
         yield from (query_result(reading, events, source.database, values) for values in each_values(reading))
     else:
-        from esker.sources.fetch.python_source import function_results
-
-        yield from (function_results(filled(reading, values), events, values) for values in each_values(reading))
+        yield from (_function_results(filled(reading, values), events, values) for values in each_values(reading))
 
 
 def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address]) -> Iterator[Fetched]:
@@ -55,7 +68,7 @@ def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address])
                 from esker.sources.fetch.http import Client
                 from esker.sources.fetch.paging import pages
 
-                client = client or stack.enter_context(Client(reading, events))
+                client = client or stack.enter_context(closing(Client(reading, events)))
                 yield from pages(client, reading, address)
             else:
                 file = replace(_stored_file(reading, events, address), values=address.values)
@@ -69,7 +82,41 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
         return batch_in_place(path, path.name, published_path(reading, path))
     target = scratch_path(reading)
     own_url = stores.download(reading, events, url, name, target)
-    recorded = (
-        address.scope(reading).recorded(address.template(reading)) if own_url == url else without_credentials(own_url)
-    )
+    template = address.template(reading)
+    recorded = address.scope(reading).recorded(template) if own_url == url else without_credentials(own_url)
     return batch_of(target, name.rpartition("/")[2], recorded)
+
+
+def _function_results(reading: Reading, events: Events, values: dict[str, Any]) -> Fetched:
+    """Runs a `python` source. What it yields is kept as JSON Lines, so that it runs once."""
+    reference, where, root = reading.source.python or "", reading.at("python"), reading.project.root
+    function = load_function(reference, reading.folder, root, where, reading.scratch)
+    path, arguments = scratch_path(reading), reading.scope.with_values(**values).values()
+    with (
+        path.open("w", encoding="utf-8") as file,
+        events.progress(f"running {reference}", unit="rows") as advance,
+        blaming_user_code(root, where),
+    ):
+        records = _call(function, arguments)
+        if records is None or isinstance(records, Mapping | str):
+            raise TypeError(f"{reference} must yield dicts, or return a list of them")
+        for number, record in enumerate(records, 1):
+            if not isinstance(record, Mapping):
+                raise TypeError(f"record {number} of {reference} is {shortened(repr(record))}, not a dict")
+            file.write(dump(from_python(record)) + "\n")
+            if number % _RECORDS_A_STEP == 0:
+                advance(_RECORDS_A_STEP)
+    file_name, _, name = reference.rpartition(":")
+    batch = batch_of(path, reference, f"{published_path(reading, reading.folder / file_name)}:{name}")
+    return replace(batch, format=PYTHON_RECORDS, label=with_values_named(reference, values), values=values)
+
+
+def _call(function: Callable[..., Any], values: dict[str, Any]) -> Any:
+    """Gives the function the values that it names; or all of them, as keywords or as its one other argument."""
+    parameters = inspect.signature(function).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        named = values
+    else:
+        named = {parameter.name: values[parameter.name] for parameter in parameters if parameter.name in values}
+    others = [p for p in parameters if p.name not in values and p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    return function(values) if len(others) == 1 and not named else function(**named)

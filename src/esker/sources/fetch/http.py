@@ -4,8 +4,8 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
-from types import TracebackType
 from urllib.parse import urljoin, urlsplit
 
 import httpx
@@ -16,13 +16,11 @@ from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
 from esker.formats.errors import FetchError, FetchRefused
 from esker.sources.chunks import Reading
-from esker.sources.fetch.archives import DAMAGE, OPENERS, Growth
+from esker.sources.fetch.archives import DAMAGE, OPENERS, Unpacker
 from esker.sources.fetch.http_cache import CacheEntry
 from esker.sources.fetch.http_headers import next_link, requested_wait
-from esker.sources.fetch.local import batch_of, scratch_path
-from esker.sources.fetch.request import Request, plain_headers
-from esker.sources.fetch.urls import is_same_origin, without_params
-from esker.sources.inputs import Input
+from esker.sources.fetch.request import Request, is_same_origin, without_params
+from esker.sources.inputs import Input, batch_of, scratch_path
 from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 from esker.support.files import sha256_of
@@ -56,24 +54,22 @@ class Reply:
 class Client:
     def __init__(self, reading: Reading, events: Events) -> None:
         self.reading, self.events = reading, events
-        self._client = httpx.Client(timeout=http_timeout(), headers=plain_headers())
+        headers = {"user-agent": f"esker/{version('esker')}", "accept": "*/*", "accept-encoding": "gzip"}
+        self._client = httpx.Client(timeout=http_timeout(), headers=headers)
         self._limits = reading.project.settings.limits
-        self._last_sent = float("-inf")
+        self._where, self._last_sent = reading.at("url"), float("-inf")
 
-    def __enter__(self) -> "Client":
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def close(self) -> None:
         self._client.close()
 
     def get(self, request: Request, url: str, label: str) -> Reply:
-        """`url` is the request's own, or that of a later page. `label` names it in messages."""
+        """Downloads `url`: the request's own, or a later page's. `label` names it in messages."""
 
         def attempt() -> Reply:
             try:
                 return self._follow(request, url, label)
             except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
-                raise FetchRefused(f"cannot fetch {label}: {error}", where=self.reading.at("url")) from None
+                raise FetchRefused(f"cannot fetch {label}: {error}", where=self._where) from None
             except httpx.TransportError as error:
                 raise TryAgain(f"{type(error).__name__}: {error}") from error
 
@@ -86,7 +82,7 @@ class Client:
         except TryAgain as again:
             remedy = "ESKER_HTTP_TIMEOUT allows more seconds" if "Timeout" in again.reason else None
             message = f"cannot fetch {label} in {len(BACKOFF) + 1} attempts: {again.reason}"
-            raise FetchError(message, remedy=remedy, where=self.reading.at("url")) from None
+            raise FetchError(message, remedy=remedy, where=self._where) from None
 
     def _follow(self, request: Request, url: str, label: str) -> Reply:
         for _ in range(self._limits.redirects + 1):
@@ -97,10 +93,10 @@ class Client:
             if status == 303 or (status in (301, 302) and request.method == "POST"):
                 request = replace(request, method="GET", body=None)
         what = f"{label} redirects more than {self._limits.redirects} times"
-        raise LimitExceeded(what, "redirects", where=self.reading.at("url"))
+        raise LimitExceeded(what, "redirects", where=self._where)
 
     def _fit_for(self, request: Request, url: str, label: str) -> Request:
-        """Another origin gets nothing that was configured."""
+        """The request to send to `url`. Another origin gets no configured headers, parameters or login."""
         try:
             at_home = is_same_origin(request.url, url)
         except ValueError:
@@ -112,7 +108,7 @@ class Client:
         host = urlsplit(url).netloc.rpartition("@")[2]
         if request.body:
             message = f"{label} leads to {host}, and json_body is never sent to another origin"
-            raise FetchRefused(message, remedy="if you trust it, put it in `url`", where=self.reading.at("url"))
+            raise FetchRefused(message, remedy="if you trust it, put it in `url`", where=self._where)
         if (bare := without_params(url, request.params)) != url:
             self.events.warn(f"{request.recorded} leads to {host}, which is not given the configured parameters")
         return Request(request.method, bare, request.recorded, {})
@@ -162,18 +158,16 @@ class Client:
             if pause and pause > self._limits.retry_after.total_seconds():
                 longest = duration_text(self._limits.retry_after)
                 what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {longest}"
-                raise LimitExceeded(what, "retry_after", where=self.reading.at("url"))
+                raise LimitExceeded(what, "retry_after", where=self._where)
             raise TryAgain(said, pause)
         remedy = "check `auth` and `headers`; some servers want a User-Agent" if status in (401, 403) else None
         details = [f"it says: {text}"] if text else []
-        error = FetchRefused(
-            f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self.reading.at("url")
-        )
+        error = FetchRefused(f"cannot fetch {label}: {said}", details=details, remedy=remedy, where=self._where)
         error.status = status
         raise error
 
     def _download(self, response: httpx.Response, target: Path, label: str) -> Path:
-        """Raw, then decoded: httpx would not notice that a compressed body is cut short."""
+        """Saves the raw body and then decodes it, since httpx would not notice that a compressed body is cut short."""
         length = response.headers.get("content-length", "")
         progress = self.events.progress(f"fetching {label}", int(length) if length.isdecimal() else None)
         with target.open("wb") as file, progress as advance:
@@ -184,10 +178,10 @@ class Client:
             raise FetchRefused(f"{label} came as {coding}", remedy="remove any Accept-Encoding header")
         if coding not in OPENERS:
             return target
-        growth = Growth(Input.of(self.reading, self.events, batch_of(target, label, label)))
+        unpacker = Unpacker(Input.of(self.reading, self.events, batch_of(target, label, label)))
         try:
             with OPENERS[coding](target) as stream:
-                return growth.copy(stream)
+                return unpacker.copy(stream)
         except DAMAGE as error:
             raise TryAgain(f"the {coding} body is damaged or cut short: {error}") from error
         finally:

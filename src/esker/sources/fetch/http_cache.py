@@ -69,7 +69,7 @@ def _may_keep(headers: Mapping[str, str]) -> bool:
 
 
 def _holds_secret(path: Path) -> bool:
-    """APIs repeat the key that they were file, in links and echoes of the query, near an end of the reply."""
+    """APIs repeat the key that they were given, in links and echoes of the query, near an end of the reply."""
     with path.open("rb") as file:
         content = file.read(_SEARCHED_BYTES)
         file.seek(max(file.tell(), path.stat().st_size - _SEARCHED_BYTES))

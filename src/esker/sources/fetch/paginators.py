@@ -11,8 +11,7 @@ from esker.formats.names import shortened
 from esker.formats.nodes import Values
 from esker.formats.paths import ABSENT, dotted, value_at
 from esker.sources.fetch.page import Page
-from esker.sources.fetch.request import Request
-from esker.sources.fetch.urls import is_same_origin, query_of, with_fragment, with_params
+from esker.sources.fetch.request import Request, is_same_origin, query_of, with_fragment, with_params
 from esker.support.errors import did_you_mean
 from esker.support.masking import mask
 
@@ -23,11 +22,16 @@ class Paginator(ABC):
 
     request: Request
     options: Paginate
-    # Whether it counts its way through the records. Then it always has a next address, which proves nothing.
+    # Whether it asks by page number or offset. Then there is always a next address, even after the last page.
     counts: ClassVar[bool] = False
+    default_start: ClassVar[int] = 1
+
+    @property
+    def _start(self) -> int:
+        return self.default_start if self.options.start is None else self.options.start
 
     def first_url(self) -> str:
-        return self.request.url
+        return self._with_param(self._start) if self.counts else self.request.url
 
     @abstractmethod
     def next_url(self, page: Page, pages: int, records: int) -> str | None:
@@ -83,27 +87,15 @@ class CursorPaginator(Paginator):
 class PageNumberPaginator(Paginator):
     counts = True
 
-    def first_url(self) -> str:
-        return self._after(0)
-
     def next_url(self, page: Page, pages: int, records: int) -> str:
-        return self._after(pages)
-
-    def _after(self, pages: int) -> str:
-        return self._with_param(pages + (1 if self.options.start is None else self.options.start))
+        return self._with_param(self._start + pages)
 
 
 class OffsetPaginator(Paginator):
-    counts = True
-
-    def first_url(self) -> str:
-        return self._after(0)
+    counts, default_start = True, 0
 
     def next_url(self, page: Page, pages: int, records: int) -> str:
-        return self._after(records)
-
-    def _after(self, records: int) -> str:
-        return self._with_param(records + (self.options.start or 0))
+        return self._with_param(self._start + records)
 
 
 PAGINATORS: dict[str, type[Paginator]] = {

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from email.message import Message
 from urllib.parse import unquote, urlsplit
 
@@ -16,12 +15,10 @@ from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.http import Client, Reply
-from esker.sources.fetch.local import with_values_named
-from esker.sources.fetch.page import Page
-from esker.sources.fetch.page_tally import PageTally
+from esker.sources.fetch.page import Page, PageTally
 from esker.sources.fetch.paginators import PAGINATORS
 from esker.sources.fetch.request import Request, request_for
-from esker.sources.inputs import Fetched, Input
+from esker.sources.inputs import Fetched, Input, with_values_named
 from esker.support.events import SILENT
 
 # How many empty pages in a row end a source: when their links only count up, and whatever their links are.
@@ -54,21 +51,13 @@ def _batch(request: Request, reply: Reply, address: Address) -> Fetched:
     own, final = (unquote(urlsplit(url).path).rstrip("/").rpartition("/")[2] for url in (request.url, reply.url))
     name = next((name for name in (own, disposition.get_filename(""), final) if format_by_extension(name)), own)
     shown = unquote(request.recorded.partition("?")[0].rstrip("/").rpartition("/")[2])
-    return Fetched(
-        path=reply.path,
-        name=name,
-        label=with_values_named(shown, address.values),
-        address=request.recorded,
-        sha256=reply.sha256,
-        size=reply.path.stat().st_size,
-        fetched_at=datetime.now(UTC),
-        content_type=reply.headers.get("content-type", ""),
-        values=address.values,
-    )
+    label, size = with_values_named(shown, address.values), reply.path.stat().st_size
+    content_type = reply.headers.get("content-type", "")
+    return Fetched(reply.path, name, label, request.recorded, reply.sha256, size, content_type, values=address.values)
 
 
 class _Pager:
-    """One walk through the pages of an address."""
+    """Fetches the pages of one address in turn."""
 
     def __init__(self, client: Client, request: Request, address: Address, paginate: Paginate) -> None:
         self._client, self._reading = client, client.reading
@@ -168,9 +157,7 @@ class _Pager:
         """Whether to follow an empty page. Some APIs send them midway, and others link to them without end."""
         if url in self._asked and more:
             raise page.error("has_more says that more follows, but it is empty and leads to no new address")
-        if url in self._asked:
-            return False
-        if self._paginator.counts and not more and not page.leads_on:
+        if url in self._asked or (self._paginator.counts and not more and not page.leads_on):
             return False
         self._after_empty.append(url)
         latest = self._after_empty[-_EMPTY_COUNTED_PAGES:]

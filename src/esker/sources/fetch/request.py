@@ -1,21 +1,26 @@
-"""The request that a source's options describe, and what of it may go to which address."""
+"""The request that a source's options describe, and edits to its URL.
+
+A URL's own query is kept byte for byte, since servers sign and compare it.
+"""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 from esker.config.secrets import own_secrets
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
-from esker.sources.fetch.urls import Pairs, query_of, with_params
 from esker.support.errors import ConfigError
 from esker.support.masking import is_secret_name, mask_address, remember, without_credentials
+
+Pairs = Sequence[tuple[str, str]]
+_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
 class Request:
-    """`url` includes `params`. `recorded` is the same without secrets."""
+    """An HTTP request. `url` includes `params`, and `recorded` is `url` without secrets."""
 
     method: str
     url: str
@@ -25,10 +30,6 @@ class Request:
     body: bytes | None = None
     # The user name and password for Basic authentication.
     login: tuple[str, str] | None = None
-
-
-def plain_headers() -> dict[str, str]:
-    return {"user-agent": f"esker/{version('esker')}", "accept": "*/*", "accept-encoding": "gzip"}
 
 
 def request_for(reading: Reading, address: Address) -> Request:
@@ -86,3 +87,44 @@ def _headers(reading: Reading, address: Address) -> dict[str, str]:
 def _login(user: str, password: str) -> tuple[str, str]:
     remember(password)
     return user, password
+
+
+def is_same_origin(home: str, url: str) -> bool:
+    """A move from http to https on the same host counts as staying."""
+    first, second = ((u.scheme, u.hostname, u.port or _PORTS.get(u.scheme)) for u in map(urlsplit, (home, url)))
+    return first == second or (first, second) == (("http", first[1], 80), ("https", first[1], 443))
+
+
+def _pieces(query: str) -> list[str]:
+    return [piece for piece in query.split("&") if piece]
+
+
+def _pair(piece: str) -> tuple[str, str]:
+    name, _, value = piece.partition("=")
+    return unquote_plus(name), unquote_plus(value)
+
+
+def _with_query(url: str, pieces: Iterable[str]) -> str:
+    return urlsplit(url)._replace(query="&".join(pieces), fragment="").geturl()
+
+
+def query_of(url: str) -> list[tuple[str, str]]:
+    return list(map(_pair, _pieces(urlsplit(url).query)))
+
+
+def with_fragment(url: str, fragment: str) -> str:
+    """The URL with the parameters of a query such as `&page=2`, in place of any of those names."""
+    new = _pieces(fragment)
+    names = {_pair(piece)[0] for piece in new}
+    kept = [piece for piece in _pieces(urlsplit(url).query) if _pair(piece)[0] not in names]
+    return _with_query(url, [*kept, *new]) if new else url
+
+
+def with_params(url: str, params: Pairs) -> str:
+    return with_fragment(url, "&".join(f"{quote(name, safe='')}={quote(value, safe='*')}" for name, value in params))
+
+
+def without_params(url: str, params: Pairs) -> str:
+    pieces = _pieces(urlsplit(url).query)
+    kept = [piece for piece in pieces if _pair(piece) not in params]
+    return url if kept == pieces else _with_query(url, kept)

@@ -49,7 +49,7 @@ def _explained(reading: Reading, url: str) -> Iterator[None]:
 
 
 def matches(reading: Reading, url: str) -> list[str]:
-    """Paths inside the store."""
+    """The paths in the store that an address or glob matches."""
     with _explained(reading, url):
         filesystem, path = _filesystem(reading, url)
         if filesystem.isfile(path):
