@@ -45,7 +45,7 @@ def run_checks(
     failures = []
     if only is None and not rows and all(check.min_rows is None for check in pipeline.checks):
         message = "the dataset has no rows; to allow that, add checks: [{min_rows: 0}]"
-        failures.append((message, pipeline.at("where" if pipeline.where else next(iter(pipeline.source_keys(""))))))
+        failures.append((message, pipeline.at("where" if pipeline.where else pipeline.source_keys("")[0])))
     checks = [(n, check) for n, check in enumerate(pipeline.checks) if only is None or check.rules[0] in only]
     if checks:
         paths = [path, *others.references.values(), *filter(None, [others.last_data])]
@@ -133,9 +133,8 @@ class _Checker:
             )
         ours, theirs = quoted(check.field), quoted(target.field)
         # With different types SQL would cast, and '007' would count as 7.
-        cast = (
-            "" if schema.field(target.field).type == pq.read_schema(self.path).field(check.field).type else "::VARCHAR"
-        )
+        same_type = schema.field(target.field).type == pq.read_schema(self.path).field(check.field).type
+        cast = "" if same_type else "::VARCHAR"
         count, examples = self._count_and_examples(f"""
             SELECT DISTINCT {ours} FROM this
             ANTI JOIN {parquet_scan(path)} other ON this.{ours}{cast} = other.{theirs}{cast}

@@ -52,16 +52,11 @@ def read_here(
     return [write_part(plan, cells, scratch, events)]
 
 
-def tally_of(parts: Sequence[BuiltPart]) -> RowCounts:
-    tally = RowCounts()
-    for part in parts:
-        tally.add(part.tally)
-    return tally
-
-
 def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callable[[str], None]) -> BuiltDataset:
     """Joins the parts into one file. Raises if there are too many bad rows, or a key or unique value repeats."""
-    pipeline, tally = plan.pipeline, tally_of(parts)
+    pipeline, tally = plan.pipeline, RowCounts()
+    for part in parts:
+        tally.add(part.tally)
     labels = {id: label for part in parts for id, label in part.labels.items()}
     for text in {text: None for part in parts for text in part.notes}:
         note(text)
@@ -102,7 +97,7 @@ def _write_tables(plan: Plan, tables: Iterable[pa.Table], path: Path) -> int:
 
 
 def write_select(plan: Plan, sql: str, inputs: Sequence[Path], path: Path) -> int:
-    with closing(connect(plan.project, path.parent, inputs)) as connection:
+    with connect(plan.project, path.parent, inputs) as connection:
         batches = connection.sql(sql).to_arrow_reader(GROUP_ROWS)
         return _write_tables(plan, (pa.Table.from_batches([batch]) for batch in batches), path)
 
@@ -110,10 +105,9 @@ def write_select(plan: Plan, sql: str, inputs: Sequence[Path], path: Path) -> in
 def _join_parts(plan: Plan, parts: Sequence[BuiltPart], scratch: Path) -> Path:
     if len(parts) == 1:
         return parts[0].folder / ROWS
-    _write_tables(
-        plan, (table for part in parts for table in row_groups(part.folder / ROWS)), scratch / "joined.parquet"
-    )
-    return scratch / "joined.parquet"
+    path = scratch / "joined.parquet"
+    _write_tables(plan, (table for part in parts for table in row_groups(part.folder / ROWS)), path)
+    return path
 
 
 def numbered(path: Path) -> str:

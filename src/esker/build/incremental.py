@@ -92,7 +92,7 @@ def write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: P
     schema = pa.schema(arrow_schema(plan.pipeline.shape).field(name).with_nullable(True) for name in plan.pipeline.key)
     same_key = " AND ".join(f"kept.{quoted(name)} = dropped.{quoted(name)}" for name in plan.pipeline.key)
     later = f"AND kept.esker_n >= {KEPT_BEFORE}" if plan.pipeline.on_duplicate == "keep_last" and not plan.query else ""
-    with pq.ParquetWriter(path, schema) as writer, closing(connect(plan.project, fetched.parent, files)) as connection:
+    with pq.ParquetWriter(path, schema) as writer, connect(plan.project, fetched.parent, files) as connection:
         if selects:
             sql = f"""SELECT DISTINCT {key} FROM ({" UNION ALL ".join(selects)}) dropped
                       ANTI JOIN {numbered(fetched)} kept ON {same_key} {later}"""
@@ -133,7 +133,7 @@ def _migrated_base(plan: Plan, base: Base, fetched: Path, removed: Path, path: P
         f"SELECT {key}, true AS esker_replaced FROM {parquet_scan(file)}" for file in (fetched, removed)
     )
     with (
-        closing(connect(plan.project, path.parent, [base.path, fetched, removed])) as connection,
+        connect(plan.project, path.parent, [base.path, fetched, removed]) as connection,
         closing(RowEngine(plan.project, path.parent)) as engine,
         pq.ParquetWriter(path, schema) as writer,
     ):
@@ -141,17 +141,15 @@ def _migrated_base(plan: Plan, base: Base, fetched: Path, removed: Path, path: P
             f"FROM {parquet_scan(base.path)} LEFT JOIN ({replaced_keys}) USING ({key})"
         ).to_arrow_reader():
             columns = {name: rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in schema.names}
+            batches = pa.repeat(0, len(rows))
             for name, field in fields.items():
-                context = ParseContext(
-                    engine, Evidence(), (), ParseFindings(), pa.repeat(0, len(rows)), name, plain=True
-                )
+                context = ParseContext(engine, Evidence(), (), ParseFindings(), batches, name, plain=True)
                 required = field.required or name in pipeline.key
                 columns[name] = convert(columns[name], field.model_copy(update={"required": required}), context)
                 for fault in context.findings.faults:
                     if len(values := fault.values.filter(rows["esker_replaced"].take(fault.positions).is_null())):
-                        problem = (
-                            f"{fault.field}  {repr(values[0].as_py()) + ' ' if values[0].is_valid else ''}{fault.rule}"
-                        )
+                        value = f"{values[0].as_py()!r} " if values[0].is_valid else ""
+                        problem = f"{fault.field}  {value}{fault.rule}"
                         raise CannotMerge(pipeline, f"rows of {base.name} do not fit the new schema", [problem])
             writer.write_table(pa.table(columns).cast(schema))
     return path
@@ -237,7 +235,7 @@ def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, event
     sql = f"""SELECT count(*) OVER (), old.{cursor}, new.{cursor}, {columns}
               FROM {parquet_scan(fetched)} new JOIN {parquet_scan(base)} old USING ({columns})
               WHERE new.{cursor} < old.{cursor} ORDER BY {columns} LIMIT 1"""
-    with closing(connect(plan.project, scratch, [base, fetched])) as connection:
+    with connect(plan.project, scratch, [base, fetched]) as connection:
         first = connection.sql(sql).to_arrow_reader().read_all()
     if first.num_rows:
         count, was, now, *values = (json_value(column[0].as_py()) for column in first.columns)

@@ -1,7 +1,7 @@
 """Finds repeated values of a dataset's key, and of its `unique` fields."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -35,10 +35,8 @@ def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
     pa.default_memory_pool().release_unused()
     hashes = f"SELECT DISTINCT hash({', '.join(map(quoted, names))}) FROM {_non_null_rows(path, names)}"
     sql = f"SELECT (SELECT count(*) FROM ({hashes})) = (SELECT count(*) FROM {_non_null_rows(path, names)})"
-    with (
-        closing(connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY)) as connection,
-        suppress(duckdb.OutOfMemoryException),
-    ):
+    connection = connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY)
+    with connection, suppress(duckdb.OutOfMemoryException):
         return connection.execute(sql).fetchall() == [(True,)]
     return False
 
@@ -47,7 +45,7 @@ def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
     """How many values of these fields occur more than once."""
     if _hashes_differ(plan, path, names, scratch):
         return 0
-    with closing(connect(plan.project, scratch, [path])) as connection:
+    with connect(plan.project, scratch, [path]) as connection:
         ((count,),) = connection.execute(f"SELECT count(*) FROM ({_repeated(path, names)})").fetchall()
     return int(count)
 
@@ -55,7 +53,7 @@ def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
 def refuse_repeated(plan: Plan, path: Path, names: Sequence[str], labels: Mapping[str, str], scratch: Path) -> None:
     if not (count := count_repeated(plan, path, names, scratch)):
         return
-    with closing(connect(plan.project, scratch, [path])) as connection:
+    with connect(plan.project, scratch, [path]) as connection:
         examples = _examples(connection, path, names).to_pylist()
     details = []
     for example in examples:

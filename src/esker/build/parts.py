@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import RowCounts, tolerates
-from esker.build.rows import KEPT_BEFORE, TypedChunk, type_chunk
+from esker.build.rows import KEPT_BEFORE, type_chunk
 from esker.build.sql.engine import RowEngine
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
@@ -78,24 +78,17 @@ def _one_pass(
         work = partial(type_chunk, plan, engine, evidence, cells.opened)
         for typed in stack.enter_context(closing(overlapped(work, cells.chunks()))):
             if typed.dropped is not None:
-                dropped.write(_with_offset(part.tally.kept, typed.dropped))
-            _count(part, typed)
-            if typed.rejects is not None and tolerates(plan):
-                rejects.write(typed.rejects)
+                kept_before = pc.add(typed.dropped[KEPT_BEFORE], part.tally.kept)
+                dropped.write(typed.dropped.drop_columns(KEPT_BEFORE).append_column(KEPT_BEFORE, kept_before))
+            part.tally.add(RowCounts(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
+            part.notes |= dict.fromkeys(typed.notes)
+            if typed.rejects is not None:
+                part.tally.add_rejects(typed.rejects)
+                if tolerates(plan):
+                    rejects.write(typed.rejects)
             rows.write(typed.rows)
             advance(typed.read)
     return part
-
-
-def _count(part: BuiltPart, typed: TypedChunk) -> None:
-    part.tally.add(RowCounts(read=typed.read, kept=typed.rows.num_rows, filtered=typed.filtered))
-    if typed.rejects is not None:
-        part.tally.add_rejects(typed.rejects)
-    part.notes |= dict.fromkeys(typed.notes)
-
-
-def _with_offset(kept: int, dropped: pa.Table) -> pa.Table:
-    return dropped.set_column(dropped.num_columns - 1, KEPT_BEFORE, pc.add(dropped[KEPT_BEFORE], kept))
 
 
 class _LazyParquetWriter:

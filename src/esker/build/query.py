@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -67,7 +67,7 @@ class QueryResult:
         return [*self._inputs, self._derived]
 
     def total_rows(self) -> list[TotalRow]:
-        """Those that the result depends on. A query that filters a total out gives the same without it."""
+        """The total rows that the result depends on. A query that filters a total out gives the same without it."""
         whole = self._checksum(self._views) if self._totals else None
         changing = (
             rows for name, (rows, sql) in self._totals.items() if self._checksum(self._views | {name: sql}) != whole
@@ -75,7 +75,7 @@ class QueryResult:
         return [total for rows in changing for total in rows]
 
     def _checksum(self, views: Mapping[str, str]) -> object:
-        """Of the query's rows, in any order. None if it fails, as one that needs the total may."""
+        """A checksum of the query's rows, in any order. None if it fails, as one that needs the total may."""
         with suppress(duckdb.Error), self._result(views) as result:
             return result.set_alias("esker_result").aggregate("count(*), sum(hash(esker_result))").fetchall()
         return None
@@ -83,7 +83,7 @@ class QueryResult:
     @contextmanager
     def _result(self, views: Mapping[str, str]) -> Iterator[duckdb.DuckDBPyRelation]:
         # One thread, because sums of floats vary with the order in which they are added.
-        with closing(connect(self._plan.project, self._scratch, threads=1)) as connection:
+        with connect(self._plan.project, self._scratch, threads=1) as connection:
             for name, sql in views.items():
                 connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
             yield connection.sql(self._query.sql, params=self._query.values or None)

@@ -25,12 +25,12 @@ _LONGEST_VALUE = 60
 _TEXTS = ("source", "lineage_id", "field", "kind", "rule", "remedy", "value")
 # One row for each fault. `first` is true for the first fault of each bad row.
 SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in _TEXTS),
-        *((name, pa.int64()) for name in ("line", "row")),
-        ("first", pa.bool_()),
-        ("cells", pa.list_(pa.string())),
-    ]
+    dict.fromkeys(_TEXTS, pa.string())
+    | {"line": pa.int64(), "row": pa.int64(), "first": pa.bool_(), "cells": pa.list_(pa.string())}
+)
+_UNSORTED = pa.schema(
+    {"batch": pa.int32(), "row": pa.int64(), "line": pa.int64(), "position": pa.int64()}
+    | dict.fromkeys(("field", "kind", "rule", "remedy", "value"), pa.string())
 )
 
 
@@ -49,8 +49,7 @@ def rejects_of(plan: Plan, chunk: Chunk, faults: Sequence[ValueFault], context: 
             for bad in chunk.bad
         ]
         tables.append(pa.Table.from_pylist(rows, _UNSORTED))
-    table = pa.concat_tables(tables)
-    table = table.sort_by(
+    table = pa.concat_tables(tables).sort_by(
         [("position" if plan.query else "batch", "ascending"), ("row", "ascending"), ("position", "ascending")]
     )
     positions, batches = table["position"].combine_chunks(), table["batch"].combine_chunks()
@@ -64,12 +63,6 @@ def rejects_of(plan: Plan, chunk: Chunk, faults: Sequence[ValueFault], context: 
         "cells": _cells(chunk, positions, context) if tolerates(plan) else pa.nulls(len(table), pa.list_(pa.string())),
     }
     return pa.table({name: columns[name] for name in SCHEMA.names}, schema=SCHEMA)
-
-
-_UNSORTED = pa.schema(
-    [("batch", pa.int32()), *((name, pa.int64()) for name in ("row", "line", "position"))]
-    + [(name, pa.string()) for name in ("field", "kind", "rule", "remedy", "value")]
-)
 
 
 def _fault_table(fault: ValueFault, chunk: Chunk, lines: pa.Array) -> pa.Table:
@@ -157,12 +150,8 @@ def refuse_bad_rows(plan: Plan, tally: RowCounts, batch_count: int) -> None:
         elif fault["remedy"]:
             remedies.setdefault(fault["remedy"], _remedy(fault))
     *earlier, last = remedies.values() or ["to set such rows aside, add max_bad_rows"]
-    raise BadRows(
-        message,
-        details=[*details, *earlier],
-        remedy=last,
-        where=plan.pipeline.at(*_keys_of(plan, faults[0]["field"])),
-    )
+    where = plan.pipeline.at(*_keys_of(plan, faults[0]["field"]))
+    raise BadRows(message, details=[*details, *earlier], remedy=last, where=where)
 
 
 def describe(faults: Sequence[dict[str, Any]], *, with_source: bool) -> list[str]:

@@ -108,9 +108,7 @@ class _ChunkConverter:
     def result(self) -> TypedChunk:
         chunk, pipeline, opened = self.chunk, self.plan.pipeline, self.context.opened
         dropped = self.dropped_by_where()
-        faults = (
-            self.faults if dropped is None else [_restricted_to(fault, pc.invert(dropped)) for fault in self.faults]
-        )
+        faults = [fault if dropped is None else _restricted_to(fault, pc.invert(dropped)) for fault in self.faults]
         faults = [fault for fault in faults if len(fault.positions)]
         batches = self.context.present_batches
         ids = pa.array([opened[batch].lineage_id for batch in batches], pa.string())

@@ -22,7 +22,7 @@ def is_http(url: str) -> bool:
 
 
 def scheme_of(url: str) -> str:
-    """Empty for a path."""
+    """The URL's scheme, or the empty text for a path."""
     return url.partition("://")[0] if "://" in url else ""
 
 

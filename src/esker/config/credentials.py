@@ -30,7 +30,7 @@ class InsecureHub(PermanentError):
 
 
 class Credential(Record):
-    """`handle` is what the token publishes as by default."""
+    """A saved token. `handle` is the owner that it publishes as by default."""
 
     token: str
     email: str | None = None
@@ -75,7 +75,7 @@ def save_credential(url: str, credential: Credential) -> None:
 
 
 def forget_credential(url: str) -> bool:
-    """Whether there was one to forget."""
+    """Deletes the hub's saved token, and returns whether there was one."""
     if hub_key(url) not in _read():
         return False
     with _changing() as hubs:
@@ -103,7 +103,7 @@ def require_private_channel(url: str) -> None:
 
 
 def hub_key(url: str) -> str:
-    """One spelling for each hub's address."""
+    """A hub's address in its canonical form."""
     return _origin(url) + urlsplit(url).path.rstrip("/")
 
 

@@ -10,6 +10,7 @@ from esker.support.models import Written
 
 W = TypeVar("W", bound=Written)
 Keys = tuple[str | int, ...]
+Problems = Iterator[tuple[Keys, str]]
 
 _EXPECTED = {
     "string_type": "expected text",
@@ -54,9 +55,8 @@ def _without(data: Any, keys: Keys, unknown: bool) -> Any:
     if (rest and isinstance(data.get(first), dict | list)) or rest == ["type"]:
         return {**data, first: _without(data[first], tuple(rest), unknown)}
     placeholder = {"type": "string", "schema_version": "0.0.0"}.get(str(first)) if not unknown else None
-    return {name: value for name, value in data.items() if name != first} | (
-        {first: placeholder} if placeholder else {}
-    )
+    others = {name: value for name, value in data.items() if name != first}
+    return others | {first: placeholder} if placeholder else others
 
 
 def dotted(keys: Keys) -> str:

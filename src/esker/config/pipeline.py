@@ -20,8 +20,6 @@ from esker.support.models import Text, Texts, Written, as_list, rule
 from esker.support.models import key as yaml_key
 
 LONE_SOURCE = "source"
-
-
 RULES = ("min_rows", "max_shrink", "max_changed", "max_nulls", "max_age", "references", "assert_", "sql")
 FIELD_RULES = ("max_nulls", "max_age", "references")
 

@@ -37,17 +37,11 @@ class Paginate(Written):
 
 
 class Explode(Written):
+    short_key = "path"
+
     path: Text = key("The path of the list.", ...)
     index: Text | None = key("A column for each item's position, from 1.")
     keep_empty: bool = key("Give one row of nulls for a record whose list is empty.", False)
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
-
-    @classmethod
-    def short_form(cls) -> dict[str, Any]:
-        return {"type": "string"}
 
 
 class Unpivot(Written):

@@ -6,7 +6,7 @@ from typing import Any
 
 from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
-from esker.config.model_errors import Keys
+from esker.config.model_errors import Keys, Problems
 from esker.config.source import Paginate, Source
 from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
@@ -18,8 +18,6 @@ from esker.formats.registry import ALL_FORMATS, FORMATS, format_by_extension
 from esker.formats.spec import FormatSpec
 from esker.support.errors import did_you_mean
 
-Problems = Iterator[tuple[Keys, str]]
-
 KINDS = ("url", "pipeline", "dataset", "database", "python")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HTTP = ("method", "headers", "url_params", "json_body", "auth", "rate_limit", "paginate")
@@ -30,6 +28,7 @@ _PAGING_KEYS = {
     "page": ("param",),
     "offset": ("param",),
 }
+_RATE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*/\s*([0-9]*)\s*(s|sec|second|m|min|minute|h|hour|d|day)s?\s*")
 _FILLED_ONCE = ("for_each", "storage_options")
 
 
@@ -54,9 +53,7 @@ def may_be_typed_file(source: Source) -> bool:
 
 def seconds_between(rate: str) -> float:
     """The pause that a rate such as 10/s or 100/5m asks for."""
-    match = re.fullmatch(
-        r"\s*([0-9]+(?:\.[0-9]+)?)\s*/\s*([0-9]*)\s*(s|sec|second|m|min|minute|h|hour|d|day)s?\s*", rate
-    )
+    match = _RATE.fullmatch(rate)
     if not match or not float(match[1]):
         raise ValueError(f"{rate!r} is not a rate such as 10/s, 100/m or 1000/h")
     return parse_duration(f"{match[2] or 1}{match[3][0]}").total_seconds() / float(match[1])
@@ -103,11 +100,8 @@ def _misplaced(source: Source, kind: str) -> Problems:
         if not applies and _is_set(source, option):
             yield (option,), f"applies only to {what}"
     if formats := known_formats(source):
-        actual = (
-            f"this source is {' and '.join(sorted(spec.name for spec in formats))}"
-            if urls
-            else f"this is a {kind} source"
-        )
+        names = " and ".join(sorted(spec.name for spec in formats))
+        actual = f"this source is {names}" if urls else f"this is a {kind} source"
         yield from (((option,), f"{message}, and {actual}") for option, message in inapplicable(source, formats))
     if not all(url.strip() for url in urls):
         yield ("url",), "is empty"
@@ -126,10 +120,8 @@ def _text_problems(source: Source) -> Problems:
         if mark is not None and not is_template(mark) and (len(mark) not in lengths or mark in ("\r", "\n")):
             yield (option,), f"{mark!r} is not one character"
     if source.delimiter == ('"' if source.quote is None else source.quote) or source.quote in (" ", "\t"):
-        yield (
-            ("delimiter" if source.quote is None else "quote",),
-            "the quote must differ from the delimiter, and be visible",
-        )
+        option = "delimiter" if source.quote is None else "quote"
+        yield (option,), "the quote must differ from the delimiter, and be visible"
     if source.comment_prefix == "":
         yield ("comment_prefix",), "is empty"
     if source.decimal_mark and source.decimal_mark == source.thousands_mark:
@@ -155,9 +147,8 @@ def _http_problems(source: Source) -> Problems:
         if not HEADER_NAME.fullmatch(name):
             yield ("headers", name), "is not a header's name"
     if auth := source.auth:
-        if (auth.bearer is not None, auth.user is not None) not in ((True, False), (False, True)) or (
-            auth.bearer is not None and auth.password is not None
-        ):
+        given = {name for name, value in auth if value is not None}
+        if given not in ({"bearer"}, {"user"}, {"user", "password"}):
             yield ("auth",), "is {bearer} or {user, password}"
         if "authorization" in map(str.lower, source.headers):
             yield ("auth",), "and the Authorization header would replace each other"

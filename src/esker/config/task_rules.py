@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from esker.config.cadence import cadence_problem
-from esker.config.field_rules import Problems
+from esker.config.model_errors import Problems
 from esker.config.pipeline import Pipeline
 from esker.config.source_rules import texts_in
 from esker.config.tasks import BUILD, BUILT_IN, HANDLERS, PUBLISH, Task, active_tasks

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import NonNegativeInt
 
@@ -18,20 +18,16 @@ HANDLERS = ("shell", "python", "webhook")
 class PipelineNeed(Written):
     """A gate on another pipeline's newest finished run."""
 
+    short_key = "pipeline"
+
     pipeline: Text = key("The upstream pipeline's id.", ...)
     outcome: Outcome = key("How the upstream must have ended.", "success")
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"pipeline": value} if isinstance(value, str) else value
-
-    @classmethod
-    def short_form(cls) -> dict[str, Any]:
-        return {"type": "string"}
 
 
 class TaskNeed(Written):
     """An edge from a task of this pipeline, or a gate on a task of another."""
+
+    short_key = "task"
 
     task: Text = key("The upstream task's name.", ...)
     pipeline: Text | None = key("The pipeline that holds the task. Default: this one.")
@@ -40,14 +36,6 @@ class TaskNeed(Written):
     @property
     def upstream(self) -> str:
         return f"{self.pipeline}.{self.task}" if self.pipeline else self.task
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"task": value} if isinstance(value, str) else value
-
-    @classmethod
-    def short_form(cls) -> dict[str, Any]:
-        return {"type": "string"}
 
 
 class Task(Written):

@@ -1,4 +1,4 @@
-"""What changed between two schemas, judged from the side of a reader of the older one."""
+"""Compares two schemas, and grades each change as patch, minor or major for readers of the older one."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping

@@ -14,7 +14,7 @@ DATA_FILE = "data.csv"
 
 
 def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Collection[str]) -> dict[str, Any]:
-    """No constraint is claimed for the `inexact` columns, in which CSV changes some values."""
+    """The descriptor. It states no constraints for the `inexact` columns, in which CSV changes some values."""
     schema = {
         "fields": [_field(name, field, name not in inexact) for name, field in shape.columns().items()],
         "primaryKey": None if set(shape.key) & set(inexact) else list(shape.key) or None,
@@ -69,7 +69,7 @@ def _field(name: str, field: Field, is_exact: bool) -> dict[str, Any]:
 
 
 def _anchored(pattern: str) -> str | None:
-    """A Table Schema pattern must match the whole value, and its readers lack JavaScript's named groups and classes."""
+    """The pattern made to match whole values, as Table Schema needs. None if it uses syntax that its readers lack."""
     if re.search(r"\(\?<|\\[pP]|\\x\{", pattern):
         return None
     is_anchored = re.fullmatch(r"\^[^|]*(?<!\\)\$", pattern)

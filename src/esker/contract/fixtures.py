@@ -1,4 +1,4 @@
-"""The result of one fixture. It is apart from the build, so that naming it imports nothing heavy."""
+"""The result of one fixture. It is kept out of build/, so that importing it loads nothing heavy."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -11,7 +11,7 @@ _NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a54-e5ce7b0a11d1")
 
 
 def lineage_id(source_url: str, sha256: str) -> str:
-    """The same address and content always give the same id, which keeps a build's bytes repeatable."""
+    """A batch's id. It depends only on the address and content, which keeps builds reproducible."""
     return str(uuid.uuid5(_NAMESPACE, f"{source_url}\n{sha256}"))
 
 

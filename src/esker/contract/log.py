@@ -1,4 +1,4 @@
-"""An entry of a dataset's log, and how each kind of entry follows from the one before it."""
+"""The entries of a dataset's log, and the functions that make the next entry from the newest one."""
 
 import hashlib
 import re
@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, PositiveInt, PrivateAttr, model_validator
 
 from esker.contract.manifest import Hash, Manifest, Sha256
-from esker.contract.names import VersionText, published_as
-from esker.support.models import Record, key, rule
+from esker.contract.names import VersionText, matching
+from esker.support.models import Record, key
 
 LOG_VERSION = 1
 UPLOAD_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,63}")
-UploadId = Annotated[str, rule(UPLOAD_ID.fullmatch, "an upload id"), published_as(UPLOAD_ID)]
+UploadId = Annotated[str, *matching(UPLOAD_ID, "an upload id")]
 
 
 class VersionState(Record):
@@ -86,7 +86,7 @@ class Entry(Record):
 
     @classmethod
     def parse(cls, stored: bytes) -> "Entry":
-        """Raises pydantic's ValidationError."""
+        """Reads an entry and keeps its exact bytes. Raises pydantic's ValidationError."""
         entry = cls.model_validate_json(stored)
         entry._stored = stored
         return entry
@@ -125,7 +125,7 @@ def release_entry(head: Entry | None, upload_id: str, manifest: Manifest) -> Ent
 
 
 def yank_entry(head: Entry, yank: Yank, subject: Entry, live: int | None, actor: str, at: datetime) -> Entry:
-    """`subject` is the release's own entry, and `live` its version's newest live release after the yank."""
+    """The entry of a yank. `subject` is the release's entry, and `live` the version's newest live release after it."""
     assert subject.manifest
     assert subject.upload_id
     yanked = {number: record for number, record in head.summary.yanked.items() if number != yank.release}

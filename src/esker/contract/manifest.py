@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
-from esker.contract.names import DatasetId, Handle, VersionText, published_as
-from esker.support.models import Record, key, rule
+from esker.contract.names import DatasetId, Handle, VersionText, matching
+from esker.support.models import Record, key
 
 DATA, SCHEMA, ARROW_SCHEMA, TYPESCRIPT, LINEAGE, MANIFEST = ARTIFACTS = (
     "data.parquet",
@@ -22,16 +22,11 @@ UPLOADED = ARTIFACTS[:-1]
 DESCRIPTIVE = ("title", "description", "license", "attribution", "homepage", "maintainer", "deprecated", "cadence")
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
-_HASH = re.compile(r"sha256:[0-9a-f]{64}")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_FILE_NAME = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)*")
-_FORMAT = re.compile(r"1\.[0-9]+")
-
-Sha256 = Annotated[str, rule(SHA256.fullmatch, "a SHA-256 in hex"), published_as(SHA256)]
-Hash = Annotated[str, rule(_HASH.fullmatch, "sha256: and 64 hex digits"), published_as(_HASH)]
-RunId = Annotated[str, rule(_UUID.fullmatch, "a UUID"), published_as(_UUID)]
-_FileName = Annotated[str, rule(_FILE_NAME.fullmatch, "a plain file name"), published_as(_FILE_NAME)]
-_Format = Annotated[str, rule(_FORMAT.fullmatch, "a format that this Esker reads (1.x)"), published_as(_FORMAT)]
+Sha256 = Annotated[str, *matching(SHA256, "a SHA-256 in hex")]
+Hash = Annotated[str, *matching(r"sha256:[0-9a-f]{64}", "sha256: and 64 hex digits")]
+RunId = Annotated[str, *matching(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a UUID")]
+_FileName = Annotated[str, *matching(r"[a-z0-9_]+(\.[a-z0-9_]+)*", "a plain file name")]
+_Format = Annotated[str, *matching(r"1\.[0-9]+", "a format that this Esker reads (1.x)")]
 
 
 class Artifact(Record):
@@ -50,7 +45,7 @@ class NamedDoubt(Record):
 class Manifest(Record):
     """One release of a dataset. Readers ignore fields that they do not know."""
 
-    # Kept, so that the copies this Esker writes of a later one's manifest lose nothing.
+    # Unknown fields are kept, so that a copy of a newer Esker's manifest loses nothing.
     model_config = ConfigDict(extra="allow")
 
     manifest_version: _Format = key("The version of this file's format.", "1.0")

@@ -1,9 +1,9 @@
 """The patterns of names. Each is matched whole before a name is trusted or becomes a path."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import WithJsonSchema
+from pydantic import AfterValidator, WithJsonSchema
 
 from esker.support.models import rule
 
@@ -17,21 +17,14 @@ DATASET_ID_FORM = "a dataset id: lower-case words joined by dots, such as us.sec
 HANDLE_FORM = "a handle: at most 39 lower-case letters, digits and single hyphens"
 
 
-def published_as(pattern: re.Pattern[str]) -> WithJsonSchema:
-    schema: dict[str, Any] = {"type": "string", "pattern": f"^(?:{pattern.pattern})$"}
-    return WithJsonSchema(schema)
+def matching(pattern: re.Pattern[str] | str, expected: str) -> tuple[AfterValidator, WithJsonSchema]:
+    """The annotations of a text that must match the pattern whole: its validator and its JSON Schema."""
+    whole = re.compile(pattern)
+    return rule(whole.fullmatch, expected), WithJsonSchema({"type": "string", "pattern": f"^(?:{whole.pattern})$"})
 
 
-DatasetId = Annotated[str, rule(DATASET_ID.fullmatch, DATASET_ID_FORM), published_as(DATASET_ID)]
-PipelineId = Annotated[
-    str, rule(PIPELINE_ID.fullmatch, "an id: a letter, then letters, digits, _ and ."), published_as(PIPELINE_ID)
-]
-Handle = Annotated[str, rule(HANDLE.fullmatch, HANDLE_FORM), published_as(HANDLE)]
-VersionText = Annotated[
-    str, rule(VERSION.fullmatch, "a version: MAJOR.MINOR.PATCH without leading zeros"), published_as(VERSION)
-]
-Identifier = Annotated[
-    str,
-    rule(IDENTIFIER.fullmatch, "a name: letters, digits and _, not starting with a digit"),
-    published_as(IDENTIFIER),
-]
+DatasetId = Annotated[str, *matching(DATASET_ID, DATASET_ID_FORM)]
+PipelineId = Annotated[str, *matching(PIPELINE_ID, "an id: a letter, then letters, digits, _ and .")]
+Handle = Annotated[str, *matching(HANDLE, HANDLE_FORM)]
+VersionText = Annotated[str, *matching(VERSION, "a version: MAJOR.MINOR.PATCH without leading zeros")]
+Identifier = Annotated[str, *matching(IDENTIFIER, "a name: letters, digits and _, not starting with a digit")]

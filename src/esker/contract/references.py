@@ -42,7 +42,7 @@ def highest(versions: Iterable[str]) -> str | None:
 
 @dataclass(frozen=True, order=True)
 class Dataset:
-    """`owner/id`. No instance exists whose text is unsafe as a path."""
+    """A published dataset's name, `owner/id`. It is validated when made, so it is safe to use as a path."""
 
     owner: str
     id: str
@@ -63,7 +63,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Reference:
-    """`owner/id`, then nothing, `@version`, `@^range` or `@version+rN`."""
+    """Selects a release: `owner/id`, optionally followed by `@version`, `@^range` or `@version+rN`."""
 
     dataset: Dataset
     version: str | None = None
@@ -83,7 +83,7 @@ class Reference:
         return cls(Dataset(owner, id), match["version"], release, match["range"])
 
     def admits(self, version: str) -> bool:
-        """A range stays within its major, for 0.x too: the compatibility rules are the same there."""
+        """Whether the version fits. A range stays within its major version, even for 0.x."""
         if self.range:
             lowest, candidate = Version(*map(int, self.range.split("."))), Version.of(version)
             return candidate.major == lowest.major and candidate >= lowest

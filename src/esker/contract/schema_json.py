@@ -1,4 +1,4 @@
-"""schema.json: the JSON Schema of one row, in the shape that Pydantic writes, and the way back to a Shape.
+"""schema.json: writes the JSON Schema of one row, laid out as Pydantic would, and reads it back as a Shape.
 
 A published version needs a byte-identical file for ever, so the document is built here and not by a library.
 """
@@ -33,7 +33,7 @@ class BadSchema(PermanentError):
 
 
 def type_name(text: str) -> str:
-    """us.sec.companies gives UsSecCompanies."""
+    """An id or name in PascalCase: us.sec.companies gives UsSecCompanies."""
     return "".join(word[:1].upper() + word[1:] for word in re.split(r"[._]", text))
 
 
@@ -82,7 +82,7 @@ def _value(field: Field, title: str, definitions: Schema) -> Schema:
     if field.fields:
         while title in definitions:
             title += "_"
-        # Taken before the objects inside it choose their names.
+        # Reserves the name before nested objects choose theirs.
         definitions[title] = None
         definitions[title] = _object(field.fields, title, definitions)
         return {"$ref": _DEFINITIONS + title}
@@ -104,7 +104,7 @@ def parse_schema(content: bytes) -> Schema:
 
 
 def shape_of(schema: Schema) -> Shape:
-    """What a schema.json promises. Raises BadSchema, since the document may come from anyone's hub."""
+    """The Shape that a schema.json describes. Raises BadSchema, since the document may come from anyone's hub."""
     try:
         own = schema.get(_OWN, {})
         columns = _fields(schema, dict(schema.get("$defs", {})))

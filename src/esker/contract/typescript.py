@@ -1,4 +1,4 @@
-"""The pieces of schema.d.ts that a template must not get wrong: types and comments."""
+"""The TypeScript types and escaped doc comments that the template of schema.d.ts is given."""
 
 import json
 from collections.abc import Mapping
@@ -25,9 +25,9 @@ def members(fields: Mapping[str, Field]) -> list[Member]:
 
 
 def comment(*texts: str | None) -> str:
-    """A doc comment that nothing in the texts can end early."""
+    """A doc comment of the texts, escaped so that none can end it early."""
     lines = [line.replace("*/", "*\\/") for text in texts if text for line in text.splitlines()]
-    # On a comment's last line, @ts-expect-error and its kind are orders to the compiler.
+    # On a comment's last line, @ts-expect-error and its kind are compiler directives.
     if len(lines) == 1 and "@" not in lines[0]:
         return f"/** {lines[0]} */"
     return "\n".join(["/**", *(f" * {line}".rstrip() for line in lines), " */"]) if lines else ""
@@ -45,16 +45,12 @@ def _type(field: Field) -> str:
     if field.enum:
         text = " | ".join(json.dumps(value) for value in enum_values(field))
     elif field.items:
-        text = (
-            f"({_type(field.items)})[]" if field.items.enum or not field.items.required else f"{_type(field.items)}[]"
-        )
+        item = _type(field.items)
+        text = f"({item})[]" if field.items.enum or not field.items.required else f"{item}[]"
     elif field.fields:
-        body = "\n".join(filter(None, [part for m in members(field.fields) for part in _declaration(m)]))
+        parts = [part for each in members(field.fields) for part in (each.comment, f"{each.name}: {each.type};")]
+        body = "\n".join(filter(None, parts))
         text = "\n".join(["{", *(_INDENT + line for line in body.split("\n")), "}"])
     else:
         text = type_of(field).spec.typescript
     return text if field.required else f"{text} | null"
-
-
-def _declaration(member: Member) -> tuple[str, str]:
-    return member.comment, f"{member.name}: {member.type};"

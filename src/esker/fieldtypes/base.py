@@ -11,11 +11,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.lazy import pa
 from esker.fieldtypes.table import FIELD_TYPES
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 # A field as it is written in YAML.
@@ -24,14 +23,14 @@ FieldKeys = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class TypeSpec:
-    """The constant facts of a field type. None has a default, so that a new type must decide each."""
+    """The constant facts of a field type. Only opt-in features have a default; a new type must decide the rest."""
 
     # The keys of `Field` that it takes, besides those that all types take. With `minimum`, a type is ordered.
     options: tuple[str, ...]
     # The option that a field cannot be without.
-    needs: str | None
+    needs: str | None = None
     # The options that are part of the type, as in decimal(18,2). schema.json records them, and a change is breaking.
-    parameters: tuple[str, ...]
+    parameters: tuple[str, ...] = ()
     # A source cell is taken as it is, trimmed and parsed, or read as JSON.
     cells: Literal["text", "scalar", "json"]
     # The JSON Schema keywords that, with `parameters`, tell it from every other type.
@@ -39,17 +38,17 @@ class TypeSpec:
     # The type in schema.d.ts, unless `enum`, `items` or `fields` give a narrower one.
     typescript: str
     # A sentence for schema.d.ts on how values are spelt. `{scale}` stands for that option.
-    spelling: str | None
+    spelling: str | None = None
     frictionless: str
-    numeric: bool
+    numeric: bool = False
     # Values are arbitrary text, which may be empty or look like a spreadsheet formula.
     free_text: bool
     # A fixture may spell a value in several ways, as 1.5 and 1.50.
-    compared_by_value: bool
+    compared_by_value: bool = False
     # Whether it can be part of a key, and whether `esker new` tries it as one.
     key: Literal["never", "allowed", "suggested"]
     # Whether it can be the field of `incremental`. Unless it is a TemporalType, `lookback` is subtracted from it.
-    cursor: bool
+    cursor: bool = False
 
     @property
     def is_json_number(self) -> bool:

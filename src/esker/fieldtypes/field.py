@@ -17,6 +17,8 @@ else:
 class Field(Written):
     """One column of a dataset, or one value inside a list or an object."""
 
+    short_key = "type"
+
     type: TypeName = key("The type of the values.", ...)
     required: bool = key("Whether the value is never null.", True)
     description: Text | None = key("What the field means; carried into every artifact.")
@@ -53,10 +55,6 @@ class Field(Written):
     def documentation(self) -> dict[str, str] | None:
         """The description and the unit, as Arrow metadata."""
         return {name: text for name, text in (("description", self.description), ("unit", self.unit)) if text} or None
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
 
     @classmethod
     def short_form(cls) -> dict[str, Any]:

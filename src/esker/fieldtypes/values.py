@@ -6,6 +6,7 @@ from typing import Any
 
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.lazy import pa
 
 
 def literal(field: Field, text: str) -> Any:
@@ -21,8 +22,6 @@ def json_value(value: Any) -> Any:
         return [json_value(item) for item in value]
     if not isinstance(value, Decimal | date | time):
         return value
-    import pyarrow as pa
-
     from esker.fieldtypes.text import json_form
 
     if isinstance(value, datetime):

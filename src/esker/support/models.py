@@ -1,7 +1,7 @@
 """The bases of all models, and the ways in which YAML lets a value be written short."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
@@ -19,6 +19,8 @@ class Written(BaseModel):
     """Data that a user writes. An unknown key is an error, and a key with no value counts as absent."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
+    # The key that a text stands for when it is written in place of the mapping.
+    short_key: ClassVar[str | None] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -32,7 +34,7 @@ class Written(BaseModel):
     @classmethod
     def expand(cls, value: Any) -> Any:
         """The mapping that a short form stands for."""
-        return value
+        return {cls.short_key: value} if cls.short_key and isinstance(value, str) else value
 
     @classmethod
     def key_names(cls) -> list[str]:
@@ -41,7 +43,7 @@ class Written(BaseModel):
     @classmethod
     def short_form(cls) -> dict[str, Any] | None:
         """The JSON Schema of what `expand` accepts besides a mapping."""
-        return None
+        return {"type": "string"} if cls.short_key else None
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:

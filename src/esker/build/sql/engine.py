@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from esker.build.sql.members import find_members
 from esker.config.project import Project
+from esker.formats.nodes import Cells, LazyChildren, Node
+from esker.formats.paths import all_matches
 from esker.support.sql import sql_text
 
 Connection = duckdb.DuckDBPyConnection
@@ -111,8 +113,37 @@ class RowEngine:
         return self.select([expression], {"x": values})[0]
 
     def members(self, objects: pa.Array, wanted: Sequence[Sequence[str]]) -> list[pa.Array]:
-        return find_members(objects, wanted, self.apply)
+        """For each list of alternative names, that member of each struct, or its JSON text from each JSON object."""
+        if pa.types.is_struct(objects.type):
+            found = [all_matches(Cells(objects), names) for names in wanted]
+            return [nodes[0].cells() if nodes else pa.nulls(len(objects)) for nodes in found]
+        root, absent = _JsonTexts(objects, self), pa.nulls(len(objects), pa.string())
+        return [pc.coalesce(*(node.cells() for node in all_matches(root, names)), absent) for names in wanted]
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
+
+
+class _JsonTexts(Node):
+    """A column of JSON texts, whose members DuckDB extracts."""
+
+    def __init__(self, texts: pa.Array, engine: RowEngine) -> None:
+        self._texts, self._engine, self.size = texts, engine, len(texts)
+
+    def cells(self) -> pa.Array:
+        return self._texts
+
+    def values(self) -> list[Any]:
+        return list(self._texts.to_pylist())
+
+    @cached_property
+    def children(self) -> Mapping[str, Node]:
+        keys = pc.unique(self._engine.apply("json_keys(x)", self._texts).flatten()).to_pylist()
+        return LazyChildren(keys, cache(lambda key: self._extracted("/" + key.replace("~", "~0").replace("/", "~1"))))
+
+    def item(self, position: int) -> Node:
+        return self._extracted(f"$[{position}]" if position >= 0 else f"$[#{position}]")
+
+    def _extracted(self, path: str) -> Node:
+        return _JsonTexts(self._engine.apply(f"json_extract(x, {sql_text(path)})::VARCHAR", self._texts), self._engine)

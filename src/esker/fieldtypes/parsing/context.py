@@ -120,9 +120,9 @@ class ParseContext:
         """Whether the source has typed columns, whose texts (as of a CHAR(10) column) were not trimmed."""
         return any(self.opened[batch].typed_cells for batch in self.present_batches)
 
-    def rows_where(self, test: Callable[[int], bool]) -> pa.Array:
+    def rows_where(self, test: Callable[[BatchOrigin], bool]) -> pa.Array:
         """True for each value whose batch passes the test."""
-        return self.rows_in(filter(test, self.present_batches))
+        return self.rows_in(batch for batch in self.present_batches if test(self.opened[batch]))
 
     def rows_in(self, batches: Iterable[int]) -> pa.Array:
         return pc.is_in(self.batches, pa.array(list(batches), self.batches.type))
@@ -144,10 +144,9 @@ class ParseContext:
     def proven(self, doubtful: pa.Array, first: str, second: str) -> tuple[pa.Array, pa.Array]:
         """The doubtful values whose column proves only the first reading, and those where it proves only the second."""
         known = {batch: (self.knows(batch, first), self.knows(batch, second)) for batch in self.batches_of(doubtful)}
-        only = [
-            [batch for batch, facts in known.items() if facts == wanted] for wanted in ((True, False), (False, True))
-        ]
-        return pc.and_(doubtful, self.rows_in(only[0])), pc.and_(doubtful, self.rows_in(only[1]))
+        only_first = self.rows_in(batch for batch, facts in known.items() if facts == (True, False))
+        only_second = self.rows_in(batch for batch, facts in known.items() if facts == (False, True))
+        return pc.and_(doubtful, only_first), pc.and_(doubtful, only_second)
 
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:

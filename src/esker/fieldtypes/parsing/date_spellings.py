@@ -38,7 +38,7 @@ def readings(text: str) -> tuple[date | None, date | None]:
 
 
 def candidate_formats(example: str) -> list[str]:
-    """The day-first and the month-first `date_format` of a text such as 01/02/2024. None for other spellings."""
+    """The day-first and the month-first `date_format` of a text such as 01/02/2024. Empty for other spellings."""
     forms = ("%d/%m/%Y", "%m/%d/%Y") if _STARTS_WITH_DAY_OR_MONTH.match(example) else ()
     return [spelt_like(form, example) for form in forms]
 

@@ -1,4 +1,4 @@
-"""Decimal and thousands marks: from numbers as people write them to plain ones, without guessing."""
+"""Removes thousands marks and normalises decimal marks. An ambiguous number is a fault, never a guess."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -79,7 +79,7 @@ def holds_any(texts: pa.Array, characters: bytes) -> bool:
 
 def _with_decimal_comma(texts: pa.Array, comma: pa.Array, field: Field, context: ParseContext) -> tuple[pa.Array, ...]:
     """Where a text has a decimal point, a decimal comma or two readings, given that the field says comma."""
-    native = context.rows_where(lambda batch: context.opened[batch].native_numbers)
+    native = context.rows_where(lambda origin: origin.native_numbers)
     if field.thousands_mark == "." or not native.true_count:
         nothing = pc.and_not(comma, comma)
         return nothing, comma, nothing
@@ -108,7 +108,7 @@ def _by_evidence(
     doubtful = pc.and_not(marked, plain)
     context.learn(doubtful, "doubt")
     proven_dot, proven_comma = context.proven(doubtful, "dot", "comma")
-    native = context.rows_where(lambda batch: context.opened[batch].native_numbers)
+    native = context.rows_where(lambda origin: origin.native_numbers)
     proven_comma = pc.and_not(proven_comma, pc.and_(dotted, native))
     for proven, mark in ((proven_dot, "."), (proven_comma, ",")):
         if proven.true_count:

@@ -18,6 +18,7 @@ from esker.fieldtypes.parsing.context import (
     per_distinct,
     without,
 )
+from esker.fieldtypes.parsing.convert import parse_text_of
 from esker.fieldtypes.parsing.number_marks import holds_any, plain_numbers, reads_plainly
 from esker.fieldtypes.values import literal
 
@@ -59,12 +60,14 @@ def finite(numbers: pa.Array, shown: pa.Array, context: ParseContext) -> pa.Arra
     return without(numbers, infinite)
 
 
-def within_mantissa(floats: pa.Array, context: ParseContext) -> pa.Array:
-    """Past its mantissa a float stands for many integers, and there is no telling which was meant."""
-    beyond = pc.greater_equal(pc.abs(floats), 2.0 ** (53 if floats.type == pa.float64() else 24)).fill_null(False)
+def cast_integers(values: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
+    """Typed values as integers. A float past its mantissa stands for many integers, so it is a fault."""
+    if not pa.types.is_floating(values.type):
+        return cast_exactly(values, field)
+    beyond = pc.greater_equal(pc.abs(values), 2.0 ** (53 if values.type == pa.float64() else 24)).fill_null(False)
     remedy = "keep it an integer all the way (in SQL, divide with //), or use type: number"
-    context.fault(beyond, floats, "parse", "is a float too large to be an exact integer", remedy)
-    return without(floats, beyond)
+    context.fault(beyond, values, "parse", "is a float too large to be an exact integer", remedy)
+    return parse_text_of(without(values, beyond), field, context)
 
 
 def _cast_plain(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:

@@ -217,7 +217,7 @@ def _with_own_dates(moments: _Moments, texts: pa.Array, field: Field, context: P
     """A sheet's date cells and the values of `map` are ISO, whatever format the text cells have."""
     if not (unread := lost(texts, moments.wall)).true_count:
         return moments
-    sheets = context.rows_where(lambda batch: context.opened[batch].serial_dates)
+    sheets = context.rows_where(lambda origin: origin.serial_dates)
     mapped = pc.is_in(texts, pa.array(list(field.map.values()), pa.string()))
     own = pc.and_(pc.and_(unread, pc.or_(sheets, mapped)), matches(texts, r"^\d{4}-\d\d-\d\d"))
     encoded = without(texts, pc.invert(own)).dictionary_encode()

@@ -1,1 +1,1 @@
-"""The field types. A method imports pyarrow when it is called, so that reading a pipeline stays quick."""
+"""The field types. They reach pyarrow and the parsers only through `fieldtypes/lazy.py`."""

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
+from esker.fieldtypes.lazy import pa, pc
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 _TRUE = ("true", "yes", "y", "t", "1")
@@ -18,23 +17,15 @@ _FALSE = ("false", "no", "n", "f", "0")
 class BooleanType(FieldType):
     spec = TypeSpec(
         options=("enum",),
-        needs=None,
-        parameters=(),
         cells="scalar",
         json_schema={"type": "boolean"},
         typescript="boolean",
-        spelling=None,
         frictionless="boolean",
-        numeric=False,
         free_text=False,
-        compared_by_value=False,
         key="allowed",
-        cursor=False,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.bool_()
 
     def literal(self, text: str) -> bool:
@@ -43,9 +34,6 @@ class BooleanType(FieldType):
         return text.lower() in _TRUE
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         values = pc.less(pc.index_in(pc.ascii_lower(texts), pa.array(_TRUE + _FALSE)), len(_TRUE))
         remedy = "say what it means with map: {{value}: true}, or list it in null_values"
         context.fault(pc.and_(texts.is_valid(), values.is_null()), texts, "parse", "is not true or false", remedy)
@@ -60,6 +48,4 @@ class BooleanType(FieldType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "boolean"} if pa.types.is_boolean(kind) else None

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec, infer_from_arrow, type_of
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.lazy import containers, pa, pc
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 
@@ -25,8 +24,6 @@ class _NestedType(FieldType):
 
 def _arrow_member(name: str, field: Field) -> pa.Field:
     """Values inside lists and objects are nullable in Arrow; schema.json says which are never null."""
-    import pyarrow as pa
-
     return pa.field(name, type_of(field).arrow_type(), metadata=field.documentation)
 
 
@@ -38,17 +35,12 @@ class ListType(_NestedType):
     spec = TypeSpec(
         options=("items", "min_items", "max_items"),
         needs="items",
-        parameters=(),
         cells="json",
         json_schema={"type": "array"},
         typescript="unknown[]",
-        spelling=None,
         frictionless="array",
-        numeric=False,
         free_text=False,
-        compared_by_value=False,
         key="never",
-        cursor=False,
     )
 
     @property
@@ -57,25 +49,16 @@ class ListType(_NestedType):
         return self.field.items
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.list_(_arrow_member("element", self._item))
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.containers import parse_lists
-
-        return parse_lists(texts, self._item, self.arrow_type(), context)
+        return containers.parse_lists(texts, self._item, self.arrow_type(), context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        import pyarrow as pa
-
-        from esker.fieldtypes.parsing.containers import convert_items
-
-        if not any(
-            test(values.type) for test in (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-        ):
+        kind = values.type
+        if not (pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)):
             return None
-        return convert_items(values, values.flatten(), self._item, self.arrow_type(), context)
+        return containers.convert_items(values, values.flatten(), self._item, self.arrow_type(), context)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -83,8 +66,6 @@ class ListType(_NestedType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
             return None
         return {"type": "list", "items": infer_from_arrow(kind.value_type) | {"required": False}}
@@ -94,17 +75,12 @@ class ObjectType(_NestedType):
     spec = TypeSpec(
         options=("fields",),
         needs="fields",
-        parameters=(),
         cells="json",
         json_schema={"type": "object"},
         typescript="object",
-        spelling=None,
         frictionless="object",
-        numeric=False,
         free_text=False,
-        compared_by_value=False,
         key="never",
-        cursor=False,
     )
 
     @property
@@ -113,23 +89,15 @@ class ObjectType(_NestedType):
         return self.field.fields
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.struct([_arrow_member(name, member) for name, member in self._members.items()])
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.containers import parse_objects
-
-        return parse_objects(texts, self._members, self.arrow_type(), context)
+        return containers.parse_objects(texts, self._members, self.arrow_type(), context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        import pyarrow as pa
-
-        from esker.fieldtypes.parsing.containers import convert_members
-
         if not pa.types.is_struct(values.type):
             return None
-        return convert_members(values, self._members, self.arrow_type(), context)
+        return containers.convert_members(values, self._members, self.arrow_type(), context)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -144,34 +112,22 @@ class ObjectType(_NestedType):
 class JsonType(_NestedType):
     spec = TypeSpec(
         options=(),
-        needs=None,
-        parameters=(),
         cells="json",
         json_schema={"type": "string", "contentMediaType": "application/json"},
         typescript="string",
         spelling="JSON text.",
         frictionless="string",
-        numeric=False,
         free_text=True,
-        compared_by_value=False,
         key="allowed",
-        cursor=False,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.string()
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.json_text import parse_json
-
-        return parse_json(texts, context)
+        return containers.parse_json(texts, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         if not pa.types.is_temporal(values.type):
             return None
         return self.from_text(pc.binary_join_element_wise('"', context.text_of(values), '"', ""), context)
@@ -182,6 +138,4 @@ class JsonType(_NestedType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "json"} if pa.types.is_nested(kind) else None

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import re
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from functools import partial
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
+from esker.fieldtypes.lazy import numbers, pa
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 _OPTIONS = ("decimal_mark", "thousands_mark", "minimum", "maximum", "enum")
+_numeric_spec = partial(TypeSpec, options=_OPTIONS, cells="scalar", numeric=True, free_text=False)
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
 
@@ -25,25 +26,11 @@ def _plain_number(text: str) -> Decimal:
 
 
 class IntegerType(FieldType):
-    spec = TypeSpec(
-        options=_OPTIONS,
-        needs=None,
-        parameters=(),
-        cells="scalar",
-        json_schema={"type": "integer"},
-        typescript="number",
-        spelling=None,
-        frictionless="integer",
-        numeric=True,
-        free_text=False,
-        compared_by_value=False,
-        key="suggested",
-        cursor=True,
+    spec = _numeric_spec(
+        json_schema={"type": "integer"}, typescript="number", frictionless="integer", key="suggested", cursor=True
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.int64()
 
     def literal(self, text: str) -> int:
@@ -53,19 +40,10 @@ class IntegerType(FieldType):
         return int(number)
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.numbers import parse_integers
-
-        return parse_integers(texts, self.field, context)
+        return numbers.parse_integers(texts, self.field, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        import pyarrow as pa
-
-        from esker.fieldtypes.parsing.convert import parse_text_of
-        from esker.fieldtypes.parsing.numbers import cast_exactly, within_mantissa
-
-        if pa.types.is_floating(values.type):
-            return parse_text_of(within_mantissa(values, context), self.field, context)
-        return cast_exactly(values, self.field)
+        return numbers.cast_integers(values, self.field, context)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -74,31 +52,19 @@ class IntegerType(FieldType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "integer"} if pa.types.is_integer(kind) else None
 
 
 class NumberType(FieldType):
-    spec = TypeSpec(
-        options=_OPTIONS,
-        needs=None,
-        parameters=(),
-        cells="scalar",
+    spec = _numeric_spec(
         json_schema={"type": "number"},
         typescript="number",
-        spelling=None,
         frictionless="number",
-        numeric=True,
-        free_text=False,
         compared_by_value=True,
         key="allowed",
-        cursor=False,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.float64()
 
     def literal(self, text: str) -> float:
@@ -107,14 +73,12 @@ class NumberType(FieldType):
         return number
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.numbers import parse_floats
-
-        return parse_floats(texts, self.field, context)
+        return numbers.parse_floats(texts, self.field, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        from esker.fieldtypes.parsing.numbers import cast_exactly, finite
-
-        return finite(values, values, context) if values.type == self.arrow_type() else cast_exactly(values, self.field)
+        if values.type == self.arrow_type():
+            return numbers.finite(values, values, context)
+        return numbers.cast_exactly(values, self.field)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -122,31 +86,23 @@ class NumberType(FieldType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "number"} if pa.types.is_floating(kind) else None
 
 
 class DecimalType(FieldType):
-    spec = TypeSpec(
+    spec = _numeric_spec(
         options=("scale", "precision", *_OPTIONS),
         needs="scale",
         parameters=("precision", "scale"),
-        cells="scalar",
         json_schema={"type": "string"},
         typescript="string",
         spelling="A decimal with {scale} digits after the point.",
         frictionless="number",
-        numeric=True,
-        free_text=False,
         compared_by_value=True,
         key="allowed",
-        cursor=False,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.decimal128(self.field.precision, self.field.scale)
 
     def json_schema(self) -> dict[str, str]:
@@ -162,14 +118,10 @@ class DecimalType(FieldType):
             raise ValueError(f"{text!r} does not fit precision {precision} and scale {scale}") from None
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.numbers import parse_decimals
-
-        return parse_decimals(texts, self.field, context)
+        return numbers.parse_decimals(texts, self.field, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        from esker.fieldtypes.parsing.numbers import cast_exactly
-
-        return cast_exactly(values, self.field)
+        return numbers.cast_exactly(values, self.field)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -178,8 +130,6 @@ class DecimalType(FieldType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         if not pa.types.is_decimal128(kind) or kind.scale < 0:
             return None
         return {"type": "decimal", "scale": kind.scale} | ({"precision": kind.precision} if kind.precision > 18 else {})

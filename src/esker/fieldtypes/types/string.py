@@ -5,33 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
+from esker.fieldtypes.lazy import pa
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 
 class StringType(FieldType):
     spec = TypeSpec(
         options=("pattern", "min_length", "max_length", "enum"),
-        needs=None,
-        parameters=(),
         cells="text",
         json_schema={"type": "string"},
         typescript="string",
-        spelling=None,
         frictionless="string",
-        numeric=False,
         free_text=True,
-        compared_by_value=False,
         key="suggested",
-        cursor=False,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.string()
 
     def literal(self, text: str) -> str:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import partial
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from esker.fieldtypes.base import FieldKeys, TemporalType, TypeSpec
 from esker.fieldtypes.field import Field
+from esker.fieldtypes.lazy import pa, times
 from esker.fieldtypes.parsing.date_spellings import candidate_formats
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from esker.fieldtypes.parsing.context import ParseContext
 
 _OPTIONS = ("date_format", "minimum", "maximum", "enum")
+_temporal_spec = partial(TypeSpec, cells="scalar", typescript="string", free_text=False, key="suggested", cursor=True)
 
 
 def _parse_literal(text: str, field: Field, example: str) -> datetime:
@@ -36,25 +37,14 @@ def _candidates(name: str, first: str) -> list[FieldKeys]:
 
 
 class DateType(TemporalType):
-    spec = TypeSpec(
+    spec = _temporal_spec(
         options=_OPTIONS,
-        needs=None,
-        parameters=(),
-        cells="scalar",
         json_schema={"type": "string", "format": "date"},
-        typescript="string",
         spelling="A date, as YYYY-MM-DD.",
         frictionless="date",
-        numeric=False,
-        free_text=False,
-        compared_by_value=False,
-        key="suggested",
-        cursor=True,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.date32()
 
     def literal(self, text: str) -> date:
@@ -64,16 +54,12 @@ class DateType(TemporalType):
         return moment.date()
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.times import parse_dates
-
-        return parse_dates(texts, self.field, context)
+        return times.parse_dates(texts, self.field, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        from esker.fieldtypes.parsing.times import parse_by_format, within_calendar
-
         if values.type == self.arrow_type():
-            return within_calendar(values, values, context)
-        return parse_by_format(values, self.field, context)
+            return times.within_calendar(values, values, context)
+        return times.parse_by_format(values, self.field, context)
 
     @classmethod
     def infer_from_text(cls, first: str) -> list[FieldKeys]:
@@ -81,8 +67,6 @@ class DateType(TemporalType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "date"} if pa.types.is_date(kind) else None
 
     def age(self, value: date, day: date, zone: tzinfo) -> timedelta:
@@ -93,25 +77,15 @@ class DateType(TemporalType):
 
 
 class DatetimeType(TemporalType):
-    spec = TypeSpec(
+    spec = _temporal_spec(
         options=(*_OPTIONS, "assume_timezone"),
-        needs=None,
-        parameters=(),
-        cells="scalar",
         json_schema={"type": "string", "format": "date-time"},
-        typescript="string",
         spelling="An ISO 8601 time in UTC.",
         frictionless="datetime",
-        numeric=False,
-        free_text=False,
         compared_by_value=True,
-        key="suggested",
-        cursor=True,
     )
 
     def arrow_type(self) -> pa.DataType:
-        import pyarrow as pa
-
         return pa.timestamp("us", "UTC")
 
     def literal(self, text: str) -> datetime:
@@ -119,16 +93,10 @@ class DatetimeType(TemporalType):
         return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.field.assume_timezone)).astimezone(UTC)
 
     def from_text(self, texts: pa.Array, context: ParseContext) -> pa.Array:
-        from esker.fieldtypes.parsing.times import parse_datetimes
-
-        return parse_datetimes(texts, self.field, context)
+        return times.parse_datetimes(texts, self.field, context)
 
     def from_typed(self, values: pa.Array, context: ParseContext) -> pa.Array | None:
-        import pyarrow as pa
-
-        from esker.fieldtypes.parsing.times import cast_timestamps, parse_by_format
-
-        convert = cast_timestamps if pa.types.is_timestamp(values.type) else parse_by_format
+        convert = times.cast_timestamps if pa.types.is_timestamp(values.type) else times.parse_by_format
         return convert(values, self.field, context)
 
     @classmethod
@@ -137,8 +105,6 @@ class DatetimeType(TemporalType):
 
     @classmethod
     def infer_from_arrow(cls, kind: pa.DataType) -> FieldKeys | None:
-        import pyarrow as pa
-
         return {"type": "datetime"} if pa.types.is_timestamp(kind) else None
 
     def age(self, value: datetime, day: date, zone: tzinfo) -> timedelta:
