@@ -18,7 +18,8 @@ class Document(Record):
 
     @property
     def exit_code(self) -> int:
-        return 0
+        """Unless a subclass says otherwise, the highest exit code among its `problems`, if it has any."""
+        return max((problem.exit_code for problem in getattr(self, "problems", ())), default=0)
 
 
 class Problem(Record):

@@ -10,24 +10,12 @@ from typing import Literal
 from esker.api._document import Document, Problem
 from esker.api._types import Folder
 from esker.authoring.listing import active_pipelines
-from esker.authoring.results import (
-    BadValue,
-    FieldLineage,
-    Found,
-    Listed,
-    PipelineGraph,
-    Probe,
-    Table,
-    Tested,
-)
+from esker.authoring.results import BadValue, FieldLineage, Found, Listed, PipelineGraph, Probe, Table, Tested
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
 from esker.publishing.job import Doubt
-from esker.support.errors import (
-    ConfigError,
-    UsageError,
-)
+from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 
 
@@ -99,10 +87,6 @@ class ListDocument(Document):
     pipelines: tuple[Listed, ...]
     problems: tuple[Problem, ...]
 
-    @property
-    def exit_code(self) -> int:
-        return 1 if self.problems else 0
-
 
 def list_pipelines(*, brief: bool = False, project: Folder = None) -> ListDocument:
     """`brief` leaves `owner`, `paused` and `next_run` out, and so opens the state database only for task-only runs."""
@@ -143,10 +127,6 @@ class LineageDocument(Document):
     document: Literal["esker/lineage/1"] = "esker/lineage/1"
     fields: tuple[FieldLineage, ...]
     problems: tuple[Problem, ...]
-
-    @property
-    def exit_code(self) -> int:
-        return max((problem.exit_code for problem in self.problems), default=0)
 
 
 def lineage(id: str | None = None, *, column: str | None = None, project: Folder = None) -> LineageDocument:

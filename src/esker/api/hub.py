@@ -40,10 +40,6 @@ class MaintenanceReport(Document):
     datasets: int
     problems: tuple[Problem, ...]
 
-    @property
-    def exit_code(self) -> int:
-        return max((problem.exit_code for problem in self.problems), default=0)
-
 
 class HubVerifyDocument(MaintenanceReport):
     """How much was checked, and what is wrong."""

@@ -16,13 +16,7 @@ from esker.contract.manifest import DATA, SCHEMA, Manifest
 from esker.contract.schema_json import parse_schema, schema_json, shape_of
 from esker.hub.client.reader import Reader
 from esker.reading.pull import copy_release
-from esker.reading.results import (
-    DescribedField,
-    FoundDataset,
-    ListedRelease,
-    Origin,
-    RowChanges,
-)
+from esker.reading.results import DescribedField, FoundDataset, ListedRelease, Origin, RowChanges
 from esker.support.errors import UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 

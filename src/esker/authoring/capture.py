@@ -1,7 +1,8 @@
 """Fixtures made from real source records, chosen to differ from one another."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from esker.authoring.preview import Trial
-from esker.authoring.sampling import Sample, productive_sample
 from esker.build.fixtures import fixture_plan, fixture_text, rows_of
 from esker.build.plan import Plan
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -20,6 +20,10 @@ from esker.support.events import Events
 from esker.support.files import replace_text
 
 SourceRecord = dict[str, Any]
+Records = list[SourceRecord]
+Sample = dict[str, Records]
+# How many records of each source are searched, in one try after another.
+_WINDOWS = (2_000, 20_000, 200_000, 1_000_000)
 _SCANNED_RECORDS, _CANDIDATES, _MOST_RECORDS = 20_000, 300, 2_000
 # Values such as 1,234 and 01/02/2024, which are ambiguous when they are alone in a fixture.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}|(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d{4}.*")
@@ -60,7 +64,7 @@ def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: in
         (found,) = candidates.values()
         writer.add_each(found[: 5 * rows + 10], rows)
     if pipeline.query or (writer.gave_no_rows and len(writer.written) < rows):
-        sample = productive_sample({name: partial(varied_first, name) for name in sources}, writer.rows_from, rows)
+        sample = _productive_sample({name: partial(varied_first, name) for name in sources}, writer.rows_from, rows)
         if sample and not pipeline.query:
             writer.add_each(_most_different(chain(*sample.values()), rows), rows)
         if sample and not writer.has_case and sum(map(len, sample.values())) <= _MOST_RECORDS:
@@ -176,3 +180,72 @@ def _most_different(records: Iterable[SourceRecord], rows: int) -> list[_Profile
         ordered.append(pool.pop(best))
         seen |= ordered[-1].traits
     return ordered
+
+
+def _productive_sample(
+    sources: Mapping[str, Callable[[], Iterable[SourceRecord]]], run: Callable[[Sample], Records], size: int
+) -> Sample | None:
+    """About `size` records of each source, from which `run` makes rows. None if no window gives any.
+
+    A filter or a join may drop most records. The pipeline is treated as a black box: records are taken away for as
+    long as it still gives equally useful rows.
+    """
+    best: _Shrinker | None = None
+    for window in _WINDOWS:
+        sample = {name: list(islice(records(), window)) for name, records in sources.items()}
+        with suppress(EskerError):
+            best = _Shrinker(sample, run, size) if run(sample) else best
+        if (best and best.uses_every_source) or all(len(records) < window for records in sample.values()):
+            break
+    return best.shrunk() if best else None
+
+
+class _Shrinker:
+    """Delta debugging. A smaller sample must give as many rows, fill the same fields and use the same sources."""
+
+    def __init__(self, sample: Sample, run: Callable[[Sample], Records], size: int) -> None:
+        self._sample, self._run, self._size = sample, run, size
+        rows = run(sample)
+        self._count, self._filled = min(size, len(rows)), _filled_fields(rows)
+        self._joined = [name for name in sample if len(sample) > 1 and self._uses(sample, name, rows)]
+        self.uses_every_source = len(sample) in (1, len(self._joined))
+
+    def shrunk(self) -> Sample:
+        # One source may be needed whole until the one that joins to it has shrunk.
+        pending = list(self._sample)
+        while pending:
+            name = pending.pop(0)
+            before = len(self._sample[name])
+            self._shrink(name)
+            if len(self._sample[name]) < before:
+                pending += [other for other in self._sample if other != name and other not in pending]
+        return self._sample
+
+    def _shrink(self, name: str) -> None:
+        """Drops ever shorter runs of records, and stops when many runs prove needed."""
+        step = len(self._sample[name])
+        while step > 1 and self._size < len(self._sample[name]) <= step * (self._size + len(self._filled)):
+            step = -(-step // 2)
+            for start in reversed(range(0, len(self._sample[name]), step)):
+                rest = self._sample[name][:start] + self._sample[name][start + step :]
+                if len(rest) >= self._size and self._is_enough(smaller := self._sample | {name: rest}):
+                    self._sample = smaller
+
+    def _is_enough(self, sample: Sample) -> bool:
+        try:
+            rows = self._run(sample)
+        except EskerError:
+            return False
+        if len(rows) < self._count or not _filled_fields(rows) >= self._filled:
+            return False
+        return all(self._uses(sample, name, rows) for name in self._joined)
+
+    def _uses(self, sample: Sample, name: str, rows: Records) -> bool:
+        try:
+            return self._run(sample | {name: []}) != rows
+        except EskerError:
+            return True
+
+
+def _filled_fields(rows: Records) -> set[str]:
+    return {name for row in rows for name, value in row.items() if value is not None}

@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
-from esker.authoring.results import (
-    Probe,
-)
+from esker.authoring.results import Probe
 from esker.authoring.validate import templated_texts
 from esker.config.addresses import extra_for, is_http, scheme_of
 from esker.config.credentials import credentials_path
@@ -20,17 +18,13 @@ from esker.hub.backends.table import open_hub
 from esker.hub.errors import Refused
 from esker.hub.protocol import Hub
 from esker.runs.state.database import probe_state
-from esker.support.errors import (
-    EskerError,
-    Location,
-    MissingExtra,
-    explain,
-)
+from esker.support.errors import EskerError, Location, MissingExtra, explain
 from esker.support.events import Events
 from esker.support.masking import mask
 
 # What was checked, whether it passed, and a detail.
 _Outcome = tuple[str, bool, str]
+_NO_SERVER = True, "not needed: the hub is not a server"
 _PLACEHOLDER_OWNER = "esker-doctor"
 
 
@@ -42,9 +36,7 @@ def run_checks(project: Project, events: Events) -> list[Probe]:
         "variables": lambda: _variables(registry),
         "extras": lambda: _extras(registry),
         "hub": lambda: _hub(project, events),
-        "credentials": lambda: [
-            ("credentials", *(_credentials(project) or (True, "not needed: the hub is not a server")))
-        ],
+        "credentials": lambda: [("credentials", *_credentials(project))],
         "state": lambda: [("state", *probe_state(project))],
     }
     results: list[_Outcome] = []
@@ -122,12 +114,8 @@ def _write_checks(project: Project, hub: Hub, owner: str | None) -> Iterator[_Ou
         return
     yield "hub writable", True, "a test file was written and deleted" if is_storage else f"as {owner}"
     if is_storage:
-        trusted = project.settings.hub_single_writer
-        yield (
-            "hub refuses a second create",
-            True,
-            "not needed: hub_single_writer" if trusted else "pushes may run at once",
-        )
+        detail = "not needed: hub_single_writer" if project.settings.hub_single_writer else "pushes may run at once"
+        yield "hub refuses a second create", True, detail
 
 
 def _reason(error: Exception) -> str:
@@ -135,18 +123,18 @@ def _reason(error: Exception) -> str:
     return "; ".join(filter(None, [explained.message, explained.remedy]))
 
 
-def _credentials(project: Project) -> tuple[bool, str] | None:
-    """Whether the token works, and for the project's owner too. None when the hub is not a server."""
+def _credentials(project: Project) -> tuple[bool, str]:
+    """Whether the token works, and for the project's owner too."""
     if not is_http(project.hub_url()):
-        return None
+        return _NO_SERVER
     try:
         hub = open_hub(project)
         if not (identity := hub.signed_in_as()):
-            return None
+            return _NO_SERVER
         if owner := project.owner:
             hub.authenticate(owner)
     except EskerError as error:
-        return False, "; ".join(filter(None, [error.message, error.remedy]))
+        return False, _reason(error)
     path = credentials_path()
     # CI mounts its own file, with a mode that is not the user's to choose.
     if not os.environ.get("ESKER_CREDENTIALS_PATH") and path.exists() and path.stat().st_mode & 0o077:

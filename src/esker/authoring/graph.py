@@ -2,11 +2,7 @@
 
 from collections.abc import Iterable
 
-from esker.authoring.results import (
-    PipelineEdge,
-    PipelineGraph,
-    TaskEdge,
-)
+from esker.authoring.results import PipelineEdge, PipelineGraph, TaskEdge
 from esker.config.pipeline import Pipeline
 from esker.runs.graph import Graph, waves
 from esker.runs.upstreams import upstreams_of

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from esker.config.project import PROJECT_FILE
 from esker.contract.names import HANDLE
-from esker.support.errors import (
-    AlreadyExists,
-)
+from esker.support.errors import AlreadyExists
 from esker.support.events import Events
 from esker.support.files import replace_text, shipped
 from esker.support.identity import login_name

@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator
 
-from esker.authoring.results import (
-    FieldLineage,
-    Link,
-)
+from esker.authoring.results import FieldLineage, Link
 from esker.build.plan import make_plan
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.config.source import Source
 from esker.config.source_rules import KINDS
 from esker.formats.names import fold
-from esker.support.errors import (
-    ConfigError,
-    UnknownName,
-    did_you_mean,
-)
+from esker.support.errors import ConfigError, UnknownName, did_you_mean
 from esker.support.masking import mask_address
 
 # The direct links of each (pipeline, field).

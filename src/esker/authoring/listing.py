@@ -3,9 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from esker.authoring.results import (
-    Listed,
-)
+from esker.authoring.results import Listed
 from esker.config.cadence import next_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project

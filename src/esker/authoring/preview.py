@@ -10,10 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from esker.authoring.results import (
-    BadValue,
-    Table,
-)
+from esker.authoring.results import BadValue, Table
 from esker.build.dataset import assemble, read_here
 from esker.build.parts import ROWS
 from esker.build.plan import Plan

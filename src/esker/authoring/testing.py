@@ -3,14 +3,10 @@
 import time
 from collections import Counter
 
-from esker.authoring.results import (
-    Tested,
-)
+from esker.authoring.results import Tested
 from esker.build.fixtures import run_fixtures
 from esker.config.registry import Registry
-from esker.support.errors import (
-    ConfigError,
-)
+from esker.support.errors import ConfigError
 
 
 def run_all_fixtures(

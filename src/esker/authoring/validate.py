@@ -8,9 +8,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from esker.authoring.results import (
-    Found,
-)
+from esker.authoring.results import Found
 from esker.build.plan import make_plan, type_findings
 from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import Pipeline

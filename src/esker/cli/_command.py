@@ -2,7 +2,10 @@
 
 The function takes an `Output`, then its positional arguments, then its flags as keyword-only parameters. Each is
 `Annotated[type, "help"]`, with a type of bool, int, str or Sequence[str] (repeatable). A third item spells the flag
-differently from its parameter. Every command also gets `--format` and `-v`.
+differently from its parameter. Flags that commands share are a TypedDict, taken as `**flags: Unpack[...]`. Every
+command also gets `--format` and `-v`.
+
+The function either yields its document and then the lines of its text form, or prints through the `Output` itself.
 """
 
 import inspect
@@ -13,20 +16,21 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Unpack, get_args, get_origin
 
 from invoke.context import Context
 from invoke.exceptions import Exit
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from esker.cli._output import Dim, Output, ignoring_broken_pipe
+from esker.cli._output import Dim, Output, Shown, ignoring_broken_pipe
 from esker.support.errors import ConfigError, EskerError, UnknownName, UsageError, explain
 
 # Exit codes that a group of commands gives to some errors, in place of the errors' own.
 Exits = Mapping[type[EskerError], int]
 AUTHORING: Exits = {ConfigError: 1}
 OPERATING: Exits = {UnknownName: 4}
+Function = Callable[..., Shown | None]
 _SHORT_FLAGS = {"output": "o", "verbose": "v"}
 
 
@@ -53,11 +57,14 @@ class CommandArgument(Argument):
         self.option, self.command_name = option, command_name
 
 
-class Command(Task[Callable[..., None]]):
+class Command(Task[Function]):
     """An Invoke task that checks its arguments, calls its function, and turns an error into a message and exit code."""
 
-    def __init__(self, function: Callable[..., None], name: str, exits: Exits, formats: Sequence[str], changes: bool):
+    def __init__(
+        self, function: Function, name: str, exits: Exits, formats: Sequence[str], changes: bool, indent: bool
+    ):
         self.function, self.exits, self.formats, self.changes = function, exits, formats, changes
+        self.indent = indent
         self.options = [
             *map(_option, _parameters(function)),
             Option("format", "format", str, "text", f"How to print: {', '.join(formats)}."),
@@ -91,7 +98,8 @@ class Command(Task[Callable[..., None]]):
                 output.remark([Dim(f"--dry: {self.full_name} was not run")])
                 return
             with _terminate_as_interrupt(), ignoring_broken_pipe():
-                self.function(output, **values)
+                if shown := self.function(output, **values):
+                    output.show_yielded(shown, self.indent)
         except (Exception, KeyboardInterrupt) as raised:
             error = explain(raised)
             code = next((code for kind, code in self.exits.items() if isinstance(error, kind)), error.exit_code)
@@ -110,13 +118,13 @@ def report(output: Output, error: EskerError, exit_code: int) -> None:
 
 
 def command(
-    name: str, *, changes: bool, exits: Exits | None = None, formats: Sequence[str] = ()
-) -> Callable[[Callable[..., None]], Command]:
+    name: str, *, changes: bool, exits: Exits | None = None, formats: Sequence[str] = (), indent: bool = True
+) -> Callable[[Function], Command]:
     """`changes` says whether the command may write anything, so that `invoke --dry` can leave it out.
 
-    `exits` overrides the exit codes of errors, and `formats` adds to text and json.
+    `exits` overrides the exit codes of errors, and `formats` adds to text and json. `indent` is for yielded lines.
     """
-    return lambda function: Command(function, name, exits or {}, ("text", "json", *formats), changes)
+    return lambda function: Command(function, name, exits or {}, ("text", "json", *formats), changes, indent)
 
 
 def pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:
@@ -135,12 +143,16 @@ def _in_usage(option: Option) -> str | None:
     return f"--{option.flag} {word}" if option.required else None
 
 
-def _parameters(function: Callable[..., None]) -> Iterator[inspect.Parameter]:
+def _parameters(function: Function) -> Iterator[inspect.Parameter]:
     for parameter in list(inspect.signature(function).parameters.values())[1:]:
-        if parameter.kind is parameter.VAR_KEYWORD:
-            yield from get_args(parameter.annotation)[1]
-        else:
+        if parameter.kind is not parameter.VAR_KEYWORD:
             yield parameter
+        elif get_origin(parameter.annotation) is Unpack:
+            for name, annotation in get_args(parameter.annotation)[0].__annotations__.items():
+                default = False if get_args(annotation)[0] is bool else None
+                yield inspect.Parameter(name, parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        else:
+            yield from get_args(parameter.annotation)[1]
 
 
 def flags_of(model: type, without: Sequence[str] = ()) -> list[inspect.Parameter]:

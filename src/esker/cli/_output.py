@@ -5,23 +5,28 @@ import os
 import re
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
-from esker.cli._progress import ProgressBars
 from esker.support.errors import EskerError
 from esker.support.events import Event, Events
 from esker.support.masking import mask
 
 if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
     from esker.api._document import Document, Problem
 
 D = TypeVar("D", bound="Document")
+# What a command yields: its document, and then the lines of its text form.
+Shown = Iterator["Document | str"]
 # Control characters are printed escaped, so that users' text cannot send commands to the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SHOWN_AFTER_SECONDS = 0.5
 _CELL_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
@@ -35,6 +40,10 @@ class Red(str):
 
 def joined(*parts: object) -> str:
     return " · ".join(str(part) for part in parts if part)
+
+
+def one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
 
 
 def counted(count: int, noun: str) -> str:
@@ -79,6 +88,51 @@ def ignoring_broken_pipe() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+class ProgressBars:
+    """Progress bars on stderr, for work that turns out to be long."""
+
+    def __init__(self) -> None:
+        self._started: dict[str, float] = {}
+        self._tasks: dict[str, TaskID] = {}
+        self._display: Progress | None = None
+
+    def update(self, event: Event) -> None:
+        if event.kind == "finished":
+            self._started.pop(event.text, None)
+            if event.text in self._tasks:
+                self.clear()
+        elif time.monotonic() - self._started.setdefault(event.text, time.monotonic()) >= _SHOWN_AFTER_SECONDS:
+            from humanize import naturalsize
+
+            display = self._display or self._start()
+            amount = naturalsize(event.done) if event.unit == "bytes" else f"{event.done:,} {event.unit}"
+            if event.text not in self._tasks:
+                self._tasks[event.text] = display.add_task(event.text, total=event.total, amount=amount)
+            display.update(self._tasks[event.text], completed=event.done, amount=amount)
+
+    def clear(self) -> None:
+        """Take the bars off the screen. Unfinished ones come back with their next update."""
+        if self._display:
+            self._display.stop()
+        self._display, self._tasks = None, {}
+
+    def _start(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        self._display = Progress(
+            TextColumn("  {task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[amount]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._display.start()
+        return self._display
+
+
 class Output:
     """One command's output. `exit_code` is what the command ends with."""
 
@@ -96,6 +150,12 @@ class Output:
         else:
             self.result(render(document), indent=indent)
         self.exit_code = document.exit_code
+
+    def show_yielded(self, shown: Shown, indent: bool) -> None:
+        """Print what a command yields, and then the document's problems. For JSON, no lines are made."""
+        if document := cast("Document | None", next(shown, None)):
+            self.show(document, lambda _: cast("Iterator[str]", shown), indent=indent)
+            self.problems(getattr(document, "problems", ()))
 
     def result(self, lines: Iterable[str], *, indent: bool = True) -> None:
         self._write(sys.stdout, lines, "  " if indent else "")

@@ -1,20 +1,25 @@
 """A hub server's users, organisations and tokens, and signing in to it."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict, Unpack
 
 from esker import api
 from esker.cli._command import command
-from esker.cli._output import Output, joined, table, utc
+from esker.cli._output import Output, Shown, joined, table, utc
 
 if TYPE_CHECKING:
-    from esker.api.accounts import LoginDocument, TokensDocument, WhoamiDocument
+    from esker.api.accounts import LoginDocument, WhoamiDocument
 
 StoreFlag = Annotated[str | None, "The storage hub: a folder or an fsspec URL. Default: the project's hub."]
 AccountsFlag = Annotated[str | None, "The accounts: a SQLite file or a postgresql:// URL. Default: .esker/accounts.db."]
 Claim = Annotated[bool, "Take over the datasets that the store already has under the new handle."]
 User = Annotated[str, "The user's handle."]
 Organisation = Annotated[str, "The organisation's handle."]
+
+
+class ServerFlags(TypedDict, total=False):
+    store: StoreFlag
+    accounts: AccountsFlag
 
 
 @command("hub.add-user", changes=True)
@@ -24,35 +29,26 @@ def add_user(
     *,
     email: Annotated[str, "The user's address, recorded in what they publish."],
     claim: Claim = False,
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
+    **where: Unpack[ServerFlags],
 ) -> None:
     """Add a user to a hub server."""
-    document = api.hub_add_user(handle, email=email, claim=claim, store=store, accounts=accounts)
+    document = api.hub_add_user(handle, email=email, claim=claim, **where)
     out.show(document, lambda added: [joined(f"added user {added.handle}", added.email)])
 
 
 @command("hub.add-member", changes=True)
 def add_member(
-    out: Output,
-    org: Organisation,
-    handle: User,
-    *,
-    claim: Claim = False,
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
+    out: Output, org: Organisation, handle: User, *, claim: Claim = False, **where: Unpack[ServerFlags]
 ) -> None:
     """Let a user publish under an organisation, which is created if it is new."""
-    document = api.hub_add_member(org, handle, claim=claim, store=store, accounts=accounts)
+    document = api.hub_add_member(org, handle, claim=claim, **where)
     out.show(document, lambda added: [joined(added.created and f"created {org}", f"{handle} is a member of {org}")])
 
 
 @command("hub.remove-member", changes=True)
-def remove_member(
-    out: Output, org: Organisation, handle: User, *, store: StoreFlag = None, accounts: AccountsFlag = None
-) -> None:
+def remove_member(out: Output, org: Organisation, handle: User, **where: Unpack[ServerFlags]) -> None:
     """Stop a user from publishing under an organisation."""
-    document = api.hub_remove_member(org, handle, store=store, accounts=accounts)
+    document = api.hub_remove_member(org, handle, **where)
     out.show(document, lambda removed: [f"{handle} is no longer a member of {org}"])
 
 
@@ -63,45 +59,35 @@ def create_token(
     *,
     owner: Annotated[str | None, "Let the token publish only under this organisation."] = None,
     expires: Annotated[str, "How long it lasts, such as 12h or 90d, or never."] = "90d",
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
+    **where: Unpack[ServerFlags],
 ) -> None:
     """Print a new token for a user. It cannot be shown again."""
-    document = api.hub_create_token(handle, owner=owner, expires=expires, store=store, accounts=accounts)
+    document = api.hub_create_token(handle, owner=owner, expires=expires, **where)
     out.show(document, lambda created: [created.secret], indent=False)
 
 
 @command("hub.tokens", changes=False)
 def tokens(
-    out: Output,
-    handle: Annotated[str | None, "The user. Default: all."] = None,
-    *,
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
-) -> None:
+    out: Output, handle: Annotated[str | None, "The user. Default: all."] = None, **where: Unpack[ServerFlags]
+) -> Shown:
     """List the tokens, without their secrets."""
-    out.show(api.hub_tokens(handle, store=store, accounts=accounts), _token_lines)
+    yield (document := api.hub_tokens(handle, **where))
+    rows = [
+        (t.id, t.handle, t.owner or "—", utc(t.created_at), utc(t.expires_at) or "never", t.state)
+        for t in document.tokens
+    ]
+    yield from table(("id", "user", "owner", "created", "expires", "state"), rows, tabs=False) if rows else []
 
 
 @command("hub.revoke-token", changes=True)
 def revoke_token(
     out: Output,
     token: Annotated[str, "The token's id from hub.tokens, or the token itself."],
-    *,
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
+    **where: Unpack[ServerFlags],
 ) -> None:
     """Make a token stop working, at once."""
-    document = api.hub_revoke_token(token, store=store, accounts=accounts)
+    document = api.hub_revoke_token(token, **where)
     out.show(document, lambda done: [f"revoked token {done.token.id} of {done.token.handle}"])
-
-
-def _token_lines(document: "TokensDocument") -> list[str]:
-    rows = [
-        (t.id, t.handle, t.owner or "—", utc(t.created_at), utc(t.expires_at) or "never", t.state)
-        for t in document.tokens
-    ]
-    return table(("id", "user", "owner", "created", "expires", "state"), rows, tabs=False) if rows else []
 
 
 Server = Annotated[str | None, "The hub server's address. Default: the project's hub."]

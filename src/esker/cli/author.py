@@ -2,39 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from esker import api
 from esker.cli._command import AUTHORING, OPERATING, command, pairs
-from esker.cli._output import Dim, Output, Red, aligned, cell, counted, joined, table
+from esker.cli._output import Dim, Output, Red, Shown, aligned, cell, counted, joined, table
 from esker.cli.publish import Var
 from esker.publishing.options import Source
 
 if TYPE_CHECKING:
-    from esker.api.author import (
-        GraphDocument,
-        InitDocument,
-        LineageDocument,
-        ListDocument,
-        NewDocument,
-        PreviewDocument,
-        TestDocument,
-        ValidateDocument,
-    )
+    from esker.api.author import GraphDocument, ListDocument
     from esker.authoring.results import Link, PipelineGraph
 
 Id = Annotated[str, "The pipeline."]
+IdOrAll = Annotated[str | None, "The pipeline. Default: every one."]
 _WIDEST_CELL = 40
 
 
 @command("init", changes=True)
-def init(out: Output, folder: Annotated[str | None, "The project's folder. Default: this one.", "dir"] = None) -> None:
+def init(out: Output, folder: Annotated[str | None, "The project's folder. Default: this one.", "dir"] = None) -> Shown:
     """Start a project that can push at once."""
-    out.show(api.init(folder, events=out.events), _init_lines)
-
-
-def _init_lines(document: "InitDocument") -> Iterator[str]:
+    yield (document := api.init(folder, events=out.events))
     yield joined(f"created a project in {document.folder}", counted(len(document.files), "file"))
     yield Dim("next: " + ("" if document.folder == "." else f"cd {document.folder} && ") + "invoke push --all")
 
@@ -48,12 +36,9 @@ def new(
     records: Annotated[str | None, "Where the records are in a JSON or XML file."] = None,
     member: Annotated[str | None, "Which file of a zip to read."] = None,
     sheet: Annotated[str | None, "Which sheet of a workbook to read."] = None,
-) -> None:
+) -> Shown:
     """Write a pipeline and its fixtures from a source."""
-    out.show(api.new(id, source=source, records=records, member=member, sheet=sheet, events=out.events), _new_lines)
-
-
-def _new_lines(document: "NewDocument") -> Iterator[str]:
+    yield (document := api.new(id, source=source, records=records, member=member, sheet=sheet, events=out.events))
     yield document.file
     yield joined(
         counted(document.records, "record"),
@@ -83,13 +68,13 @@ def preview(
     raw: Annotated[bool, "Show the source's columns and cells."] = False,
     source: Source = (),
     var: Var = (),
-) -> None:
+) -> Shown:
     """Show a pipeline's first rows and any bad ones, writing nothing."""
-    document = api.preview(id, limit=limit, raw=raw, source=source, variables=pairs("--var", var), events=out.events)
-    out.show(document, _preview_lines)
-
-
-def _preview_lines(document: "PreviewDocument") -> Iterator[str]:
+    yield (
+        document := api.preview(
+            id, limit=limit, raw=raw, source=source, variables=pairs("--var", var), events=out.events
+        )
+    )
     yield f"{document.id}@{document.version}"
     if document.read is not None:
         yield joined(
@@ -117,14 +102,9 @@ def _preview_lines(document: "PreviewDocument") -> Iterator[str]:
 
 
 @command("validate", changes=False, exits=AUTHORING)
-def validate(
-    out: Output, id: Annotated[str | None, "The pipeline. Default: every one."] = None, *, var: Var = ()
-) -> None:
+def validate(out: Output, id: IdOrAll = None, *, var: Var = ()) -> Shown:
     """Report every fault in the project's files, without fetching."""
-    out.show(api.validate(id, variables=pairs("--var", var)), _validate_lines)
-
-
-def _validate_lines(document: "ValidateDocument") -> Iterator[str]:
+    yield (document := api.validate(id, variables=pairs("--var", var)))
     for found in document.findings:
         line = f"{found.file}:{found.line}: {'warning: ' if found.severity == 'warning' else ''}{found.message}"
         yield Red(line) if found.severity == "error" else line
@@ -141,19 +121,10 @@ def doctor(out: Output) -> None:
 
 
 @command("lineage", changes=False)
-def lineage(
-    out: Output,
-    id: Annotated[str | None, "The pipeline. Default: every one."] = None,
-    *,
-    column: Annotated[str | None, "Only this field."] = None,
-) -> None:
+def lineage(out: Output, id: IdOrAll = None, *, column: Annotated[str | None, "Only this field."] = None) -> Shown:
     """Show where each field comes from, and what it feeds."""
-    document = api.lineage(id, column=column)
-    out.show(document, _lineage_lines)
-    out.problems(document.problems)
+    yield (document := api.lineage(id, column=column))
 
-
-def _lineage_lines(document: "LineageDocument") -> Iterator[str]:
     def line(arrow: str, link: "Link") -> str:
         return f"{'  ' * (link.distance + 1)}{arrow} {joined(link.name, link.column)}"
 
@@ -201,14 +172,21 @@ def _list_table(document: "ListDocument") -> list[str]:
     return table(_LIST_HEADER.split(), rows, tabs=True)
 
 
-@command("graph", changes=False, exits=OPERATING, formats=["mermaid"])
+@command("graph", changes=False, exits=OPERATING, formats=["mermaid"], indent=False)
 def graph(
     out: Output, id: Annotated[str | None, "The pipeline. Default: the whole project.", "pipeline-code"] = None
-) -> None:
+) -> Shown:
     """Show the order of a pipeline's tasks, and what each depends on."""
-    document = api.graph(id)
-    out.show(document, _mermaid if out.format == "mermaid" else partial(_graph_lines, whole=id is None), indent=False)
-    out.problems(document.problems)
+    yield (document := api.graph(id))
+    if out.format == "mermaid":
+        yield from _mermaid(document)
+        return
+    if id is None:
+        yield from ("Project", *_waves(document.waves))
+    for pipeline in document.pipelines:
+        if id is None:
+            yield ""
+        yield from _pipeline_graph_lines(pipeline)
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -218,15 +196,6 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
 def _waves(waves: list[list[str]]) -> list[str]:
     numbered = (f"{number}: {', '.join(wave)}" for number, wave in enumerate(waves, 1))
     return _section("Waves, the order that is always safe", numbered)
-
-
-def _graph_lines(document: "GraphDocument", whole: bool) -> Iterator[str]:
-    if whole:
-        yield from ("Project", *_waves(document.waves))
-    for pipeline in document.pipelines:
-        if whole:
-            yield ""
-        yield from _pipeline_graph_lines(pipeline)
 
 
 def _pipeline_graph_lines(graph: "PipelineGraph") -> Iterator[str]:
@@ -272,18 +241,13 @@ def _mermaid(document: "GraphDocument") -> Iterator[str]:
 @command("test", changes=True, exits=AUTHORING)
 def test(
     out: Output,
-    id: Annotated[str | None, "The pipeline. Default: every one."] = None,
+    id: IdOrAll = None,
     *,
     update: Annotated[bool, "Write the expected files that are missing or differ."] = False,
     all: Annotated[bool, "Every active pipeline."] = False,
-) -> None:
+) -> Shown:
     """Run the pipelines' fixtures, offline."""
-    document = api.test(id, all=all, update=update)
-    out.show(document, _test_lines)
-    out.problems(document.problems)
-
-
-def _test_lines(document: "TestDocument") -> Iterator[str]:
+    yield (document := api.test(id, all=all, update=update))
     for position, tested in enumerate(document.pipelines):
         if position:
             yield ""

@@ -1,15 +1,12 @@
 """Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.serve and hub.site."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Unpack
 
 from esker import api
 from esker.cli._command import command
-from esker.cli._output import Output, counted, joined
-from esker.cli.accounts import AccountsFlag, StoreFlag
+from esker.cli._output import Output, Shown, counted, joined
+from esker.cli.accounts import ServerFlags, StoreFlag
 from esker.cli.read import HubFlag
-
-if TYPE_CHECKING:
-    from esker.api.hub import MaintenanceReport, YankDocument
 
 OneDataset = Annotated[str | None, "One owner/id. Default: every dataset."]
 HubStoreFlag = Annotated[str | None, "The hub's folder or fsspec URL, in place of the project's hub."]
@@ -25,56 +22,50 @@ def yank(
     undo: Annotated[bool, "Make the release live again."] = False,
     purge: Annotated[bool, "Also delete its files. This cannot be undone."] = False,
     hub: HubFlag = None,
-) -> None:
+) -> Shown:
     """Take one release out of resolution. Locked and exact reads still work."""
-    out.show(api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events), _yank_lines)
-
-
-def _yank_lines(document: "YankDocument") -> list[str]:
+    yield (document := api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events))
     if document.entry:
-        return [f"{document.action} {document.reference}"]
-    return [f"{document.reference} is already {'live' if document.action == 'restored' else document.action}"]
+        yield f"{document.action} {document.reference}"
+    else:
+        yield f"{document.reference} is already {'live' if document.action == 'restored' else document.action}"
 
 
 @command("hub.verify", changes=False)
-def hub_verify(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> None:
+def hub_verify(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Check every log chain and every hash of a hub."""
-    document = api.hub_verify(dataset, store=store or hub, events=out.events)
+    yield (document := api.hub_verify(dataset, store=store or hub, events=out.events))
     verdict = counted(len(document.problems), "problem") if document.problems else "intact"
-    _report(out, document, [], counted(document.releases, "release"), verdict)
+    yield joined(counted(document.datasets, "dataset"), counted(document.releases, "release"), verdict)
 
 
 @command("hub.repair", changes=True)
-def hub_repair(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> None:
+def hub_repair(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Make a hub's plain copies again from its logs."""
-    document = api.hub_repair(dataset, store=store or hub, events=out.events)
-    _report(out, document, [f"repaired {path}" for path in document.repaired], f"{len(document.repaired):,} repaired")
+    yield (document := api.hub_repair(dataset, store=store or hub, events=out.events))
+    yield from (f"repaired {path}" for path in document.repaired)
+    yield joined(counted(document.datasets, "dataset"), f"{len(document.repaired):,} repaired")
 
 
 @command("hub.gc", changes=True)
-def hub_gc(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> None:
+def hub_gc(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Delete the uploads, older than a day, of pushes that never finished."""
-    document = api.hub_gc(dataset, store=store or hub, events=out.events)
-    _report(out, document, [f"deleted {path}" for path in document.deleted], f"{len(document.deleted):,} deleted")
-
-
-def _report(out: Output, document: "MaintenanceReport", lines: list[str], *totals: str) -> None:
-    out.show(document, lambda report: [*lines, joined(counted(report.datasets, "dataset"), *totals)])
-    out.problems(document.problems)
+    yield (document := api.hub_gc(dataset, store=store or hub, events=out.events))
+    yield from (f"deleted {path}" for path in document.deleted)
+    yield joined(counted(document.datasets, "dataset"), f"{len(document.deleted):,} deleted")
 
 
 @command("hub.serve", changes=True)
 def serve(
     out: Output,
     *,
-    store: StoreFlag = None,
-    accounts: AccountsFlag = None,
     host: Annotated[str, "The address to listen on."] = "127.0.0.1",
     port: Annotated[int, "The port to listen on; 0 takes a free one."] = 8750,
     private: Annotated[bool, "Need a token for every read."] = False,
+    **where: Unpack[ServerFlags],
 ) -> None:
     """Put accounts and a catalog in front of a storage hub."""
-    document = api.hub_serve(store=store, accounts=accounts, host=host, port=port, private=private, events=out.events)
+    document = api.hub_serve(host=host, port=port, private=private, events=out.events, **where)
     out.show(document, lambda served: [f"stopped serving {served.url}"])
 
 

@@ -1,17 +1,14 @@
 """Operating schedules and runs: tick, retry, pause, resume and cancel."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import Annotated
 
 from esker import api
 from esker.cli._command import OPERATING, command, pairs
-from esker.cli._output import Dim, Output, joined
+from esker.cli._output import Dim, Output, Shown, joined
 from esker.cli.inspect import Latest, PipelineCode, RunId, RunKey
 from esker.cli.publish import Reporter
 from esker.publishing.options import Jobs
-
-if TYPE_CHECKING:
-    from esker.api.operate import ResumeDocument
 
 Reason = Annotated[str, "Why. It is recorded, and shown to whoever looks."]
 
@@ -52,19 +49,16 @@ def pause(out: Output, id: PipelineCode, *, reason: Reason) -> None:
 
 
 @command("resume", changes=True, exits=OPERATING)
-def resume(out: Output, id: PipelineCode) -> None:
+def resume(out: Output, id: PipelineCode) -> Shown:
     """Let a paused pipeline run again."""
-    out.show(api.resume(id), _resume_lines)
+    yield (document := api.resume(id))
+    id = document.pipeline
+    yield f"resumed {id}" if document.was_paused else joined("skipped", f"{id} is not paused")
+    if document.open_run:
+        yield Dim(f"run {document.open_run} is open; the next tick continues it, and so does: esker retry {id}")
 
 
 @command("cancel", changes=True, exits=OPERATING)
 def cancel(out: Output, id: PipelineCode, *, reason: Reason) -> None:
     """End a pipeline's active run, wherever it is running."""
     out.show(api.cancel(id, reason=reason), lambda d: [joined(f"cancelled run {d.pipeline_run_id} of {id}", d.reason)])
-
-
-def _resume_lines(document: "ResumeDocument") -> Iterator[str]:
-    id = document.pipeline
-    yield f"resumed {id}" if document.was_paused else joined("skipped", f"{id} is not paused")
-    if document.open_run:
-        yield Dim(f"run {document.open_run} is open; the next tick continues it, and so does: esker retry {id}")

@@ -1,24 +1,13 @@
 """Reading published data: pull, manifest, schema, view, releases, search, export, diff and trace."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from esker import api
 from esker.cli._command import command
-from esker.cli._output import Dim, Output, aligned, cell, counted, joined, table, utc
-
-if TYPE_CHECKING:
-    from esker.api.read import (
-        DiffDocument,
-        ManifestDocument,
-        ReleasesDocument,
-        SchemaDocument,
-        SearchDocument,
-        TraceDocument,
-        ViewDocument,
-    )
+from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined, one_line, table, utc
 
 Ref = Annotated[str, "owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7, or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
@@ -40,16 +29,13 @@ def pull(
 @command("manifest", changes=False)
 def manifest(
     out: Output, ref: Ref, *, raw: Annotated[bool, "Print manifest.json itself."] = False, hub: HubFlag = None
-) -> None:
+) -> Shown:
     """Show a release's manifest."""
     document = api.manifest(ref, hub=hub, events=out.events)
     if raw and out.format == "text":
         out.raw(document.manifest.text())
-    else:
-        out.show(document, _manifest_lines)
-
-
-def _manifest_lines(document: "ManifestDocument") -> Iterator[str]:
+        return
+    yield document
     rows = []
     for name, value in document.manifest:
         if name == "artifacts":
@@ -59,7 +45,7 @@ def _manifest_lines(document: "ManifestDocument") -> Iterator[str]:
         elif name == "record_count":
             rows.append((name, f"{value:,}"))
         elif value:
-            rows.append((name, " ".join(value.split()) if isinstance(value, str) else json.dumps(value)))
+            rows.append((name, one_line(value) if isinstance(value, str) else json.dumps(value)))
     yield document.reference
     yield from aligned(rows)
 
@@ -67,35 +53,29 @@ def _manifest_lines(document: "ManifestDocument") -> Iterator[str]:
 @command("schema", changes=False)
 def schema(
     out: Output, ref: LocalOrRef, *, raw: Annotated[bool, "Print schema.json itself."] = False, hub: HubFlag = None
-) -> None:
+) -> Shown:
     """Show the fields of a release or of a local pipeline."""
     document = api.schema(ref, hub=hub, events=out.events)
     if raw and out.format == "text":
         out.raw(document.text)
-    else:
-        out.show(document, _schema_lines)
-
-
-def _schema_lines(document: "SchemaDocument") -> Iterator[str]:
+        return
+    yield document
     key = document.key and f"key [{', '.join(document.key)}]"
     yield joined(document.reference, key, document.entity_type and f"entity {document.entity_type}")
     rows = []
     for field in document.fields:
         rules = [name if value is True else f"{name} {cell(value)}" for name, value in field.constraints.items()]
         about = joined(field.description, field.unit and f"unit {field.unit}", *rules)
-        rows.append((field.name, field.type, "required" if field.required else "optional", " ".join(about.split())))
+        rows.append((field.name, field.type, "required" if field.required else "optional", one_line(about)))
     yield from aligned(rows)
 
 
 @command("view", changes=False)
 def view(
     out: Output, ref: LocalOrRef, *, limit: Annotated[int, "How many rows to show."] = 20, hub: HubFlag = None
-) -> None:
+) -> Shown:
     """Show the first rows of a release or of a local pipeline's output."""
-    out.show(api.view(ref, limit=limit, hub=hub, events=out.events), _view_lines)
-
-
-def _view_lines(document: "ViewDocument") -> Iterator[str]:
+    yield (document := api.view(ref, limit=limit, hub=hub, events=out.events))
     names = [name for name in document.columns if not name.startswith("esker_")]
     yield joined(document.reference, counted(document.record_count, "record"))
     rows = [[cell(row[name]) for name in names] for row in document.rows]
@@ -105,24 +85,15 @@ def _view_lines(document: "ViewDocument") -> Iterator[str]:
 
 
 @command("releases", changes=False)
-def releases(out: Output, ref: Ref, *, hub: HubFlag = None) -> None:
+def releases(out: Output, ref: Ref, *, hub: HubFlag = None) -> Shown:
     """List a dataset's releases, newest first."""
-    out.show(api.releases(ref, hub=hub, events=out.events), _releases_lines)
-
-
-def _releases_lines(document: "ReleasesDocument") -> list[str]:
-    return aligned(
-        [
-            (
-                release.reference,
-                utc(release.published_at),
-                counted(release.record_count, "record"),
-                release.produced_by,
-                "" if release.status == "live" else " ".join(f"{release.status}: {release.reason}".split()),
-            )
-            for release in document.releases
-        ]
-    )
+    yield (document := api.releases(ref, hub=hub, events=out.events))
+    rows = []
+    for release in document.releases:
+        status = "" if release.status == "live" else one_line(f"{release.status}: {release.reason}")
+        records = counted(release.record_count, "record")
+        rows.append((release.reference, utc(release.published_at), records, release.produced_by, status))
+    yield from aligned(rows)
 
 
 @command("search", changes=False)
@@ -131,29 +102,18 @@ def search(
     text: Annotated[str, "Words of the name, title or description. Default: list every dataset."] = "",
     *,
     hub: HubFlag = None,
-) -> None:
+) -> Shown:
     """Find datasets on the hub."""
     document = api.search(text, hub=hub, events=out.events)
-    out.show(document, _search_lines)
     if not document.datasets:
         out.events.note("no dataset matches" if text else "the hub has no datasets")
-    out.problems(document.problems)
-
-
-def _search_lines(document: "SearchDocument") -> list[str]:
-    return aligned(
-        [
-            (
-                f"{found.dataset}@{found.version}",
-                counted(found.record_count, "record"),
-                utc(found.published_at),
-                joined(
-                    found.deprecated and "deprecated", cell(" ".join((found.title or found.description or "").split()))
-                ),
-            )
-            for found in document.datasets
-        ]
-    )
+    yield document
+    rows = []
+    for found in document.datasets:
+        about = joined(found.deprecated and "deprecated", cell(one_line(found.title or found.description)))
+        name = f"{found.dataset}@{found.version}"
+        rows.append((name, counted(found.record_count, "record"), utc(found.published_at), about))
+    yield from aligned(rows)
 
 
 @command("export", changes=True)
@@ -180,12 +140,9 @@ def diff(
     *,
     owner: Annotated[str | None, "With a pipeline's id: the handle that it is published under."] = None,
     hub: HubFlag = None,
-) -> None:
+) -> Shown:
     """Show how the schema and the rows differ between two releases, or from the local output."""
-    out.show(api.diff(ref, other, owner=owner, hub=hub, events=out.events), _diff_lines)
-
-
-def _diff_lines(document: "DiffDocument") -> Iterator[str]:
+    yield (document := api.diff(ref, other, owner=owner, hub=hub, events=out.events))
     yield f"{document.old} → {document.new}"
     yield from (change.message for change in document.schema_changes)
     yield joined(*(f"{getattr(document, kind):,} {kind}" for kind in ("added", "removed", "changed", "unchanged")))
@@ -217,12 +174,9 @@ def trace(
     *,
     key: Annotated[Sequence[str], "The row's key: once for each of the key's fields, or as FIELD=VALUE."],
     hub: HubFlag = None,
-) -> None:
+) -> Shown:
     """Show where one row came from."""
-    out.show(api.trace(ref, key=key, hub=hub, events=out.events), _trace_lines)
-
-
-def _trace_lines(document: "TraceDocument") -> Iterator[str]:
+    yield (document := api.trace(ref, key=key, hub=hub, events=out.events))
     yield _row(document.row)
     release = None
     for origin in document.origins:

@@ -14,10 +14,7 @@ from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import history, newest_entry
 from esker.publishing.outputs import NoOutput, local_output
-from esker.reading.results import (
-    DescribedField,
-    ListedRelease,
-)
+from esker.reading.results import DescribedField, ListedRelease
 from esker.support.errors import UnknownName
 
 _CONSTRAINTS = ("pattern", "min_length", "max_length", "min_items", "max_items")

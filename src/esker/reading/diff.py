@@ -20,11 +20,7 @@ from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_live
 from esker.publishing.destination import destination
 from esker.reading.describe import built_parquet
-from esker.reading.results import (
-    ChangedRow,
-    RowChanges,
-    Samples,
-)
+from esker.reading.results import ChangedRow, RowChanges, Samples
 from esker.reading.rows import parquet_file
 from esker.support.errors import UnknownName
 
@@ -50,10 +46,6 @@ def diff_operands(reader: Reader, ref: str, other: str | None, owner: str | None
     reader.warns_of_superseded = False
     if other:
         return Operand.of(reader.find(ref)), Operand.of(reader.find(other))
-    return _release_and_local_output(reader, ref, owner)
-
-
-def _release_and_local_output(reader: Reader, ref: str, owner: str | None) -> tuple[Operand, Operand]:
     project = reader.project
     pipeline = Registry(project).get(Reference.parse(ref).dataset.id if "/" in ref else ref)
     if not pipeline.is_dataset:
@@ -161,9 +153,8 @@ def _by_key(
 
 
 def _by_whole_rows(sql: Connection, old: _ParquetSide, new: _ParquetSide, fields: list[str]) -> RowChanges:
-    added: dict[str, Any]
-    removed: dict[str, Any]
-    added, removed = {"n": new.rows, "samples": []}, {"n": old.rows, "samples": []}
+    added: dict[str, Any] = {"n": new.rows, "samples": []}
+    removed: dict[str, Any] = {"n": old.rows, "samples": []}
     if fields:
         sides = [
             f"SELECT {', '.join(f'{side.comparable(name, other)} AS {quoted(name)}' for name in fields)}, "

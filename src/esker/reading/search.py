@@ -6,9 +6,7 @@ from esker.contract.references import Reference
 from esker.hub.errors import DamagedHub
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, resolve
-from esker.reading.results import (
-    FoundDataset,
-)
+from esker.reading.results import FoundDataset
 
 
 def searchable_text(release: Release, field_names: Iterable[str] = ()) -> str:

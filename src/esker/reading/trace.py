@@ -19,10 +19,7 @@ from esker.hub.client.cache import CachedRelease
 from esker.hub.client.reader import Reader
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, resolve
-from esker.reading.results import (
-    Origin,
-    Row,
-)
+from esker.reading.results import Origin, Row
 from esker.reading.rows import parquet_file, row_at
 from esker.support.errors import PermanentError, UsageError
 
