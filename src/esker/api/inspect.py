@@ -13,9 +13,8 @@ from esker.runs.graph import Graph
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
 from esker.runs.paths import log_file, log_folder
 from esker.runs.state import reads, tables
-from esker.runs.state.audit import audit_rows, was_recorded
+from esker.runs.state.audit import audit_rows, was_recorded, written_task
 from esker.runs.state.database import Session, snapshot
-from esker.runs.state.definitions import written_task
 from esker.runs.state.explanation import Explanation, explanation
 from esker.runs.state.reads import RunLookup
 from esker.runs.state.status import RunView, StatusView, TaskView, run_view, status_view, task_view

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
         StatusDocument,
         StepsDocument,
     )
+    from esker.runs.model import AttemptView, PauseView
     from esker.runs.state.explanation import DependencyView
-    from esker.runs.state.status import AttemptView, PauseView, RunView
+    from esker.runs.state.status import RunView
 
 PipelineCode = Annotated[str, "The pipeline.", "pipeline-code"]
 TaskCode = Annotated[str, "The task."]

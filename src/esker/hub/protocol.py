@@ -56,10 +56,6 @@ class Hub(LogReader):
     def datasets(self) -> list[Dataset]:
         """Every dataset, in order. One whose first push never finished may be among them."""
 
-    def address(self, dataset: Dataset) -> str:
-        """Where a person finds the dataset."""
-        return f"{self.url}/{dataset}"
-
     def signed_in_as(self) -> Identity | None:
         """The user; None on a hub without accounts. Raises NotSignedIn if there is no token."""
         return None

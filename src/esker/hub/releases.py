@@ -134,9 +134,9 @@ def entries_back(hub: Hub, dataset: Dataset, head: Entry | None) -> Iterator[Ent
     """The log from `head` back to its start, each link checked."""
     while head:
         yield head
-        earlier = hub.entry(dataset, head.number - 1) if head.number > 1 else None
-        if head.number > 1:
-            require_link(dataset, earlier, head)
+        if head.number == 1:
+            return
+        require_link(dataset, earlier := hub.entry(dataset, head.number - 1), head)
         head = earlier
 
 

@@ -96,11 +96,8 @@ def typescript_text(job: Job) -> str:
 def with_extra(job: Job, manifest: Manifest) -> Manifest:
     """The manifest as its template renders it, which is the same but for `extra`."""
     fixed = manifest.model_dump(mode="json", exclude={"extra"})
-    values = {
-        **fixed,
-        "manifest": json.loads(json.dumps(fixed)),
-        "vars": {**job.project.settings.vars, **job.project.overrides},
-    }
+    variables = {**job.project.settings.vars, **job.project.overrides}
+    values = {**fixed, "manifest": json.loads(json.dumps(fixed)), "vars": variables}
     text = TemplateFiles(job.project.root).render(MANIFEST, **values)
     try:
         rendered = json.loads(text, parse_constant=_not_json)

@@ -1,9 +1,10 @@
 """Builds a dataset: resolves its inputs, reads and checks the rows, and only then replaces the output files."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,9 +17,9 @@ from esker.build.dataset import BuiltDataset, assemble, read_here
 from esker.build.incremental import Base, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
+from esker.config.pipeline import Pipeline
 from esker.contract.lineage import Batch, Lineage
 from esker.publishing.doubts import DoubtCollector
-from esker.publishing.fixtures import doubt_empty_fixtures
 from esker.publishing.increments import Increment, base_of
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
@@ -26,6 +27,7 @@ from esker.publishing.outputs import output_of
 from esker.publishing.scratch import scratch_folder, traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
+from esker.support.encoding import decode
 from esker.support.events import Events
 from esker.support.files import flush_to_disk, sha256_of
 
@@ -213,3 +215,18 @@ def _note_changed_columns(fetched: Sequence[Batch], last: "CachedRelease", event
         if names and before and now:
             listed = ", ".join(sorted(names)[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
             events.note(f"columns {change} the source since the last release: {listed}")
+
+
+def doubt_empty_fixtures(job: Job, events: Events) -> None:
+    if job.options.push and not job.options.force_untested and not _expects_rows(job.pipeline):
+        remedy = f"add one that does with 'esker capture {job.pipeline.id}'"
+        events.doubt("empty_fixtures", "no fixture expects a row, so nothing is tested", remedy)
+
+
+def _expects_rows(pipeline: Pipeline) -> bool:
+    """Whether any expected file holds a row, and not an empty list or an error."""
+    for path in pipeline.fixtures_folder.glob("expected_*.json"):
+        with suppress(ValueError):
+            if (expected := json.loads(decode(path.read_bytes()))) and "$error" not in expected:
+                return True
+    return False

@@ -43,23 +43,19 @@ def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
     """
     if not job.pipeline.incremental or job.options.full_refresh:
         return None, False
-    if job.options.push:
-        base = Base(f"release {last.number} on the hub", last.data(), last.lineage().batches) if last else None
-        overridden = False
-    else:
-        output = output_of(job)
-        if not output.parquet.exists():
-            return None, False
+    output, overridden = output_of(job), False
+    if job.options.push and last:
+        base = Base(f"release {last.number} on the hub", last.data(), last.lineage().batches)
+    elif not job.options.push and output.parquet.exists():
         try:
             lineage = output.lineage()
         except NoOutput as error:
             raise CannotMerge(job.pipeline, error.message) from error
-        base, overridden = (
-            Base(job.project.shown(output.parquet), output.parquet, lineage.batches),
-            lineage.source_overridden,
-        )
-    if base:
-        refuse_incompatible(job.pipeline, base)
+        base = Base(job.project.shown(output.parquet), output.parquet, lineage.batches)
+        overridden = lineage.source_overridden
+    else:
+        return None, False
+    refuse_incompatible(job.pipeline, base)
     return base, overridden
 
 

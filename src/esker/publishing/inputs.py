@@ -36,9 +36,8 @@ class Upstreams:
             reading = reading_of(plan, name, scratch)
             dataset = None
             if name not in overrides and (source.pipeline or source.dataset):
-                dataset = self._resolve(
-                    source.pipeline, source.dataset, reading.at("pipeline" if source.pipeline else "dataset")
-                )
+                where = reading.at("pipeline" if source.pipeline else "dataset")
+                dataset = self._resolve(source.pipeline, source.dataset, where)
             caching = not self.job.options.dry_run
             readings[name] = replace(reading, override=overrides.get(name), dataset=dataset, caching=caching)
         return readings

@@ -75,12 +75,10 @@ class RunOptions:
 
     def for_pipeline(self, pipeline: "Pipeline", output: Path | None) -> Self:
         """The options of one selected pipeline. An upstream gets none of the flags that concern the named one."""
+        options = replace(self, output=output, run_date=self.day)
         if self.id in (None, pipeline.id):
-            paths = source_overrides(pipeline, self.source)
-            return replace(self, output=output, source_paths=paths, run_date=self.day)
-        return replace(
-            self, output=output, run_date=self.day, full_refresh=False, force_major=False, force_untested=False
-        )
+            return replace(options, source_paths=source_overrides(pipeline, self.source))
+        return replace(options, full_refresh=False, force_major=False, force_untested=False)
 
 
 def check_jobs(jobs: int | None) -> None:

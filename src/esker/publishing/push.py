@@ -1,12 +1,12 @@
 """A push: preflight, build, publish."""
 
 import os
-from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
+from esker.build.fixtures import run_fixtures
 from esker.config.project import in_ci
 from esker.contract.log import Entry, number_of
 from esker.contract.manifest import Manifest
@@ -16,13 +16,13 @@ from esker.hub.errors import OutcomeUnknown, Overtaken, Refused, UploadGone
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
 from esker.publishing.artifacts import draft_release, with_extra
-from esker.publishing.build import build, rebase
+from esker.publishing.build import build, doubt_empty_fixtures, rebase
 from esker.publishing.destination import Destination, destination
-from esker.publishing.fixtures import require_fixtures
+from esker.publishing.doubts import DoubtCollector
 from esker.publishing.job import Built, Guard, Job, Published, unguarded
 from esker.publishing.outputs import is_intact
 from esker.publishing.scratch import traceless_folder
-from esker.support.errors import EskerError
+from esker.support.errors import EskerError, PermanentError
 from esker.support.events import Events
 
 # Each lost race means that another push has finished, so this is reached only under a flood.
@@ -43,11 +43,15 @@ class Push:
         job, target = self.job, self._target
         target.hub.authenticate(target.dataset.owner)
         if not job.options.force_untested:
-            require_fixtures(job, events)
+            _require_fixtures(job, events)
         target.verdict(job.pipeline, self._first_head).enforce(job.options.force_major)
         if not job.options.dry_run:
             target.hub.probe(target.dataset.owner)
-        self._warn_if_hub_is_temporary(events)
+        if (folder := target.hub.folder) and folder.is_relative_to(job.project.root) and in_ci():
+            events.warn(
+                f"the hub is the folder {job.project.shown(folder)} inside the project, which a CI runner throws away; "
+                "set hub in esker.yaml, or ESKER_HUB_URL, to a lasting place"
+            )
 
     def build(self, events: Events, guard: Guard = unguarded, *, delayed: bool = False) -> Built:
         """Builds on the hub's last release: the one that preflight saw, unless the build was `delayed` after it."""
@@ -83,15 +87,6 @@ class Push:
     @cached_property
     def _first_head(self) -> Entry | None:
         return self._target.head()
-
-    def _warn_if_hub_is_temporary(self, events: Events) -> None:
-        job, target = self.job, self._target
-        folder = target.hub.folder
-        if folder and folder.is_relative_to(job.project.root) and in_ci():
-            events.warn(
-                f"the hub is the folder {job.project.shown(folder)} inside the project, which a CI runner throws away; "
-                "set hub in esker.yaml, or ESKER_HUB_URL, to a lasting place"
-            )
 
 
 def _published_as(manifest: Manifest, release: int | None, new: bool) -> Published:
@@ -135,9 +130,8 @@ class ReleasePublisher:
         elif not isinstance(error, EskerError):
             # The hub accounts for a signal inside its commit. This one came just before or after that.
             number = self.proposal.after + 1
-            Commit(self.hub, self.dataset, number, lambda e: e.upload_id == self.upload_id, False).raise_if_committed(
-                error
-            )
+            commit = Commit(self.hub, self.dataset, number, lambda e: e.upload_id == self.upload_id, remote=False)
+            commit.raise_if_committed(error)
         elif isinstance(error, Refused):
             self._discard()
 
@@ -201,11 +195,31 @@ class ReleasePublisher:
     def _discard(self) -> None:
         if upload_id := self.upload_id:
             self.upload_id = None
-            with suppress(EskerError):
-                self.hub.discard(self.dataset, upload_id)
+            self.hub.discard(self.dataset, upload_id)
 
     def _address(self) -> str:
         if site := os.environ.get("ESKER_WEB_URL"):
             return f"{site.rstrip('/')}/{self.dataset}"
         folder = self.hub.folder
-        return self.job.project.shown(folder / str(self.dataset)) if folder else self.hub.address(self.dataset)
+        return self.job.project.shown(folder / str(self.dataset)) if folder else f"{self.hub.url}/{self.dataset}"
+
+
+class Untested(PermanentError):
+    named = False
+
+
+def _require_fixtures(job: Job, events: Events) -> None:
+    """Raises unless the pipeline has fixtures, they pass, and they test something."""
+    pipeline = job.pipeline
+    cases = run_fixtures(job.project, pipeline)
+    if not cases:
+        raise Untested("0 fixtures", remedy=f"add some with 'esker capture {pipeline.id}', or pass --force-untested")
+    if failed := sum(case.failed for case in cases):
+        raise Untested(
+            f"{len(cases) - failed:,} passed · {failed:,} failed", remedy=f"see why with 'esker test {pipeline.id}'"
+        )
+    # The build raises this doubt, for the manifest. A strict push is stopped here, before any task starts.
+    if pipeline.strict:
+        collector = DoubtCollector(pipeline, events)
+        doubt_empty_fixtures(job, collector.events)
+        collector.enforce()

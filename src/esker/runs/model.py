@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal
 
-from esker.runs.graph import Graph
+from esker.runs.graph import Edge, Graph
+from esker.support.models import Record
 
 Status = Literal["QUEUED", "IN_PROGRESS", "SUCCESS", "FAILED", "SKIPPED", "CANCELLED"]
 AttemptStatus = Literal["IN_PROGRESS", "SUCCESS", "FAILED", "CANCELLED", "TIMED_OUT", "LOST"]
@@ -35,17 +36,15 @@ class Actor:
     kind: ActorKind
 
 
-@dataclass(frozen=True)
-class Pause:
-    pipeline: str
+class PauseView(Record):
     reason: str
     paused_by: str
     paused_at: datetime
 
 
-@dataclass(frozen=True)
-class Attempt:
-    task_run_id: int
+class AttemptView(Record):
+    """`not_before` is when a retry was due. `retryable` says whether a failure was of a kind that a retry can fix."""
+
     number: int
     status: AttemptStatus
     started_at: datetime
@@ -74,7 +73,7 @@ class TaskRun:
     rows_written: int | None = None
     has_data: bool = False
     product: dict[str, Any] | None = None
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[AttemptView, ...] = ()
 
     @property
     def error(self) -> str | None:
@@ -146,12 +145,15 @@ class PipelineRun:
             return "BREACHED"
         return None if self.is_open else "MET"
 
-    def refusals(self, task: str | None) -> list[Gate]:
+    def refusals(self, task: str | None) -> dict[Edge, Gate]:
         """The gates that refused this task, or with None the whole run."""
         if task and self.tasks[task].skipped_as != "skipped":
-            return []
-        gates = (self.gates.get(str(edge)) for edge in self.definition.edges(task))
-        return [gate for gate in gates if gate and gate.refuses]
+            return {}
+        return {edge: gate for edge, gate in self.gates_of(task).items() if gate.refuses}
+
+    def gates_of(self, task: str | None) -> dict[Edge, Gate]:
+        """The gates of this task, or with None of the whole run, that have been checked."""
+        return {edge: self.gates[str(edge)] for edge in self.definition.edges(task) if str(edge) in self.gates}
 
     @property
     def gated_tasks(self) -> list[str]:

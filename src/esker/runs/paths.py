@@ -14,10 +14,6 @@ def sqlite_file(project: Project) -> Path | None:
     return None if "://" in address else Path(address)
 
 
-def lock_folder(project: Project, database_file: Path | None) -> Path:
-    return database_file.with_name(f"{database_file.name}.locks") if database_file else project.private_folder / "locks"
-
-
 def log_folder(project: Project) -> Path:
     return project.private_folder / "logs"
 

@@ -84,7 +84,7 @@ def result_of(
 
 def _gate_errors(pipeline: Pipeline, run: PipelineRun) -> Iterator[GateRefused]:
     for name in (None, *run.tasks):
-        if reasons := [gate.reason for gate in run.refusals(name) if gate.decision == "REFUSED"]:
+        if reasons := [gate.reason for gate in run.refusals(name).values() if gate.decision == "REFUSED"]:
             message = f"{run.pipeline}{f'.{name}' if name else ''} did not run: {'; '.join(reasons)}"
             where = pipeline.at(*(("tasks", name) if name else ()), "needs")
             flags = "" if run.instant else ", or add --with-upstream or --ignore-dependencies"

@@ -29,9 +29,8 @@ def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> S
             broken[name] = error
         except UnknownName:
             pass  # graph_errors reports it, at the line that names it
-    invalid = broken | {
-        name: ConfigError.of(findings) for name, findings in graph_errors(registry, found, broken).items()
-    }
+    errors = graph_errors(registry, found, broken)
+    invalid = broken | {name: ConfigError.of(findings) for name, findings in errors.items()}
     if id in invalid:
         raise invalid[id]
     if not with_upstream:

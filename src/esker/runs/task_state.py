@@ -90,15 +90,10 @@ def _state(
         return "retry scheduled", f"the next attempt is due at {utc_text(task.not_before)}"
     if paused:
         return "paused", None
-    if held := _waiting_gates(run):
+    if held := "; ".join(gate.reason for gate in run.gates_of(None).values() if not gate.admits):
         return "waiting on a gate", held
     if count["met"] >= required:
         return "not run", None
     if count["met"] + count["gate"] >= required:
         return "waiting on a gate", because("gate")
     return "waiting on upstream", because("open")
-
-
-def _waiting_gates(run: PipelineRun) -> str:
-    gates = (run.gates.get(str(edge)) for edge in run.definition.edges(None))
-    return "; ".join(gate.reason for gate in gates if gate and not gate.admits)

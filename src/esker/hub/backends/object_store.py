@@ -77,9 +77,8 @@ class FsspecStore(Store):
         self.fs.pipe_file(self._writable(path), content, **self._only_if_absent(path))
 
     def upload(self, path: str, file: Path, advance: Advance) -> None:
-        self.fs.put_file(
-            str(file), self._writable(path), callback=_UploadProgress(advance), **self._only_if_absent(path)
-        )
+        progress = _UploadProgress(advance)
+        self.fs.put_file(str(file), self._writable(path), callback=progress, **self._only_if_absent(path))
 
     def replace(self, path: str, content: bytes) -> None:
         self.fs.pipe_file(self._writable(path), content)

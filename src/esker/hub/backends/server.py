@@ -86,14 +86,13 @@ class ServerHub(StaticSiteHub):
         sizes = {name: path.stat().st_size for name, path in files.items()}
         begun = self._send_with_retries("POST", f"{dataset}/uploads", json=UploadPlan(sizes=sizes).model_dump())
         upload_id = _parsed(Upload, begun).upload_id
+        folder = f"{dataset}/uploads/{upload_id}"
         with events.progress(f"uploading {dataset}", sum(sizes.values())) as advance:
             for name, path in files.items():
                 request = {"content": _FileBody(path, advance), "headers": {"Content-Length": str(sizes[name])}}
                 # An attempt whose answer was lost may have arrived. The commit checks its hash.
                 with suppress(AlreadyThere):
-                    self._send_with_retries(
-                        "PUT", f"{dataset}/uploads/{upload_id}/{name}", **request, **_timeout_for(sizes[name])
-                    )
+                    self._send_with_retries("PUT", f"{folder}/{name}", **request, **_timeout_for(sizes[name]))
         return upload_id
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:

@@ -38,10 +38,8 @@ def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
     while True:
         entries = whole_log(hub, dataset)
         head, committed = entries[-1] if entries else None, {entry.upload_id for entry in entries}
+        unknown = [upload for upload in uploads if upload not in committed and upload not in summary_of(head).collected]
         with hub.reading():
-            unknown = [
-                upload for upload in uploads if upload not in committed and upload not in summary_of(head).collected
-            ]
             old = tuple(upload for upload in unknown if _is_abandoned(hub, layout.upload_folder(dataset, upload)))
         if not old:
             sweep(head, committed)

@@ -76,9 +76,8 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
                         for chunk in verified_chunks(hub, release, name):
                             advance(len(chunk))
                     except DamagedHub as fault:
-                        remedy = (
-                            f"restore {release.path(name)} from a backup or a sound plain copy, or purge the release"
-                        )
+                        path = release.path(name)
+                        remedy = f"restore {path} from a backup or a sound plain copy, or purge the release"
                         yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
     if entries and hub.store:
         with hub.reading():

@@ -23,7 +23,7 @@ from esker.runs.times import zone_of
 from esker.support.errors import PermanentError, UsageError
 from esker.support.masking import is_secret_name, mask_address
 
-_KEPT_OPTIONS = ("push", "owner", "output", "full_refresh", "force_major", "force_untested", "dry_run")
+_KEPT_OPTIONS = ("push", "owner", "full_refresh", "force_major", "force_untested", "dry_run")
 
 
 class KeyUsed(PermanentError):
@@ -89,9 +89,8 @@ class Admission:
             return self._skipped(f"run {run.id} already succeeded")
         if run.status in ("CANCELLED", "SKIPPED"):
             message = f"run {run.id} of {run.pipeline} was {run.status.lower()}, so there is nothing to continue"
-            raise RunStateError(
-                message, remedy=f"start a new one: esker {'push' if run.pushes else 'run'} {run.pipeline}"
-            )
+            command = "push" if run.pushes else "run"
+            raise RunStateError(message, remedy=f"start a new one: esker {command} {run.pipeline}")
         self._require_no_active_run(keep=run.id)
         return self._reopen(run)
 
@@ -138,9 +137,8 @@ class Admission:
         if run.definition.dataset != job.pipeline.is_dataset:
             raise RunStateError(f"{run.pipeline} has changed its kind since run {run.id}", remedy="start a new run")
         if Graph.of(job.pipeline).tasks != run.definition.tasks:
-            self.context.events.note(
-                f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
-            )
+            note = f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
+            self.context.events.note(note)
         writes.reopen(self.session, run, retry_failed=not self.request.tick)
         return self._admitted(run.id, job)
 
@@ -155,12 +153,8 @@ def _stored_flags(project: Project, options: RunOptions) -> dict[str, Any]:
     withheld = [f"--var {name}" for name in project.overrides if name not in variables]
     if any(mask_address(address) != address for address in options.source_paths.values()):
         withheld.append("--source")
-    paths = {
-        "output": options.output and project.shown(Path(options.output)),
-        "sources": {
-            n: mask_address(a if "://" in a else project.shown(Path(a))) for n, a in options.source_paths.items()
-        },
-    }
+    sources = {n: mask_address(a if "://" in a else project.shown(Path(a))) for n, a in options.source_paths.items()}
+    paths = {"output": options.output and project.shown(Path(options.output)), "sources": sources}
     return {
         "options": {name: getattr(options, name) for name in _KEPT_OPTIONS} | paths,
         "vars": variables,
@@ -174,12 +168,11 @@ def _restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job
     given = {f"--var {name}" for name in project.overrides}
     if missing := [flag for flag in run.flags["withheld"] if flag not in given]:
         remedy = "start a new run" if "--source" in missing else f"add {' '.join(f'{flag}=...' for flag in missing)}"
-        raise UsageError(
-            f"run {run.id} was given {', '.join(missing)}, which is secret and was not kept", remedy=remedy
-        )
+        message = f"run {run.id} was given {', '.join(missing)}, which is secret and was not kept"
+        raise UsageError(message, remedy=remedy)
     stored = run.flags["options"]
-    options = replace(
-        RunOptions(**{name: stored[name] for name in _KEPT_OPTIONS}),
+    options = RunOptions(
+        **{name: stored[name] for name in _KEPT_OPTIONS},
         output=stored["output"] and project.root / stored["output"],
         source_paths={name: a if "://" in a else str(project.root / a) for name, a in stored["sources"].items()},
     )

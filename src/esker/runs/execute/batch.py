@@ -44,14 +44,12 @@ class RunBatch:
 
     def run(self, report: Callable[[RunResult], None]) -> None:
         """After a signal, `context.stop` is set and the requests not yet begun are left out."""
-        order = TopologicalSorter(
-            {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
-        )
+        upstreams = {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
+        order = TopologicalSorter(upstreams)
         several = (self.context.jobs or 1) > 1 and len(self._requests) > 1
+        results = self._in_threads(order) if several else filter(None, map(self._run_one, order.static_order()))
         try:
-            for result in (
-                self._in_threads(order) if several else filter(None, map(self._run_one, order.static_order()))
-            ):
+            for result in results:
                 report(result)
         except KeyboardInterrupt:
             self.context.stop.set()
@@ -181,16 +179,13 @@ def prepared_batch(registry: Registry, options: RunOptions, events: Events) -> I
             _note_tasks_left_out(selection, events)
         else:
             is_moved = options.output or "ESKER_OUTPUT_DIR" in os.environ
-            requests, logs = (
-                requests_to(project.output_folder(options.output) if is_moved else None),
-                log_folder(project),
-            )
+            requests = requests_to(project.output_folder(options.output) if is_moved else None)
+            logs = log_folder(project)
             # The command's name says whether it pushes.
             arguments, ids = vars(options) | {"push": None}, [pipeline.id for pipeline in pipelines]
             database = stack.enter_context(audited(registry, actor, options.command, arguments, ids))
-        yield RunBatch(
-            CommandContext(project, database, actor, events, logs, options.jobs), requests, selection.invalid
-        )
+        context = CommandContext(project, database, actor, events, logs, options.jobs)
+        yield RunBatch(context, requests, selection.invalid)
 
 
 def _note_tasks_left_out(selection: SelectedPipelines, events: Events) -> None:

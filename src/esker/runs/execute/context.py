@@ -13,8 +13,6 @@ from esker.support.errors import UsageError
 from esker.support.events import Events
 from esker.support.identity import operator
 
-_TASKS_AT_ONCE = 4
-
 
 @dataclass(frozen=True)
 class CommandContext:
@@ -28,10 +26,6 @@ class CommandContext:
     jobs: int | None = None
     stop: threading.Event = field(default_factory=threading.Event)
     changed_hub: set[str] = field(default_factory=set)
-
-    @property
-    def tasks_at_once(self) -> int:
-        return self.jobs or _TASKS_AT_ONCE
 
 
 def current_actor(*, scheduled: bool = False) -> Actor:

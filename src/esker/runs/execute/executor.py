@@ -78,18 +78,11 @@ class TaskExecutor:
             return
         self._halt.set()
         # A build that waits on the network sees no flag. The command line unwinds on SIGTERM, so that can wake it.
-        unwinds = (
-            self._main_thread is threading.main_thread()
-            and signal.getsignal(signal.SIGTERM) is signal.default_int_handler
-        )
-        if (
-            unwinds
-            and self._current
-            and self._main_thread.ident
-            and not (self._committing or self._context.stop.is_set())
-        ):
+        thread = self._main_thread
+        unwinds = thread is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.default_int_handler
+        if unwinds and self._current and thread.ident and not (self._committing or self._context.stop.is_set()):
             self._signalled_self = True
-            signal.pthread_kill(self._main_thread.ident, signal.SIGTERM)
+            signal.pthread_kill(thread.ident, signal.SIGTERM)
 
     def shutdown(self) -> list[AttemptResult]:
         """Stops the remaining attempts, and lets `serve` return."""

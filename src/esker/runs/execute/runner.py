@@ -25,6 +25,7 @@ from esker.support.errors import EskerError, explain
 
 INTERRUPTED = "interrupted by a signal"
 _POLL_SECONDS = 0.5
+_TASKS_AT_ONCE = 4
 
 
 class Runner:
@@ -138,7 +139,7 @@ class Runner:
         self._check_gates(session, None)
         run = self.latest
         if refusals := run.refusals(None):
-            self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals))
+            self._end(session, "SKIPPED", "; ".join(gate.reason for gate in refusals.values()))
         elif self.executor.busy or not all(run.gates[str(edge)].admits for edge in run.definition.edges(None)):
             return
         elif self._preflight_passed:
@@ -170,7 +171,7 @@ class Runner:
             if not any(self._check_gates(session, name) for name in gated):
                 break
         ready = [name for name, task in states.items() if task.state == "not run"]
-        ready = ready[: self._context.tasks_at_once - len(self.executor.busy)]
+        ready = ready[: (self._context.jobs or _TASKS_AT_ONCE) - len(self.executor.busy)]
         for name in ready:
             writes.start_attempt(session, self.latest.tasks[name])
         if writes.record_skips(session, self.latest, states) or ready:

@@ -48,12 +48,8 @@ def next_move(session: Session, pipeline: str, instant: datetime | None) -> tupl
 
 
 def _still_refused(session: Session, run: PipelineRun) -> bool:
-    for task in (None, *run.gated_tasks):
-        for edge in run.definition.edges(task):
-            before = run.gates.get(str(edge))
-            if before and before.refuses and gates.check(session, run, edge).reason != before.reason:
-                return False
-    return True
+    refusals = [refusal for task in (None, *run.gated_tasks) for refusal in run.refusals(task).items()]
+    return all(gates.check(session, run, edge).reason == before.reason for edge, before in refusals)
 
 
 def due_requests(
@@ -63,8 +59,7 @@ def due_requests(
     requests = []
     for pipeline in pipelines:
         instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
-        move, _ = next_move(session, pipeline.id, instant) or (None, None)
-        if move:
+        if next_move(session, pipeline.id, instant):
             requests.append(RunRequest(pipeline, RunOptions(push=push), tick=True, instant=instant))
     return requests
 

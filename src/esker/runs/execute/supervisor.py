@@ -134,9 +134,8 @@ class Supervisor:
         sources: list[Any] = [child.output, *([channel] if channel else [])]
         while True:
             status = child.process.poll()
-            ready: list[Any] = wait(
-                sources, 0 if status is not None else _POLL_SECONDS if sources else _POLL_SECONDS / 10
-            )
+            pause = _POLL_SECONDS if sources else _POLL_SECONDS / 10
+            ready: list[Any] = wait(sources, pause if status is None else 0)
             for source in ready:
                 if not (self._read(source) if source == child.output else self._receive(source)):
                     sources.remove(source)

@@ -5,7 +5,7 @@ Writers take turns, on both kinds, so code inside `writing` may read and then de
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from esker.config.project import Project
-from esker.runs.paths import lock_folder, sqlite_file
+from esker.runs.paths import sqlite_file
 from esker.runs.state import tables
 from esker.runs.state.tables import REVISION
 from esker.support.database import postgres_engine, sqlite_engine, write_lock_statements
@@ -47,7 +47,7 @@ class StateDatabase:
         """`file` stands in for the project's database."""
         self.file = file or sqlite_file(project)
         self.name = project.shown(self.file) if self.file else mask_address(project.state_url)
-        self.locks = lock_folder(project, self.file)
+        self.locks = self.file.with_name(f"{self.file.name}.locks") if self.file else project.private_folder / "locks"
         self._engine = sqlite_engine(self.file, read_only) if self.file else _postgres(project)
 
     def __enter__(self) -> Self:
@@ -61,7 +61,7 @@ class StateDatabase:
         stored = self.revision(session)
         if stored is None:
             _create(session.connection)
-        elif stored != tables.REVISION:
+        elif stored != REVISION:
             from esker.runs.state.migrations import upgrade
 
             upgrade(session.connection)
@@ -71,21 +71,17 @@ class StateDatabase:
         if not sa.inspect(session.connection).has_table(tables.VERSION_TABLE):
             return None
         stored = session.execute(sa.select(tables.version)).scalar() or ""
-        if stored > tables.REVISION:
-            message = f"{self.name} has format {stored}, and this Esker reads up to {tables.REVISION}"
+        if stored > REVISION:
+            message = f"{self.name} has format {stored}, and this Esker reads up to {REVISION}"
             raise StateError(message, remedy="upgrade Esker")
         return stored
 
-    @contextmanager
-    def writing(self) -> Iterator[Session]:
-        with self._transaction(write_lock_statements(self._engine)) as session:
-            yield session
+    def writing(self) -> AbstractContextManager[Session]:
+        return self._transaction(write_lock_statements(self._engine))
 
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reading(self) -> AbstractContextManager[Session]:
         snapshot = "BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-        with self._transaction((snapshot,)) as session:
-            yield session
+        return self._transaction((snapshot,))
 
     @contextmanager
     def _transaction(self, opening: tuple[str, ...]) -> Iterator[Session]:
@@ -110,13 +106,12 @@ def snapshot(project: Project) -> Iterator[Session]:
     with StateDatabase(project, read_only=True) as database:
         if database.file is None or database.file.exists():
             with database.reading() as session:
-                if (stored := database.revision(session)) == tables.REVISION:
+                if (stored := database.revision(session)) == REVISION:
                     yield session
                     return
             if stored is not None:
-                raise StateError(
-                    f"{database.name} has an older format", remedy="the next run, push or tick upgrades it"
-                )
+                remedy = "the next run, push or tick upgrades it"
+                raise StateError(f"{database.name} has an older format", remedy=remedy)
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as connection:
         tables.metadata.create_all(connection, checkfirst=False)
         yield Session(connection, datetime.now(UTC), database.locks)
@@ -124,11 +119,10 @@ def snapshot(project: Project) -> Iterator[Session]:
 
 def _create(connection: sa.Connection) -> None:
     tables.metadata.create_all(connection, checkfirst=False)
-    for statement in tables.append_only_statements(
-        connection.dialect.name, [tables.requests.name, tables.changes.name]
-    ):
+    audit_tables = [tables.requests.name, tables.changes.name]
+    for statement in tables.append_only_statements(connection.dialect.name, audit_tables):
         connection.exec_driver_sql(statement)
-    connection.execute(tables.version.insert().values(version_num=tables.REVISION))
+    connection.execute(tables.version.insert().values(version_num=REVISION))
 
 
 def _postgres(project: Project) -> sa.Engine:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from esker.config.tasks import PUBLISH, Outcome
 from esker.runs.graph import Edge
-from esker.runs.model import Decision, PipelineRun, State
+from esker.runs.model import Decision, PauseView, PipelineRun, State
 from esker.runs.request import retry_command
 from esker.runs.state.database import Session
-from esker.runs.state.status import PauseView, RunView, StatusView, TaskView, status_view
+from esker.runs.state.status import RunView, StatusView, TaskView, status_view
 from esker.runs.task_state import TaskState, assess
 from esker.support.models import Record
 
@@ -46,9 +46,7 @@ def explanation(session: Session, run: PipelineRun, name: str) -> Explanation:
     status, definition = status_view(session, run), run.definition.tasks[name]
     states = assess(run, bool(status.pause), session.now)
     own = [_dependency(run, link.edge, link.standing == "met", link.why) for link in states[name].links]
-    shared = [
-        _dependency(run, edge, False, f"{edge.upstream} has not been judged") for edge in run.definition.edges(None)
-    ]
+    shared = [_dependency(run, e, False, f"{e.upstream} has not been judged") for e in run.definition.edges(None)]
     advice, command = _advice(run, status, states, name)
     return Explanation(
         pipeline=run.pipeline,
@@ -86,12 +84,10 @@ def _advice(run: PipelineRun, status: StatusView, states: dict[str, TaskState], 
     advice, command = _advice_within_run(run, status, states, name) or ("a new run", new_run)
     if name == PUBLISH and run.definition.dataset and not run.pushes:
         advice, command = "a push", f"esker push {id}"
-    elif refusals := [e for task in (None, name) for e in _refusing_edges(run, task)]:
-        upstreams = dict.fromkeys(
-            f"esker {'push' if e.upstream_task == PUBLISH else 'run'} {e.pipeline}" for e in refusals
-        )
+    elif refusals := run.refusals(None) | run.refusals(name):
+        upstreams = [f"esker {'push' if e.upstream_task == PUBLISH else 'run'} {e.pipeline}" for e in refusals]
         again = new_run if run.status in ("SKIPPED", "CANCELLED") else retry_command(run)
-        advice, command = "an upstream run with the outcome it needs", " && ".join([*upstreams, again])
+        advice, command = "an upstream run with the outcome it needs", " && ".join([*dict.fromkeys(upstreams), again])
     elif state == "unsatisfiable":
         advice = "a new run in which its dependencies have the outcomes it needs"
     if status.pause and state != "running":
@@ -117,8 +113,3 @@ def _advice_within_run(
     if state == "running":
         return "nothing, it is running; to see its log", f"esker logs {selector} --task_code {shlex.quote(name)}"
     return "nothing but time, the runner is at work; to follow it", f"esker status {selector}"
-
-
-def _refusing_edges(run: PipelineRun, task: str | None) -> list[Edge]:
-    refusals = run.refusals(task)
-    return [edge for edge in run.definition.edges(task) if run.gates.get(str(edge)) in refusals]

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from esker.config.tasks import PUBLISH
 from esker.runs.graph import Edge, Graph
-from esker.runs.model import Attempt, Gate, Pause, PipelineRun, TaskRun
+from esker.runs.model import AttemptView, Gate, PauseView, PipelineRun, TaskRun
 from esker.runs.state.database import Session
 from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
 from esker.support.errors import PermanentError, UsageError
@@ -36,9 +36,14 @@ def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[
 def _load_tasks_and_gates(session: Session, by_id: dict[int, PipelineRun]) -> None:
     ours = task_runs.c.pipeline_run_id.in_(by_id)
     attempts_of = defaultdict(list)
-    query = sa.select(*_columns(attempts, Attempt)).join(task_runs).where(ours).order_by(attempts.c.number)
+    query = (
+        sa.select(*(column for column in attempts.c if column.name != "log"))
+        .join(task_runs)
+        .where(ours)
+        .order_by(attempts.c.number)
+    )
     for attempt in session.execute(query):
-        attempts_of[attempt.task_run_id].append(Attempt(*attempt))
+        attempts_of[attempt.task_run_id].append(AttemptView(**attempt._mapping))
     for task in session.execute(sa.select(*_columns(task_runs, TaskRun)).where(ours).order_by(task_runs.c.id)):
         by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(attempts_of[task.id]))
     query = sa.select(gates.c.pipeline_run_id, gates.c.edge, *_columns(gates, Gate))
@@ -107,9 +112,9 @@ def last_consumed(session: Session, pipeline: str, edge: Edge) -> int:
     return session.execute(query).scalar() or 0
 
 
-def pause_of(session: Session, pipeline: str) -> Pause | None:
+def pause_of(session: Session, pipeline: str) -> PauseView | None:
     row = session.execute(sa.select(pauses).where(pauses.c.pipeline == pipeline)).first()
-    return Pause(*row) if row else None
+    return PauseView(**row._mapping) if row else None
 
 
 def paused_pipelines(session: Session) -> set[str]:
@@ -158,10 +163,10 @@ class RunLookup:
             return run
         recent = recent_runs(session, pipeline, 5)
         what = "unfinished run" if not self.given else f"run {self.run_id or f'with the key {self.run_key!r}'}"
+        if not recent:
+            raise RunStateError(f"{pipeline} has no runs yet", remedy=f"start one: esker run {pipeline}")
         raise RunStateError(
-            f"{pipeline} has no {what}" if recent else f"{pipeline} has no runs yet",
+            f"{pipeline} has no {what}",
             details=[f"{run.id}  {run.status}  {run.run_date}  {run.run_key}" for run in recent],
-            remedy="choose one with --latest, --run-id N or --run-key KEY"
-            if recent
-            else f"start one: esker run {pipeline}",
+            remedy="choose one with --latest, --run-id N or --run-key KEY",
         )

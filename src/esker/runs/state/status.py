@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal, TypeVar
 
-from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, State, Status, TaskRun
+from esker.runs.model import ActorKind, AttemptView, PauseView, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
@@ -33,24 +33,6 @@ class RunView(Record):
     started_by_kind: ActorKind
     ended_by: str | None
     ended_by_kind: ActorKind | None
-
-
-class PauseView(Record):
-    reason: str
-    paused_by: str
-    paused_at: datetime
-
-
-class AttemptView(Record):
-    """`not_before` is when a retry was due. `retryable` says whether a failure was of a kind that a retry can fix."""
-
-    number: int
-    status: AttemptStatus
-    started_at: datetime
-    ended_at: datetime | None
-    not_before: datetime | None
-    retryable: bool | None
-    error: str | None
 
 
 class TaskView(Record):
@@ -112,7 +94,6 @@ def task_view(task: TaskRun, state: TaskState, now: datetime) -> TaskView:
         start_date=task.attempts[0].started_at if task.attempts else None,
         end_date=task.attempts[-1].ended_at if task.attempts else None,
         duration_seconds=round(sum(seconds), 3) if seconds else None,
-        attempts=tuple(_view(AttemptView, attempt) for attempt in task.attempts),
     )
 
 
@@ -122,7 +103,7 @@ def status_view(session: Session, run: PipelineRun) -> StatusView:
     return StatusView(
         pipeline=run.pipeline,
         run=run_view(session, run),
-        pause=_view(PauseView, pause) if pause else None,
+        pause=pause,
         tasks=tuple(task_view(run.tasks[name], state, session.now) for name, state in states.items()),
         blocked_by_failures=tuple(sorted(name for name, task in states.items() if task.state == "blocked by failure")),
     )
@@ -131,7 +112,6 @@ def status_view(session: Session, run: PipelineRun) -> StatusView:
 def webhook_body(session: Session, run: PipelineRun) -> dict[str, Any]:
     """The document of `status`, with a `text` that chat services show."""
     failures = [f"{name}: {task.error.splitlines()[0]}" for name, task in run.tasks.items() if task.error]
-    text = " · ".join(
-        filter(None, [f"{run.pipeline} run {run.id} ({run.run_date}): {run.status}", run.reason, *failures])
-    )
+    heading = f"{run.pipeline} run {run.id} ({run.run_date}): {run.status}"
+    text = " · ".join(filter(None, [heading, run.reason, *failures]))
     return {"document": "esker/status/1", **status_view(session, run).model_dump(mode="json"), "text": text}

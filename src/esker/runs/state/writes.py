@@ -46,12 +46,11 @@ def record_gate(session: Session, run_id: int, edge: Edge, gate: Gate) -> None:
     session.execute(gates.insert().values(pipeline_run_id=run_id, edge=str(edge), **asdict(gate)))
 
 
-def start_attempt(session: Session, task: TaskRun) -> int:
+def start_attempt(session: Session, task: TaskRun) -> None:
     number = len(task.attempts) + 1
     values = {"status": "IN_PROGRESS", "started_at": session.now, "not_before": task.not_before}
     session.execute(attempts.insert().values(task_run_id=task.id, number=number, **values))
     update_task(session, task, status="IN_PROGRESS", not_before=None)
-    return number
 
 
 def end_attempt(session: Session, run: PipelineRun, outcome: AttemptResult, *, may_retry: bool) -> None:
@@ -131,18 +130,16 @@ def reopen(session: Session, run: PipelineRun, *, retry_failed: bool) -> None:
         if task.status not in ("SUCCESS", "QUEUED") and (retry_failed or task.status != "FAILED"):
             failures = task.failures if task.status == "IN_PROGRESS" else 0
             update_task(session, task, status="QUEUED", skipped_as=None, reason=None, failures=failures)
-    session.execute(
-        gates.delete().where(gates.c.pipeline_run_id == run.id, gates.c.decision.not_in(["MET", "BYPASSED"]))
-    )
+    not_admitted = gates.c.decision.not_in(["MET", "BYPASSED"])
+    session.execute(gates.delete().where(gates.c.pipeline_run_id == run.id, not_admitted))
     unended = dict.fromkeys(("reason", "ended_at", "ended_by", "ended_by_kind"))
     update_run(session, run, status="QUEUED", uses_key=True, open_for=run.pipeline, **unended)
 
 
 def _consume(session: Session, run: PipelineRun, task: str | None) -> None:
     """Records which upstream runs this one used, so that a later tick does not take them for new."""
-    for edge in () if run.from_source else run.definition.edges(task):
-        gate = run.gates.get(str(edge))
-        if gate and gate.admits and (gate.upstream_run_id or 0) > reads.last_consumed(session, run.pipeline, edge):
+    for edge, gate in () if run.from_source else run.gates_of(task).items():
+        if gate.admits and (gate.upstream_run_id or 0) > reads.last_consumed(session, run.pipeline, edge):
             names = {"pipeline": run.pipeline, "edge": str(edge)}
             session.execute(consumed.delete().filter_by(**names))
             session.execute(consumed.insert().values(upstream_run_id=gate.upstream_run_id, **names))
@@ -150,9 +147,8 @@ def _consume(session: Session, run: PipelineRun, task: str | None) -> None:
 
 def pause(session: Session, pipeline: str, reason: str, actor: Actor) -> None:
     resume(session, pipeline)
-    session.execute(
-        pauses.insert().values(pipeline=pipeline, reason=reason, paused_by=actor.name, paused_at=session.now)
-    )
+    values = {"pipeline": pipeline, "reason": reason, "paused_by": actor.name, "paused_at": session.now}
+    session.execute(pauses.insert().values(values))
 
 
 def resume(session: Session, pipeline: str) -> None:

@@ -67,9 +67,8 @@ class CatalogData:
         started, datasets = time.monotonic(), self.hub.datasets()
         with ThreadPoolExecutor(8) as pool:
             found = list(pool.map(self._card, datasets))
-        listing = Listing(
-            [f for f in found if isinstance(f, DatasetCard)], [f for f in found if isinstance(f, Dataset)]
-        )
+        cards = [card for card in found if isinstance(card, DatasetCard)]
+        listing = Listing(cards, [damaged for damaged in found if isinstance(damaged, Dataset)])
         if (took := time.monotonic() - started) > _SLOW_SECONDS:
             self._listing = (time.monotonic() + took * _REUSE, listing)
         return listing
@@ -123,9 +122,8 @@ class CatalogData:
         growth = manifest.record_count - before.manifest.record_count
         if release.entry.follows:
             same = manifest.data_hash == before.manifest.data_hash
-            return HistoryItem(
-                manifest, reason, growth, [], "Same data, newly described" if same else "New data, same schema"
-            )
+            summary = "Same data, newly described" if same else "New data, same schema"
+            return HistoryItem(manifest, reason, growth, [], summary)
         try:
             found = changes(self.schema(before), self.schema(release))
         except PermanentError:

@@ -11,9 +11,8 @@ from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_entry, resolve
 from esker.reading.search import matches
-from esker.server.catalog import filters
 from esker.server.catalog.data import CatalogData, Listing
-from esker.server.catalog.facts import fields_of, freshness_of
+from esker.server.catalog.facts import FILTERS, fields_of, freshness_of, plural, web_address
 from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.profile import Profile, SourceSummary
@@ -59,7 +58,7 @@ class Catalog:
     def __init__(self, data: CatalogData, inspector: Inspector, project_root: Path) -> None:
         self.data, self._inspector = data, inspector
         self._templates = TemplateFiles(project_root)
-        self._templates.environment.filters.update(filters.FILTERS)
+        self._templates.environment.filters.update(FILTERS)
 
     def asset(self, name: str) -> str:
         return self._templates.render(f"catalog/assets/{name}")
@@ -88,10 +87,9 @@ class Catalog:
         release = resolve(self.data.hub, reference, head)
         shape, profile = shape_of(self.data.schema(release)), self._inspector.profile(release, wait=links.static)
         history, history_is_cut = self.data.history(release.dataset, head.stored)
-        detail = f"{release.version} · {filters.plural(release.manifest.record_count, 'row')}"
-        tree = GraphNode(
-            "this", release.dataset.id, detail, inputs=self._inputs(links, release.dataset.owner, profile, deeper=True)
-        )
+        detail = f"{release.version} · {plural(release.manifest.record_count, 'row')}"
+        inputs = self._inputs(links, release.dataset.owner, profile, deeper=True)
+        tree = GraphNode("this", release.dataset.id, detail, inputs=inputs)
         return self._templates.render(
             "catalog/dataset.html",
             links=links,
@@ -113,12 +111,11 @@ class Catalog:
         return tuple(self._node(links, owner, origin, deeper) for origin in (profile.origins if profile else ()))
 
     def _node(self, links: Links, owner: str, origin: SourceSummary, deeper: bool) -> GraphNode:
-        records = filters.plural(origin.records, "record")
+        records = plural(origin.records, "record")
         if not origin.upstream:
-            parts = (origin.host, filters.plural(origin.batches, "file") if origin.batches > 1 else "", records)
-            return GraphNode(
-                "source", origin.name, " · ".join(filter(None, parts)), filters.web_address(origin.address)
-            )
+            parts = (origin.host, plural(origin.batches, "file") if origin.batches > 1 else "", records)
+            link = web_address(origin.address)
+            return GraphNode("source", origin.name, " · ".join(filter(None, parts)), link)
         if not (release := self.data.upstream(owner, origin.upstream)):
             return GraphNode("dataset", origin.name, f"dataset · {records}")
         owner, profile = release.dataset.owner, self._inspector.profile(release, wait=links.static) if deeper else None

@@ -57,9 +57,8 @@ def write_site(project: Project, store: ServerStorage, folder: Path, pages_only:
 
     # Every copy comes before any page, since a page draws its upstream datasets too.
     with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
-        for step, dataset in product(
-            (partial(_copy, source, store.hub), partial(_write_dataset, site, catalog)), datasets
-        ):
+        steps = partial(_copy, source, store.hub), partial(_write_dataset, site, catalog)
+        for step, dataset in product(steps, datasets):
             try:
                 if str(dataset) not in site.unreadable:
                     step(dataset)

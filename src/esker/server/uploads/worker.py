@@ -78,10 +78,8 @@ def _data_fault(folder: Path, manifest: Manifest) -> str | None:
         with pq.ParquetFile(folder / DATA) as file:
             if not file.schema_arrow.equals(promised):
                 return f"{DATA} does not have the schema in {SCHEMA}"
-            counts = {
-                file.metadata.num_rows,
-                sum(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)),
-            }
+            in_groups = sum(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
+            counts = {file.metadata.num_rows, in_groups}
         if counts != {manifest.record_count}:
             rows = max(counts - {manifest.record_count})
             return f"{DATA} has {rows:,} rows, and the manifest says {manifest.record_count:,}"

@@ -89,9 +89,8 @@ class _AccessMiddleware:
             if "Transfer-Encoding" in request.headers:
                 raise LengthRequired("this request needs a Content-Length")
             if int(request.headers.get("Content-Length", 0)) > (most := self._service.limits.upload_other_bytes):
-                raise LimitExceeded(
-                    f"the request is larger than this server's limit of {most:,} bytes", "upload_other_bytes"
-                )
+                message = f"the request is larger than this server's limit of {most:,} bytes"
+                raise LimitExceeded(message, "upload_other_bytes")
 
     def _error_response(self, request: Request, error: EskerError) -> Response:
         status, kind = status_of(error), type(error).__name__

@@ -48,7 +48,7 @@ async def server_mark(service: TheService) -> ServerMark:
 @_get(f"/{layout.INDEX}")
 def datasets(service: TheService) -> Response:
     """Every dataset, as owner/id."""
-    return _json(index_text(service.storage.hub.datasets()))
+    return _json(index_text(service.hub.datasets()))
 
 
 @_get(f"/{ASSETS}/{{name}}", tag="catalog", response_class=Response)
@@ -62,7 +62,7 @@ def asset(service: TheService, name: str) -> Response:
 @_get("/{owner}/{id}/_log/head.json")
 def log_head(service: TheService, dataset: TheDataset) -> Response:
     """The number of the log's newest entry."""
-    if not (head := service.storage.hub.state(dataset)):
+    if not (head := service.hub.state(dataset)):
         raise NotOnHub(f"{dataset} has no log")
     return _json(hint_text(head.number))
 
@@ -70,7 +70,7 @@ def log_head(service: TheService, dataset: TheDataset) -> Response:
 @_get("/{owner}/{id}/_log/{number:int}.json")
 def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, Path(lt=10**18)]) -> Response:
     """One entry of the log, byte for byte."""
-    if not (entry := service.storage.hub.entry(dataset, number)):
+    if not (entry := service.hub.entry(dataset, number)):
         raise NotOnHub(f"the log of {dataset} has no entry {number}")
     service.upload_index.add(dataset, entry)
     return _json(entry.stored)
@@ -79,14 +79,13 @@ def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, P
 @_get("/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
 def release_file(request: Request, service: TheService, dataset: TheDataset, upload_id: str, artifact: str) -> Response:
     """A file of a committed upload. Takes Range, If-Range, If-Match and If-None-Match."""
-    return download(request, service.storage.hub, service.upload_index.release(dataset, upload_id), artifact)
+    return download(request, service.hub, service.upload_index.release(dataset, upload_id), artifact)
 
 
 @_get("/{owner}/{name}/{artifact}", response_class=Response)
 def artifact(request: Request, service: TheService, owner: str, name: Name, artifact: str) -> Response:
     """One of the six artifacts, resolved from the log. Takes Range, If-Range, If-Match and If-None-Match."""
-    release = resolve(service.storage.hub, Reference.parse(f"{owner}/{name}"))
-    return download(request, service.storage.hub, release, artifact)
+    return download(request, service.hub, resolve(service.hub, Reference.parse(f"{owner}/{name}")), artifact)
 
 
 @_get("/", tag="catalog", response_class=HTMLResponse)

@@ -1,31 +1,37 @@
 """The parts of a running server, and the FastAPI dependencies that hand them to a route."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from esker.config.limits import Limits
+from esker.config.project import Project
 from esker.contract.references import Dataset
+from esker.hub.backends.storage import StorageHub
 from esker.server.accounts.access import Access
+from esker.server.accounts.registry import Accounts
+from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import Catalog, Links, web_url
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
+from esker.server.uploads.inspector import Inspector
 from esker.server.web.downloads import UploadIndex
 from esker.support.events import Events
 
 
-@dataclass(frozen=True)
 class Service:
-    storage: ServerStorage
-    access: Access
-    uploads: UploadHandler
-    catalog: Catalog
-    upload_index: UploadIndex
-    limits: Limits
-    events: Events
+    def __init__(
+        self, project: Project, storage: ServerStorage, accounts: Accounts, private: bool, events: Events
+    ) -> None:
+        # Errors name their hub, and clients must not learn the store's address.
+        self.hub = StorageHub(storage.hub.store, "this hub")
+        self.storage, self.limits, self.events = replace(storage, hub=self.hub), project.settings.limits, events
+        self.access, inspector = Access(accounts, self.limits, private), Inspector(self.storage, events)
+        self.uploads = UploadHandler(self.hub, accounts, self.access, inspector, self.limits)
+        self.catalog = Catalog(CatalogData(self.hub), inspector, project.root)
+        self.upload_index = UploadIndex(self.hub)
 
     def links(self, request: Request) -> Links:
         address = web_url() or str(request.base_url)

@@ -2,21 +2,13 @@
 
 import os
 import socket
-from dataclasses import replace
 
 import uvicorn
 
 from esker.config.project import Project
-from esker.hub.backends.storage import StorageHub
-from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
-from esker.server.catalog.data import CatalogData
-from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
-from esker.server.uploads.handler import UploadHandler
-from esker.server.uploads.inspector import Inspector
 from esker.server.web.app import create_app
-from esker.server.web.downloads import UploadIndex
 from esker.server.web.service import Service
 from esker.support.errors import PermanentError, UsageError
 from esker.support.events import Events
@@ -30,21 +22,8 @@ def hub_server(
     project: Project, store: ServerStorage, accounts: Accounts, private: bool, events: Events
 ) -> uvicorn.Server:
     store.sweep()
-    # Errors name their hub, and clients must not learn the store's address.
-    store = replace(store, hub=StorageHub(store.hub.store, "this hub"))
-    limits = project.settings.limits
-    access, inspector = Access(accounts, limits, private), Inspector(store, events)
-    service = Service(
-        storage=store,
-        access=access,
-        uploads=UploadHandler(store.hub, accounts, access, inspector, limits),
-        catalog=Catalog(CatalogData(store.hub), inspector, project.root),
-        upload_index=UploadIndex(store.hub),
-        limits=limits,
-        events=events,
-    )
     config = uvicorn.Config(
-        create_app(service),
+        create_app(Service(project, store, accounts, private, events)),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -65,9 +44,8 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
-        raise CannotListen(
-            f"cannot listen on {host}:{port}: {reason}", remedy="choose another --host or --port"
-        ) from None
+        remedy = "choose another --host or --port"
+        raise CannotListen(f"cannot listen on {host}:{port}: {reason}", remedy=remedy) from None
     # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
