@@ -32,7 +32,7 @@ class TestS3(HubSuite):
         assert [found["dataset"] for found in writer.json("search", "rain")["datasets"]] == ["acme/t.x"]
         abandoned = staged(open_store(find_project(writer.root)), "abandoned").upload_id
         assert writer.json("hub.gc")["deleted"] == []
-        monkeypatch.setattr("esker.hub.maintenance.gc._GRACE", timedelta(minutes=-1))
+        monkeypatch.setattr("esker.hub.maintenance._GRACE", timedelta(minutes=-1))
         assert writer.json("hub.gc")["deleted"] == [f"acme/t.x/_releases/{abandoned}"]
         assert not [path for path in backend.fs.find(backend.store) if abandoned in path or "probe" in path]
         writer("hub.verify")

@@ -16,8 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from esker.contract.log import Yank
 from esker.contract.references import Reference
 from esker.hub.errors import NotOnHub, Refused, UploadGone
-from esker.hub.maintenance.gc import collect
-from esker.hub.maintenance.verify import faults, whole_log
+from esker.hub.maintenance import collect, faults, whole_log
 from esker.hub.releases import read_artifact, resolve
 from esker.support.events import SILENT
 

@@ -25,7 +25,7 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
-from esker.hub.maintenance.gc import collect
+from esker.hub.maintenance import collect
 from esker.publishing import destination
 from esker.publishing.job import Job
 from esker.publishing.options import PUSH_ONLY, RunOptions

@@ -17,8 +17,7 @@ from esker.contract.references import Dataset, Reference
 from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
-from esker.hub.maintenance.gc import collect
-from esker.hub.maintenance.verify import faults, whole_log
+from esker.hub.maintenance import collect, faults, whole_log
 from esker.hub.protocol import Hub
 from esker.hub.releases import newest_entry
 from esker.support.errors import EskerError, MissingExtra, UsageError

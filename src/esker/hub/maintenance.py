@@ -1,23 +1,28 @@
-"""hub.verify: checks a dataset's log chain, the hashes of its files, and its plain copies."""
+"""hub.verify checks a dataset's log, hashes and plain copies; hub.gc deletes what unfinished pushes left behind."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from pydantic import ValidationError
 
-from esker.contract.log import Entry, Summary, gc_entry, release_entry, summary_of, yank_entry
+from esker.contract.log import UPLOAD_ID, Entry, Summary, gc_entry, release_entry, summary_of, yank_entry
 from esker.contract.manifest import MANIFEST, UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
-from esker.hub.errors import DamagedHub
+from esker.hub.errors import DamagedHub, Overtaken
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.support.events import Events
+from esker.support.files import TEMPORARY
 
 _ENTRY_NAME = re.compile(r"([0-9]{8,})\.json")
 _RESTORE = "restore the dataset's _log folder from a backup"
+_GRACE = timedelta(days=1)
 
 
 def whole_log(hub: Hub, dataset: Dataset) -> list[Entry]:
@@ -94,3 +99,60 @@ def _stale_copies(copies: Copies, head: Entry) -> Iterator[str]:
         for name in copies.stale(version, release):
             fault = f"is not the file of {release}" if release else "has no live release"
             yield f"{layout.copies_folder(copies.dataset, version)}/{name} {fault}"
+
+
+def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
+    """Returns the paths deleted. An upload is first marked in the log, so that a slow push cannot commit it."""
+    deleted: list[str] = []
+    with hub.reading():
+        uploads = [item.name for item in hub.store.list(layout.uploads_folder(dataset)) if item.is_folder]
+    uploads = sorted(filter(UPLOAD_ID.fullmatch, uploads))
+
+    def sweep(head: Entry | None, committed: set[str | None]) -> None:
+        with hub.writing():
+            for upload_id in uploads:
+                if upload_id in summary_of(head).collected and upload_id not in committed:
+                    hub.store.delete_folder(folder := layout.upload_folder(dataset, upload_id))
+                    deleted.append(folder)
+            for path in _old_temporaries(hub, dataset, head):
+                hub.store.delete(path)
+                deleted.append(path)
+            if head:
+                Copies(hub, dataset).refresh_hint(head)
+
+    while True:
+        entries = whole_log(hub, dataset)
+        head, committed = entries[-1] if entries else None, {entry.upload_id for entry in entries}
+        unknown = [upload for upload in uploads if upload not in committed and upload not in summary_of(head).collected]
+        with hub.reading():
+            old = tuple(upload for upload in unknown if _is_abandoned(hub, layout.upload_folder(dataset, upload)))
+        if not old:
+            sweep(head, committed)
+            return deleted
+        entry = gc_entry(head, old, actor, datetime.now(UTC))
+        with suppress(Overtaken):
+            hub.append(dataset, entry, partial(sweep, entry, committed))
+            return deleted
+
+
+def _is_abandoned(hub: StorageHub, folder: str) -> bool:
+    files = [f"{folder}/{item.name}" for item in hub.store.list(folder)]
+    return all(_is_old(hub, path) for path in files or [folder])
+
+
+def _old_temporaries(hub: StorageHub, dataset: Dataset, head: Entry | None) -> list[str]:
+    copies = [layout.copies_folder(dataset, version) for version in (None, *summary_of(head).versions)]
+    paths = [
+        f"{folder}/{item.name}".lstrip("/")
+        for folder in ("", dataset.owner, layout.log_folder(dataset), *copies)
+        for item in hub.store.list(folder)
+        if TEMPORARY.fullmatch(item.name)
+    ]
+    return [path for path in paths if _is_old(hub, path)]
+
+
+def _is_old(hub: StorageHub, path: str) -> bool:
+    try:
+        return datetime.now(UTC) - hub.store.modified(path) > _GRACE
+    except (FileNotFoundError, IsADirectoryError):
+        return False

@@ -1,1 +1,0 @@
-"""What the hub.gc and hub.verify commands do to a hub."""
