@@ -1,7 +1,7 @@
 """Operating schedules and runs: tick, retry, pause, resume and cancel."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -15,12 +15,13 @@ from esker.runs.execute.batch import RunBatch
 from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.schedule import due_requests, preview_tick
+from esker.runs.model import Actor
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest
 from esker.runs.selection import SelectedPipelines, select_many
 from esker.runs.state import reads, writes
 from esker.runs.state.audit import audited
-from esker.runs.state.database import StateDatabase, snapshot
+from esker.runs.state.database import Session, StateDatabase, snapshot
 from esker.runs.state.reads import RunLookup, RunStateError
 from esker.runs.times import parse_moment
 from esker.support.errors import ConfigError, UsageError
@@ -137,18 +138,13 @@ def retry(
 
 def pause(id: str, *, reason: str, project: Folder = None) -> PauseDocument:
     """Until `resume`, nothing of this pipeline starts."""
-    registry, actor = _registry_with(id, project, reason), current_actor()
-    with (
-        audited(registry, actor, "pause", {"id": id, "reason": reason}, [id]) as database,
-        database.writing() as session,
-    ):
+    with _audited_write("pause", id, project, reason=reason) as (session, actor):
         writes.pause(session, id, reason, actor)
     return PauseDocument(pipeline=id, reason=mask(reason))
 
 
 def resume(id: str, *, project: Folder = None) -> ResumeDocument:
-    registry = _registry_with(id, project)
-    with audited(registry, current_actor(), "resume", {"id": id}, [id]) as database, database.writing() as session:
+    with _audited_write("resume", id, project) as (session, _):
         was_paused, run = bool(reads.pause_of(session, id)), reads.open_run(session, id)
         writes.resume(session, id)
     return ResumeDocument(pipeline=id, was_paused=was_paused, open_run=run.id if run and not run.lease else None)
@@ -156,22 +152,21 @@ def resume(id: str, *, project: Folder = None) -> ResumeDocument:
 
 def cancel(id: str, *, reason: str, project: Folder = None) -> CancelDocument:
     """Ends the open run. Its runner, wherever it is, then stops its tasks."""
-    registry, actor = _registry_with(id, project, reason), current_actor()
-    with (
-        audited(registry, actor, "cancel", {"id": id, "reason": reason}, [id]) as database,
-        database.writing() as session,
-    ):
+    with _audited_write("cancel", id, project, reason=reason) as (session, actor):
         if not (run := reads.open_run(session, id)):
             raise RunStateError(f"{id} has no active run", remedy=f"see: esker history {id} --all")
         writes.end_run(session, run, "CANCELLED", actor, f"cancelled by {actor.name}: {reason}")
     return CancelDocument(pipeline=id, pipeline_run_id=run.id, reason=mask(reason))
 
 
-def _registry_with(id: str, project: Folder, reason: str | None = None) -> Registry:
-    if reason is not None and not reason.strip():
+@contextmanager
+def _audited_write(command: str, id: str, project: Folder, **arguments: str) -> Iterator[tuple[Session, Actor]]:
+    if "reason" in arguments and not arguments["reason"].strip():
         raise UsageError("--reason needs a text")
     registry = Registry(find_project(project))
     # A file that was broken meanwhile must not keep anyone from stopping its pipeline.
     with suppress(ConfigError):
         remember_secrets(registry.project, registry.get(id))
-    return registry
+    actor = current_actor()
+    with audited(registry, actor, command, {"id": id, **arguments}, [id]) as database, database.writing() as session:
+        yield session, actor

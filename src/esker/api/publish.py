@@ -1,9 +1,8 @@
 """Building and publishing: run, push and check."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from datetime import date
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from esker.api._document import Document, Problem
 from esker.api._reports import OnReport, Reports, raise_failure, reporting
@@ -16,9 +15,6 @@ from esker.publishing.destination import destination
 from esker.publishing.options import RunOptions
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
-
-if TYPE_CHECKING:
-    from esker.runs.execute.batch import RunBatch
 
 R = TypeVar("R", bound=Reports)
 
@@ -66,9 +62,7 @@ def run(
 
     A failure of one pipeline alone is raised; among several, it is in the document.
     """
-    with _batch(id, False, project, events, **flags) as batch:
-        batch.run(reporting(batch, on_report))
-    return _document(RunDocument, batch, id, flags)
+    return _run_batch(RunDocument, id, on_report, project, events, dict(flags))
 
 
 def push(
@@ -80,30 +74,22 @@ def push(
     **flags: Unpack[PushFlags],
 ) -> PushDocument:
     """As `run`, and publishes."""
-    with _batch(id, True, project, events, **flags) as batch:
-        batch.run(reporting(batch, on_report))
-    return _document(PushDocument, batch, id, flags)
+    return _run_batch(PushDocument, id, on_report, project, events, dict(flags))
 
 
-def _batch(
-    id: str | None,
-    push: bool,
-    project: Folder,
-    events: Events,
-    variables: Mapping[str, str] | None = None,
-    **flags: Any,
-) -> AbstractContextManager["RunBatch"]:
+def _run_batch(
+    kind: type[R], id: str | None, on_report: OnReport, project: Folder, events: Events, flags: dict[str, Any]
+) -> R:
     # Imported here, so that `check` loads no database library.
     from esker.runs.execute.batch import prepared_batch
 
-    options = RunOptions(id=id, push=push, **flags)
+    variables = flags.pop("variables", None)
+    options = RunOptions(id=id, push=kind is PushDocument, **flags)
     options.validate()
-    return prepared_batch(Registry(find_project(project, variables)), options, events)
-
-
-def _document(kind: type[R], batch: "RunBatch", id: str | None, flags: RunFlags) -> R:
+    with prepared_batch(Registry(find_project(project, variables)), options, events) as batch:
+        batch.run(reporting(batch, on_report))
     document = kind.of(batch, invalid_code=1)
-    if id is not None and not flags.get("with_upstream"):
+    if id is not None and not options.with_upstream:
         raise_failure(document)
     return document
 

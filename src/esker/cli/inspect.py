@@ -1,131 +1,40 @@
 """Inspecting runs: steps, status, explain, history, logs and audit. None of them writes anything."""
 
 import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack
 
 from esker import api
 from esker.cli._command import OPERATING, command
-from esker.cli._output import Dim, Output, joined, table, utc
+from esker.cli._output import Dim, Output, Shown, joined, one_line, table, utc
 
 if TYPE_CHECKING:
-    from esker.api.inspect import (
-        AuditDocument,
-        ExplainDocument,
-        HistoryDocument,
-        LogsDocument,
-        StatusDocument,
-        StepsDocument,
-    )
+    from esker.api.inspect import HistoryDocument
     from esker.runs.model import AttemptView, PauseView
     from esker.runs.state.explanation import DependencyView
     from esker.runs.state.status import RunView
 
 PipelineCode = Annotated[str, "The pipeline.", "pipeline-code"]
 TaskCode = Annotated[str, "The task."]
-RunId = Annotated[str | None, "The run with this number or UUID."]
-RunKey = Annotated[str | None, "The run with this key."]
-Latest = Annotated[bool, "The newest run. Default: the unfinished one."]
 
 
-@command("steps", changes=False, exits=OPERATING)
-def steps(
-    out: Output, id: PipelineCode, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
-) -> None:
+class RunFlags(TypedDict, total=False):
+    run_id: Annotated[str | None, "The run with this number or UUID."]
+    run_key: Annotated[str | None, "The run with this key."]
+    latest: Annotated[bool, "The newest run. Default: the unfinished one."]
+
+
+@command("steps", changes=False, exits=OPERATING, indent=False)
+def steps(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Shown:
     """Show a pipeline's tasks, with their statuses if a run is selected or open."""
-    out.show(api.steps(id, run_id=run_id, run_key=run_key, latest=latest), _steps_lines, indent=False)
-
-
-@command("status", changes=False, exits=OPERATING)
-def status(
-    out: Output, id: PipelineCode, *, run_id: RunId = None, run_key: RunKey = None, latest: Latest = False
-) -> None:
-    """Show a run, and how far each of its tasks has come."""
-    out.show(api.status(id, run_id=run_id, run_key=run_key, latest=latest), _status_lines, indent=False)
-
-
-@command("explain", changes=False, exits=OPERATING)
-def explain(
-    out: Output,
-    id: PipelineCode,
-    *,
-    task_code: TaskCode,
-    run_id: RunId = None,
-    run_key: RunKey = None,
-    latest: Latest = False,
-) -> None:
-    """Say why a task is in its state, and what would make it run."""
-    out.show(api.explain(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _explain_lines, indent=False)
-
-
-@command("history", changes=False, exits=OPERATING)
-def history(
-    out: Output,
-    id: PipelineCode,
-    *,
-    task_code: Annotated[str | None, "Show this task in each run."] = None,
-    all: Annotated[bool, "The newest runs, in place of one."] = False,
-    limit: Annotated[int | None, "How many runs --all shows. Default: 20."] = None,
-    run_id: RunId = None,
-    run_key: RunKey = None,
-    latest: Latest = False,
-) -> None:
-    """Show the runs of a pipeline, or of one task, newest first."""
-    document = api.history(id, task=task_code, all=all, limit=limit, run_id=run_id, run_key=run_key, latest=latest)
-    out.show(document, _run_history if task_code is None else _task_history, indent=False)
-
-
-@command("logs", changes=False, exits=OPERATING)
-def logs(
-    out: Output,
-    id: PipelineCode,
-    *,
-    task_code: TaskCode,
-    run_id: RunId = None,
-    run_key: RunKey = None,
-    latest: Latest = False,
-) -> None:
-    """Show the log of each attempt of a task."""
-    out.show(api.logs(id, task_code, run_id=run_id, run_key=run_key, latest=latest), _logs_lines, indent=False)
-
-
-@command("audit", changes=False, exits=OPERATING)
-def audit(
-    out: Output,
-    id: Annotated[str | None, "Only this pipeline, which may have been deleted.", "pipeline-code"] = None,
-    *,
-    since: Annotated[str | None, "From this ISO date or time, which is UTC unless it has an offset."] = None,
-) -> None:
-    """Show who asked for what, and how the definitions changed."""
-    out.show(api.audit(id, since=since), _audit_lines, indent=False)
-
-
-def _json(value: Any) -> str | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False)
-
-
-def _first_line(text: str | None) -> str | None:
-    return text and text.partition("\n")[0]
-
-
-def _one_line(text: str | None) -> str | None:
-    return text and " ".join(text.split())
-
-
-def _steps_lines(document: "StepsDocument") -> list[str]:
+    yield (document := api.steps(id, **run_flags))
     rows = [(s.task, s.status, s.handler, s.task_type, s.run_condition, _json(s.parameters)) for s in document.steps]
-    return table(["TASK_CODE", "STATUS", "HANDLER", "TASK_TYPE", "RUN_CONDITION", "PARAMETERS"], rows)
+    yield from table(["TASK_CODE", "STATUS", "HANDLER", "TASK_TYPE", "RUN_CONDITION", "PARAMETERS"], rows)
 
 
-def _run_status(run: "RunView") -> str:
-    return joined(run.status, _one_line(run.reason), run.abandoned and "no runner is at work on it")
-
-
-def _pause(pause: "PauseView") -> str:
-    return f"paused: {joined(_one_line(pause.reason), f'by {pause.paused_by}', utc(pause.paused_at))}"
-
-
-def _status_lines(document: "StatusDocument") -> Iterator[str]:
+@command("status", changes=False, exits=OPERATING, indent=False)
+def status(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Shown:
+    """Show a run, and how far each of its tasks has come."""
+    yield (document := api.status(id, **run_flags))
     run = document.run
     yield f"pipeline: {document.pipeline}"
     yield f"run: {joined(run.pipeline_run_id, run.run_id)}"
@@ -146,12 +55,15 @@ def _status_lines(document: "StatusDocument") -> Iterator[str]:
     yield f"blocked by failures: {', '.join(document.blocked_by_failures) or '(none)'}"
 
 
-def _explain_lines(document: "ExplainDocument") -> Iterator[str]:
+@command("explain", changes=False, exits=OPERATING, indent=False)
+def explain(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[RunFlags]) -> Shown:
+    """Say why a task is in its state, and what would make it run."""
+    yield (document := api.explain(id, task_code, **run_flags))
     run, task = document.run, document.task
     own = [dependency for dependency in document.dependencies if not dependency.of_pipeline]
     yield f"{document.pipeline}.{task.task}: {document.state}"
     if task.reason:
-        yield f"because: {_one_line(task.reason)}"
+        yield f"because: {one_line(task.reason)}"
     yield f"run: {joined(run.pipeline_run_id, run.run_key, _run_status(run))}"
     if document.pause:
         yield _pause(document.pause)
@@ -167,6 +79,67 @@ def _explain_lines(document: "ExplainDocument") -> Iterator[str]:
         yield f"retry at: {utc(task.not_before)}"
     yield f"what would make it run: {document.advice}"
     yield document.command
+
+
+@command("history", changes=False, exits=OPERATING)
+def history(
+    out: Output,
+    id: PipelineCode,
+    *,
+    task_code: Annotated[str | None, "Show this task in each run."] = None,
+    all: Annotated[bool, "The newest runs, in place of one."] = False,
+    limit: Annotated[int | None, "How many runs --all shows. Default: 20."] = None,
+    **run_flags: Unpack[RunFlags],
+) -> None:
+    """Show the runs of a pipeline, or of one task, newest first."""
+    document = api.history(id, task=task_code, all=all, limit=limit, **run_flags)
+    out.show(document, _run_history if task_code is None else _task_history, indent=False)
+
+
+@command("logs", changes=False, exits=OPERATING, indent=False)
+def logs(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[RunFlags]) -> Shown:
+    """Show the log of each attempt of a task."""
+    yield (document := api.logs(id, task_code, **run_flags))
+    if not document.attempts:
+        yield Dim(f"{document.pipeline}.{document.task} has not started in run {document.pipeline_run_id}")
+    for attempt in document.attempts:
+        yield Dim(joined(f"attempt {attempt.number}", attempt.status, attempt.file))
+        yield from attempt.text.splitlines()
+
+
+@command("audit", changes=False, exits=OPERATING, indent=False)
+def audit(
+    out: Output,
+    id: Annotated[str | None, "Only this pipeline, which may have been deleted.", "pipeline-code"] = None,
+    *,
+    since: Annotated[str | None, "From this ISO date or time, which is UTC unless it has an offset."] = None,
+) -> Shown:
+    """Show who asked for what, and how the definitions changed."""
+    yield (document := api.audit(id, since=since))
+    requests = [(utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
+    changes = [
+        (utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)
+        for c in document.changes
+    ]
+    yield from table(["AT", "ACTOR", "KIND", "COMMAND", "OUTCOME", "ARGUMENTS"], requests)
+    yield ""
+    yield from table(["AT", "ACTOR", "KIND", "TABLE", "ROW", "OPERATION", "BEFORE", "AFTER", "MIGRATION"], changes)
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _first_line(text: str | None) -> str | None:
+    return text and text.partition("\n")[0]
+
+
+def _run_status(run: "RunView") -> str:
+    return joined(run.status, one_line(run.reason), run.abandoned and "no runner is at work on it")
+
+
+def _pause(pause: "PauseView") -> str:
+    return f"paused: {joined(one_line(pause.reason), f'by {pause.paused_by}', utc(pause.paused_at))}"
 
 
 def _attempt(attempt: "AttemptView") -> str:
@@ -205,22 +178,3 @@ def _task_history(document: "HistoryDocument") -> list[str]:
         for task in document.task_runs
     ]
     return table(header.split(), rows)
-
-
-def _logs_lines(document: "LogsDocument") -> Iterator[str]:
-    if not document.attempts:
-        yield Dim(f"{document.pipeline}.{document.task} has not started in run {document.pipeline_run_id}")
-    for attempt in document.attempts:
-        yield Dim(joined(f"attempt {attempt.number}", attempt.status, attempt.file))
-        yield from attempt.text.splitlines()
-
-
-def _audit_lines(document: "AuditDocument") -> Iterator[str]:
-    requests = [(utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
-    changes = [
-        (utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)
-        for c in document.changes
-    ]
-    yield from table(["AT", "ACTOR", "KIND", "COMMAND", "OUTCOME", "ARGUMENTS"], requests)
-    yield ""
-    yield from table(["AT", "ACTOR", "KIND", "TABLE", "ROW", "OPERATION", "BEFORE", "AFTER", "MIGRATION"], changes)

@@ -1,12 +1,12 @@
 """Operating schedules and runs: tick, retry, pause, resume and cancel."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from esker import api
 from esker.cli._command import OPERATING, command, pairs
 from esker.cli._output import Dim, Output, Shown, joined
-from esker.cli.inspect import Latest, PipelineCode, RunId, RunKey
+from esker.cli.inspect import PipelineCode, RunFlags
 from esker.cli.publish import Reporter
 from esker.publishing.options import Jobs
 
@@ -31,14 +31,12 @@ def retry(
     out: Output,
     id: PipelineCode,
     *,
-    run_id: RunId = None,
-    run_key: RunKey = None,
-    latest: Latest = False,
     jobs: Jobs = None,
     var: Annotated[Sequence[str], "NAME=VALUE: a var to give again, since a run keeps no secret ones."] = (),
+    **run_flags: Unpack[RunFlags],
 ) -> None:
     """Continue a failed or abandoned run. Tasks that succeeded are not repeated."""
-    flags = {"run_id": run_id, "run_key": run_key, "latest": latest, "jobs": jobs, "variables": pairs("--var", var)}
+    flags = {**run_flags, "jobs": jobs, "variables": pairs("--var", var)}
     Reporter(out, several=False).show("nothing to retry", api.retry, id=id, **flags)
 
 
