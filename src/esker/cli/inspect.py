@@ -17,14 +17,14 @@ PipelineCode = Annotated[str, "The pipeline.", "pipeline-code"]
 TaskCode = Annotated[str, "The task."]
 
 
-class RunFlags(TypedDict, total=False):
+class WhichRun(TypedDict, total=False):
     run_id: Annotated[str | None, "The run with this number or UUID."]
     run_key: Annotated[str | None, "The run with this key."]
     latest: Annotated[bool, "The newest run. Default: the unfinished one."]
 
 
 @command("steps", changes=False, exits=OPERATING, indent=False)
-def steps(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Shown:
+def steps(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show a pipeline's tasks, with their statuses if a run is selected or open."""
     yield (document := api.steps(id, **run_flags))
     rows = [(s.task, s.status, s.handler, s.task_type, s.run_condition, _json(s.parameters)) for s in document.steps]
@@ -32,7 +32,7 @@ def steps(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Shown
 
 
 @command("status", changes=False, exits=OPERATING, indent=False)
-def status(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Shown:
+def status(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show a run, and how far each of its tasks has come."""
     yield (document := api.status(id, **run_flags))
     run = document.run
@@ -56,7 +56,7 @@ def status(out: Output, id: PipelineCode, **run_flags: Unpack[RunFlags]) -> Show
 
 
 @command("explain", changes=False, exits=OPERATING, indent=False)
-def explain(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[RunFlags]) -> Shown:
+def explain(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Say why a task is in its state, and what would make it run."""
     yield (document := api.explain(id, task_code, **run_flags))
     run, task = document.run, document.task
@@ -89,7 +89,7 @@ def history(
     task_code: Annotated[str | None, "Show this task in each run."] = None,
     all: Annotated[bool, "The newest runs, in place of one."] = False,
     limit: Annotated[int | None, "How many runs --all shows. Default: 20."] = None,
-    **run_flags: Unpack[RunFlags],
+    **run_flags: Unpack[WhichRun],
 ) -> None:
     """Show the runs of a pipeline, or of one task, newest first."""
     document = api.history(id, task=task_code, all=all, limit=limit, **run_flags)
@@ -97,7 +97,7 @@ def history(
 
 
 @command("logs", changes=False, exits=OPERATING, indent=False)
-def logs(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[RunFlags]) -> Shown:
+def logs(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show the log of each attempt of a task."""
     yield (document := api.logs(id, task_code, **run_flags))
     if not document.attempts:

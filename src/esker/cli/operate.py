@@ -6,7 +6,7 @@ from typing import Annotated, Unpack
 from esker import api
 from esker.cli._command import OPERATING, command, pairs
 from esker.cli._output import Dim, Output, Shown, joined
-from esker.cli.inspect import PipelineCode, RunFlags
+from esker.cli.inspect import PipelineCode, WhichRun
 from esker.cli.publish import Reporter
 from esker.publishing.options import Jobs
 
@@ -33,7 +33,7 @@ def retry(
     *,
     jobs: Jobs = None,
     var: Annotated[Sequence[str], "NAME=VALUE: a var to give again, since a run keeps no secret ones."] = (),
-    **run_flags: Unpack[RunFlags],
+    **run_flags: Unpack[WhichRun],
 ) -> None:
     """Continue a failed or abandoned run. Tasks that succeeded are not repeated."""
     flags = {**run_flags, "jobs": jobs, "variables": pairs("--var", var)}
