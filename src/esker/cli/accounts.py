@@ -71,7 +71,8 @@ def tokens(
     out: Output, handle: Annotated[str | None, "The user. Default: all."] = None, **where: Unpack[ServerFlags]
 ) -> Shown:
     """List the tokens, without their secrets."""
-    yield (document := api.hub_tokens(handle, **where))
+    document = api.hub_tokens(handle, **where)
+    yield document
     rows = [
         (t.id, t.handle, t.owner or "—", utc(t.created_at), utc(t.expires_at) or "never", t.state)
         for t in document.tokens

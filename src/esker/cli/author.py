@@ -22,7 +22,8 @@ _WIDEST_CELL = 40
 @command("init", changes=True)
 def init(out: Output, folder: Annotated[str | None, "The project's folder. Default: this one.", "dir"] = None) -> Shown:
     """Start a project that can push at once."""
-    yield (document := api.init(folder, events=out.events))
+    document = api.init(folder, events=out.events)
+    yield document
     yield joined(f"created a project in {document.folder}", counted(len(document.files), "file"))
     yield Dim("next: " + ("" if document.folder == "." else f"cd {document.folder} && ") + "invoke push --all")
 
@@ -38,7 +39,8 @@ def new(
     sheet: Annotated[str | None, "Which sheet of a workbook to read."] = None,
 ) -> Shown:
     """Write a pipeline and its fixtures from a source."""
-    yield (document := api.new(id, source=source, records=records, member=member, sheet=sheet, events=out.events))
+    document = api.new(id, source=source, records=records, member=member, sheet=sheet, events=out.events)
+    yield document
     yield document.file
     yield joined(
         counted(document.records, "record"),
@@ -70,11 +72,8 @@ def preview(
     var: Var = (),
 ) -> Shown:
     """Show a pipeline's first rows and any bad ones, writing nothing."""
-    yield (
-        document := api.preview(
-            id, limit=limit, raw=raw, source=source, variables=pairs("--var", var), events=out.events
-        )
-    )
+    document = api.preview(id, limit=limit, raw=raw, source=source, variables=pairs("--var", var), events=out.events)
+    yield document
     yield f"{document.id}@{document.version}"
     if document.read is not None:
         yield joined(
@@ -104,7 +103,8 @@ def preview(
 @command("validate", changes=False, exits=AUTHORING)
 def validate(out: Output, id: IdOrAll = None, *, var: Var = ()) -> Shown:
     """Report every fault in the project's files, without fetching."""
-    yield (document := api.validate(id, variables=pairs("--var", var)))
+    document = api.validate(id, variables=pairs("--var", var))
+    yield document
     for found in document.findings:
         line = f"{found.file}:{found.line}: {'warning: ' if found.severity == 'warning' else ''}{found.message}"
         yield Red(line) if found.severity == "error" else line
@@ -123,7 +123,8 @@ def doctor(out: Output) -> None:
 @command("lineage", changes=False)
 def lineage(out: Output, id: IdOrAll = None, *, column: Annotated[str | None, "Only this field."] = None) -> Shown:
     """Show where each field comes from, and what it feeds."""
-    yield (document := api.lineage(id, column=column))
+    document = api.lineage(id, column=column)
+    yield document
 
     def line(arrow: str, link: "Link") -> str:
         return f"{'  ' * (link.distance + 1)}{arrow} {joined(link.name, link.column)}"
@@ -177,7 +178,8 @@ def graph(
     out: Output, id: Annotated[str | None, "The pipeline. Default: the whole project.", "pipeline-code"] = None
 ) -> Shown:
     """Show the order of a pipeline's tasks, and what each depends on."""
-    yield (document := api.graph(id))
+    document = api.graph(id)
+    yield document
     if out.format == "mermaid":
         yield from _mermaid(document)
         return
@@ -247,7 +249,8 @@ def test(
     all: Annotated[bool, "Every active pipeline."] = False,
 ) -> Shown:
     """Run the pipelines' fixtures, offline."""
-    yield (document := api.test(id, all=all, update=update))
+    document = api.test(id, all=all, update=update)
+    yield document
     for position, tested in enumerate(document.pipelines):
         if position:
             yield ""

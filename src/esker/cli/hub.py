@@ -24,7 +24,8 @@ def yank(
     hub: HubFlag = None,
 ) -> Shown:
     """Take one release out of resolution. Locked and exact reads still work."""
-    yield (document := api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events))
+    document = api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events)
+    yield document
     if document.entry:
         yield f"{document.action} {document.reference}"
     else:
@@ -34,7 +35,8 @@ def yank(
 @command("hub.verify", changes=False)
 def hub_verify(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Check every log chain and every hash of a hub."""
-    yield (document := api.hub_verify(dataset, store=store or hub, events=out.events))
+    document = api.hub_verify(dataset, store=store or hub, events=out.events)
+    yield document
     verdict = counted(len(document.problems), "problem") if document.problems else "intact"
     yield joined(counted(document.datasets, "dataset"), counted(document.releases, "release"), verdict)
 
@@ -42,7 +44,8 @@ def hub_verify(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag =
 @command("hub.repair", changes=True)
 def hub_repair(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Make a hub's plain copies again from its logs."""
-    yield (document := api.hub_repair(dataset, store=store or hub, events=out.events))
+    document = api.hub_repair(dataset, store=store or hub, events=out.events)
+    yield document
     yield from (f"repaired {path}" for path in document.repaired)
     yield joined(counted(document.datasets, "dataset"), f"{len(document.repaired):,} repaired")
 
@@ -50,7 +53,8 @@ def hub_repair(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag =
 @command("hub.gc", changes=True)
 def hub_gc(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
     """Delete the uploads, older than a day, of pushes that never finished."""
-    yield (document := api.hub_gc(dataset, store=store or hub, events=out.events))
+    document = api.hub_gc(dataset, store=store or hub, events=out.events)
+    yield document
     yield from (f"deleted {path}" for path in document.deleted)
     yield joined(counted(document.datasets, "dataset"), f"{len(document.deleted):,} deleted")
 

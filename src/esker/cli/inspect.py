@@ -26,7 +26,8 @@ class WhichRun(TypedDict, total=False):
 @command("steps", changes=False, exits=OPERATING, indent=False)
 def steps(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show a pipeline's tasks, with their statuses if a run is selected or open."""
-    yield (document := api.steps(id, **run_flags))
+    document = api.steps(id, **run_flags)
+    yield document
     rows = [(s.task, s.status, s.handler, s.task_type, s.run_condition, _json(s.parameters)) for s in document.steps]
     yield from table(["TASK_CODE", "STATUS", "HANDLER", "TASK_TYPE", "RUN_CONDITION", "PARAMETERS"], rows)
 
@@ -34,7 +35,8 @@ def steps(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown
 @command("status", changes=False, exits=OPERATING, indent=False)
 def status(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show a run, and how far each of its tasks has come."""
-    yield (document := api.status(id, **run_flags))
+    document = api.status(id, **run_flags)
+    yield document
     run = document.run
     yield f"pipeline: {document.pipeline}"
     yield f"run: {joined(run.pipeline_run_id, run.run_id)}"
@@ -58,7 +60,8 @@ def status(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Show
 @command("explain", changes=False, exits=OPERATING, indent=False)
 def explain(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Say why a task is in its state, and what would make it run."""
-    yield (document := api.explain(id, task_code, **run_flags))
+    document = api.explain(id, task_code, **run_flags)
+    yield document
     run, task = document.run, document.task
     own = [dependency for dependency in document.dependencies if not dependency.of_pipeline]
     yield f"{document.pipeline}.{task.task}: {document.state}"
@@ -99,7 +102,8 @@ def history(
 @command("logs", changes=False, exits=OPERATING, indent=False)
 def logs(out: Output, id: PipelineCode, *, task_code: TaskCode, **run_flags: Unpack[WhichRun]) -> Shown:
     """Show the log of each attempt of a task."""
-    yield (document := api.logs(id, task_code, **run_flags))
+    document = api.logs(id, task_code, **run_flags)
+    yield document
     if not document.attempts:
         yield Dim(f"{document.pipeline}.{document.task} has not started in run {document.pipeline_run_id}")
     for attempt in document.attempts:
@@ -115,7 +119,8 @@ def audit(
     since: Annotated[str | None, "From this ISO date or time, which is UTC unless it has an offset."] = None,
 ) -> Shown:
     """Show who asked for what, and how the definitions changed."""
-    yield (document := api.audit(id, since=since))
+    document = api.audit(id, since=since)
+    yield document
     requests = [(utc(r.at), r.actor, r.kind, r.command, r.outcome, _json(r.arguments)) for r in document.requests]
     changes = [
         (utc(c.at), c.actor, c.kind, c.table, c.row, c.operation, _json(c.before), _json(c.after), c.migration)

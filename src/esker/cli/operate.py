@@ -49,7 +49,8 @@ def pause(out: Output, id: PipelineCode, *, reason: Reason) -> None:
 @command("resume", changes=True, exits=OPERATING)
 def resume(out: Output, id: PipelineCode) -> Shown:
     """Let a paused pipeline run again."""
-    yield (document := api.resume(id))
+    document = api.resume(id)
+    yield document
     id = document.pipeline
     yield f"resumed {id}" if document.was_paused else joined("skipped", f"{id} is not paused")
     if document.open_run:

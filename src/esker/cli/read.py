@@ -75,7 +75,8 @@ def view(
     out: Output, ref: LocalOrRef, *, limit: Annotated[int, "How many rows to show."] = 20, hub: HubFlag = None
 ) -> Shown:
     """Show the first rows of a release or of a local pipeline's output."""
-    yield (document := api.view(ref, limit=limit, hub=hub, events=out.events))
+    document = api.view(ref, limit=limit, hub=hub, events=out.events)
+    yield document
     names = [name for name in document.columns if not name.startswith("esker_")]
     yield joined(document.reference, counted(document.record_count, "record"))
     rows = [[cell(row[name]) for name in names] for row in document.rows]
@@ -87,7 +88,8 @@ def view(
 @command("releases", changes=False)
 def releases(out: Output, ref: Ref, *, hub: HubFlag = None) -> Shown:
     """List a dataset's releases, newest first."""
-    yield (document := api.releases(ref, hub=hub, events=out.events))
+    document = api.releases(ref, hub=hub, events=out.events)
+    yield document
     rows = []
     for release in document.releases:
         status = "" if release.status == "live" else one_line(f"{release.status}: {release.reason}")
@@ -142,7 +144,8 @@ def diff(
     hub: HubFlag = None,
 ) -> Shown:
     """Show how the schema and the rows differ between two releases, or from the local output."""
-    yield (document := api.diff(ref, other, owner=owner, hub=hub, events=out.events))
+    document = api.diff(ref, other, owner=owner, hub=hub, events=out.events)
+    yield document
     yield f"{document.old} → {document.new}"
     yield from (change.message for change in document.schema_changes)
     yield joined(*(f"{getattr(document, kind):,} {kind}" for kind in ("added", "removed", "changed", "unchanged")))
@@ -176,7 +179,8 @@ def trace(
     hub: HubFlag = None,
 ) -> Shown:
     """Show where one row came from."""
-    yield (document := api.trace(ref, key=key, hub=hub, events=out.events))
+    document = api.trace(ref, key=key, hub=hub, events=out.events)
+    yield document
     yield _row(document.row)
     release = None
     for origin in document.origins:
