@@ -3,8 +3,6 @@
 import base64
 import json
 import re
-import sqlite3
-from contextlib import closing
 from datetime import datetime, timedelta
 
 import pytest
@@ -195,15 +193,10 @@ def test_publish_builds_again_if_the_output_was_touched(esker):
 
 
 @pytest.mark.parametrize(("keys", "rebuilt"), [({}, False), ({"strict": False}, False), ({"title": "New"}, True)])
-def test_a_build_recorded_by_the_first_version_is_kept_unless_edited(esker, keys, rebuilt):
+def test_a_recorded_build_is_kept_unless_the_pipeline_was_edited(esker, keys, rebuilt):
     extra = {"review": needs_file(needs=["build"]), "publish": {"needs": ["review"]}}
     esker.dataset(FIELDS, CSV, tasks=extra)
     esker.push(code=1)
-    # What version 0.1.0 recorded for this pipeline, in tests/stored/state.db.
-    first = "292c4723de300f0b8a70e1fc638f28a3b14541bfdef1eb9eef2d1cac8e3bfab6"
-    with closing(sqlite3.connect(esker.root / ".esker/state.db")) as database, database:
-        change = "UPDATE esker_task_runs SET product = json_set(product, '$.definition', ?) WHERE task = 'build'"
-        assert database.execute(change, [first]).rowcount == 1
     esker.dataset(FIELDS, tasks=extra, **keys)
     esker.write("mended", "")
     assert ("built again" in esker("retry", "t.x", "--latest").err) == rebuilt

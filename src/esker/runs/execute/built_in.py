@@ -54,7 +54,7 @@ class BuiltInTasks:
         built = built_of(product, job.project.root)
         published = push.already_published(attempt.run_started - _CLOCK_SKEW, events) if attempt.number > 1 else None
         if published is None:
-            if product["definition"] not in (_fingerprint(job), _first_fingerprint(job)) or not is_intact(built):
+            if product["definition"] != _fingerprint(job) or not is_intact(built):
                 events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
                 built = push.build(events, guard, delayed=True)
             published, built = push.publish(built, events, guard)
@@ -65,12 +65,6 @@ class BuiltInTasks:
 def _fingerprint(job: Job) -> str:
     """Shows whether the pipeline was edited between build and publish. A key at its default does not count."""
     return hashlib.sha256(job.pipeline.model_dump_json(exclude={"tasks"}, exclude_defaults=True).encode()).hexdigest()
-
-
-def _first_fingerprint(job: Job) -> str:
-    """The hash that Esker 0.1.0 stored. It covers defaults too, so later keys are left out unless they are set."""
-    unused = {"strict", "accept"} - job.pipeline.model_dump(exclude_defaults=True).keys()
-    return hashlib.sha256(job.pipeline.model_dump_json(exclude={"tasks", *unused}).encode()).hexdigest()
 
 
 def _product(job: Job, built: Built) -> dict[str, Any]:
