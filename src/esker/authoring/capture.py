@@ -60,12 +60,12 @@ def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: in
         return chain(varied, (record for record in sources[name]() if record not in varied))
 
     writer = _FixtureWriter(plan, trial.scratch)
-    if not pipeline.query:
+    if not pipeline.has_query:
         (found,) = candidates.values()
         writer.add_each(found[: 5 * rows + 10], rows)
-    if pipeline.query or (writer.gave_no_rows and len(writer.written) < rows):
+    if pipeline.has_query or (writer.gave_no_rows and len(writer.written) < rows):
         sample = _productive_sample({name: partial(varied_first, name) for name in sources}, writer.rows_from, rows)
-        if sample and not pipeline.query:
+        if sample and not pipeline.has_query:
             writer.add_each(_most_different(chain(*sample.values()), rows), rows)
         if sample and not writer.has_case and sum(map(len, sample.values())) <= _MOST_RECORDS:
             writer.add_sample(sample)

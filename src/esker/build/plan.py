@@ -18,6 +18,7 @@ from esker.build.sql.tree import BadSql, Select, checked_select
 from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
+from esker.config.query_file import query_location, query_text
 from esker.config.source_rules import may_be_typed_file
 from esker.config.templating import Scope
 from esker.fieldtypes.base import type_of
@@ -117,10 +118,23 @@ class _Compiler:
                 expressions[name] = expression
             above.append(name)
         where = self.row_expression(pipeline.where, ("where",), above, False) if pipeline.where else None
-        query = self.select(pipeline.query, ("query",), list(pipeline.named_sources)) if pipeline.query else None
+        query = self.query(project)
         fields = {name: _inheriting(field, inherited) for name, field in pipeline.fields.items()}
         columns = tuple(self.columns.values())
         return Plan(project, pipeline, self.scope, fields, columns, cells, expressions, where, query, self.checks())
+
+    def query(self, project: Project) -> Select | None:
+        pipeline = self.pipeline
+        if not pipeline.has_query:
+            return None
+        try:
+            text = query_text(project, pipeline, self.scope) or ""
+            return checked_select(text, list(pipeline.named_sources), self.scope)
+        except ConfigError as error:
+            self.findings += error.as_findings()
+        except BadSql as error:
+            self.findings.append(Finding(query_location(project, pipeline, str(error)), f"query: {error}"))
+        return None
 
     @contextmanager
     def reporting(self, keys: Keys) -> Iterator[None]:

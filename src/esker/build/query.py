@@ -16,6 +16,7 @@ from esker.build.parts import CellSource
 from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
 from esker.build.sql.tree import SHARED, Select, columns_named
+from esker.config.query_file import query_location
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
 from esker.fieldtypes.parsing.context import without
@@ -48,7 +49,7 @@ class QueryResult:
         self._scans = {name: self._read(name, cells) for name, cells in sources.items()}
         self._views = {name: self._view(name, sparse) for name in sources}
         ids = tuple(batch.lineage_id for batch in self._inputs)
-        digest = hashlib.sha256("\n".join([plan.pipeline.query or "", *ids]).encode()).hexdigest()
+        digest = hashlib.sha256("\n".join([plan.pipeline.query or query.sql, *ids]).encode()).hexdigest()
         address = f"query:{plan.pipeline.id}"
         self._derived = Batch(
             lineage_id=lineage_id(address, digest),
@@ -118,7 +119,7 @@ class QueryResult:
             }
             if len(columns) < len([column for column in chunk.names if column not in _PROVENANCE]):
                 message = f"{name} has columns whose names differ only in case, which SQL cannot tell apart"
-                raise QueryFailed(message, remedy="rename them with column_names", where=pipeline.at("query"))
+                raise self._failed(message, "rename them with column_names")
             if with_provenance or not columns:
                 ids = pa.array([batch.lineage_id for batch in list(cells.opened)], pa.string())
                 columns |= {LINEAGE_COLUMN: ids.take(chunk.batches), ROW_COLUMN: chunk.rows}
@@ -174,7 +175,11 @@ class QueryResult:
             remedy = "raise memory_limit in esker.yaml"
         elif "VARCHAR" in str(error):
             remedy = "source cells are text: cast them, as in amount::decimal(18, 2)"
-        return QueryFailed(complaint(error), remedy=remedy, where=self._plan.pipeline.at("query"))
+        return self._failed(complaint(error), remedy)
+
+    def _failed(self, message: str, remedy: str | None) -> QueryFailed:
+        plan = self._plan
+        return QueryFailed(message, remedy=remedy, where=query_location(plan.project, plan.pipeline, message))
 
     def _position(self, column: Column, names: list[str]) -> int | None:
         for spelling in (str, fold):

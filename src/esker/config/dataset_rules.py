@@ -15,7 +15,7 @@ from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import literal
 from esker.support.errors import did_you_mean
 
-_DATASET_KEYS = ("source", "sources", "query", "where", "key", "entity_type", "checks", "incremental")
+_DATASET_KEYS = ("source", "sources", "query", "query_file", "where", "key", "entity_type", "checks", "incremental")
 _TOP_LEVEL_ONLY = ("expr", "hidden", "unique", "allow_absent")
 # What RE2 and JavaScript do not both understand alike: lookaround, flags, backreferences, \A, \z, [:alpha:].
 _NOT_PORTABLE = re.compile(r"\(\?(?!:|<[A-Za-z_])|\\[1-9AzZQECGkuU]|\[:\^?[a-z]+:\]|[*+?}]\+")
@@ -56,8 +56,10 @@ def _source_problems(pipeline: Pipeline) -> Problems:
         yield ("sources",), "a pipeline has source or sources, not both"
     elif not pipeline.named_sources:
         yield (), "missing key 'source'"
-    elif pipeline.sources and not pipeline.query:
+    elif pipeline.sources and not pipeline.has_query:
         yield ("sources",), "needs a query that selects from them"
+    if pipeline.query and pipeline.query_file:
+        yield ("query_file",), "a pipeline has query or query_file, not both"
     if len({name.lower() for name in pipeline.named_sources}) < len(pipeline.named_sources):
         yield ("sources",), "two names differ only in case"
     for name, source in pipeline.named_sources.items():

@@ -1,5 +1,6 @@
 """The model of a pipeline file, with its `checks` and `incremental`."""
 
+import os
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
@@ -56,6 +57,13 @@ class Incremental(Written):
     lookback: Text | None = yaml_key("How far {{ since }} is set back: a duration, or a number for an integer field.")
 
 
+class Consumer(Written):
+    """Something outside the project that depends on a dataset."""
+
+    name: Text = yaml_key("What it is called, such as Finance dashboard.", ...)
+    url: Text | None = yaml_key("Where it is.")
+
+
 class Pipeline(Written):
     """A dataset (source and fields), a graph of tasks, or both."""
 
@@ -72,10 +80,13 @@ class Pipeline(Written):
     maintainer: Text | None = yaml_key("Who looks after this pipeline.")
     tags: Texts = yaml_key("Labels for --tag.", ())
     active: bool = yaml_key("False leaves the pipeline out of list, --all and tick.", True)
+    publish: bool = yaml_key("False makes a model: it is built for other pipelines to read, and never published.", True)
+    consumers: tuple[Consumer, ...] = yaml_key("Who depends on this dataset outside the project.", ())
 
     source: Source | None = yaml_key("Where the records come from.")
     sources: dict[Identifier, Source] | None = yaml_key("Several named sources, for `query`.")
     query: Text | None = yaml_key("One DuckDB SELECT over the sources; `fields` reads its result.")
+    query_file: Text | None = yaml_key("A file with the SELECT, in place of `query`. It is a template over `vars`.")
     fields: dict[str, Field] = yaml_key("The dataset's columns, in order.", {})
     where: Text | None = yaml_key("An expression that is true for the rows to keep.")
     key: Texts = yaml_key("The fields that identify a row: unique together, and never null.", ())
@@ -124,6 +135,14 @@ class Pipeline(Written):
     @property
     def is_dataset(self) -> bool:
         return bool(self.fields)
+
+    @property
+    def has_query(self) -> bool:
+        return bool(self.query or self.query_file)
+
+    @property
+    def query_path(self) -> Path | None:
+        return Path(os.path.normpath(self.folder_of("query_file") / self.query_file)) if self.query_file else None
 
     @property
     def version(self) -> str:

@@ -1,15 +1,17 @@
 """Sandboxed Jinja over `vars`, `env`, `run_date`, `since` and the `for_each` names."""
 
 import os
+import traceback
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, lru_cache, partial
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from esker.config.escaping import SqlDialect, sql_from, url_from
-from esker.support.errors import ConfigError, Location, did_you_mean
+from esker.support.errors import ConfigError, Finding, Location, did_you_mean
 from esker.support.masking import MASK, remember, without_credentials
 
 if TYPE_CHECKING:
@@ -99,6 +101,16 @@ class Scope:
         """`render` for a database's query: a value inside quotes stays inside them."""
         return self._render(text, where, _secret, partial(sql_from, dialect=dialect))
 
+    def render_query(self, text: str, file: str) -> str:
+        """`render` for a `query_file`: it cannot read `env`, and an error points at its line."""
+        try:
+            return self._render(text, Location(file), _refused, partial(sql_from, dialect=SqlDialect("postgresql")))
+        except ConfigError as error:
+            cause = error.__cause__ or error
+            lines = [line for frame, line in traceback.walk_tb(cause.__traceback__) if _is_in_template(frame)]
+            where = Location(file, getattr(cause, "lineno", None) or (lines[-1] if lines else 1))
+            raise ConfigError.of([Finding(where, f"query_file: {cause}")]) from error
+
     def render_all(self, value: Any, where: Location | None = None) -> Any:
         """`render` for every text in a nested value."""
         if isinstance(value, dict):
@@ -165,6 +177,11 @@ class _Environ(dict[str, str]):
         return self[name] if name in self else default  # noqa: SIM401
 
 
+def _is_in_template(frame: FrameType) -> bool:
+    """Jinja rewrites a traceback so that its frames have the template's own line numbers."""
+    return frame.f_code.co_filename == "<template>"
+
+
 def _secret(name: str) -> Any:
     from jinja2 import StrictUndefined
 
@@ -175,7 +192,7 @@ def _secret(name: str) -> Any:
 
 
 def _refused(name: str) -> Any:
-    raise ValueError("env holds secrets, so it cannot be used in vars or for_each")
+    raise ValueError("env holds secrets, so it cannot be used in vars or for_each, or in a query_file")
 
 
 def names_used(text: str) -> set[str]:
