@@ -33,6 +33,8 @@ def test_diff_of_two_releases_and_of_the_local_output(esker):
         "  field 'm' added",
         "  1 added · 1 removed · 1 changed · 1 unchanged",
         "  changed: n 1",
+        "  ! 1 of 3 rows go (33%) [rows_gone]",
+        "  ! n: changed values become 2.5 times larger (median) [rescaled]",
         "",
         '  + k "d" · n 4 · m 0',
         '  - k "c" · n 3',

@@ -153,6 +153,7 @@ def diff(
         yield Dim("no key is shared, so a changed row counts as one removed and one added")
     if document.changed_by_field:
         yield Dim("changed: " + joined(*(f"{name} {count:,}" for name, count in document.changed_by_field.items())))
+    yield from (f"! {finding}" for finding in document.findings)
     if document.added or document.removed or document.changed:
         yield ""
     yield from (f"+ {_row(row)}" for row in document.samples.added)

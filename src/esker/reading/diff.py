@@ -20,11 +20,10 @@ from esker.hub.errors import NotOnHub
 from esker.hub.releases import newest_live
 from esker.publishing.destination import destination
 from esker.reading.describe import built_parquet
+from esker.reading.findings import find_suspicious
 from esker.reading.results import ChangedRow, RowChanges, Samples
 from esker.reading.rows import parquet_file
 from esker.support.errors import UnknownName
-
-_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,9 @@ class _ParquetSide:
         return f"(SELECT *, true AS esker_present FROM {parquet_scan(self.path)}) AS {self.alias}"
 
 
-def diff_rows(project: Project, old: Path, new: Path, keys: tuple[Sequence[str], Sequence[str]]) -> RowChanges:
+def diff_rows(
+    project: Project, old: Path, new: Path, keys: tuple[Sequence[str], Sequence[str]], samples: int = 5
+) -> RowChanges:
     """`keys` are the old and the new side's own. The first of new and old that is a key on both sides is used."""
     before, after = _ParquetSide.of("old_rows", old), _ParquetSide.of("new_rows", new)
     shared = [name for name in after.types if name in before.types]
@@ -98,8 +99,11 @@ def diff_rows(project: Project, old: Path, new: Path, keys: tuple[Sequence[str],
         for key in reversed(keys):
             sides = zip((before, after), (after, before), keys, strict=True)
             if key and set(key) <= set(shared) and all(_is_key(sql, key, *side) for side in sides):
-                return _by_key(sql, before, after, tuple(key), [name for name in shared if name not in key])
-        return _by_whole_rows(sql, before, after, shared)
+                rows = _by_key(sql, before, after, tuple(key), [name for name in shared if name not in key], samples)
+                break
+        else:
+            rows = _by_whole_rows(sql, before, after, shared, samples)
+        return rows.model_copy(update={"findings": find_suspicious(sql, old, new, rows)})
 
 
 def _is_key(
@@ -112,12 +116,12 @@ def _is_key(
 
 
 def _by_key(
-    sql: Connection, old: _ParquetSide, new: _ParquetSide, key: tuple[str, ...], fields: list[str]
+    sql: Connection, old: _ParquetSide, new: _ParquetSide, key: tuple[str, ...], fields: list[str], samples: int
 ) -> RowChanges:
     pairs = {name: (old.comparable(name, new), new.comparable(name, old)) for name in (*key, *fields)}
     differs = [f"{pairs[name][0]} IS DISTINCT FROM {pairs[name][1]}" for name in fields]
     query = f"""
-        SELECT kind, count(*) AS n, arg_min(pair, position, {_SAMPLES}) AS samples
+        SELECT kind, count(*) AS n, arg_min(pair, position, {samples}) AS samples
             {"".join(f", count_if(pair.differs[{n + 1}])::BIGINT AS f{n}" for n in range(len(fields)))}
         FROM (
             SELECT
@@ -152,7 +156,9 @@ def _by_key(
     )
 
 
-def _by_whole_rows(sql: Connection, old: _ParquetSide, new: _ParquetSide, fields: list[str]) -> RowChanges:
+def _by_whole_rows(
+    sql: Connection, old: _ParquetSide, new: _ParquetSide, fields: list[str], samples: int
+) -> RowChanges:
     added: dict[str, Any] = {"n": new.rows, "samples": []}
     removed: dict[str, Any] = {"n": old.rows, "samples": []}
     if fields:
@@ -164,7 +170,7 @@ def _by_whole_rows(sql: Connection, old: _ParquetSide, new: _ParquetSide, fields
         row = _struct({name: quoted(name) for name in fields})
         query = f"""
             SELECT if(esker_surplus > 0, 'added', 'removed') AS kind, sum(abs(esker_surplus))::BIGINT AS n,
-                min(esker_row, {_SAMPLES}) AS samples
+                min(esker_row, {samples}) AS samples
             FROM (
                 SELECT {row} AS esker_row, sum(esker_sign) AS esker_surplus FROM ({" UNION ALL ".join(sides)})
                 GROUP BY {", ".join(map(quoted, fields))}

@@ -23,6 +23,17 @@ class Samples(Record):
     changed: tuple[ChangedRow, ...] = ()
 
 
+class DataFinding(Record):
+    """A difference that is often a mistake. `field` is None if it is about whole rows."""
+
+    name: Literal["rows_gone", "more_nulls", "rescaled", "values_gone"]
+    field: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{f'{self.field}: ' if self.field else ''}{self.message} [{self.name}]"
+
+
 class RowChanges(Record):
     """Only fields that both sides have are compared. Without a `key`, a changed row is removed and added."""
 
@@ -33,6 +44,7 @@ class RowChanges(Record):
     unchanged: int
     changed_by_field: dict[str, int]
     samples: Samples
+    findings: tuple[DataFinding, ...] = ()
 
 
 class Origin(Record):

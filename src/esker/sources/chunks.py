@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -16,7 +17,10 @@ from esker.contract.lineage import Upstream
 from esker.formats.file import Column, WantedColumns
 from esker.formats.names import fold
 from esker.formats.parts import CHUNK_ROWS, BadRow
+from esker.sources.shared_fetches import SharedFetches
 from esker.support.errors import Location
+
+T = TypeVar("T")
 
 _ENOUGH_ROWS = CHUNK_ROWS // 2
 _ENOUGH_BYTES = 16 * 2**20
@@ -53,6 +57,8 @@ class Reading:
     scratch: Path = Path()
     # False leaves the source cache as it is, for commands that write nothing.
     caching: bool = True
+    # Set by `review`, whose two builds must read the same bytes.
+    shared: SharedFetches | None = None
     # The source with its templates filled in, or with options on trial. Only sources/ sets it.
     filled: Source | None = None
 
@@ -68,6 +74,10 @@ class Reading:
     def at(self, *keys: str | int) -> Location:
         """Where an option of this source is written."""
         return self.pipeline.at(*self.pipeline.source_keys(self.name), *keys)
+
+    def once(self, request: tuple[object, ...], fetch: Callable[[], T]) -> T:
+        """Calls `fetch`, unless a build that shares its fetches with this one has made the same request."""
+        return self.shared.once(request, fetch) if self.shared else fetch()
 
     def columns_before_unpivot(self) -> list[Column]:
         """The columns that `unpivot` keeps. One may be absent if the field that reads it allows that."""

@@ -101,7 +101,7 @@ def is_local(url: str) -> bool:
 
 def _matches(reading: Reading, url: str) -> list[str]:
     if not is_local(url):
-        return stores.matches(reading, url)
+        return reading.once((url, reading.source.storage_options), lambda: stores.matches(reading, url))
     base = Path.cwd() if reading.override else reading.folder
     pattern = os.path.expanduser(unquote(url[len("file://") :]) if "://" in url else url)
     literal = Path(os.path.normpath(base / pattern))

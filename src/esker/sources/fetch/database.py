@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,15 @@ _FLOAT, _TIMESTAMP, _TIME, _BIT = 4, 7, 11, 16
 
 
 def query_result(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
+    scope, fetch = reading.scope.with_values(**values), partial(_run_query, reading, events, database, values)
+    # A SQLite file is a local file: each build reads that of its own tree.
+    if not reading.shared or (url := scope.render(database.url, reading.at("database", "url"))).startswith("sqlite"):
+        return fetch()
+    query = with_sql_since(scope, reading.pipeline, database.query).render(database.query, reading.at("database"))
+    return reading.once((url, query, values), fetch)
+
+
+def _run_query(reading: Reading, events: Events, database: Database, values: dict[str, Any]) -> Fetched:
     scope, where = reading.scope.with_values(**values), reading.at("database", "url")
     url = _parsed(reading, scope.render(database.url, where))
     address = scope.recorded(database.url, where)

@@ -56,7 +56,7 @@ def _batches(reading: Reading, events: Events, only: Sequence[Address] | None) -
 
         yield from (query_result(reading, events, source.database, values) for values in each_values(reading))
     else:
-        yield from (_function_results(filled(reading, values), events, values) for values in each_values(reading))
+        yield from (_python_batch(filled(reading, values), events, values) for values in each_values(reading))
 
 
 def _from_addresses(reading: Reading, events: Events, wanted: Sequence[Address]) -> Iterator[Fetched]:
@@ -80,11 +80,17 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
     if is_local(url := address.url(reading)):
         path = Path(name)
         return batch_in_place(path, path.name, published_path(reading, path))
-    target = scratch_path(reading)
-    own_url = stores.download(reading, events, url, name, target)
+    fresh, request = scratch_path(reading), (url, name, reading.source.storage_options)
+    target, own_url = reading.once(request, lambda: (fresh, stores.download(reading, events, url, name, fresh)))
     template = address.template(reading)
     recorded = address.scope(reading).recorded(template) if own_url == url else without_credentials(own_url)
     return batch_of(target, name.rpartition("/")[2], recorded)
+
+
+def _python_batch(reading: Reading, events: Events, values: dict[str, Any]) -> Fetched:
+    scope = reading.scope.with_values(**values)
+    request = (reading.source.python, reading.shared and reading.shared.code, scope.variables, scope.extra)
+    return reading.once(request, lambda: _function_results(reading, events, values))
 
 
 def _function_results(reading: Reading, events: Events, values: dict[str, Any]) -> Fetched:
