@@ -112,10 +112,10 @@ class _Checker:
     def _max_age(self, check: Check, position: int) -> str | None:
         assert check.max_age is not None and check.field
         run_date, pipeline = self.plan.scope.run_date, self.plan.pipeline
-        if (newest := self._value(f"SELECT max({quoted(check.field)}) FROM this")) is None:
+        column, field_type = quoted(check.field), type_of(pipeline.fields[check.field])
+        if (newest := self._value(f"SELECT arg_max({column}, {field_type.order_sql(column)}) FROM this")) is None:
             return f"{check.field} has no value"
         zone = ZoneInfo(pipeline.timezone) if pipeline.timezone else self.plan.project.timezone
-        field_type = type_of(pipeline.fields[check.field])
         assert isinstance(field_type, TemporalType)
         if field_type.age(newest, run_date, zone) <= check.max_age:
             return None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
     """The base's newest value less `lookback`, else `start`; None if there is neither."""
     assert pipeline.incremental
     name, start, lookback = pipeline.incremental.field, pipeline.incremental.start, pipeline.incremental.lookback
-    value = newest_value(base.path, name, base.batches) if base else None
+    value = newest_value(pipeline, base.path, base.batches) if base else None
     field_type = type_of(pipeline.fields[name])
     if value is None:
         value = None if start is None else field_type.literal(start)
@@ -170,21 +170,24 @@ def batches_in_use(base: Base | None, fetched: Sequence[Batch], path: Path) -> l
     return [*kept.values(), *(batch for batch in fetched if batch.lineage_id not in kept)]
 
 
-def newest_value(path: Path, name: str, batches: Sequence[Batch]) -> Any:
-    """The field's highest value, or None. A time later than its row's fetch is ignored: it would hide newer rows."""
+def newest_value(pipeline: Pipeline, path: Path, batches: Sequence[Batch]) -> Any:
+    """The cursor's highest value, or None. A time later than its row's fetch is ignored: it would hide newer rows."""
+    assert pipeline.incremental
+    name = pipeline.incremental.field
+    field_type = type_of(pipeline.fields[name])
     if name not in pq.read_schema(path).names:
         return None
     ids = pa.array([batch.lineage_id for batch in batches], pa.string())
     fetch_times = pa.array([batch.fetched_at for batch in batches], pa.timestamp("us", "UTC"))
-    highest: list[int | date] = []
+    highest = []
     for table in row_groups(path, [name, LINEAGE_COLUMN]):
-        values = table[name]
-        if pa.types.is_temporal(values.type):
-            fetched = fetch_times.cast(values.type).take(pc.index_in(table[LINEAGE_COLUMN], ids))
-            values = values.filter(pc.less_equal(values, fetched))
-        if (value := pc.max(values).as_py()) is not None:
-            highest.append(value)
-    return max(highest, default=None)
+        values = table[name].combine_chunks()
+        if isinstance(field_type, TemporalType):
+            starts = field_type.starts(values)
+            fetched = fetch_times.cast(starts.type).take(pc.index_in(table[LINEAGE_COLUMN].combine_chunks(), ids))
+            values = values.filter(pc.less_equal(starts, fetched))
+        highest.append(field_type.highest(values))
+    return field_type.highest(pa.array(highest, field_type.arrow_type()))
 
 
 def doubt_gaps(plan: Plan, base: Base | None, fetched: BuiltDataset, events: Events) -> None:
@@ -205,8 +208,9 @@ def doubt_gaps(plan: Plan, base: Base | None, fetched: BuiltDataset, events: Eve
             f"give every row a value for {name}; if the source always sends such rows, accept this doubt",
         )
     if base and (limit := _filled_row_limit(plan, fetched.batches)):
-        before, now = (newest_value(rows.path, name, rows.batches) for rows in (base, fetched))
-        if now is None or (before is not None and now <= before):
+        before, now = (newest_value(plan.pipeline, rows.path, rows.batches) for rows in (base, fetched))
+        extent = type_of(plan.fields[name]).extent
+        if now is None or (before is not None and extent(now) <= extent(before)):
             events.doubt(
                 "missed_changes",
                 f"the query's limit of {limit:,} rows is used up before {name} moves on, so newer rows never come",
@@ -232,9 +236,10 @@ def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, event
     if name not in pq.read_schema(base).names:
         return
     cursor, columns = quoted(name), ", ".join(map(quoted, key))
+    order = type_of(plan.fields[name]).order_sql
     sql = f"""SELECT count(*) OVER (), old.{cursor}, new.{cursor}, {columns}
               FROM {parquet_scan(fetched)} new JOIN {parquet_scan(base)} old USING ({columns})
-              WHERE new.{cursor} < old.{cursor} ORDER BY {columns} LIMIT 1"""
+              WHERE {order(f"new.{cursor}")} < {order(f"old.{cursor}")} ORDER BY {columns} LIMIT 1"""
     with connect(plan.project, scratch, [base, fetched]) as connection:
         first = connection.sql(sql).to_arrow_reader().read_all()
     if first.num_rows:

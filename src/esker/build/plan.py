@@ -49,8 +49,13 @@ class Plan:
         """The computed fields in groups, each of which needs only the groups before it."""
         depths: dict[str, int] = {}
         for name, expression in self.expressions.items():
-            depths[name] = max((depths.get(other, -1) + 1 for other in expression.fields), default=0)
+            inputs = (self.fields[other].mark_of or other for other in expression.fields)
+            depths[name] = max((depths.get(other, -1) + 1 for other in inputs), default=0)
         return [[name for name in depths if depths[name] == depth] for depth in sorted(set(depths.values()))]
+
+    def mark_fields(self, name: str) -> list[str]:
+        """The fields that hold this one's marks. They are filled when it is converted."""
+        return [holder for holder, field in self.fields.items() if field.mark_of == name]
 
     def fields_behind(self, expression: Expression) -> set[str]:
         """The fields that an expression reads, directly or through other fields."""
@@ -59,10 +64,12 @@ class Plan:
             if (name := pending.pop()) not in found:
                 found.add(name)
                 pending += self.expressions[name].fields if name in self.expressions else ()
+                pending += filter(None, [self.fields[name].mark_of])
         return found
 
     def origins(self, name: str, known: Mapping[str, Collection[str] | None]) -> list[Origin]:
         """The sources and columns that a field's value depends on. `known` has each source's columns, if known."""
+        name = self.fields[name].mark_of or name
         expression = self.expressions.get(name)
         behind = {name} | (self.fields_behind(expression) if expression else set())
         positions = {self.cells[other] for other in behind if other in self.cells}
@@ -112,10 +119,11 @@ class _Compiler:
         for name, field in pipeline.fields.items():
             keys = ("fields", name)
             self.check_patterns(field, keys)
-            if field.expr is None:
+            if field.expr is not None:
+                if expression := self.row_expression(field.expr, (*keys, "expr"), above, field.allow_absent):
+                    expressions[name] = expression
+            elif field.mark_of is None:
                 cells[name] = self.column(field.from_ or (name,), keys, field.allow_absent)
-            elif expression := self.row_expression(field.expr, (*keys, "expr"), above, field.allow_absent):
-                expressions[name] = expression
             above.append(name)
         where = self.row_expression(pipeline.where, ("where",), above, False) if pipeline.where else None
         query = self.query(project)

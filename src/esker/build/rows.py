@@ -76,6 +76,9 @@ class _ChunkConverter:
             field = field.model_copy(update={"required": True})
         self.inputs[field_input(name)] = convert(values, field, replace(context, field=name), failed)
         self.failed[name] = _any([failed, self.mask_of([f for f in self.faults[before:] if f.kind != "rule"])])
+        for holder in self.plan.mark_fields(name):
+            marks = context.findings.marks.get(name, pa.nulls(len(values)))
+            self.add(holder, marks, context, self.failed[name])
 
     def mask_of(self, faults: list[ValueFault]) -> pa.Array | None:
         if not faults:

@@ -16,10 +16,11 @@ from esker.fieldtypes.values import literal
 from esker.support.errors import did_you_mean
 
 _DATASET_KEYS = ("source", "sources", "query", "query_file", "where", "key", "entity_type", "checks", "incremental")
-_TOP_LEVEL_ONLY = ("expr", "hidden", "unique", "allow_absent")
+_TOP_LEVEL_ONLY = ("expr", "hidden", "unique", "allow_absent", "mark_of")
 # What RE2 and JavaScript do not both understand alike: lookaround, flags, backreferences, \A, \z, [:alpha:].
 _NOT_PORTABLE = re.compile(r"\(\?(?!:|<[A-Za-z_])|\\[1-9AzZQECGkuU]|\[:\^?[a-z]+:\]|[*+?}]\+")
 _ESCAPES_AND_CLASSES = re.compile(r"\\[^1-9AzZQECGkuU]|\[(?:\\[^1-9AzZQECGkuU]|[^\]\\\[])*\]")
+_NUMBER_MARK = re.compile(r"[-+−eE.,]*\d[\d.,]*")
 _STRPTIME = re.compile(r"(?:%[aAbBdfHIjmMpSuUVwWyYzZG%]|%-[dHIjmMSy]|[^%])+")
 
 
@@ -36,6 +37,7 @@ def dataset_problems(pipeline: Pipeline) -> Problems:
         yield ("fields",), "every field is hidden"
     yield from _source_problems(pipeline)
     yield from _fields_problems(pipeline.fields, ("fields",))
+    yield from _mark_of_problems(pipeline.fields)
     yield from _key_problems(pipeline)
     for position, check in enumerate(pipeline.checks):
         yield from _check_problems(pipeline, check, ("checks", position))
@@ -65,6 +67,20 @@ def _source_problems(pipeline: Pipeline) -> Problems:
     for name, source in pipeline.named_sources.items():
         for keys, message in source_problems(source):
             yield (*pipeline.source_keys(name), *keys), message
+
+
+def _mark_of_problems(fields: Mapping[str, Field]) -> Problems:
+    names = list(fields)
+    for name, field in fields.items():
+        if (marked := field.mark_of) is None:
+            continue
+        keys = ("fields", name, "mark_of")
+        if marked not in fields:
+            yield keys, f"no field is called {marked!r}; {did_you_mean(marked, names) or 'declare it under fields'}"
+        elif not fields[marked].marks:
+            yield keys, f"{marked!r} has no marks; list them there, as in marks: [p, e]"
+        elif fields[marked].expr is not None and names.index(marked) > names.index(name):
+            yield keys, f"{marked!r} has an expr, so it must be declared above"
 
 
 def _key_problems(pipeline: Pipeline) -> Problems:
@@ -167,7 +183,13 @@ def _types_taking(option: str) -> list[str]:
 def _contradictions(field: Field) -> Iterator[tuple[str, str]]:
     if field.expr is not None and field.from_:
         yield "expr", "a field has expr or from, not both"
-    for name, values in (("from", field.from_), ("enum", field.enum), ("date_format", field.date_format)):
+    if field.mark_of is not None and (field.expr is not None or field.from_):
+        yield "mark_of", "a field with mark_of has no expr or from"
+    yield from (("marks", problem) for mark in field.marks or () if (problem := _mark_problem(mark, field)))
+    if field.date_format and not field.frequency and "frequency" in type_of(field).spec.options:
+        yield "date_format", "needs a frequency, to say which period a date starts"
+    lists = {"from": field.from_, "enum": field.enum, "date_format": field.date_format, "marks": field.marks}
+    for name, values in lists.items():
         if values == ():
             yield name, "needs at least one value"
     if field.hidden and field.unique:
@@ -177,11 +199,21 @@ def _contradictions(field: Field) -> Iterator[tuple[str, str]]:
     if field.pattern is not None and (odd := _NOT_PORTABLE.search(_ESCAPES_AND_CLASSES.sub("x", field.pattern))):
         yield "pattern", f"{odd[0]!r} is not in the syntax that RE2 and JavaScript share"
     for form in field.date_format or ():
-        if form not in ("unix", "unix_ms") and ("%" not in form or not _STRPTIME.fullmatch(form)):
+        if form not in ("excel", "unix", "unix_ms") and ("%" not in form or not _STRPTIME.fullmatch(form)):
             yield "date_format", f"{form!r} is not a strptime format such as %d/%m/%Y"
     for low, high in (("min_length", "max_length"), ("min_items", "max_items")):
         if getattr(field, high) is not None and (getattr(field, low) or 0) > getattr(field, high):
             yield low, f"is larger than {high}"
+
+
+def _mark_problem(mark: str, field: Field) -> str | None:
+    if not mark or mark != mark.strip():
+        return f"{mark!r} is empty or has a blank at its end; blanks around a mark are taken off anyway"
+    if _NUMBER_MARK.fullmatch(mark):
+        return f"{mark!r} could be part of a number; if it means missing, list it in null_values"
+    if field.negative == "parentheses" and re.fullmatch(r"[()]|\([\d.,]+\)", mark):
+        return f"{mark!r} could be a negative number's; remove it, or negative: parentheses"
+    return None
 
 
 def _bad_literals(field: Field) -> Iterator[tuple[str, str]]:
@@ -194,5 +226,9 @@ def _bad_literals(field: Field) -> Iterator[tuple[str, str]]:
             values[name] = literal(field, text)
         except ValueError as error:
             yield name, str(error)
-    if "minimum" in values and "maximum" in values and values["minimum"] > values["maximum"]:
+        else:
+            if name in ("default", "enum") and field.frequency and values[name].frequency != field.frequency:
+                yield name, f"{text!r} is not a {field.frequency}"
+    bound = type_of(field).bound
+    if "minimum" in values and "maximum" in values and bound("minimum") > bound("maximum"):
         yield "minimum", "is larger than maximum"

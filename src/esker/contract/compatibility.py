@@ -83,11 +83,13 @@ def _field_changes(old: Field, new: Field, path: str) -> _Changes:
 
 def _constraint_changes(old: Field, new: Field) -> _Changes:
     yield from _guarantee_changes("pattern", _quoted(old.pattern), _quoted(new.pattern))
+    yield from _guarantee_changes("frequency", old.frequency, new.frequency)
     for name in (*_FLOORS, *_CEILINGS):
         before, after = _bound(old, name), _bound(new, name)
         if before is not None and after is not None and before != after:
-            tightened = after > before if name in _FLOORS else after < before
-            yield "minor" if tightened else "major", f"{name} {_shown(before)} → {_shown(after)}"
+            was, now = _limit(old, name), _limit(new, name)
+            loosened = now < was if name in _FLOORS else now > was
+            yield "major" if loosened else "minor", f"{name} {_shown(before)} → {_shown(after)}"
         elif before != after:
             yield from _guarantee_changes(name, _shown(before), _shown(after))
     if old.unique != new.unique:
@@ -122,6 +124,12 @@ def _guarantee_changes(name: str, before: str | None, after: str | None, when_ad
 def _bound(field: Field, name: str) -> Any:
     value = getattr(field, name)
     return literal(field, value) if isinstance(value, str) else value
+
+
+def _limit(field: Field, name: str) -> Any:
+    """A bound as it is compared: a period's first or last day, and not its text."""
+    value = getattr(field, name)
+    return type_of(field).bound(name) if isinstance(value, str) else value
 
 
 def _shown(value: Any) -> str | None:

@@ -56,7 +56,8 @@ def _field(name: str, field: Field, is_exact: bool) -> dict[str, Any]:
         "maxLength": field.max_items if field.items else field.max_length,
         "pattern": field.pattern and _anchored(field.pattern),
         "enum": enum_values(field) or None,
-        **bounds(field),
+        # Table Schema has no order for strings.
+        **({} if type_of(field).spec.frictionless == "string" else bounds(field)),
     }
     described = {
         "name": name,

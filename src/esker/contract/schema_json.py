@@ -25,6 +25,7 @@ _KEYWORDS = {
     "min_items": "minItems",
     "max_items": "maxItems",
 }
+_OWN_KEYS = ("unit", "unique", "frequency")
 _BOUNDS = ("minimum", "maximum")
 
 
@@ -66,7 +67,7 @@ def _object(fields: Mapping[str, Field], title: str, definitions: Schema) -> Sch
 def _property(field: Field, title: str, definitions: Schema) -> Schema:
     value = _sorted(_value(field, title, definitions))
     schema: Schema = value if field.required else {"anyOf": [value, {"type": "null"}]}
-    own: Schema = {name: stated for name, stated in (("unit", field.unit), ("unique", field.unique)) if stated}
+    own: Schema = {name: stated for name in _OWN_KEYS if (stated := getattr(field, name))}
     own |= {name: value for name, value in type_of(field).parameters.items() if value is not None}
     # JSON Schema bounds only numbers.
     if not type_of(field).spec.is_json_number:
@@ -130,7 +131,7 @@ def _field(schema: Schema, definitions: Schema) -> Field:
         value = definitions.pop(value["$ref"][len(_DEFINITIONS) :])
     found = _type_of_schema(value, own)
     spec = field_types()[found].spec
-    keys: Schema = {name: own.get(name) for name in ("unit", "unique", *spec.parameters)}
+    keys: Schema = {name: own.get(name) for name in (*_OWN_KEYS, *spec.parameters)}
     keys |= {"type": found, "required": "anyOf" not in schema, "description": schema.get("description")}
     keys |= {name: value.get(word) for name, word in _KEYWORDS.items() if name in spec.options}
     if "fields" in spec.options:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.lazy import pa
+from esker.fieldtypes.lazy import pa, pc
 from esker.fieldtypes.table import FIELD_TYPES
 
 if TYPE_CHECKING:
@@ -93,6 +93,27 @@ class FieldType(ABC):
         """The JSON Schema of a value, before the field's constraints."""
         return dict(self.spec.json_schema)
 
+    def extent(self, value: Any) -> tuple[Any, Any]:
+        """The lowest and highest points that a value covers, by which it is compared. Most values are one point."""
+        return value, value
+
+    def extents(self, values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The points of a column that are held against `minimum`, and against `maximum`."""
+        return values, values
+
+    def bound(self, option: str) -> Any:
+        """The lowest point that `minimum` allows, or the highest that `maximum` does."""
+        lowest, highest = self.extent(self.literal(getattr(self.field, option)))
+        return lowest if option == "minimum" else highest
+
+    def highest(self, values: pa.Array) -> Any:
+        """The column's highest value, or None."""
+        return pc.max(values).as_py()
+
+    def order_sql(self, column: str) -> str:
+        """SQL that compares as the column's values do."""
+        return column
+
     @property
     def parameters(self) -> dict[str, Any]:
         return {name: getattr(self.field, name) for name in self.spec.parameters}
@@ -106,6 +127,10 @@ class FieldType(ABC):
 
 class TemporalType(FieldType):
     """A type whose values lie on the calendar, so that `max_age` and a `lookback` duration apply."""
+
+    def starts(self, values: pa.Array) -> pa.Array:
+        """The date or instant at which each value begins."""
+        return values
 
     @abstractmethod
     def age(self, value: Any, day: date, zone: tzinfo) -> timedelta:

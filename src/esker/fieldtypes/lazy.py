@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["containers", "numbers", "pa", "pc", "times"]
+__all__ = ["containers", "numbers", "pa", "pc", "periods", "times"]
 
 
 class _LazyModule:
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from esker.fieldtypes.parsing import containers, numbers, times
+    from esker.fieldtypes.parsing import containers, numbers, periods, times
 else:
     pa, pc = _LazyModule("pyarrow"), _LazyModule("pyarrow.compute")
     containers = _LazyModule("esker.fieldtypes.parsing.containers")
     numbers = _LazyModule("esker.fieldtypes.parsing.numbers")
+    periods = _LazyModule("esker.fieldtypes.parsing.periods")
     times = _LazyModule("esker.fieldtypes.parsing.times")

@@ -10,6 +10,8 @@ FIELD_TYPES = {
     "boolean": "boolean:BooleanType",
     "date": "temporal:DateType",
     "datetime": "temporal:DatetimeType",
+    "time": "time:TimeType",
+    "period": "period:PeriodType",
     "list": "nested:ListType",
     "object": "nested:ObjectType",
     "json": "nested:JsonType",

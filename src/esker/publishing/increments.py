@@ -20,7 +20,7 @@ from esker.build.parquet import stored_schema
 from esker.build.parts import BuiltPart
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
-from esker.fieldtypes.values import literal
+from esker.fieldtypes.base import type_of
 from esker.publishing.job import Job
 from esker.publishing.outputs import NoOutput, output_of
 from esker.support.events import Events
@@ -78,7 +78,8 @@ class Increment:
         if (fetched_since := self._fetched().since) is None:
             return True
         field, needed = plan.pipeline.fields[plan.pipeline.incremental.field], plan.scope.extra.get("since")
-        return needed is not None and bool(literal(field, fetched_since) <= needed)
+        field_type = type_of(field)
+        return needed is not None and field_type.extent(field_type.literal(fetched_since)) <= field_type.extent(needed)
 
     def _fetched(self) -> _Fetched:
         return _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())

@@ -10,15 +10,13 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.build.sql.macros import ERROR_MACRO, PERIOD_MACROS
 from esker.config.project import Project
 from esker.formats.nodes import Cells, LazyChildren, Node
 from esker.formats.paths import all_matches
 from esker.support.sql import sql_text
 
 Connection = duckdb.DuckDBPyConnection
-
-# TRY() refuses the built-in error(), so a cast that always fails stands in for it.
-_ERROR_MACRO = "CREATE MACRO error(why) AS CASE WHEN ('error: ' || why)::BOOLEAN THEN NULL END"
 
 
 def quoted(name: str) -> str:
@@ -56,7 +54,8 @@ def connect(
         SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
         SET enable_external_file_cache = false;
         SET allowed_paths = [{_path_list(paths)}]; SET allowed_directories = [{_path_list([scratch])}];
-        SET enable_external_access = false; SET lock_configuration = true
+        SET enable_external_access = false; SET lock_configuration = true;
+        {PERIOD_MACROS}
     """)
     return connection
 
@@ -96,7 +95,7 @@ class RowEngine:
         with self._lock:
             if self._connection is None:
                 self._connection = connect(self._project, self._scratch, threads=1)
-                self._connection.execute(_ERROR_MACRO)
+                self._connection.execute(ERROR_MACRO)
             return self._connection.cursor()
 
     def select(

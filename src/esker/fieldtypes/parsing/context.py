@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,10 +31,12 @@ class ValueFault:
 
 @dataclass
 class ParseFindings:
-    """The faults, notes and assumptions from parsing one chunk."""
+    """The faults, notes, marks and assumptions from parsing one chunk."""
 
     faults: list[ValueFault] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+    # For each field, the marks that were taken off its cells.
+    marks: dict[str, pa.Array] = field(default_factory=dict)
     assumed_false: set[Fact] = field(default_factory=set)
 
 
@@ -79,6 +81,8 @@ class ParseContext:
     # The text was made from typed values, so it has one reading whatever the field's marks and formats say.
     plain: bool = False
     trim: bool = True
+    # The cells as they were written, which faults show in place of texts that have been tidied.
+    written: pa.Array | None = None
 
     def inside(self, step: str, parents: pa.Array | None = None) -> "ParseContext":
         """The context of a member or, given each item's list, of the items."""
@@ -94,16 +98,9 @@ class ParseContext:
         """Report the values at which `where` is true."""
         if where.true_count:
             positions = pc.indices_nonzero(where)
-            shown = self.text_of(values.take(positions))
+            shown = self.text_of((values if self.written is None else self.written).take(positions))
             rows = positions if self.parents is None else self.parents.take(positions)
             self.findings.faults.append(ValueFault(self.field, kind, rule, remedy, rows.cast(pa.int64()), shown))
-
-    def unreadable(self, where: pa.Array, texts: pa.Array, rule: str, remedy: str) -> None:
-        """Report texts that do not parse. One without digits is more likely a placeholder than a misspelling."""
-        if where.true_count:
-            digits = matches(pc.if_else(where, texts, None), r"\d")
-            self.fault(pc.and_not(where, digits), texts, "parse", rule, MISSING_REMEDY)
-            self.fault(digits, texts, "parse", rule, remedy)
 
     def note(self, text: str) -> None:
         self.findings.notes[f"{self.field}: {text}"] = None
@@ -154,6 +151,11 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern).fill_null(False)
 
 
+def raw_bytes(texts: pa.Array) -> bytes:
+    """All the texts run together, for quick tests. It may also hold text outside a slice."""
+    return bytes(texts.buffers()[2] or b"")
+
+
 def lost(before: pa.Array, after: pa.Array) -> pa.Array:
     """Where there was a value and now there is none."""
     return pc.and_(before.is_valid(), after.is_null())
@@ -173,7 +175,7 @@ def cast_all(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def per_distinct(texts: pa.Array, read: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+def per_distinct(texts: pa.Array, read: Callable[[Any], object], kind: pa.DataType) -> pa.Array:
     """A Python function over the distinct texts, for the few spellings that no vectorised reader takes."""
     encoded = texts.dictionary_encode()
     return pa.array([read(text) for text in encoded.dictionary.to_pylist()], kind).take(encoded.indices)

@@ -1,4 +1,4 @@
-"""Converts a column to a field's type, in this order: map, null_values, parse, default, constraints."""
+"""Converts a column to a field's type, in this order: map, null_values, marks, parse, default, constraints."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,9 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.fieldtypes.base import type_of
+from esker.fieldtypes.base import TemporalType, type_of
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import ParseContext, lost, without
+from esker.fieldtypes.parsing.full_width import narrowed
+from esker.fieldtypes.parsing.marks import take_marks_off
 from esker.fieldtypes.values import literal
 
 _LISTED_ENUM_VALUES = 8
@@ -23,7 +25,10 @@ def convert(values: pa.Array, field: Field, context: ParseContext, may_be_null: 
         typed = pa.nulls(len(cells), field_type.arrow_type())
     elif pa.types.is_string(cells.type):
         context = context if pa.types.is_string(values.type) else replace(context, plain=True)
-        typed = _from_text(cells, field, context)
+        written, cells = cells, _tidied(cells, field, context)
+        typed = field_type.from_text(
+            cells, replace(context, written=written) if field_type.spec.cells == "scalar" else context
+        )
     elif (typed := field_type.from_typed(cells, context)) is None:
         typed = parse_text_of(cells, field, context)
     if typed.null_count and (field.required or field.default is not None):
@@ -42,15 +47,25 @@ def parse_text_of(values: pa.Array, field: Field, context: ParseContext, *, plai
     """Converts typed values through their text. If `plain`, the field's marks and formats do not apply to it."""
     texts = context.text_of(values)
     context.fault(lost(values, texts), texts, "parse", "is not UTF-8 text", "an expr such as hex(raw.COLUMN) spells it")
-    return _from_text(texts, field, replace(context, plain=plain))
+    context = replace(context, plain=plain)
+    return type_of(field).from_text(_tidied(texts, field, context), context)
 
 
-def _from_text(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+def _tidied(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    """Texts ready to parse: trimmed, with ASCII digits, and without their marks, which go to the context."""
     field_type = type_of(field)
-    untrimmed = context.computed or not context.trim or (not context.plain and context.has_typed_cells)
-    if untrimmed and field_type.spec.cells == "scalar":
+    if field_type.spec.cells != "scalar":
+        return texts
+    if context.computed or not context.trim or (not context.plain and context.has_typed_cells):
         texts = pc.utf8_trim_whitespace(texts)
-    return field_type.from_text(texts, context)
+    texts = narrowed(texts)
+    if not field.marks:
+        return texts
+    unmarked = take_marks_off(texts, field.marks, calendar=isinstance(field_type, TemporalType))
+    context.findings.marks[context.field] = unmarked.marks
+    # As in ": c", where a placeholder has a mark.
+    placeholders = pc.is_in(unmarked.values, pa.array(field.null_values or (), pa.string()))
+    return without(unmarked.values, pc.and_(placeholders, unmarked.marks.is_valid()))
 
 
 def _default(field: Field, context: ParseContext) -> pa.Scalar:
@@ -108,9 +123,14 @@ def _check_constraints(values: pa.Array, field: Field, context: ParseContext) ->
         )
     if field.pattern is not None:
         refuse(pc.invert(pc.match_substring_regex(values, field.pattern)), f"does not match {field.pattern}", "pattern")
-    for option, beyond, word in (("minimum", pc.less, "below"), ("maximum", pc.greater, "above")):
+    for end, (option, beyond, word) in enumerate((("minimum", pc.less, "below"), ("maximum", pc.greater, "above"))):
         if (bound := getattr(field, option)) is not None:
-            refuse(beyond(values, pa.scalar(literal(field, bound), values.type)), f"is {word} {option} {bound}", option)
+            points = type_of(field).extents(values)[end]
+            refuse(
+                beyond(points, pa.scalar(type_of(field).bound(option), points.type)),
+                f"is {word} {option} {bound}",
+                option,
+            )
     for option, measure, beyond, word in (
         ("min_length", pc.utf8_length, pc.less, "shorter"),
         ("max_length", pc.utf8_length, pc.greater, "longer"),

@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(_MONTHS, 1) for length in (3, len(name))} | {"sept": 9}
+MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(_MONTHS, 1) for length in (3, len(name))} | {"sept": 9}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
 _DAY, _NAME, _YEAR, _GAP = r"(?P<d>\d{1,2})(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,9})", r"(?P<y>\d{4})", r"[-/.,\s]{1,3}"
 _ONE_ORDER = [
@@ -32,7 +32,7 @@ def readings(text: str) -> tuple[date | None, date | None]:
         return _date(year, second, first), _date(year, first, second)
     for pattern in _ONE_ORDER:
         if match := pattern.fullmatch(text):
-            month = int(match["m"]) if match["m"].isdigit() else _MONTH_NUMBERS.get(match["m"], 0)
+            month = int(match["m"]) if match["m"].isdigit() else MONTH_NUMBERS.get(match["m"], 0)
             return (_date(int(match["y"]), month, int(match["d"])),) * 2
     return None, None
 

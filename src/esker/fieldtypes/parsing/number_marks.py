@@ -4,10 +4,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import ParseContext, matches, without
+from esker.fieldtypes.parsing.context import ParseContext, matches, raw_bytes, without
+from esker.fieldtypes.parsing.remedies import report_unreadable
 
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}\x{2009}]", "'": "['’]"}
 _ONE_DOT_THREE_DIGITS = r"^[+−-]?[1-9]\d{0,2}\.\d{3}$"
+_NEGATIVES = {"parentheses": r"^\( *([\d.,].*?) *\)$", "trailing": r"^([\d.,].*?) ?[-−]$"}
 _PIN = "add decimal_mark: '.' or decimal_mark: ',' (or a thousands_mark)"
 
 
@@ -41,6 +43,8 @@ def reads_plainly(field: Field, context: ParseContext) -> bool:
 
 def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, *, whole: bool = False) -> pa.Array:
     """The texts as `-1234.5`, and null where one is no number or has two readings. `whole` expects integers."""
+    if field.negative:
+        texts = pc.replace_substring_regex(texts, _NEGATIVES[field.negative], r"-\1")
     pinned = "." if context.plain else _pinned_mark(field)
     dot = matches(texts, _number_pattern(".", field.thousands_mark))
     comma = matches(texts, _number_pattern(",", field.thousands_mark))
@@ -51,12 +55,12 @@ def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, *, whole
     else:
         as_dot, as_comma, doubtful = _by_evidence(texts, dot, comma, context, whole)
     readable = pc.or_(as_dot, as_comma)
-    remedy = "check decimal_mark and thousands_mark; an expr can remove units and signs such as $ and %"
+    remedy = "check decimal_mark and thousands_mark; marks takes off units and signs such as $ and %"
     rule = "is not an integer" if whole else "is not a number"
-    context.unreadable(pc.and_not(texts.is_valid(), pc.or_(readable, doubtful)), texts, rule, remedy)
+    report_unreadable(pc.and_not(texts.is_valid(), pc.or_(readable, doubtful)), texts, field, context, rule, remedy)
 
     plain = without(texts, pc.invert(readable))
-    content = _content(plain)
+    content = raw_bytes(plain)
     for mark in (" ", "\xa0", "\u202f", "\u2009", "'", "’", "−"):
         if mark.encode() in content:
             plain = pc.replace_substring(plain, mark, "-" if mark == "−" else "")
@@ -67,13 +71,9 @@ def plain_numbers(texts: pa.Array, field: Field, context: ParseContext, *, whole
     return pc.if_else(as_comma, from_comma, from_dot)
 
 
-def _content(texts: pa.Array) -> bytes:
-    return bytes(texts.buffers()[2] or b"")
-
-
 def holds_any(texts: pa.Array, characters: bytes) -> bool:
     """A quick test on the raw bytes, which may also see text outside a slice."""
-    content = _content(texts)
+    content = raw_bytes(texts)
     return any(character in content for character in characters)
 
 

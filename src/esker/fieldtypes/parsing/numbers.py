@@ -88,7 +88,7 @@ def _integers(plain: pa.Array, shown: pa.Array, field: Field, context: ParseCont
 
 def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     scale, whole = field.scale or 0, field.precision - (field.scale or 0)
-    rounding = context.computed and context.plain
+    rounding = field.round or (context.computed and context.plain)
     if rounding:
         simple = without(plain, matches(plain, "[eE]"))
         values = context.engine.apply(f"TRY_CAST(x AS DECIMAL({field.precision}, {scale}))", simple)
@@ -100,7 +100,7 @@ def _decimals(plain: pa.Array, shown: pa.Array, field: Field, context: ParseCont
     if (failed := lost(plain, values)).true_count:
         too_fine = pc.and_(failed, matches(plain, "$^" if rounding else rf"\.\d{{{scale}}}\d*[1-9]|[eE]-"))
         rule = f"has more than {scale} decimal places"
-        context.fault(too_fine, shown, "parse", rule, "raise scale, or round it in an expr")
+        context.fault(too_fine, shown, "parse", rule, "raise scale, or add round: true")
         rule = f"has more than {whole} digits before the point"
         context.fault(pc.and_not(failed, too_fine), shown, "parse", rule, "raise precision (at most 38)")
     return values

@@ -1,4 +1,4 @@
-"""Dates and datetimes from text."""
+"""Dates, datetimes and times of day from text."""
 
 import re
 from dataclasses import dataclass
@@ -11,9 +11,11 @@ from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import ParseContext, cast_all, lost, matches, per_distinct, without
 from esker.fieldtypes.parsing.convert import parse_text_of
 from esker.fieldtypes.parsing.date_spellings import readings, spelt_like
+from esker.fieldtypes.parsing.full_width import narrow
+from esker.fieldtypes.parsing.remedies import report_unreadable
 from esker.support.sql import sql_text
 
-_WALL, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
+_WALL, _INSTANT, _TIME = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.time64("us")
 _PARTS = (
     r"(?is)^(?P<day>.+?)(?:(?:T|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})0*)?)?[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?"
@@ -34,6 +36,11 @@ _DIRECTIVES = {
 _INSTANT_RANGE = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 # The most digits before and after the point.
 _UNIX = {"unix": (11, 6), "unix_ms": (14, 3)}
+# Excel counts a 29 February 1900, which never was. A serial is a float, exact to about a millisecond.
+_SERIAL, _SERIAL_TEXT = "replace(x, ',', '.')::DOUBLE", r"^\d{1,7}(?:[.,]\d+)?(?:e-\d\d?)?$"
+_SERIAL_SQL = f"""CASE WHEN {_SERIAL} >= 61 THEN TIMESTAMP '1899-12-30' WHEN floor({_SERIAL}) BETWEEN 1 AND 59
+    THEN TIMESTAMP '1899-12-31' END + to_microseconds(round({_SERIAL} * 86400000)::BIGINT * 1000)"""
+_DAY_FRACTION_SQL = f"CASE WHEN {_SERIAL} < 1 THEN make_timestamp(round({_SERIAL} * 86400000)::BIGINT * 1000) END"
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,40 @@ def parse_datetimes(texts: pa.Array, field: Field, context: ParseContext) -> pa.
     return within_calendar(pc.coalesce(stated, assumed), texts, context)
 
 
+def parse_times(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    distinct, formats = encoded.dictionary, _formats(field, context)
+    # A time is read as one on a given day, without the offset that a datetime may have.
+    clocks = pc.replace_substring_regex(distinct, r"(?i)^(\d\d?) ?([ap]\.?m\.?)$", r"\1:00 \2")
+    moments = _free_form(pc.binary_join_element_wise("1970-01-01", clocks, "T"))[0]
+    plain = without(moments.wall, pc.or_(moments.offsets.is_valid(), pc.invert(matches(clocks, r"^\d\d?:"))))
+    wall = pc.coalesce(_by_formats(distinct, formats, context, _DAY_FRACTION_SQL).wall, plain)
+    # Midnight of the next day, from a fraction that was rounded up, becomes 00:00.
+    times = wall.cast(_TIME).take(encoded.indices)
+    remedy = "add a date_format such as '%H%M', or excel for a fraction of a day; a time has no date or offset"
+    report_unreadable(lost(texts, times), texts, field, context, "is not a time of day", remedy)
+    return times
+
+
+def cast_times(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    """Typed values as times. They go through their text unless all are exact and before 24:00."""
+    times = cast_all(values, _TIME) if pa.types.is_time(values.type) else None
+    if times is not None and not pc.greater_equal(times.cast(pa.int64()), 86_400 * 10**6).true_count:
+        return times
+    return parse_by_format(values, field, context)
+
+
+def dates_in_format(texts: pa.Array, field: Field, context: ParseContext) -> pa.Array:
+    """The dates that are in ISO form or fit `date_format`, and null for other texts. Reports no faults."""
+    encoded = texts.dictionary_encode()
+    distinct = encoded.dictionary
+    iso = _free_form(without(distinct, pc.invert(matches(distinct, r"^\d{4}-\d\d-\d\d"))))[0]
+    wall = _by_formats(distinct, _formats(field, context), context).or_else(iso).wall
+    dates = wall.cast(pa.date32())
+    unfit = pc.or_(pc.not_equal(dates.cast(_WALL), wall), pc.greater(dates, date.max)).fill_null(False)
+    return without(dates, pc.or_(unfit, pc.less(dates, date.min).fill_null(False))).take(encoded.indices)
+
+
 def cast_timestamps(values: pa.Array, field: Field, context: ParseContext) -> pa.Array | None:
     """Timestamps of any unit and zone as instants, or None if one does not fit microseconds."""
     if (cast := cast_all(values, _INSTANT if values.type.tz else _WALL)) is None:
@@ -86,7 +127,7 @@ def parse_by_format(values: pa.Array, field: Field, context: ParseContext) -> pa
 
 
 def _formats(field: Field, context: ParseContext) -> tuple[str, ...]:
-    return () if context.plain else field.date_format or ()
+    return () if context.plain else tuple(map(narrow, field.date_format or ()))
 
 
 def _parse_moments(texts: pa.Array, field: Field, context: ParseContext) -> _Moments:
@@ -96,7 +137,7 @@ def _parse_moments(texts: pa.Array, field: Field, context: ParseContext) -> _Mom
     moments = _by_formats(encoded.dictionary, formats, context).take(encoded.indices)
     moments = _with_own_dates(moments, texts, field, context)
     rule = f"does not fit date_format {' or '.join(formats)}"
-    context.unreadable(lost(texts, moments.wall), texts, rule, "correct date_format, or list several")
+    report_unreadable(lost(texts, moments.wall), texts, field, context, rule, "correct date_format, or list several")
     return moments
 
 
@@ -133,7 +174,7 @@ def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: Pars
     remedy = "to cut it to microseconds, use expr: raw.COLUMN::timestamptz"
     context.fault(too_fine, texts, "parse", "is finer than a microsecond", remedy)
     remedy = "add a date_format such as '%d/%m/%y'; two-digit years always need one"
-    context.unreadable(pc.and_not(unread, too_fine), texts, f"is not a {field.type}", remedy)
+    report_unreadable(pc.and_not(unread, too_fine), texts, field, context, f"is not a {field.type}", remedy)
 
     doubtful = pc.not_equal(day_first.wall, month_first.wall).fill_null(False)
     if not doubtful.true_count:
@@ -179,13 +220,17 @@ def _free_form(texts: pa.Array) -> tuple[_Moments, _Moments]:
     return moments(0), moments(1)
 
 
-def _by_formats(texts: pa.Array, formats: tuple[str, ...], context: ParseContext) -> _Moments:
+def _by_formats(
+    texts: pa.Array, formats: tuple[str, ...], context: ParseContext, serial_sql: str = _SERIAL_SQL
+) -> _Moments:
     moments = _Moments(pa.nulls(len(texts), _WALL), pa.nulls(len(texts), pa.duration("us")))
     for form in formats:
         if form in _UNIX:
             whole, fraction = _UNIX[form]
             cells, guard = texts, rf"^-?\d{{1,{whole}}}(?:\.\d{{1,{fraction}}}0*)?$"
             sql = f"make_timestamp((x::DECIMAL(30, {fraction}) * {10**fraction})::BIGINT)"
+        elif form == "excel":
+            cells, guard, sql = texts, f"(?i){_SERIAL_TEXT}", serial_sql
         else:
             cells = pc.replace_substring_regex(texts, "Z$", "+00:00") if "%z" in form else texts
             guard, sql = _strict_pattern(form), f"try_strptime(x, {sql_text(form)})::TIMESTAMP"

@@ -14,7 +14,7 @@ from esker.fieldtypes.lazy import numbers, pa
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext
 
-_OPTIONS = ("decimal_mark", "thousands_mark", "minimum", "maximum", "enum")
+_OPTIONS = ("decimal_mark", "thousands_mark", "marks", "negative", "minimum", "maximum", "enum")
 _numeric_spec = partial(TypeSpec, options=_OPTIONS, cells="scalar", numeric=True, free_text=False)
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
@@ -91,7 +91,7 @@ class NumberType(FieldType):
 
 class DecimalType(FieldType):
     spec = _numeric_spec(
-        options=("scale", "precision", *_OPTIONS),
+        options=("scale", "precision", "round", *_OPTIONS),
         needs="scale",
         parameters=("precision", "scale"),
         json_schema={"type": "string"},

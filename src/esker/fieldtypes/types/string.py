@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class StringType(FieldType):
     spec = TypeSpec(
-        options=("pattern", "min_length", "max_length", "enum"),
+        options=("pattern", "min_length", "max_length", "enum", "mark_of"),
         cells="text",
         json_schema={"type": "string"},
         typescript="string",

@@ -38,7 +38,7 @@ def _candidates(name: str, first: str) -> list[FieldKeys]:
 
 class DateType(TemporalType):
     spec = _temporal_spec(
-        options=_OPTIONS,
+        options=(*_OPTIONS, "marks"),
         json_schema={"type": "string", "format": "date"},
         spelling="A date, as YYYY-MM-DD.",
         frictionless="date",
