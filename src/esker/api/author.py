@@ -14,6 +14,7 @@ from esker.authoring.results import BadValue, FieldLineage, Found, Listed, Pipel
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
+from esker.publishing.choice import PipelineChoice
 from esker.publishing.job import Doubt
 from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
@@ -40,7 +41,7 @@ class NewDocument(Document):
 
 
 def init(folder: Folder = None, *, events: Events = DEFAULT_EVENTS) -> InitDocument:
-    """Start a project with a sample pipeline and a GitHub Actions workflow. No file is overwritten."""
+    """Start a project with a sample pipeline and GitHub Actions workflows. No file is overwritten."""
     from esker.authoring.init import create_project
 
     root = Path(folder or ".")
@@ -169,7 +170,16 @@ class TestDocument(Document):
         return int(bool(self.problems) or any(tested.failed for tested in self.pipelines))
 
 
-def test(id: str | None = None, *, all: bool = False, update: bool = False, project: Folder = None) -> TestDocument:
+def test(
+    id: str | None = None,
+    *,
+    all: bool = False,
+    select: Sequence[str] = (),
+    changed: str | None = None,
+    with_downstream: bool = False,
+    update: bool = False,
+    project: Folder = None,
+) -> TestDocument:
     """Run the fixtures of one pipeline, of `all` that are active, or by default of every one.
 
     `update` writes the expected files that are missing or differ.
@@ -178,7 +188,8 @@ def test(id: str | None = None, *, all: bool = False, update: bool = False, proj
 
     if id and all:
         raise UsageError("test takes an id or --all, not both")
-    results, errors = run_all_fixtures(Registry(find_project(project)), id, active_only=all, update=update)
+    choice = PipelineChoice(id=id, select=select, changed=changed, with_downstream=with_downstream)
+    results, errors = run_all_fixtures(Registry(find_project(project)), choice, active_only=all, update=update)
     return TestDocument(pipelines=tuple(results), problems=tuple(Problem.of(error, 1) for error in errors))
 
 

@@ -11,8 +11,10 @@ from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.hub.backends.table import open_hub
 from esker.hub.compatibility import Verdict
+from esker.publishing.choice import PipelineChoice
 from esker.publishing.destination import destination
 from esker.publishing.options import RunOptions
+from esker.runs.selection import chosen_pipelines
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 
@@ -32,7 +34,10 @@ class RunFlags(TypedDict, total=False):
 
     all: bool
     tags: Sequence[str]
+    select: Sequence[str]
+    changed: str | None
     with_upstream: bool
+    with_downstream: bool
     jobs: int | None
     output: Folder
     source: Sequence[str]
@@ -89,7 +94,7 @@ def _run_batch(
     with prepared_batch(Registry(find_project(project, variables)), options, events) as batch:
         batch.run(reporting(batch, on_report))
     document = kind.of(batch, invalid_code=1)
-    if id is not None and not options.with_upstream:
+    if id is not None and not (options.with_upstream or options.with_downstream):
         raise_failure(document)
     return document
 
@@ -110,17 +115,20 @@ def check(
     id: str | None = None,
     *,
     all: bool = False,
+    select: Sequence[str] = (),
+    changed: str | None = None,
+    with_downstream: bool = False,
     owner: str | None = None,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> CheckDocument:
     """Compare a pipeline's schema, or with `all` every active one's, with the hub's. It fetches and writes nothing."""
-    if all == (id is not None):
-        raise UsageError("check takes a pipeline's id or --all")
+    choice = PipelineChoice(id=id, select=select, changed=changed, with_downstream=with_downstream)
+    if (all or choice.has_filter) == (id is not None):
+        raise UsageError("check takes a pipeline's id or --all, --select or --changed")
     found = find_project(project)
-    registry = Registry(found)
-    pipelines = [pipeline for pipeline in registry.pipelines if pipeline.active] if id is None else [registry.get(id)]
-    problems = [Problem.of(broken.error, 1) for broken in registry.broken] if all else []
+    pipelines, errors = chosen_pipelines(Registry(found), choice)
+    problems = [Problem.of(error, 1) for error in errors]
     if id and not pipelines[0].is_dataset:
         events.note(f"{id} has no fields, so it publishes nothing")
     hub, verdicts = open_hub(found, may_be_new=True), []
@@ -129,7 +137,7 @@ def check(
             target = destination(found, pipeline, owner, hub)
             verdicts.append(target.verdict(pipeline, target.head()))
         except EskerError as error:
-            if not all:
+            if id and not with_downstream:
                 raise
             if (problem := Problem.of(error, 1)) not in problems:
                 problems.append(problem)

@@ -6,15 +6,18 @@ from collections import Counter
 from esker.authoring.results import Tested
 from esker.build.fixtures import run_fixtures
 from esker.config.registry import Registry
+from esker.publishing.choice import PipelineChoice
+from esker.runs.selection import chosen_pipelines
 from esker.support.errors import ConfigError
 
 
 def run_all_fixtures(
-    registry: Registry, id: str | None, *, active_only: bool, update: bool
+    registry: Registry, choice: PipelineChoice, *, active_only: bool, update: bool
 ) -> tuple[list[Tested], list[ConfigError]]:
     """Each pipeline's results, and the errors of those that could not be tested. With an `id`, its error is raised."""
-    pipelines = [registry.get(id)] if id else [one for one in registry.pipelines if one.active or not active_only]
-    results, errors = [], [] if id else [broken.error for broken in registry.broken]
+    id = None if choice.with_downstream else choice.id
+    pipelines, errors = chosen_pipelines(registry, choice, active_only=active_only)
+    results = []
     for pipeline in pipelines:
         started = time.monotonic()
         try:

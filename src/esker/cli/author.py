@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
-from esker.cli._command import AUTHORING, OPERATING, command, pairs
+from esker.cli._command import AUTHORING, OPERATING, command, flags_of, pairs
 from esker.cli._output import Dim, Output, Red, Shown, aligned, cell, counted, joined, table
 from esker.cli.publish import Var
+from esker.publishing.choice import PipelineChoice
 from esker.publishing.options import Source
 
 if TYPE_CHECKING:
@@ -247,9 +248,10 @@ def test(
     *,
     update: Annotated[bool, "Write the expected files that are missing or differ."] = False,
     all: Annotated[bool, "Every active pipeline."] = False,
+    **choice: Annotated[Any, flags_of(PipelineChoice)],
 ) -> Shown:
     """Run the pipelines' fixtures, offline."""
-    document = api.test(id, all=all, update=update)
+    document = api.test(id, all=all, update=update, **choice)
     yield document
     for position, tested in enumerate(document.pipelines):
         if position:

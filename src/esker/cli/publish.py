@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from esker import api
 from esker.cli._command import AUTHORING, command, flags_of, pairs, report
 from esker.cli._output import Dim, Output, Red, joined
+from esker.publishing.choice import PipelineChoice
 from esker.publishing.options import PUSH_ONLY, RunOptions
 from esker.support.errors import EskerError, explain
 
@@ -24,15 +25,21 @@ Var = Annotated[Sequence[str], "NAME=VALUE: override one of the project's vars. 
 @command("run", changes=True, exits=AUTHORING)
 def run(out: Output, id: Id = None, *, var: Var = (), **flags: Annotated[Any, flags_of(RunOptions, PUSH_ONLY)]) -> None:
     """Build a pipeline's dataset locally, and run its tasks."""
-    reporter = Reporter(out, several=id is None or flags.get("with_upstream", False))
-    reporter.show("no pipeline is active", api.run, id=id, variables=pairs("--var", var), **flags)
+    _run_chosen(out, api.run, id, var, flags)
 
 
 @command("push", changes=True, exits=AUTHORING)
 def push(out: Output, id: Id = None, *, var: Var = (), **flags: Annotated[Any, flags_of(RunOptions)]) -> None:
     """Test, check and build a pipeline's dataset, and publish it to the hub."""
-    reporter = Reporter(out, several=id is None or flags.get("with_upstream", False))
-    reporter.show("no pipeline is active", api.push, id=id, variables=pairs("--var", var), **flags)
+    _run_chosen(out, api.push, id, var, flags)
+
+
+def _run_chosen(
+    out: Output, function: Callable[..., "Reports"], id: str | None, var: Sequence[str], flags: dict[str, Any]
+) -> None:
+    several = id is None or any(map(flags.get, ("with_upstream", "with_downstream")))
+    when_idle = "no pipeline was selected" if any(map(flags.get, ("select", "changed"))) else "no pipeline is active"
+    Reporter(out, several).show(when_idle, function, id=id, variables=pairs("--var", var), **flags)
 
 
 class Reporter:
@@ -109,9 +116,10 @@ def check(
     *,
     all: Annotated[bool, "Every active pipeline, in place of an id."] = False,
     owner: Annotated[str | None, "The handle that the dataset is published under."] = None,
+    **choice: Annotated[Any, flags_of(PipelineChoice)],
 ) -> None:
     """Compare a pipeline's schema with the published one."""
-    document = api.check(id, all=all, owner=owner, events=out.events)
+    document = api.check(id, all=all, owner=owner, events=out.events, **choice)
     out.show(document, lambda checked: _check_lines(checked, out.verbose))
     for verdict in document.datasets:
         if verdict.outcome == "major":

@@ -1,13 +1,16 @@
 """Reading published data: pull, manifest, schema, view, releases, search, export, diff and trace."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
 from esker.cli._command import command
 from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined, one_line, table, utc
+
+if TYPE_CHECKING:
+    from esker.reading.results import Samples
 
 Ref = Annotated[str, "owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7, or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
@@ -156,9 +159,13 @@ def diff(
     yield from (f"! {finding}" for finding in document.findings)
     if document.added or document.removed or document.changed:
         yield ""
-    yield from (f"+ {_row(row)}" for row in document.samples.added)
-    yield from (f"- {_row(row)}" for row in document.samples.removed)
-    for row in document.samples.changed:
+    yield from sample_lines(document.samples)
+
+
+def sample_lines(samples: "Samples") -> Iterator[str]:
+    yield from (f"+ {_row(row)}" for row in samples.added)
+    yield from (f"- {_row(row)}" for row in samples.removed)
+    for row in samples.changed:
         steps = (f"{name} {_value(row.before[name])} → {_value(after)}" for name, after in row.after.items())
         yield f"~ {joined(_row(row.key), *steps)}"
 

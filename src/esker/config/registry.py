@@ -30,6 +30,10 @@ class Broken:
     # The file without its faulty values, for finding further faults. It is never run.
     remainder: Pipeline | None = None
 
+    @property
+    def name(self) -> str:
+        return self.id or str(self.path)
+
 
 class Registry:
     """A project's pipelines. Each file is read once at most, and `get` parses only the files that could hold the id."""

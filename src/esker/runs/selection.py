@@ -1,10 +1,13 @@
 """Chooses the pipelines that a command works on."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
+from esker.publishing.choice import PipelineChoice
 from esker.runs.upstreams import graph_errors, upstreams_of
 from esker.support.errors import ConfigError, UnknownName, did_you_mean
 
@@ -38,19 +41,96 @@ def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> S
     return SelectedPipelines([pipeline for name, pipeline in found.items() if name not in invalid], invalid)
 
 
-def select_many(registry: Registry, tags: Sequence[str] = (), *, with_upstream: bool = False) -> SelectedPipelines:
-    """The active pipelines, or those of them with any of these tags."""
+def select_many(
+    registry: Registry, tags: Sequence[str] = (), *, with_upstream: bool = False, among: Collection[str] | None = None
+) -> SelectedPipelines:
+    """The active pipelines, or those of them with any of these tags, or only those `among` these names."""
     every = {pipeline.id: pipeline for pipeline in registry.pipelines}
-    known_tags = {tag for pipeline in every.values() for tag in pipeline.tags}
+    names = [id for id in _tagged(registry, tags) if every[id].active and (among is None or id in among)]
+    wanted = _closure(names, dependencies(registry)) if with_upstream else set(names)
+    names += sorted((wanted & every.keys()).difference(names))
+    broken: dict[str, ConfigError] = {}
+    for entry in registry.broken:
+        broken[entry.name if entry.name not in broken else str(entry.path)] = entry.error
+    errors = graph_errors(registry, every, broken)
+    invalid = {name: error for name, error in broken.items() if among is None or name in among or name in wanted}
+    invalid |= {name: ConfigError.of(errors[name]) for name in names if name in errors}
+    return SelectedPipelines([every[name] for name in names if name not in errors], invalid)
+
+
+def select(
+    registry: Registry, choice: PipelineChoice, tags: Sequence[str] = (), *, with_upstream: bool = False
+) -> SelectedPipelines:
+    """Applies the filters, then adds what is downstream of the result, and then what is upstream of all that."""
+    if choice.id is not None:
+        named = select_one(registry, choice.id, with_upstream=with_upstream)
+        if not choice.with_downstream:
+            return named
+        below = with_dependents([choice.id], dependencies(registry))
+        others = select_many(registry, among=below, with_upstream=with_upstream)
+        pipelines = {pipeline.id: pipeline for pipeline in (*named.pipelines, *others.pipelines)}
+        return SelectedPipelines(list(pipelines.values()), named.invalid | others.invalid)
+    if not (choice.has_filter or choice.with_downstream):
+        return select_many(registry, tags, with_upstream=with_upstream)
+    names = _filtered(registry, choice, tags)
+    if choice.with_downstream:
+        names = with_dependents(names, dependencies(registry))
+    return select_many(registry, among=names, with_upstream=with_upstream)
+
+
+def chosen_pipelines(
+    registry: Registry, choice: PipelineChoice, *, active_only: bool = True
+) -> tuple[list[Pipeline], list[ConfigError]]:
+    """For commands that look at each pipeline alone, and so need no valid graph unless they choose along it."""
+    choice.validate()
+    if choice.has_filter or choice.with_downstream:
+        selection = select(registry, choice)
+        return selection.pipelines, list(selection.invalid.values())
+    if choice.id:
+        return [registry.get(choice.id)], []
+    pipelines = [pipeline for pipeline in registry.pipelines if pipeline.active or not active_only]
+    return pipelines, [broken.error for broken in registry.broken]
+
+
+def _filtered(registry: Registry, choice: PipelineChoice, tags: Sequence[str]) -> set[str]:
+    """An invalid file passes any filter that cannot be applied to it."""
+    names = {*_tagged(registry, tags), *(entry.name for entry in registry.broken)}
+    if choice.changed is not None:
+        from esker.runs.changes import changes_since
+
+        with changes_since(registry, choice.changed) as changes:
+            # A deleted pipeline counts, for the sake of those that still read it.
+            names = changes.changed() & names if tags else changes.changed()
+    if choice.select:
+        unnamed = {str(entry.path) for entry in registry.broken if not entry.id}
+        names = {name for name in names if name in unnamed or any(fnmatchcase(name, glob) for glob in choice.select)}
+    return names
+
+
+def _tagged(registry: Registry, tags: Sequence[str]) -> list[str]:
+    known_tags = {tag for pipeline in registry.pipelines for tag in pipeline.tags}
     for tag in tags:
         if tag not in known_tags and not registry.broken:
             raise UnknownName(f"No pipeline has the tag {tag!r}", remedy=did_you_mean(tag, known_tags))
-    names = [id for id, p in every.items() if p.active and (not tags or set(tags).intersection(p.tags))]
-    for name in names if with_upstream else ():
-        names += sorted((upstreams_of(every[name]) & every.keys()).difference(names))
-    invalid: dict[str, ConfigError] = {}
-    for broken in registry.broken:
-        invalid[broken.id if broken.id and broken.id not in invalid else str(broken.path)] = broken.error
-    errors = graph_errors(registry, every, invalid)
-    invalid |= {name: ConfigError.of(errors[name]) for name in names if name in errors}
-    return SelectedPipelines([every[name] for name in names if name not in errors], invalid)
+    return [pipeline.id for pipeline in registry.pipelines if not tags or set(tags).intersection(pipeline.tags)]
+
+
+def dependencies(registry: Registry, *, gates: bool = True) -> dict[str, set[str]]:
+    """By id, the pipelines that each one reads or, with `gates`, needs. Invalid ones count as far as they parse."""
+    pipelines = [*(entry.remainder for entry in registry.broken if entry.remainder), *registry.pipelines]
+    return {pipeline.id: upstreams_of(pipeline) if gates else set(pipeline.reads) for pipeline in pipelines}
+
+
+def with_dependents(names: Iterable[str], upstreams: Mapping[str, set[str]]) -> set[str]:
+    dependents = defaultdict(set)
+    for id, needed in upstreams.items():
+        for upstream in needed:
+            dependents[upstream].add(id)
+    return _closure(names, dependents)
+
+
+def _closure(start: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    found = list(start)
+    for name in found:
+        found += edges.get(name, set()).difference(found)
+    return set(found)
