@@ -19,7 +19,7 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.fieldtypes.text import json_rows
 from esker.fieldtypes.values import json_value
-from esker.publishing.build import plan_of
+from esker.publishing.build import build, plan_of
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Job
 from esker.publishing.options import RunOptions
@@ -48,12 +48,11 @@ def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events:
     """An incremental pipeline is read from its `start`, so that there is something to see."""
     if not pipeline.is_dataset:
         raise UsageError(f"{pipeline.id} has tasks only, so it has no rows")
-    job = Job(
-        project, pipeline, RunOptions(source_paths=sources, dry_run=True), str(uuid.uuid4()), project.scope().run_date
-    )
-    plan = plan_of(job, None)
     with traceless_folder() as scratch:
-        yield Trial(plan, Upstreams(job, events).readings(plan, scratch), scratch)
+        options = RunOptions(source_paths=sources, dry_run=True, output=scratch / "output")
+        job = Job(project, pipeline, options, str(uuid.uuid4()), project.scope().run_date)
+        plan = plan_of(job, None)
+        yield Trial(plan, Upstreams(job, events, build).readings(plan, scratch), scratch)
 
 
 def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCounts]:

@@ -2,10 +2,10 @@
 
 import hashlib
 import uuid
-from datetime import datetime
+from datetime import UTC, date, datetime
 from typing import Literal
 
-from esker.support.models import Record
+from esker.support.models import Record, key
 
 _NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a54-e5ce7b0a11d1")
 
@@ -23,6 +23,11 @@ class Upstream(Record):
     owner: str | None = None
     version: str | None = None
     release: int | None = None
+    built_from: "tuple[Upstream, ...]" = key(
+        "For a model, which is never published: the releases that it was built from.",
+        (),
+        exclude_if=lambda releases: not releases,
+    )
 
 
 class Batch(Record):
@@ -40,6 +45,24 @@ class Batch(Record):
     inputs: tuple[str, ...] = ()
 
 
+class RecordedInput(Record):
+    """A pipeline that a build read or, if `on_hub`, a reference. Any of the `hashes` identifies its rows."""
+
+    name: str
+    on_hub: bool
+    hashes: tuple[str, ...]
+
+
+class BuildRecord(Record):
+    """What tells whether an output is current: the digest of its pipeline's definition, and its inputs."""
+
+    version: int = 1
+    definition: str
+    run_date: date
+    began_at: datetime
+    inputs: tuple[RecordedInput, ...]
+
+
 class Lineage(Record):
     """Where the rows of one build came from. `columns` maps each field to the source columns that it reads."""
 
@@ -50,6 +73,14 @@ class Lineage(Record):
     columns: dict[str, tuple[str, ...]]
     # Built with --source, or on an output that was. `push` refuses such an output as a source.
     source_overridden: bool = False
+    build: BuildRecord | None = key("Absent from older files.", exclude_if=lambda record: record is None)
+
+    @property
+    def ingested_at(self) -> datetime:
+        """When the sources were read."""
+        if self.build:
+            return self.build.began_at
+        return max((batch.fetched_at for batch in self.batches), default=datetime.min.replace(tzinfo=UTC))
 
     def source_digest(self) -> str:
         hashes = "\n".join(batch.sha256 for batch in self.batches if not batch.inputs)

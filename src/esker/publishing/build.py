@@ -18,9 +18,10 @@ from esker.build.incremental import Base, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
-from esker.contract.lineage import Batch, Lineage
+from esker.contract.lineage import Batch, BuildRecord, Lineage
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.increments import Increment, base_of
+from esker.publishing.input_resolver import refuse_failing_fixtures
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
 from esker.publishing.outputs import output_of
@@ -45,6 +46,7 @@ class _NewOutput:
     counts: Counts
     ingested_at: datetime
     overridden: bool
+    record: BuildRecord | None
 
 
 def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelease | None" = None) -> Built:
@@ -53,9 +55,11 @@ def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelea
     collector = DoubtCollector(job.pipeline, events)
     events = collector.events
     doubt_empty_fixtures(job, events)
+    if job.options.feeds_push and not job.options.force_untested:
+        refuse_failing_fixtures(job.project, job.pipeline)
     base, overridden = base_of(job, last)
     plan = plan_of(job, base)
-    upstreams = Upstreams(job, events, overridden)
+    upstreams = Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:
         readings, references = upstreams.readings(plan, scratch), upstreams.references()
         parts = _read(plan, readings, scratch, events)
@@ -70,7 +74,8 @@ def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelea
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
         doubts = collector.enforce()
-        new = _NewOutput(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden)
+        record = upstreams.record(ingested_at)
+        new = _NewOutput(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden, record)
         built = _install(job, plan, new, scratch, guard)
     _note_counts(job, built.counts, events)
     seconds = time.monotonic() - started
@@ -90,7 +95,7 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
         collector = DoubtCollector(job.pipeline, events, built.doubts)
         events = collector.events
         output = output_of(job)
-        references = Upstreams(job, events).references()
+        references = Upstreams(job, events, build).references()
         with _scratch(job) as scratch:
             path, batches = increment.merge_into(plan, base, scratch, events)
             run_checks(plan, path, _others(job, references, last), scratch, events)
@@ -98,8 +103,8 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
             rejected = scratch / "rejected.jsonl" if output.rejected.exists() else None
             if rejected:
                 rejected.write_bytes(output.rejected.read_bytes())
-            overridden = output.lineage().source_overridden
-            new = _NewOutput(path, batches, rejected, built.counts, built.ingested_at, overridden)
+            old = output.lineage()
+            new = _NewOutput(path, batches, rejected, built.counts, built.ingested_at, old.source_overridden, old.build)
             built = _install(job, plan, new, scratch, guard).model_copy(update=kept)
     else:
         with _scratch(job) as scratch:
@@ -162,6 +167,7 @@ def _install(job: Job, plan: Plan, new: _NewOutput, scratch: Path, guard: Guard)
         batches=tuple({batch.lineage_id: batch for batch in new.batches}.values()),
         columns=_column_lineage(plan, new.batches),
         source_overridden=new.overridden,
+        build=new.record,
     )
     lineage_path = scratch / "lineage.json"
     lineage_path.write_bytes(lineage.model_dump_json(indent=2).encode() + b"\n")

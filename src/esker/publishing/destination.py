@@ -11,9 +11,9 @@ from esker.contract.schema_json import schema_json
 from esker.hub.backends.table import open_hub
 from esker.hub.client.cache import Cache, CachedRelease
 from esker.hub.compatibility import Verdict, judge
-from esker.hub.errors import NotSignedIn
+from esker.hub.errors import NotSignedIn, Refused
 from esker.hub.protocol import Hub
-from esker.hub.releases import newest_live
+from esker.hub.releases import Release, newest_live
 from esker.publishing.job import Job
 from esker.support.events import Events
 
@@ -35,12 +35,17 @@ class Destination:
     def last_release(self, job: Job, head: Entry | None, events: Events) -> CachedRelease | None:
         """The newest live release of the job's major version, else of any version."""
         release = newest_live(self.hub, self.dataset, head, job.pipeline.version)
+        return self.cached(job, release, events) if release else None
+
+    def cached(self, job: Job, release: Release, events: Events) -> CachedRelease:
         # A dry run's output folder is a scratch folder, and it may leave nothing anywhere else.
         cache = Cache(job.output_folder / "cache" if job.options.dry_run else job.project.consumer_cache)
-        return CachedRelease(release, cache, lambda: self.hub, events) if release else None
+        return CachedRelease(release, cache, lambda: self.hub, events)
 
 
 def destination(project: Project, pipeline: Pipeline, owner: str | None = None, hub: Hub | None = None) -> Destination:
+    if not pipeline.publish:
+        raise Refused(f"{pipeline.id} has publish: false, so it is never on the hub", where=pipeline.at("publish"))
     if owner is not None and (problem := project.owner_problem(owner)):
         raise BadReference(f"--owner: {problem}")
     hub = hub or open_hub(project, may_be_new=True)

@@ -1,32 +1,33 @@
 """Other datasets that a build reads, resolved to local files before it starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from esker.build.dataset import reading_of
 from esker.build.plan import Plan
+from esker.config.definition import definition_of
 from esker.config.pipeline import LONE_SOURCE
-from esker.config.project import Project
-from esker.config.registry import Registry
-from esker.contract.lineage import Upstream
+from esker.contract.lineage import BuildRecord, RecordedInput
+from esker.publishing.input_resolver import Builder, InputResolver
 from esker.publishing.job import Job
-from esker.publishing.outputs import NoOutput, local_output
 from esker.sources.chunks import LocalDataset, Reading
-from esker.support.errors import EskerError, Location, PermanentError
+from esker.support.errors import EskerError, Location
 from esker.support.events import Events
 
 
-class UnfitUpstream(PermanentError):
-    pass
-
-
-@dataclass
 class Upstreams:
-    """Resolves a job's inputs. `overridden` becomes true once any of them is, or was built from, a `--source`."""
+    """A job's inputs. `overridden` becomes true once any of them is, or was built from, a `--source`.
 
-    job: Job
-    events: Events
-    overridden: bool = False
+    `build` builds a model that has no current output.
+    """
+
+    def __init__(self, job: Job, events: Events, build: Builder, overridden: bool = False) -> None:
+        self.job, self.events, self.overridden = job, events, overridden
+        self._resolver = InputResolver(job, events, build)
+        # Taken before any row is read, so that an edit during the build leaves the output not current.
+        self._definition = definition_of(job.project, job.pipeline, rows_only=True).digest
+        self._recorded: list[RecordedInput] = []
 
     def readings(self, plan: Plan, scratch: Path) -> dict[str, Reading]:
         overrides = {name or LONE_SOURCE: path for name, path in self.job.options.source_paths.items()}
@@ -51,43 +52,22 @@ class Upstreams:
             if (target := check.references) and target.pipeline != pipeline.id
         }
 
+    def record(self, ingested_at: datetime) -> BuildRecord:
+        """What the output keeps of its definition, and of the inputs resolved so far."""
+        inputs = tuple(dict.fromkeys(self._recorded))
+        return BuildRecord(definition=self._definition, run_date=self.job.run_date, began_at=ingested_at, inputs=inputs)
+
     def _resolve(self, id: str | None, reference: str | None, where: Location) -> LocalDataset:
         try:
-            if id:
-                return self._local(self.job.scope.render(id, where))
-            return _fetch_dataset(self.job.project, self.job.scope.render(reference or "", where), self.events)
+            name = self.job.scope.render(id or reference or "", where)
+            found = self._resolver.pipeline(name) if id else self._resolver.dataset(name)
+            path = found.file()
         except EskerError as error:
             error.where = error.where or where
             raise
-
-    def _local(self, id: str) -> LocalDataset:
-        project, options = self.job.project, self.job.options
-        pipeline = Registry(project).get(id)
-        if not pipeline.is_dataset:
-            raise UnfitUpstream(f"{id} has no fields, so it has no output to read")
-        # An upstream built by the same command went to the same -o folder.
-        outputs = [local_output(project, pipeline, folder) for folder in (options.output, None)]
-        if not (output := next((output for output in outputs if output.parquet.exists()), None)):
-            raise NoOutput(f"{id} has not been built yet", remedy=f"pass --with-upstream, or first run: esker run {id}")
-        lineage = output.lineage()
-        if lineage.source_overridden and options.push:
-            remedy = f"build it from its real source: pass --with-upstream, or first run: esker run {id}"
-            raise UnfitUpstream(f"the output of {id} was built with --source, so it cannot be published", remedy=remedy)
-        self.overridden |= lineage.source_overridden
-        return LocalDataset(output.parquet, f"pipeline:{id}", Upstream(id=id, content_hash=lineage.content_hash))
-
-
-def _fetch_dataset(project: Project, reference: str, events: Events) -> LocalDataset:
-    """A `dataset:` source: the locked release if esker.lock lists one that fits, else the hub's."""
-    from esker.hub.client.reader import Reader
-
-    found = Reader(project, events).find(reference, prefer_lock=True)
-    manifest = found.manifest
-    upstream = Upstream(
-        id=manifest.domain_id,
-        content_hash=manifest.content_hash,
-        owner=manifest.owner,
-        version=manifest.schema_version,
-        release=manifest.release,
-    )
-    return LocalDataset(found.data(), manifest.reference, upstream)
+        for doubt in found.doubts:
+            self.events.doubt(*doubt)
+        self.overridden |= found.overridden
+        self._recorded.append(RecordedInput(name=name, on_hub=not id, hashes=tuple(sorted(found.hashes))))
+        # A pipeline's address is the same wherever its rows come from, so that every machine builds the same bytes.
+        return LocalDataset(path, f"pipeline:{name}" if id else str(found.release), found.upstream)

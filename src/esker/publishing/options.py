@@ -45,6 +45,11 @@ class RunOptions:
     force_major: Annotated[bool, "Allow a new major version."] = False
     force_untested: Annotated[bool, "Skip the fixture check."] = False
     push: bool = False
+    # True for a model that is built by a command that publishes. Its inputs are then chosen as for a push.
+    feeds_push: bool = False
+    # The pipelines that the command has built so far, and those of them that it pushed, or would have in a dry run.
+    built: frozenset[str] = frozenset()
+    pushed: frozenset[str] = frozenset()
     # `source` once it is resolved: absolute paths or globs by source name, where "" stands for the only source.
     source_paths: Mapping[str, str] = field(default_factory=dict)
 
@@ -79,6 +84,14 @@ class RunOptions:
         if self.id in (None, pipeline.id):
             return replace(options, source_paths=source_overrides(pipeline, self.source))
         return replace(options, full_refresh=False, force_major=False, force_untested=False)
+
+    def without_push(self) -> Self:
+        """The options of a model, which a push builds and tests but does not publish."""
+        return replace(self, push=False, feeds_push=self.push or self.feeds_push)
+
+    def for_model(self) -> Self:
+        """The options of a model that is built because this pipeline reads it."""
+        return replace(self.without_push(), source_paths={}, full_refresh=False, force_untested=False)
 
 
 def check_jobs(jobs: int | None) -> None:

@@ -16,9 +16,11 @@ DoubtName = Literal[
     "older_row",
     "partial_reply",
     "rounded_floats",
+    "stale_input",
     "total_changed",
     "total_row",
     "uncalculated_formulas",
+    "unpublished_input",
 ]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.runner import INTERRUPTED, Runner
 from esker.runs.execute.webhook import post
-from esker.runs.graph import Graph
+from esker.runs.graph import Edge, Graph
+from esker.runs.input_order import InputOrder
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest, RunResult, result_of, retry_command
 from esker.runs.selection import SelectedPipelines, select_many, select_one
@@ -25,7 +27,6 @@ from esker.runs.state.audit import audited
 from esker.runs.state.database import StateDatabase
 from esker.runs.state.lease import Cancelled, Lease, LeaseLost
 from esker.runs.state.status import webhook_body
-from esker.runs.upstreams import upstreams_of
 from esker.support.errors import ConfigError, EskerError, Interrupted, explain
 from esker.support.events import Events
 
@@ -41,11 +42,12 @@ class RunBatch:
         self.dry_run = any(request.options.dry_run for request in requests)
         self._failed = set(invalid)
         self.results: dict[str, RunResult] = {}
+        owner = next((request.options.owner for request in requests), None)
+        self._order = InputOrder(Registry(context.project), [request.pipeline for request in requests], owner)
 
     def run(self, report: Callable[[RunResult], None]) -> None:
         """After a signal, `context.stop` is set and the requests not yet begun are left out."""
-        upstreams = {id: sorted(self._requests.keys() & upstreams_of(r.pipeline)) for id, r in self._requests.items()}
-        order = TopologicalSorter(upstreams)
+        order = TopologicalSorter(self._order.upstreams)
         several = (self.context.jobs or 1) > 1 and len(self._requests) > 1
         results = self._in_threads(order) if several else filter(None, map(self._run_one, order.static_order()))
         try:
@@ -78,7 +80,7 @@ class RunBatch:
             result = RunResult(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
         else:
             try:
-                result = _admit_and_run(self.context, request)
+                result = _admit_and_run(self.context, self._with_progress(request))
             except Exception as error:
                 result = RunResult(request.pipeline, "FAILED", errors=[explain(error)])
         if stopped_by or result.errors:
@@ -86,13 +88,30 @@ class RunBatch:
         self.results[id] = result
         return result
 
+    def _with_progress(self, request: RunRequest) -> RunRequest:
+        """The request, told what the command has built so far."""
+        results, options = dict(self.results), request.options
+        if not request.pipeline.publish:
+            options = options.without_push()
+        built = frozenset(id for id, result in results.items() if result.built and result.status == "SUCCESS")
+        pushed = frozenset(id for id in built if results[id].published)
+        return replace(request, options=replace(options, built=built, pushed=pushed))
+
     def _failed_upstreams(self, request: RunRequest) -> list[str]:
-        """The failed upstreams that no gate will catch. Under `tick`, a `pipeline` source only sets the order."""
+        """The failed upstreams that no gate will catch. Under `tick`, an input's failure counts until it is mended."""
         pipeline = request.pipeline
+        inputs = self._order.inputs_of(pipeline.id)
+        if request.tick:
+            return [id for id in inputs if id in self._failed or self._last_run_failed(id)]
         gated = [] if request.options.ignore_dependencies else pipeline.needs
         wanted = [need.pipeline for need in gated if need.outcome in ("success", "has_data")]
         unrecorded = [id for id in wanted if not self._recorded_failure(id)]
-        return [] if request.tick else sorted(self._failed.intersection([*pipeline.reads, *unrecorded]))
+        return sorted(self._failed.intersection([*inputs, *unrecorded]))
+
+    def _last_run_failed(self, id: str) -> bool:
+        with self.context.database.reading() as session:
+            run = reads.newest_finished(session, Edge(None, id, None, "success"))
+        return bool(run and run.status == "FAILED")
 
     def _recorded_failure(self, id: str) -> bool:
         result = self.results.get(id)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from esker.config.tasks import BUILD
 from esker.publishing.job import Built, Guard, Job
 from esker.runs.attempt import PRODUCT_PATHS, AttemptSpec, TaskOutput, built_of
-from esker.support.events import Events
+from esker.support.events import SILENT, Events
 
 if TYPE_CHECKING:
     from esker.publishing.push import Push
@@ -23,6 +23,7 @@ class BuiltInTasks:
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._has_built = False
 
     @cached_property
     def _push(self) -> "Push":
@@ -44,6 +45,7 @@ class BuiltInTasks:
             built = self._push.build(events, guard, delayed=attempt.number > 1 or bool(attempt.task.needs))
         else:
             built = build(self._job, events, guard)
+        self._has_built = True
         return TaskOutput(built.counts.read, built.counts.written, built.counts.written > 0, _product(self._job, built))
 
     def _publish(self, attempt: AttemptSpec, guard: Guard, events: Events) -> TaskOutput:
@@ -54,12 +56,22 @@ class BuiltInTasks:
         built = built_of(product, job.project.root)
         published = push.already_published(attempt.run_started - _CLOCK_SKEW, events) if attempt.number > 1 else None
         if published is None:
-            if product["definition"] != _fingerprint(job) or not is_intact(built):
+            if product["definition"] != _fingerprint(job) or not is_intact(built) or self._is_outdated():
                 events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
                 built = push.build(events, guard, delayed=True)
             published, built = push.publish(built, events, guard)
         product = {**_product(job, built), "published": published.model_dump(mode="json")}
         return TaskOutput(built.record_count, built.record_count if published.new else 0, published.new, product)
+
+    def _is_outdated(self) -> bool:
+        """Whether the SQL, the Python or an input has changed since an earlier command built the output."""
+        from esker.publishing.input_resolver import InputResolver
+        from esker.publishing.outputs import output_of
+
+        job = self._job
+        return not self._has_built and bool(
+            InputResolver(job, SILENT).change_since(job.pipeline, output_of(job).lineage())
+        )
 
 
 def _fingerprint(job: Job) -> str:

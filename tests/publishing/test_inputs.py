@@ -1,0 +1,176 @@
+"""Where an input comes from: local outputs, the hub, and models that are built on the spot."""
+
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+FIELDS = {"item": "string", "qty": "integer"}
+
+
+def stock(esker, rows="nut,2", factor=1, **keys):
+    fields = {"item": "string", "qty": {"type": "integer", "expr": f"raw.count::int * {factor}"}}
+    esker.dataset(fields, f"item,count\n{rows}\n", id="t.stock", key=["item"], **keys)
+
+
+def reader(esker, id="a.report", reads="t.stock", **keys):
+    keys = {"source": {"pipeline": reads}, **keys}
+    esker.pipeline(id, schema_version="1.0.0", fields=FIELDS, key=["item"], **keys)
+    fixture(esker, id, {"item": "pin", "qty": 1})
+
+
+def fixture(esker, id, raw):
+    esker.write(f"pipelines/{id}/fixtures/raw_pin.json", json.dumps(raw))
+    esker.write(f"pipelines/{id}/fixtures/expected_pin.json", '{"item": "pin", "qty": 1}')
+
+
+def clone_afresh(esker):
+    for name in ("output", ".esker"):
+        shutil.rmtree(esker.root / name)
+
+
+def quantities(esker, id="a.report"):
+    return esker.table(id)["qty"].to_pylist()
+
+
+def upstream(esker):
+    return esker.lineage("a.report")["batches"][0]["upstream"]
+
+
+def days_on(days):
+    return "--now", (datetime.now(UTC) + timedelta(days=days - 10)).isoformat()
+
+
+@pytest.fixture
+def shop(esker):
+    stock(esker, cadence="daily")
+    fixture(esker, "t.stock", {"item": "pin", "count": "1"})
+    reader(esker, cadence="daily", strict=True)
+    return esker
+
+
+def test_a_fresh_clone_builds_the_same_bytes_from_the_hub(shop):
+    shop("push", "--all")
+    before = shop.lineage("a.report")["content_hash"]
+    assert (upstream(shop)["owner"], upstream(shop)["version"], upstream(shop)["release"]) == ("acme", "1.0.0", 1)
+    clone_afresh(shop)
+    assert "acme/t.stock@1.0.0+r1 is read from the hub" in shop("run", "a.report").err
+    assert shop.lineage("a.report")["content_hash"] == before
+
+
+def test_another_version_on_the_hub_is_not_read(shop):
+    shop("push", "t.stock")
+    clone_afresh(shop)
+    stock(shop, version="2.0.0")
+    assert "no live release of its version, 2.0.0" in shop("push", "a.report", code=1).err
+
+
+def test_a_push_passes_over_an_older_or_yanked_output(shop):
+    shop("push", "t.stock")
+    stock(shop, "nut,5")
+    shop("push", "t.stock", "-o", "elsewhere")
+    shop("push", "a.report")
+    assert (quantities(shop), upstream(shop)["release"]) == ([5], 2)
+    stock(shop, "nut,7")
+    shop("push", "t.stock")
+    shop("yank", "acme/t.stock@1.0.0+r3", "--reason", "miscounted")
+    shop("push", "a.report")
+    assert (quantities(shop), upstream(shop)["release"]) == ([5], 2)
+
+
+def test_the_same_rows_from_other_bytes_are_the_release(shop):
+    shop("push", "t.stock")
+    stock(shop, '"nut",2', cadence="daily")
+    assert "unchanged acme/t.stock" in shop("push", "--all").out
+    assert "acme/t.stock@1.0.0+r1" in shop("trace", "acme/a.report", "--key", "nut").out
+
+
+def test_an_edit_makes_all_below_it_stale_and_a_description_does_not(shop):
+    reader(shop, "b.summary", "a.report", strict=True)
+    shop("run", "--all")
+    stock(shop, description="Counted at night.")
+    shop("run", "b.summary")
+    stock(shop, factor=3)
+    assert "t.stock was built from another definition [stale_input]" in shop("run", "b.summary", code=1).err
+    shop("run", "t.stock")
+    assert "other rows of t.stock [stale_input]" in shop("run", "b.summary", code=1).err
+
+
+def test_an_output_with_no_record_is_current(shop):
+    shop("run", "t.stock")
+    shop.write("output/t.stock.lineage.json", json.dumps({**shop.lineage("t.stock"), "build": None}))
+    stock(shop, factor=3)
+    shop("run", "a.report")
+
+
+@pytest.mark.parametrize("through_model", [False, True])
+def test_unpublished_data_is_doubted_and_untested_data_refused(shop, through_model):
+    if through_model:
+        reader(shop, "m.model", publish=False)
+        reader(shop, reads="m.model", strict=True)
+    shop("push", "--all", "--dry-run")
+    shop("run", "--all")
+    assert "[unpublished_input]" in shop("push", "a.report", code=1).err
+    stock(shop, factor=3)
+    shop("run", "--all")
+    assert "fixtures of t.stock failed" in shop("push", "a.report", "--force-untested", code=1).err
+
+
+def test_a_model_is_built_when_it_is_not_current_and_never_published(esker):
+    stock(esker, factor="$factor::int", publish=False)
+    esker.write("esker.yaml", "owner: acme\nvars: {factor: 1, other: 1}\n")
+    reader(esker, strict=True)
+    esker("preview", "a.report")
+    assert not (esker.root / "output").exists()
+    esker("run", "t.stock", "--var", "factor=9")
+    assert "built now" in esker("push", "a.report").err
+    assert quantities(esker) == [2]
+    assert "built now" not in esker("push", "a.report", "--var", "other=2").err
+    esker("push", "--all")
+    esker("check", "--all")
+    assert [path.name for path in (esker.root / "hub/acme").iterdir() if path.is_dir()] == ["a.report"]
+    fixture(esker, "t.stock", {"item": "pin", "count": "4"})
+    for selection in ("a.report", "t.stock"):
+        assert "fixtures of t.stock failed" in esker("push", selection, code=1).err
+
+
+def test_a_model_follows_a_yank_and_names_its_releases(shop):
+    reader(shop, "m.model", publish=False)
+    reader(shop, reads="m.model", strict=True)
+    shop("push", "--all")
+    stock(shop, "nut,5")
+    shop("push", "--all")
+    shop("yank", "acme/t.stock@1.0.0+r2", "--reason", "miscounted")
+    shop("push", "a.report")
+    assert quantities(shop) == [2]
+    assert [(one["id"], one["release"]) for one in upstream(shop)["built_from"]] == [("t.stock", 1)]
+
+
+def test_a_model_of_another_day_is_built_again(esker):
+    fields = {"item": "string", "qty": {"type": "integer", "expr": "day($run_date)"}}
+    esker.dataset(fields, "item\nnut\n", id="t.stock", publish=False)
+    reader(esker)
+    for day in (1, 2):
+        esker("run", "a.report", "--run-date", f"2025-01-0{day}")
+        assert quantities(esker) == [day]
+
+
+@pytest.mark.parametrize("source", [{"pipeline": "t.stock"}, {"pipeline": "m.model"}, {"dataset": "acme/t.stock"}])
+def test_tick_runs_an_input_first_and_waits_while_it_has_failed(shop, source):
+    reader(shop, "m.model", publish=False)
+    reader(shop, source=source, cadence="daily")
+    shop("tick", "--push", *days_on(0))
+    stock(shop, "nut,many", cadence="daily")
+    shop("tick", "--push", *days_on(1), code=1)
+    assert "t.stock did not succeed" in shop("tick", "--push", *days_on(1)).out
+    stock(shop, "nut,8", cadence="daily")
+    shop("push", "t.stock")
+    shop("tick", "--push", *days_on(1))
+    assert quantities(shop) == [8]
+
+
+def test_datasets_that_read_each_other_still_run(shop):
+    shop("push", "--all")
+    reader(shop, "t.stock", source={"dataset": "acme/a.report"})
+    shop("run", "--all")
