@@ -1,34 +1,13 @@
 """Each type's spellings: what passes, what is bad, and what has two readings."""
 
-import csv
-import io
 import json
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
-
-def column(esker, field, cells, delimiter=",", **keys):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([["k", "v"], *enumerate(cells)])
-    esker.dataset({"k": "integer", "v": field}, text.getvalue(), **keys)
-
-
-def values(esker, field, cells, **options):
-    column(esker, field, cells, **options)
-    return [value for _, value in esker.build()]
-
-
-def rejected(esker):
-    return [json.loads(line) for line in (esker.root / "output/t.x.rejected.jsonl").read_text().splitlines()]
-
-
-def utc(*parts):
-    return datetime(*parts, tzinfo=UTC)
-
+from harness.cells import column, rejected, utc, values
 
 MONEY = {"type": "decimal", "scale": 2}
 JAN_31 = date(2024, 1, 31)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from esker.build.plan import Plan
 from esker.build.sql.engine import Connection, complaint, connect, parquet_scan, quoted
 from esker.build.sql.expressions import Expression, field_input
+from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.tree import Select
 from esker.config.amounts import duration_text
 from esker.config.pipeline import Check
@@ -51,6 +52,7 @@ def run_checks(
         paths = [path, *others.references.values(), *filter(None, [others.last_data])]
         # One thread, so that a check on a sum of floats always gives the same verdict.
         with connect(plan.project, scratch, paths, threads=1 if plan.check_sql else None) as connection:
+            connection.execute(PERIOD_MACROS)
             connection.execute(f"CREATE VIEW this AS FROM {parquet_scan(path)}")
             checker = _Checker(plan, connection, path, rows, others, events)
             for position, check in checks:

@@ -18,6 +18,7 @@ from esker.build.parts import DROPPED, BuiltPart
 from esker.build.plan import Plan
 from esker.build.rows import KEPT_BEFORE
 from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
+from esker.build.sql.macros import PERIOD_MACROS
 from esker.config.amounts import parse_duration
 from esker.config.pipeline import Pipeline
 from esker.contract.arrow import arrow_schema
@@ -241,7 +242,7 @@ def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, event
               FROM {parquet_scan(fetched)} new JOIN {parquet_scan(base)} old USING ({columns})
               WHERE {order(f"new.{cursor}")} < {order(f"old.{cursor}")} ORDER BY {columns} LIMIT 1"""
     with connect(plan.project, scratch, [base, fetched]) as connection:
-        first = connection.sql(sql).to_arrow_reader().read_all()
+        first = connection.execute(PERIOD_MACROS).sql(sql).to_arrow_reader().read_all()
     if first.num_rows:
         count, was, now, *values = (json_value(column[0].as_py()) for column in first.columns)
         row = ", ".join(f"{field} {value!r}" for field, value in zip(key, values, strict=True))

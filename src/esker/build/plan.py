@@ -167,8 +167,10 @@ class _Compiler:
         return self.expression(text, keys, Names(self.scope, list(fields), self.pipeline.fields, cell, for_each))
 
     def expression(self, text: str, keys: Keys, names: Names) -> Expression | None:
+        fields = self.pipeline.fields.items()
+        extents = {name.lower(): ends for name, field in fields if (ends := type_of(field).spec.extent_sql)}
         with self.reporting(keys):
-            return compile_expression(text, names, self.pipeline.at(*keys))
+            return compile_expression(text, names, self.pipeline.at(*keys), extents)
         return None
 
     def select(self, text: str, keys: Keys, tables: list[str]) -> Select | None:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from esker.build.parts import CellSource
 from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
+from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.tree import SHARED, Select, columns_named
 from esker.config.query_file import query_location
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -85,6 +86,7 @@ class QueryResult:
     def _result(self, views: Mapping[str, str]) -> Iterator[duckdb.DuckDBPyRelation]:
         # One thread, because sums of floats vary with the order in which they are added.
         with connect(self._plan.project, self._scratch, threads=1) as connection:
+            connection.execute(PERIOD_MACROS)
             for name, sql in views.items():
                 connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
             yield connection.sql(self._query.sql, params=self._query.values or None)

@@ -49,6 +49,8 @@ class TypeSpec:
     key: Literal["never", "allowed", "suggested"]
     # Whether it can be the field of `incremental`. Unless it is a TemporalType, `lookback` is subtracted from it.
     cursor: bool = False
+    # The SQL functions for a value's first and last day, if what is stored does not sort as the values do.
+    extent_sql: tuple[str, str] | None = None
 
     @property
     def is_json_number(self) -> bool:
@@ -112,7 +114,10 @@ class FieldType(ABC):
 
     def order_sql(self, column: str) -> str:
         """SQL that compares as the column's values do."""
-        return column
+        if not self.spec.extent_sql:
+            return column
+        start, end = self.spec.extent_sql
+        return f"[{end}({column}), {start}({column})]"
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -54,8 +54,7 @@ def connect(
         SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
         SET enable_external_file_cache = false;
         SET allowed_paths = [{_path_list(paths)}]; SET allowed_directories = [{_path_list([scratch])}];
-        SET enable_external_access = false; SET lock_configuration = true;
-        {PERIOD_MACROS}
+        SET enable_external_access = false; SET lock_configuration = true
     """)
     return connection
 
@@ -95,7 +94,7 @@ class RowEngine:
         with self._lock:
             if self._connection is None:
                 self._connection = connect(self._project, self._scratch, threads=1)
-                self._connection.execute(ERROR_MACRO)
+                self._connection.execute(ERROR_MACRO).execute(PERIOD_MACROS)
             return self._connection.cursor()
 
     def select(

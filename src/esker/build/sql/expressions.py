@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from esker.build.sql.comparisons import compare_by_extent
 from esker.build.sql.engine import RowEngine, complaint
 from esker.build.sql.tree import BadSql, Node, bound_values, nodes, parse, refuse_impure, unparse
 from esker.config.templating import Scope
@@ -72,7 +73,8 @@ class Names:
         raise BadSql("; ".join([f"{first!r} {problem}", *(hint for hint in hints if isinstance(hint, str))]))
 
 
-def compile_expression(text: str, names: Names, where: Location) -> Expression:
+def compile_expression(text: str, names: Names, where: Location, extents: Mapping[str, tuple[str, str]]) -> Expression:
+    """`extents` has the fields that are compared by their start and end: see `compare_by_extent`."""
     tree = parse(f"SELECT {text}\n")
     select = tree["statements"][0]["node"]
     empty = parse("SELECT 1")["statements"][0]["node"]
@@ -86,6 +88,7 @@ def compile_expression(text: str, names: Names, where: Location) -> Expression:
         many_rows = node.get("class") in ("SUBQUERY", "WINDOW", "STAR", "POSITIONAL_REFERENCE")
         if many_rows or str(node.get("function_name")).lower() in ("unnest", "unlist", "generate_subscripts"):
             raise BadSql("an expression sees only its own row; use `query` for subqueries and windows")
+    compare_by_extent(select, extents)
     _rename(select["select_list"], names, frozenset())
     sql = unparse(tree).removeprefix("SELECT ")
     return Expression(sql, tuple(names.used_fields), tuple(names.used_cells), bound_values(tree, names.scope), where)

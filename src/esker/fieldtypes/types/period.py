@@ -27,6 +27,7 @@ class PeriodType(TemporalType):
         compared_by_value=True,
         key="suggested",
         cursor=True,
+        extent_sql=("period_start", "period_end"),
     )
 
     def arrow_type(self) -> pa.DataType:
@@ -71,9 +72,6 @@ class PeriodType(TemporalType):
         """The one that ends last and, of those, the shortest."""
         distinct = map(self.literal, pc.unique(values).drop_null().to_pylist())
         return max(distinct, key=lambda period: (period.end, period.start), default=None)
-
-    def order_sql(self, column: str) -> str:
-        return f"[period_end({column}), period_start({column})]"
 
     def starts(self, values: pa.Array) -> pa.Array:
         return periods.per_period(values, lambda period: period.start, pa.date32())

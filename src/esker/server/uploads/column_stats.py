@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from esker.build.parquet import stored_schema
+from esker.build.sql.macros import PERIOD_MACROS
+from esker.contract.schema_json import parse_schema, shape_of
+from esker.fieldtypes.base import type_of
 from esker.fieldtypes.values import json_value
 from esker.server.uploads.profile import Bar, ColumnStats
 
@@ -39,6 +43,7 @@ class _ParquetColumn:
     engine: duckdb.DuckDBPyConnection
     file: pq.ParquetFile
     field: pa.Field
+    extent_sql: tuple[str, str] | None
 
     def chunks(self) -> Iterator[pa.Array]:
         return (batch[0] for batch in self.file.iter_batches(columns=[self.field.name], use_threads=False))
@@ -61,9 +66,11 @@ def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
 
 
 def column_profiles(parquet: Path) -> dict[str, ColumnStats]:
+    fields = shape_of(parse_schema(schema.encode())).fields if (schema := stored_schema(parquet)) else {}
     with _opened(parquet) as file, duckdb.connect(config=_SETTINGS) as engine:
-        engine.execute("SET TimeZone = 'UTC'")
-        columns = [_ParquetColumn(engine, file, field) for field in _declared(file)]
+        engine.execute("SET TimeZone = 'UTC'").execute(PERIOD_MACROS)
+        extents = {name: type_of(field).spec.extent_sql for name, field in fields.items()}
+        columns = [_ParquetColumn(engine, file, field, extents.get(field.name)) for field in _declared(file)]
         return {each.field.name: _profile(each, number < CHARTED_COLUMNS) for number, each in enumerate(columns)}
 
 
@@ -87,9 +94,10 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     if not (estimated := distinct > MAX_EXACT_DISTINCT):
         [(distinct,)] = column.query("SELECT count(DISTINCT v) FROM c")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
-    if types.is_date(kind):
-        return ColumnStats(**counts, **_histogram(column, "v", "v - DATE '1970-01-01'", whole=True))
-    if types.is_timestamp(kind):
+    if types.is_date(kind) or column.extent_sql:
+        day = f"TRY({column.extent_sql[0]}(v))" if column.extent_sql else "v"
+        return ColumnStats(**counts, **_histogram(column, day, f"{day} - DATE '1970-01-01'", whole=True))
+    if types.is_timestamp(kind) or types.is_time(kind):
         return ColumnStats(**counts, **_histogram(column, "v", "epoch(v)"))
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
         return ColumnStats(**counts, **_histogram(column, "v", "v", whole=types.is_integer(kind)))
@@ -129,7 +137,7 @@ def _label(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
     # Years read badly with a comma.
-    return str(json_value(value)) if isinstance(value, date) or abs(value) < 10_000 else f"{value:,}"
+    return str(json_value(value)) if isinstance(value, date | time) or abs(value) < 10_000 else f"{value:,}"
 
 
 def _cell(value: Any) -> str | None:
