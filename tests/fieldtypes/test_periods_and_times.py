@@ -167,14 +167,14 @@ def test_readers_get_both_types(esker):
         rows = [{"p": "Q1 2024", "at": "9:30", "until": until, "all": ["1:00"]}]
         esker.dataset(fields, json.dumps(rows), file="in.json", key=["p", "at"], entity_type="slot")
         esker.push()
-    assert "10:00:00.5" in esker("diff", "t.x@1.0.0+r1", "t.x@1.0.0+r2").out
-    assert "in.json" in esker("trace", "t.x", "--key", "p=2024Q1", "--key", "at=9:30").out
-    row = json.loads(esker("export", "t.x", "--as", "jsonl", "--output", "-").out)
+    assert "10:00:00.5" in esker("diff", "acme/t.x@1.0.0+r1", "acme/t.x@1.0.0+r2").out
+    assert "in.json" in esker("trace", "acme/t.x", "--key", "p=2024Q1", "--key", "at=9:30").out
+    row = json.loads(esker("export", "acme/t.x", "--as", "jsonl", "--output", "-").out)
     assert [row[name] for name in fields] == ["2024-Q1", "09:30:00", "10:00:00.5", ["01:00:00"]]
     release = esker.root / "hub/acme/t.x"
     jsonschema.validate(row, json.loads(next(release.rglob("schema.json")).read_text()))
     assert "A time of day" in next(release.rglob("schema.d.ts")).read_text()
-    esker("export", "t.x", "--as", "datapackage")
+    esker("export", "acme/t.x", "--as", "datapackage")
     described = json.loads((esker.root / "t.x/datapackage.json").read_text())["resources"][0]["schema"]["fields"]
     assert [(field["type"], field["constraints"]) for field in described[:2]] == [
         ("string", {"required": True}),
