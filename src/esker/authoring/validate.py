@@ -119,15 +119,23 @@ def _missing_code(pipeline: Pipeline) -> Iterator[Finding]:
                 yield Finding(pipeline.at(*keys), f"{dotted(keys)}: {match[1]} is not beside the pipeline")
 
 
-def _reference_findings(registry: Registry, pipeline: Pipeline) -> Iterator[Finding]:
+def _fields_of_others(pipeline: Pipeline) -> Iterator[tuple[Keys, str, str]]:
+    """Each place that names a field of another pipeline, with that pipeline's id and the field."""
     for position, check in enumerate(pipeline.checks):
-        if not (target := check.references) or not target.pipeline:
-            continue
+        if (target := check.references) and target.pipeline:
+            yield ("checks", position, "references"), target.pipeline, target.field
+    for name, source in pipeline.named_sources.items():
+        for each, span in source.for_each.items():
+            if span.pipeline and span.field and not is_template(span.field):
+                yield (*pipeline.source_keys(name), "for_each", each, "field"), span.pipeline, span.field
+
+
+def _reference_findings(registry: Registry, pipeline: Pipeline) -> Iterator[Finding]:
+    for keys, id, field in _fields_of_others(pipeline):
         try:
-            columns = registry.get(target.pipeline).shape.columns()
+            columns = registry.get(id).shape.columns()
         except EskerError:
             continue  # reported with that pipeline, or with the graph
-        if target.field not in columns:
-            hint = did_you_mean(target.field, columns) or f"its fields are {', '.join(columns)}"
-            where = pipeline.at("checks", position, "references")
-            yield Finding(where, f"checks[{position}]: {target.pipeline} has no field {target.field!r}; {hint}")
+        if field not in columns:
+            hint = did_you_mean(field, columns) or f"its fields are {', '.join(columns)}"
+            yield Finding(pipeline.at(*keys), f"{dotted(keys[:-1])}: {id} has no field {field!r}; {hint}")

@@ -1,12 +1,15 @@
-"""Keeps a template's value inside the URL password or SQL literal that it is written in.
+"""Keeps a template's value inside the part of an address, or the SQL literal, that it is written in.
 
 A filled-in template comes as pieces: the even ones are the template's own text, and the odd ones are values.
 """
 
+import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
+
+from esker.config.addresses import is_http
 
 # fsspec hands the passwords of these protocols to the server without decoding them.
 _PASSWORD = re.compile(r"\s*(?!(?:s?ftp|ssh|smb|(?:web)?hdfs):)[\w+.\0-]+://[^/:\s]*:([^/?#\s]*)@")
@@ -22,6 +25,26 @@ def url_from(pieces: Sequence[str]) -> str:
         _percent_encoded(piece) if place % 2 and len("".join(outline[:place])) in password else piece
         for place, piece in enumerate(pieces)
     )
+
+
+def address_from(pieces: Sequence[str], data: Collection[str]) -> str:
+    """`url_from`, with the values that came from `data` escaped wherever they stand. Raises ValueError."""
+    escaped = list(pieces)
+    for place in range(1, len(pieces), 2):
+        if pieces[place] in data:
+            escaped[place] = _kept_in_address(pieces[place], "".join(pieces[:place]), "".join(pieces[place + 1 :]))
+    return url_from(escaped)
+
+
+def _kept_in_address(value: str, before: str, after: str) -> str:
+    if is_http(value) and not (before + after).strip():
+        return value
+    if is_http(before.lstrip()):
+        if value not in (".", "..") or "?" in before:
+            return quote(value, safe="")
+    elif ".." not in re.split(r"[/\\]", value) and not re.search(r"^[/~]|://|::", value):
+        return glob.escape(value)
+    raise ValueError(f"the value {value!r} would lead out of its place in the address")
 
 
 def _percent_encoded(value: str) -> str:

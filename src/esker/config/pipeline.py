@@ -170,6 +170,9 @@ class Pipeline(Written):
             for name, source in self.named_sources.items()
             if source.pipeline
         }
+        for name, source in self.named_sources.items():
+            for each, id in source.for_each_pipelines.items():
+                found.setdefault(id, self.at(*self.source_keys(name), "for_each", each, "pipeline"))
         for position, check in enumerate(self.checks):
             if check.references and check.references.pipeline and check.references.pipeline != self.id:
                 found.setdefault(check.references.pipeline, self.at("checks", position, "references"))

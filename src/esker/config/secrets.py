@@ -44,6 +44,7 @@ def _credentials(pipeline: Pipeline, scope: Scope) -> Iterator[str]:
     for source in pipeline.named_sources.values():
         texts = [value for name, value in source.storage_options.items() if is_secret_name(name)]
         texts += [source.auth.bearer, source.auth.password] if source.auth else []
+        texts += [source.auth.oauth2.client_secret] if source.auth and source.auth.oauth2 else []
         yield from (filled(text) for text in texts if isinstance(text, str))
         for url in [source.database.url] if source.database else source.url or ():
             yield from map(unquote, _URL_PASSWORD.findall(filled(url)))

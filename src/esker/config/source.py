@@ -22,16 +22,25 @@ class Database(Written):
     query: Text = key("The SELECT whose rows are read.", ...)
 
 
+class OAuth2(Written):
+    token_url: Text = key("The address that gives out access tokens.", ...)
+    client_id: Text = key("The client's id.", ...)
+    client_secret: Text = key("The client's secret.", ...)
+    scope: Texts = key("The scopes to ask for.", ())
+
+
 class Auth(Written):
     bearer: Text | None = key("A bearer token.")
     user: Text | None = key("The user name for Basic authentication.")
     password: Text | None = key("The password for Basic authentication.")
+    oauth2: OAuth2 | None = key("OAuth 2 client credentials, for which a token is fetched and renewed.")
 
 
 class Paginate(Written):
     by: Literal["next_url", "link_header", "cursor", "page", "offset"] = key("How the next page is found.", ...)
     next: Text | None = key("The path of the next address or cursor in a reply.")
-    param: Text | None = key("The query parameter that carries the cursor, page number or offset.")
+    param: Text | None = key("The query parameter, or path in json_body, that carries the cursor, page or offset.")
+    in_: Literal["query", "body"] = key("Where `param` is sent.", "query", alias="in")
     start: int | None = key("The first page number (default 1) or offset (default 0).")
     has_more: Text | None = key("The path of a value that is false on the last page.")
 
@@ -53,11 +62,13 @@ class Unpivot(Written):
 
 
 class Span(Written):
-    """The values of one `for_each` name: a list, or a range of whole numbers."""
+    """The values of one `for_each` name: a list, a range of whole numbers, or a field of another pipeline."""
 
     values: Texts | None = key("The values; usually written as a plain list.")
     from_: Text | None = key("The first number.", alias="from")
     to: Text | None = key("The last number.")
+    pipeline: Text | None = key("Another pipeline's id, whose output has the values.")
+    field: Text | None = key("The field of that pipeline whose distinct values are taken.")
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -84,6 +95,7 @@ class _Origin(Written):
 class Source(ReadOptions, _Origin):
     """Where records come from. It has exactly one of url, pipeline, dataset, database and python."""
 
+    allow_empty: bool = key("Read an empty file as a batch of no records.", False)
     null_values: Texts = key("Texts that mean null, for all fields.", ())
     decimal_mark: Literal[".", ","] | None = key("The decimal mark, for all fields.")
     thousands_mark: Literal[".", ",", " ", "'", ""] | None = key("The thousands mark, for all fields.")
@@ -98,10 +110,15 @@ class Source(ReadOptions, _Origin):
     headers: dict[str, Text] = key("HTTP headers, sent only to the address's own origin.", {})
     url_params: dict[str, Texts] = key("Query parameters, merged with the URL's own.", {})
     json_body: Annotated[Any, BeforeValidator(free_form)] = key("A request body, sent as JSON.")
-    auth: Auth | None = key("{bearer} or {user, password}.")
+    auth: Auth | None = key("{bearer}, {user, password} or {oauth2}.")
     rate_limit: Text | None = key("The most requests, such as 10/s.")
     paginate: Paginate | None = key("How to get the following pages.")
     storage_options: FreeForm = key("Options for fsspec.", {})
+
+    @property
+    def for_each_pipelines(self) -> dict[str, str]:
+        """The `for_each` names whose values come from another pipeline, each with that pipeline's id."""
+        return {name: span.pipeline for name, span in self.for_each.items() if span.pipeline}
 
     @property
     def made_columns(self) -> list[str]:

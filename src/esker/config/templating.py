@@ -3,14 +3,14 @@
 import os
 import traceback
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, lru_cache, partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from esker.config.escaping import SqlDialect, sql_from, url_from
+from esker.config.escaping import SqlDialect, address_from, sql_from, url_from
 from esker.support.errors import ConfigError, Finding, Location, did_you_mean
 from esker.support.masking import MASK, remember, without_credentials
 
@@ -97,6 +97,10 @@ class Scope:
         """Values read from `env` are remembered as secrets. With `env=False`, reading one is an error."""
         return self._render(text, where, _secret if env else _refused)
 
+    def render_address(self, text: str, where: Location | None, data: Collection[str]) -> str:
+        """`render` for a source's address. The values in `data` came from a dataset, so they are escaped."""
+        return self._render(text, where, _secret, partial(address_from, data=data))
+
     def render_sql(self, text: str, dialect: SqlDialect, where: Location | None = None) -> str:
         """`render` for a database's query: a value inside quotes stays inside them."""
         return self._render(text, where, _secret, partial(sql_from, dialect=dialect))
@@ -119,11 +123,9 @@ class Scope:
             return [self.render_all(item, where) for item in value]
         return self.render(value, where) if isinstance(value, str) else value
 
-    def recorded(self, text: str, where: Location | None = None) -> str:
+    def recorded(self, text: str, where: Location | None = None, data: Collection[str] = ()) -> str:
         """An address for lineage: `***` for every value from `env`, and no credentials."""
-        return without_credentials(
-            self._render(text, where, lambda name: MASK if name in os.environ else _secret(name))
-        )
+        return without_credentials(self._render(text, where, _masked, partial(address_from, data=data)))
 
     def variable(self, name: str, where: Location | None = None) -> str:
         """A var's value, which may itself use `run_date` and other vars."""
@@ -189,6 +191,10 @@ def _secret(name: str) -> Any:
         return StrictUndefined(f"the environment variable {name} is not set")
     remember(os.environ[name])
     return os.environ[name]
+
+
+def _masked(name: str) -> Any:
+    return MASK if name in os.environ else _secret(name)
 
 
 def _refused(name: str) -> Any:

@@ -1,8 +1,8 @@
 """What a build asks of a source (`Reading`), and the evenly sized chunks that it gets back."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -53,6 +53,8 @@ class Reading:
     # `--source`: a path or glob, relative to the working directory, in place of the address, `for_each` and paging.
     override: str | None = None
     dataset: LocalDataset | None = None
+    # The outputs that `for_each` names take their values from.
+    for_each_datasets: Mapping[str, LocalDataset] = field(default_factory=dict)
     # Where downloads and unpacked files go. The caller removes it.
     scratch: Path = Path()
     # False leaves the source cache as it is, for commands that write nothing.

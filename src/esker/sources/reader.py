@@ -13,6 +13,7 @@ from typing import Any
 from esker.config.source_rules import inapplicable
 from esker.config.user_code import load_function
 from esker.contract.lineage import Batch, lineage_id
+from esker.formats.empty import EMPTY_FILE
 from esker.formats.file import SourceFile, TotalRow
 from esker.formats.json_values import DECODER, dump, from_python
 from esker.formats.nodes import KeyPath
@@ -150,7 +151,7 @@ class SourceReader:
         reading = self._reading
         with blaming_changes(file.fetched.stamp, file.label):
             format = file.format()
-        if not reading.override and len(reading.source.url or ()) == 1:
+        if format is not EMPTY_FILE and not reading.override and len(reading.source.url or ()) == 1:
             for option, message in inapplicable(reading.source, {format}):
                 raise ConfigError(f"{option}: {message}, and {file.label} is {format.name}", where=reading.at(option))
         return format

@@ -13,10 +13,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from esker.config.addresses import is_http
 from esker.config.secrets import own_secrets
 from esker.config.source import Span
 from esker.config.templating import Scope
+from esker.fieldtypes.text import json_form
 from esker.formats.errors import FetchError
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
@@ -42,7 +46,18 @@ class Address:
         return reading.scope.with_values(**self.values)
 
     def url(self, reading: Reading) -> str:
-        return reading.override or self.scope(reading).render(self.template(reading), reading.at("url")).strip()
+        if reading.override:
+            return reading.override
+        return (
+            self.scope(reading).render_address(self.template(reading), reading.at("url"), self._data(reading)).strip()
+        )
+
+    def recorded(self, reading: Reading) -> str:
+        """The address as lineage has it, without secrets."""
+        return self.scope(reading).recorded(self.template(reading), data=self._data(reading))
+
+    def _data(self, reading: Reading) -> list[str]:
+        return [self.values[name] for name in reading.source.for_each_pipelines]
 
     def file(self, reading: Reading) -> str:
         if self.match and MASK not in self.match:
@@ -65,6 +80,8 @@ def each_values(reading: Reading) -> Iterator[dict[str, Any]]:
 
 def _span_values(reading: Reading, name: str, span: Span) -> list[str] | range:
     where = reading.at("for_each", name)
+    if span.pipeline:
+        return _field_values(reading, name, reading.scope.render(span.field or "", where, env=False))
     if span.values is not None:
         return [reading.scope.render(value, where, env=False) for value in span.values]
     first, last = (reading.scope.render(end or "", where, env=False).strip() for end in (span.from_, span.to))
@@ -75,6 +92,24 @@ def _span_values(reading: Reading, name: str, span: Span) -> list[str] | range:
         raise LimitExceeded(f"for_each.{name} has more than {limit:,} values", "pages", where=where)
     # from: 01 asks for 01, 02 and so on.
     return [str(number).zfill(len(first)) for number in numbers] if re.match(r"0[0-9]", first) else numbers
+
+
+def _field_values(reading: Reading, name: str, field_name: str) -> list[str]:
+    """The distinct values of another pipeline's field as text, in the order of its rows, without null."""
+    dataset, where = reading.for_each_datasets[name], reading.at("for_each", name)
+    id, limit = dataset.upstream.id, reading.project.settings.limits.pages
+    values: dict[str, None] = {}
+    with pq.ParquetFile(dataset.path) as file:
+        names = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
+        if field_name not in names:
+            remedy = did_you_mean(field_name, names) or f"choose one of {', '.join(names)}"
+            what = f"for_each.{name}: the output of {id} has no field {field_name!r} of single values"
+            raise ConfigError(what, remedy=remedy, where=where)
+        for rows in file.iter_batches(columns=[field_name]):
+            values |= dict.fromkeys(filter(None, json_form(rows[field_name].unique()).cast(pa.string()).to_pylist()))
+            if len(values) > limit:
+                raise LimitExceeded(f"for_each.{name} has more than {limit:,} values", "pages", where=where)
+    return list(values)
 
 
 def addresses(reading: Reading) -> list[Address]:

@@ -82,8 +82,7 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
         return batch_in_place(path, path.name, published_path(reading, path))
     fresh, request = scratch_path(reading), (url, name, reading.source.storage_options)
     target, own_url = reading.once(request, lambda: (fresh, stores.download(reading, events, url, name, fresh)))
-    template = address.template(reading)
-    recorded = address.scope(reading).recorded(template) if own_url == url else without_credentials(own_url)
+    recorded = address.recorded(reading) if own_url == url else without_credentials(own_url)
     return batch_of(target, name.rpartition("/")[2], recorded)
 
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +20,7 @@ from esker.sources.chunks import Reading
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Unpacker
 from esker.sources.fetch.http_cache import CacheEntry
 from esker.sources.fetch.http_headers import next_link, requested_wait
+from esker.sources.fetch.oauth import AccessTokens
 from esker.sources.fetch.request import Request, is_same_origin, without_params
 from esker.sources.inputs import Input, batch_of, scratch_path
 from esker.support.errors import LimitExceeded
@@ -58,6 +60,7 @@ class Client:
         self._client = httpx.Client(timeout=http_timeout(), headers=headers)
         self._limits = reading.project.settings.limits
         self._where, self._last_sent = reading.at("url"), float("-inf")
+        self._tokens = AccessTokens(headers["user-agent"], self._require_success)
 
     def close(self) -> None:
         self._client.close()
@@ -124,11 +127,7 @@ class Client:
         entry = CacheEntry(cache, request) if cacheable else None
         conditions, target = entry.conditions() if entry else {}, scratch_path(self.reading)
         while True:
-            self._keep_pace()
-            headers = {name.encode(): value.encode() for name, value in (request.headers | conditions).items()}
-            with self._client.stream(
-                request.method, request.url, headers=headers, content=request.body, auth=request.login
-            ) as response:
+            with closing(self._send(request, conditions)) as response:
                 if response.status_code in _REDIRECTS and "location" in response.headers:
                     return response.status_code, urljoin(request.url, response.headers["location"])
                 if response.status_code != 304 or not entry or not conditions:
@@ -142,6 +141,19 @@ class Client:
         if entry and self.reading.caching:
             entry.store(path, reply.sha256, reply.headers)
         return reply
+
+    def _send(self, request: Request, conditions: dict[str, str], may_renew: bool = True) -> httpx.Response:
+        """The response, with its body still to be read. An access token that is refused is renewed once."""
+        self._keep_pace()
+        token = {"authorization": f"Bearer {self._tokens.get(request.oauth2)}"} if request.oauth2 else {}
+        headers = {name.encode(): value.encode() for name, value in (request.headers | conditions | token).items()}
+        built = self._client.build_request(request.method, request.url, headers=headers, content=request.body)
+        response = self._client.send(built, auth=request.login, stream=True)
+        if response.status_code == 401 and request.oauth2 and may_renew:
+            response.close()
+            self._tokens.forget(request.oauth2)
+            return self._send(request, conditions, may_renew=False)
+        return response
 
     def _keep_pace(self) -> None:
         if rate := self.reading.source.rate_limit:

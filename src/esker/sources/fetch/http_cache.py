@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 
 from esker.formats.signals import signals_in_headers
@@ -22,7 +23,8 @@ class CacheEntry:
     """A file named by a hash of the request: a line of JSON with the headers and the body's hash, then the body."""
 
     def __init__(self, cache: Path, request: Request) -> None:
-        key = json.dumps([request.url, sorted(request.headers.items()), request.login])
+        client = astuple(request.oauth2) if request.oauth2 else None
+        key = json.dumps([request.url, sorted(request.headers.items()), request.login or client])
         self._path = cache / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
         self.headers: dict[str, str] = {}
         with suppress(OSError, ValueError, TypeError), self._path.open("rb") as file:

@@ -1,12 +1,14 @@
-"""One class for each value of `paginate.by`. A paginator only says which address comes next."""
+"""One class for each value of `paginate.by`. A paginator only says what to ask for next."""
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 from urllib.parse import urljoin
 
+from esker.config.json_body import with_member
 from esker.config.source import Paginate
+from esker.formats.json_values import DECODER, Number, dump
 from esker.formats.names import shortened
 from esker.formats.nodes import Values
 from esker.formats.paths import ABSENT, dotted, value_at
@@ -14,6 +16,21 @@ from esker.sources.fetch.page import Page
 from esker.sources.fetch.request import Request, is_same_origin, query_of, with_fragment, with_params
 from esker.support.errors import did_you_mean
 from esker.support.masking import mask
+
+_WHOLE_NUMBER = re.compile(r"(?<=[=/])[0-9]+(?=[&/?]|$)")
+
+
+@dataclass(frozen=True)
+class PageAddress:
+    """Where a page is: its URL and, under `in: body`, the JSON of the value for `param`."""
+
+    url: str
+    in_body: str = ""
+
+    @property
+    def without_numbers(self) -> tuple[str, str]:
+        """What is the same in addresses that only count up."""
+        return _WHOLE_NUMBER.sub("", self.url), "" if self.in_body.strip('"').isdecimal() else self.in_body
 
 
 @dataclass(frozen=True)
@@ -30,15 +47,23 @@ class Paginator(ABC):
     def _start(self) -> int:
         return self.default_start if self.options.start is None else self.options.start
 
-    def first_url(self) -> str:
-        return self._with_param(self._start) if self.counts else self.request.url
+    def first_address(self) -> PageAddress:
+        return self._with_param(Number(self._start)) if self.counts else PageAddress(self.request.url)
+
+    def request_for(self, address: PageAddress) -> Request:
+        if not address.in_body:
+            return self.request
+        body, value = DECODER.decode((self.request.body or b"{}").decode()), DECODER.decode(address.in_body)
+        return replace(self.request, body=dump(with_member(body, self.options.param or "", value)).encode())
 
     @abstractmethod
-    def next_url(self, page: Page, pages: int, records: int) -> str | None:
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress | None:
         """The address after `page`, given how many pages and records have come with it."""
 
-    def _with_param(self, value: object) -> str:
-        return with_params(self.request.url, [(self.options.param or "", str(value))])
+    def _with_param(self, value: Any) -> PageAddress:
+        if self.options.in_ == "body":
+            return PageAddress(self.request.url, dump(value))
+        return PageAddress(with_params(self.request.url, [(self.options.param or "", str(value))]))
 
     def _resolved(self, page: Page, link: str) -> str:
         """A link as a whole address, with the configured parameters that it lacks."""
@@ -67,35 +92,37 @@ class Paginator(ABC):
 
 
 class NextUrlPaginator(Paginator):
-    def next_url(self, page: Page, pages: int, records: int) -> str | None:
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress | None:
         link = self._next_value(page)
-        return link and self._resolved(page, link)
+        return PageAddress(self._resolved(page, link)) if link else None
 
 
 class LinkHeaderPaginator(Paginator):
-    def next_url(self, page: Page, pages: int, records: int) -> str | None:
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress | None:
         link = page.reply.next_link
-        return link and self._resolved(page, link)
+        return PageAddress(self._resolved(page, link)) if link else None
 
 
 class CursorPaginator(Paginator):
-    def next_url(self, page: Page, pages: int, records: int) -> str | None:
-        cursor = self._next_value(page)
-        return cursor and self._with_param(cursor)
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress | None:
+        value = page.document.at(self.options.next or "")
+        # A body can carry any JSON, so there a cursor goes back as it came.
+        cursor = value if self.options.in_ == "body" and type(value) in (Number, list, dict) else self._next_value(page)
+        return self._with_param(cursor) if cursor else None
 
 
 class PageNumberPaginator(Paginator):
     counts = True
 
-    def next_url(self, page: Page, pages: int, records: int) -> str:
-        return self._with_param(self._start + pages)
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress:
+        return self._with_param(Number(self._start + pages))
 
 
 class OffsetPaginator(Paginator):
     counts, default_start = True, 0
 
-    def next_url(self, page: Page, pages: int, records: int) -> str:
-        return self._with_param(self._start + records)
+    def next_address(self, page: Page, pages: int, records: int) -> PageAddress:
+        return self._with_param(Number(self._start + records))
 
 
 PAGINATORS: dict[str, type[Paginator]] = {

@@ -1,6 +1,5 @@
 """Fetches the pages of an HTTP address, and decides where they end."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from esker.sources.fetch.addresses import Address
 from esker.sources.fetch.archives import unpacked
 from esker.sources.fetch.http import Client, Reply
 from esker.sources.fetch.page import Page, PageTally
-from esker.sources.fetch.paginators import PAGINATORS
+from esker.sources.fetch.paginators import PAGINATORS, PageAddress
 from esker.sources.fetch.request import Request, request_for
 from esker.sources.inputs import Fetched, Input, with_values_named
 from esker.support.events import SILENT
@@ -24,7 +23,6 @@ from esker.support.events import SILENT
 # How many empty pages in a row end a source: when their links only count up, and whatever their links are.
 _EMPTY_COUNTED_PAGES = 3
 _EMPTY_PAGES = 20
-_WHOLE_NUMBER = re.compile(r"(?<=[=/])[0-9]+(?=[&/?]|$)")
 
 
 def pages(client: Client, reading: Reading, address: Address) -> Iterator[Fetched]:
@@ -65,32 +63,33 @@ class _Pager:
         self._paginator = PAGINATORS[paginate.by](request, paginate)
         self._tally = PageTally(by_position=self._paginator.counts)
         self._first: Page | None = None
-        self._asked: set[str] = set()
+        self._asked: set[PageAddress] = set()
         self._digests: set[str] = set()
         # The next addresses of the empty pages since the last record.
-        self._after_empty: list[str] = []
+        self._after_empty: list[PageAddress] = []
         # Whether the page before may have been the last, so that a repeat is the end and not a fault.
         self._may_be_over = False
 
     def pages(self) -> Iterator[Fetched]:
-        url: str | None = self._paginator.first_url()
+        address: PageAddress | None = self._paginator.first_address()
         with self._client.events.progress(f"paging {self._request.recorded}", unit="pages") as advance:
-            while url and (page := self._fetch(url)):
+            while address and (page := self._fetch(address)):
                 advance(1)
                 self._tally.add(page)
                 if page.count and self._tally.pages > page.file.limits.pages:
                     raise page.file.over_limit("the number of pages", "pages")
-                url = self._next_url(page)
+                address = self._next_address(page)
                 if page.count or not page.first:
                     yield page.file.fetched
         self._tally.finish()
 
-    def _fetch(self, url: str) -> Page | None:
+    def _fetch(self, address: PageAddress) -> Page | None:
         """The page at an address, or None if the reply shows that the one before was the last."""
         number = self._tally.pages + 1
-        self._asked.add(url)
+        self._asked.add(address)
+        label = self._request.recorded + f" (page {number})" * (number > 1)
         try:
-            reply = self._client.get(self._request, url, self._request.recorded + f" (page {number})" * (number > 1))
+            reply = self._client.get(self._paginator.request_for(address), address.url, label)
         except FetchRefused as error:
             if self._tally.reached_total and error.status in range(400, 500):
                 return None
@@ -118,7 +117,7 @@ class _Pager:
         self._first = self._first or page
         return page
 
-    def _next_url(self, page: Page) -> str | None:
+    def _next_address(self, page: Page) -> PageAddress | None:
         """The address of the next page, or None after the last."""
         tally, more = self._tally, self._has_more(page)
         if more is False or (not page.count and tally.reached_total):
@@ -126,19 +125,19 @@ class _Pager:
         if self._paginator.counts and tally.records == tally.total and not more and not page.leads_on:
             return None
         self._may_be_over = not more and (tally.reached_total or bool(self._flag and not page.leads_on))
-        url = self._paginator.next_url(page, tally.pages, tally.records)
-        if url is None:
+        address = self._paginator.next_address(page, tally.pages, tally.records)
+        if address is None:
             if more:
                 raise page.error("has_more says that more follows, but it does not say where")
             if not page.first and tally.total is None and (signals := saying_more(page.signals, page.count)):
                 doubt_partial(page.file, signals, page.count, "`paginate` finds no next page; check `by` and `next`")
             return None
         if not page.count:
-            return url if self._goes_past_empty(page, url, more) else None
+            return address if self._goes_past_empty(page, address, more) else None
         self._after_empty.clear()
-        if url in self._asked and not self._may_be_over:
+        if address in self._asked and not self._may_be_over:
             raise page.error("its next address or cursor repeats an earlier one", "check `next`")
-        return None if url in self._asked else url
+        return None if address in self._asked else address
 
     def _has_more(self, page: Page) -> bool | None:
         """What the page's `has_more` flag says, or None if that is unknown."""
@@ -153,15 +152,15 @@ class _Pager:
             return False
         return more
 
-    def _goes_past_empty(self, page: Page, url: str, more: bool | None) -> bool:
+    def _goes_past_empty(self, page: Page, address: PageAddress, more: bool | None) -> bool:
         """Whether to follow an empty page. Some APIs send them midway, and others link to them without end."""
-        if url in self._asked and more:
+        if address in self._asked and more:
             raise page.error("has_more says that more follows, but it is empty and leads to no new address")
-        if url in self._asked or (self._paginator.counts and not more and not page.leads_on):
+        if address in self._asked or (self._paginator.counts and not more and not page.leads_on):
             return False
-        self._after_empty.append(url)
+        self._after_empty.append(address)
         latest = self._after_empty[-_EMPTY_COUNTED_PAGES:]
-        only_counting = len({_WHOLE_NUMBER.sub("", link) for link in latest}) == 1
+        only_counting = len({each.without_numbers for each in latest}) == 1
         if len(latest) == _EMPTY_COUNTED_PAGES and only_counting and not more:
             return False
         if len(self._after_empty) == _EMPTY_PAGES:

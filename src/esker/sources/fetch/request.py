@@ -9,13 +9,25 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 from esker.config.secrets import own_secrets
+from esker.config.source import OAuth2
+from esker.config.templating import Scope
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
-from esker.support.errors import ConfigError
+from esker.support.errors import ConfigError, Location
 from esker.support.masking import is_secret_name, mask_address, remember, without_credentials
 
 Pairs = Sequence[tuple[str, str]]
 _PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class ClientCredentials:
+    """`auth.oauth2`, with its templates filled in."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class Request:
     body: bytes | None = None
     # The user name and password for Basic authentication.
     login: tuple[str, str] | None = None
+    # Its token is added only as it is sent, so that a new token does not make it another request.
+    oauth2: ClientCredentials | None = None
 
 
 def request_for(reading: Reading, address: Address) -> Request:
@@ -51,7 +65,7 @@ def request_for(reading: Reading, address: Address) -> Request:
     where = reading.at("url_params")
     written = [(name, text) for name, texts in source.url_params.items() for text in texts]
     params = [(name, scope.render(text, where)) for name, text in written]
-    url, recorded = with_params(url, params), scope.recorded(address.template(reading))
+    url, recorded = with_params(url, params), address.recorded(reading)
     if "://" in recorded:
         recorded = without_credentials(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
     own = own_secrets(reading.project, reading.pipeline, reading.scope)
@@ -61,11 +75,22 @@ def request_for(reading: Reading, address: Address) -> Request:
         body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()
         headers.setdefault("content-type", "application/json")
     method = "POST" if body and "method" not in source.model_fields_set else source.method.upper()
-    if (auth := source.auth) and auth.bearer is None:
+    if (auth := source.auth) and auth.user is not None:
         login = _login(*(scope.render(text or "", reading.at("auth")) for text in (auth.user, auth.password)))
-    elif "authorization" in headers:
+    elif auth or "authorization" in headers:
         login = None
-    return Request(method, url, recorded, headers, [*dict.fromkeys(params + secrets)], body, login)
+    oauth2 = _client_credentials(auth.oauth2, scope, reading.at("auth", "oauth2")) if auth and auth.oauth2 else None
+    return Request(method, url, recorded, headers, [*dict.fromkeys(params + secrets)], body, login, oauth2)
+
+
+def _client_credentials(oauth2: OAuth2, scope: Scope, where: Location) -> ClientCredentials:
+    written = dict(oauth2) | {"scope": " ".join(oauth2.scope)}
+    filled = {name: scope.render(text, where).strip() for name, text in written.items()}
+    remember(filled["client_secret"])
+    for name, text in filled.items():
+        if not text and name != "scope":
+            raise ConfigError(f"auth.oauth2.{name} is empty", where=where)
+    return ClientCredentials(**filled)
 
 
 def _headers(reading: Reading, address: Address) -> dict[str, str]:
