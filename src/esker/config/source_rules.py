@@ -12,7 +12,7 @@ from esker.config.templating import NAMES, is_template, names_used
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
 from esker.formats.database import QUERY_RESULT
 from esker.formats.jsonl import PYTHON_RECORDS
-from esker.formats.options import ReadOptions
+from esker.formats.options import WHITESPACE, ReadOptions
 from esker.formats.parquet import PARQUET
 from esker.formats.registry import ALL_FORMATS, FORMATS, format_by_extension
 from esker.formats.spec import FormatSpec
@@ -117,6 +117,8 @@ def _text_problems(source: Source) -> Problems:
             yield ("encoding",), f"{source.encoding!r} is not an encoding such as utf-8, cp1252 or utf-16-le"
     for option, lengths in (("delimiter", (1,)), ("quote", (0, 1))):
         mark = getattr(source, option)
+        if (option, mark) == ("delimiter", WHITESPACE):
+            continue
         if mark is not None and not is_template(mark) and (len(mark) not in lengths or mark in ("\r", "\n")):
             yield (option,), f"{mark!r} is not one character"
     if source.delimiter == ('"' if source.quote is None else source.quote) or source.quote in (" ", "\t"):
@@ -129,7 +131,13 @@ def _text_problems(source: Source) -> Problems:
 
 
 def _table_problems(source: Source) -> Problems:
-    names = [name for name in source.column_names or () if name]
+    names = [name for name in source.column_names or source.column_spans or () if name]
+    if source.column_spans is not None:
+        if not names:
+            yield ("column_spans",), "needs a column, such as {year: 1-4}"
+        for option in ("column_names", "delimiter", "quote"):
+            if getattr(source, option) is not None:
+                yield (option,), "does not go with column_spans, which names and cuts the columns"
     if not names and (not source.header_rows or source.column_names is not None):
         yield ("header_rows",) if source.column_names is None else ("column_names",), "needs column_names, with a name"
     if len(set(names)) < len(names):

@@ -96,6 +96,8 @@ class SourceFile:
     paged: bool
     continues: bool
     overridden: bool
+    # Whether `esker new` is looking at it, so that no pipeline depends on how it is read.
+    drafting: bool = False
     # False where a last row cannot be a total: in one page of many, or in another dataset's output.
     may_end_in_total: bool
     # Shared by the files of one source, so that a reader makes the same choices in each.
@@ -111,6 +113,14 @@ class SourceFile:
         unit = " bytes" if key.endswith("_bytes") else ""
         text = f"{self.label}: {what} is over the limit of {getattr(self.limits, key):,}{unit}"
         return LimitExceeded(text, key, where=self.at("url"))
+
+    def chosen_table(self, names: Sequence[str]) -> str:
+        """The one that `table` gives by name or by number. By default, the first."""
+        table = "1" if self.options.table is None else self.options.table
+        by_choice = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
+        if table not in by_choice:
+            raise self.error(f"it has no table {table!r}", f"its tables are {listed(names)}", "table")
+        return by_choice[table]
 
     def require_texts(self, missing: list[str]) -> None:
         """Raises if any of `expect_text` is missing."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from esker.formats.document import ParsedPage
     from esker.formats.file import SourceFile
     from esker.formats.parts import FileGroup, Part, Reader
+    from esker.formats.tabular.grid import Grids
 
 _HEAD_BYTES = 2**16
 
@@ -53,6 +54,8 @@ class FormatSpec:
     extensions: tuple[str, ...] = ()
     # A regular expression that is searched for in a Content-Type header.
     content_type: str | None = None
+    # Whether a file has this format whatever its name and content type say.
+    signature: Callable[[FileStart], bool] = lambda start: False
     # Whether a file with no known extension or content type has this format.
     sniff: Callable[[FileStart], object] | None = None
     # For files that are often mislabelled as this format: the name of the one that they really have.
@@ -71,6 +74,8 @@ class FormatSpec:
     may_be_empty: bool = False
 
     read: "Reader"
+    # The file's raw cells, for a format that holds grids of them, such as sheets.
+    grids: "Callable[[SourceFile], Grids] | None" = None
     # The options that `esker new` writes down for an unknown file.
     survey: "Callable[[SourceFile], dict[str, Any]] | None" = None
     # Parses a page of an API whole, given the first page. Without it, `next` and `has_more` do not apply.

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
+from esker.formats.html import has_page_markup
+from esker.formats.spec import FileStart
 from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 
 BLOCK_BYTES = 8 * 2**20
@@ -57,10 +59,24 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _claimed_encoding(head: bytes, content_type: str) -> str | None:
-    declared, served = _DECLARATION.match(head), _CHARSET.search(content_type)
+def _page_charset(file: SourceFile) -> str | None:
+    """The encoding that a web page's `meta` element names."""
+    from lxml import etree
+
+    start = FileStart(file.path)
+    page = etree.HTML(start.data, etree.HTMLParser(encoding="iso-8859-1")) if has_page_markup(start) else None
+    metas = () if page is None else page.iter("meta")
+    claims = (f"charset={meta.get('charset', '').strip()} {meta.get('content', '')}" for meta in metas)
+    return next((found[1] for claim in claims if (found := _CHARSET.search(claim))), None)
+
+
+def _claimed_encoding(file: SourceFile, head: bytes) -> str | None:
+    declared, served = _DECLARATION.match(head), _CHARSET.search(file.content_type)
+    claims = [declared and declared[1].decode(), served and served[1]]
+    if not declared and head.lstrip().startswith(b"<"):
+        claims.insert(0, _page_charset(file))
     try:
-        name = codecs.lookup(declared[1].decode() if declared else served[1] if served else "utf-8").name
+        name = codecs.lookup(next(filter(None, claims), "utf-8")).name
         " ".encode(name)  # refuses codecs that are not for text
     except LookupError:
         return None
@@ -85,7 +101,7 @@ class Text:
         with file.path.open("rb") as stream:
             head = stream.read(256)
         marked, self._offset = marked_encoding(head)
-        self._claim = _claimed_encoding(head, file.content_type)
+        self._claim = _claimed_encoding(file, head)
         self._stated = marked or file.options.encoding or (None if self._claim in _DEFAULT_CLAIMS else self._claim)
         self.guess: str | None = None
         if self._stated is None and head.count(0) > len(head) // 4:

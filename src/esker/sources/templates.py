@@ -14,7 +14,7 @@ from esker.support.errors import ConfigError
 RESHAPING = ("transform", "explode", "unpivot", "null_values")
 _READING = (
     *("member", "encoding", "delimiter", "quote", "comment_prefix", "column_names", "expect_text", "sheet"),
-    *("records", "total", *RESHAPING),
+    *("table", "records", "total", *RESHAPING),
 )
 _FETCHING = ("python", "method", "rate_limit", "paginate")
 

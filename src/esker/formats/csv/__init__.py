@@ -1,4 +1,4 @@
-"""Delimited text."""
+"""Delimited and fixed-width text."""
 
 from esker.formats.options import TABLE_OPTIONS, TEXT_OPTIONS
 from esker.formats.spec import FormatSpec, Lazy
@@ -9,7 +9,7 @@ CSV = FormatSpec(
     content_type=r"csv|(tab|comma)-separated",
     # Any text is a table of one column at least.
     sniff=lambda start: True,
-    options=TEXT_OPTIONS | TABLE_OPTIONS | {"delimiter", "quote", "comment_prefix"},
+    options=TEXT_OPTIONS | TABLE_OPTIONS | {"delimiter", "quote", "comment_prefix", "column_spans"},
     record="text row",
     read=Lazy("esker.formats.csv.reader:read"),
     survey=Lazy("esker.formats.csv.survey:survey"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from esker.formats.csv.aligned import read_aligned
 from esker.formats.csv.exact import LINE, Dialect, Splitter, dialect_of, is_record
 from esker.formats.csv.fast import Block, FastReader, likely_end
 from esker.formats.file import SourceFile
@@ -22,6 +23,8 @@ _TIDY_ATTEMPTS = 2
 
 
 def read(file: SourceFile) -> Iterator[Part]:
+    if file.options.is_aligned:
+        return read_aligned(file)
     return table_parts(file, lambda each: CsvFile(each).parts())
 
 

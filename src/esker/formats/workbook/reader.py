@@ -1,5 +1,6 @@
 """Reads a workbook: its cells as text, the choice of sheet, merged cells, and formulas with no result."""
 
+import struct
 import zipfile
 import zlib
 from collections import defaultdict
@@ -12,15 +13,27 @@ from typing import Any
 
 from lxml import etree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlrd import XLRDError
+from xlrd.compdoc import CompDocError
 
 from esker.formats.file import ChoiceNeeded, SourceFile
 from esker.formats.names import fold, listed
 from esker.formats.parts import Part
+from esker.formats.spec import FileStart
 from esker.formats.tabular.grid import Grids, filled_rows, read_grids
 from esker.formats.tabular.header import Layout
 from esker.formats.tabular.rows import Row
 from esker.formats.tabular.survey import SURVEYED_ROWS, is_table, with_layout
-from esker.formats.workbook.xlsx_markup import SheetDetails, XlsxMarkup
+from esker.formats.workbook import XLS, text_format
+from esker.formats.workbook.details import Markup, SheetDetails
+from esker.formats.workbook.ods_markup import OdsMarkup
+from esker.formats.workbook.xls_markup import XlsMarkup
+from esker.formats.workbook.xlsx_markup import XlsxMarkup
+
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError)
+# xlrd lets Python's own errors through.
+_XLS_DAMAGE = (XLRDError, CompDocError, struct.error, AssertionError)
+_DAMAGE = (CalamineError, LookupError, OverflowError, ValueError, *_ZIP_DAMAGE, *_XLS_DAMAGE)
 
 
 def cell_text(value: Any) -> str:
@@ -71,7 +84,7 @@ class Sheet:
     def merged_down(self) -> dict[int, dict[int, int]]:
         """By line and place, the cells that are merged with some below, each with its last line."""
         merged: dict[int, dict[int, int]] = defaultdict(dict)
-        for (top, column), (bottom, _) in self._cells.merged_cell_ranges or ():
+        for (top, column), (bottom, _) in self._cells.merged_cell_ranges or self._details.merged:
             if bottom > top and column >= self._left:
                 merged[top + 1][column - self._left] = bottom + 1
         return merged
@@ -81,11 +94,19 @@ class Sheet:
         return [column - self._left for column in self._details.uncalculated.in_row(line - 1)]
 
 
+def _markup(file: SourceFile) -> Markup:
+    if XLS.signature(FileStart(file.path)):
+        return XlsMarkup(file)
+    with zipfile.ZipFile(file.path) as archive:
+        is_ods = "content.xml" in archive.namelist()
+    return OdsMarkup(file) if is_ods else XlsxMarkup(file)
+
+
 class Workbook:
     def __init__(self, file: SourceFile) -> None:
         self._file = file
         with self._explained(), file.path.open("rb") as stream:
-            self._markup = XlsxMarkup(file)
+            self._markup = _markup(file)
             self._book = CalamineWorkbook.from_filelike(stream)
         self.names = self._book.sheet_names
         self._loaded: dict[str, Sheet] = {}
@@ -94,9 +115,11 @@ class Workbook:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, etree.XMLSyntaxError, OverflowError) as error:
-            remedy = "if it is an old .xls file or has a password, save it as a plain .xlsx"
-            raise self._file.error(f"cannot open it as an xlsx workbook: {error}", remedy) from error
+        except _DAMAGE as error:
+            if actual := text_format(FileStart(self._file.path)):
+                raise self._file.error(f"it is {actual}, not a workbook", f"set format: {actual}", "format") from error
+            remedy = "if it has a password, save it as a plain .xlsx; if it is cut short, get it again"
+            raise self._file.error(f"cannot open it as an xlsx, xls or ods workbook: {error}", remedy) from error
 
     def worksheets(self, hidden: bool) -> list[str]:
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -117,14 +140,14 @@ class Workbook:
 
 
 def read(file: SourceFile) -> Iterator[Part]:
-    sheets = _Sheets(file)
+    sheets = Sheets(file)
     for part in read_grids(file, sheets):
         sheets.doubt_uncalculated(part)
         yield part
 
 
 def survey(file: SourceFile) -> dict[str, Any]:
-    sheets = _Sheets(file)
+    sheets = Sheets(file)
     named = file.options.sheet is not None or file.options.sheet_number
     names = sheets.candidates() if named else sheets.book.worksheets(hidden=False)
     samples = {name: list(islice(filled_rows(file, sheets, name), SURVEYED_ROWS)) for name in names}
@@ -138,7 +161,7 @@ def survey(file: SourceFile) -> dict[str, Any]:
     return with_layout(file, read, found, samples[choices[0]])
 
 
-class _Sheets(Grids):
+class Sheets(Grids):
     """A workbook's sheets, with what only a workbook has: merged cells and formulas."""
 
     def __init__(self, file: SourceFile) -> None:

@@ -3,65 +3,36 @@
 import posixpath
 import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
 from lxml import etree
 
 from esker.formats.file import SourceFile
+from esker.formats.workbook.details import (
+    SAFE_XML,
+    SheetDetails,
+    check_sheet_size,
+    check_zip_size,
+    discard,
+    is_unclear_day,
+    padded_digits,
+)
 
 _BLOCK_BYTES = 2**20
-# What calamine sets aside for each cell of a sheet's bounding box, filled or not.
-_CELL_BYTES = 32
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})([0-9]+)["'][^>/]*>""")
 _ERROR_OR_UNCALCULATED = rb"""t=["']e["']|(?:[</:]f>|[<:]f [^>]*/>)(?!\s*<(?:\w+:)?v>[^<]|[^<])"""
 _FORMULA_GIVING_ZERO = rb"(?:[/:]f>|[<:]f [^>]*/>)\s*<(?:\w+:)?v>0<"
 _NEGATIVE_OR_SIXTY = rb"[^>]*>\s*(?:<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>\s*)?)?<(?:\w+:)?v>(?:-|60[.<])"
-# In a number format: colours and locales, spacers, and the separators of codes such as 00000-0000.
-_DECORATION = re.compile(r"""\[[^\]<>=]*\]|_.|[-\\" ]""")
 _BUILT_IN_DATE_FORMATS = dict.fromkeys(map(str, (*range(14, 23), 45, 47)), "d")
 _LITERALS = re.compile(r'"[^"]*"|[\\_].|\[[^\]]*\]')
-_SAFE: dict[str, Any] = {"resolve_entities": False, "no_network": True, "huge_tree": True}
-
-
-class CellNumbers:
-    """A small number for each cell, 0 unless set. It takes a byte a cell, since whole columns are often marked."""
-
-    def __init__(self) -> None:
-        self._columns: dict[int, bytearray] = defaultdict(bytearray)
-
-    def set(self, row: int, column: int, number: int) -> None:
-        cells = self._columns[column]
-        cells.extend(bytes(max(row + 1 - len(cells), 0)))
-        cells[row] = min(number, 255)
-
-    def in_row(self, row: int) -> dict[int, int]:
-        return {column: cells[row] for column, cells in self._columns.items() if row < len(cells) and cells[row]}
-
-
-@dataclass
-class SheetDetails:
-    """What calamine does not report of a sheet. Rows and columns count from 0."""
-
-    # By row and column, the cells that calamine loses: errors, formulas with no saved result, and unclear dates.
-    texts: dict[int, dict[int, str]] = field(default_factory=dict)
-    # The digits that a number format such as 00000 pads to.
-    digits: CellNumbers = field(default_factory=CellNumbers)
-    uncalculated: CellNumbers = field(default_factory=CellNumbers)
 
 
 @cache
 def _column_number(letters: str) -> int:
     """The position of a column such as AB, from 0."""
     return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters))) - 1
-
-
-def _padded_digits(number_format: str) -> int:
-    zeros = _DECORATION.sub("", number_format.partition(";")[0])
-    return len(zeros) if re.fullmatch("00+", zeros) else 0
 
 
 def _is_date_format(number_format: str) -> bool:
@@ -79,10 +50,7 @@ class XlsxMarkup:
     def __init__(self, file: SourceFile) -> None:
         self._file = file
         with zipfile.ZipFile(file.path) as archive:
-            if len(archive.infolist()) > file.limits.archive_members:
-                raise file.over_limit("the number of files in it", "archive_members")
-            if sum(entry.file_size for entry in archive.infolist()) > file.limits.document_bytes:
-                raise file.over_limit("its unzipped size", "document_bytes")
+            check_zip_size(file, archive)
             self._members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
 
     def details(self, sheet: str) -> SheetDetails:
@@ -91,42 +59,59 @@ class XlsxMarkup:
         if self._scan(sheet):
             with zipfile.ZipFile(self._file.path) as archive, archive.open(self._sheets[sheet]) as stream:
                 number = -1
-                for _, row in etree.iterparse(stream, tag="{*}row", **_SAFE):
+                for _, row in etree.iterparse(stream, tag="{*}row", **SAFE_XML):
                     number = int(row.get("r", number + 2)) - 1
                     self._note_row(details, number, row)
-                    row.clear()
-                    while row.getprevious() is not None:
-                        del row.getparent()[0]
+                    discard(row)
         return details
 
     def _parsed(self, member: str) -> Any:
         with zipfile.ZipFile(self._file.path) as archive:
-            return etree.fromstring(archive.read(self._members[member]), etree.XMLParser(**_SAFE))
+            return etree.fromstring(archive.read(self._members[member]), etree.XMLParser(**SAFE_XML))
+
+    def _links(self, part: str) -> list[tuple[str, str, str]]:
+        """The id, kind and path of each part that this one refers to. The package itself is the part ""."""
+        folder, name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        return [
+            (
+                link.get("Id", ""),
+                link.get("Type", "").rpartition("/")[2],
+                posixpath.normpath(posixpath.join(folder, link.get("Target", ""))).lstrip("/").lower(),
+            )
+            for link in (self._parsed(listing) if listing in self._members else ())
+        ]
+
+    def _linked(self, part: str, kind: str, usual: str) -> str:
+        return next((path for _, each, path in self._links(part) if each == kind and path in self._members), usual)
+
+    @cached_property
+    def _workbook(self) -> str:
+        return self._linked("", "officeDocument", "xl/workbook.xml")
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
         """Where in the zip each sheet is."""
-        targets = {link.get("Id"): link.get("Target", "") for link in self._parsed("xl/_rels/workbook.xml.rels")}
-        paths = {
-            sheet.get("name", ""): posixpath.normpath(posixpath.join("xl", targets[value])).lstrip("/")
-            for sheet in self._parsed("xl/workbook.xml").iter("{*}sheet")
+        paths = {link: self._members.get(path, path) for link, _, path in self._links(self._workbook)}
+        return {
+            sheet.get("name", ""): paths[value]
+            for sheet in self._parsed(self._workbook).iter("{*}sheet")
             for key, value in sheet.items()
             if str(key).endswith("}id")
         }
-        return {name: self._members.get(path.lower(), path) for name, path in paths.items()}
 
     @cached_property
     def _settings(self) -> set[str]:
         """The workbook's settings that are on, such as date1904."""
-        groups = self._parsed("xl/workbook.xml").iterchildren("{*}calcPr", "{*}workbookPr")
+        groups = self._parsed(self._workbook).iterchildren("{*}calcPr", "{*}workbookPr")
         return {name for group in groups for name, value in group.items() if value in ("1", "true")}
 
     @cached_property
     def _number_formats(self) -> dict[str, str]:
         """By the number of the style."""
-        if "xl/styles.xml" not in self._members:
+        if (part := self._linked(self._workbook, "styles", "xl/styles.xml")) not in self._members:
             return {}
-        styles = self._parsed("xl/styles.xml")
+        styles = self._parsed(part)
         own = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
         formats = _BUILT_IN_DATE_FORMATS | own
         cell_styles = styles.iterfind("{*}cellXfs/{*}xf")
@@ -134,7 +119,7 @@ class XlsxMarkup:
 
     @cached_property
     def _digits_by_style(self) -> dict[str, int]:
-        return {style: digits for style, code in self._number_formats.items() if (digits := _padded_digits(code))}
+        return {style: digits for style, code in self._number_formats.items() if (digits := padded_digits(code))}
 
     @cached_property
     def _date_styles(self) -> set[str]:
@@ -159,14 +144,11 @@ class XlsxMarkup:
                 columns, rows = zip(*cells, strict=True)
                 height = max(height, *map(int, set(rows)))
                 width = max(width, *(_column_number(letters.decode()) + 1 for letters in set(columns)))
-        if height * width * _CELL_BYTES > self._file.limits.document_bytes:
-            what = f"the size of the sheet {sheet!r}, with cells as far as row {height:,} and column {width:,},"
-            raise self._file.over_limit(what, "document_bytes")
+        check_sheet_size(self._file, sheet, height, width)
         return detailed
 
     def _is_unclear_day(self, serial: str) -> bool:
-        """Programs disagree on the days before 0, and on day 60, which Excel shows as the 1900-02-29 that never was."""
-        return serial.startswith("-") or (serial.partition(".")[0] == "60" and "date1904" not in self._settings)
+        return is_unclear_day(float(serial), "date1904" in self._settings)
 
     def _note_row(self, details: SheetDetails, number: int, row: Any) -> None:
         column = -1

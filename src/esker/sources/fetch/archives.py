@@ -1,18 +1,21 @@
-"""Unpacks zip and compressed files into scratch files. Names in an archive are never used as paths."""
+"""Unpacks zip, tar and compressed files into scratch files. Names in an archive are never used as paths."""
 
 import bz2
 import errno
 import gzip
 import lzma
 import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -57,8 +60,15 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
     "xz": lzma.open,
     "zstd": lambda path: pa.input_stream(str(path), compression="zstd"),
 }
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, RuntimeError)
+_ARCHIVE_NAME = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)")
+
+
+class ArchiveEntry(NamedTuple):
+    name: str
+    open: Callable[[], Any]
+    is_symlink: bool = False
 
 
 class MemberNeeded(UnreadableSource):
@@ -105,16 +115,12 @@ class Unpacker:
 
     def files(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
         fetched = file.fetched
-        with fetched.path.open("rb") as stream:
-            found = _KIND.match(stream.read(512))
-        kind = found.lastgroup if found else None
-        if kind == "tar":
-            raise file.error("tar archives are not read", "use a zip file, or the file itself")
-        if kind == "zip" and _is_one_file(file):
+        kind = _kind_of(fetched.path)
+        if kind == "zip" and _is_one_file(file, None if chosen else self._member):
             kind = None
         if not kind:
             if self._member and not chosen and not file.overridden:
-                raise file.error("it is not a zip file, so it has no members", "remove `member`", "member")
+                raise file.error("it is not a zip or tar file, so it has no members", "remove `member`", "member")
             yield fetched
         elif layers >= file.limits.compression_layers:
             raise file.over_limit("the number of archives inside one another", "compression_layers")
@@ -122,44 +128,87 @@ class Unpacker:
             # What is unpacked is a copy, so the archive need only hold still until then.
             with unchanged(fetched.stamp, fetched.label):
                 yield from self.files(file.with_file(replace(fetched, stamp=None)), layers, chosen)
-        elif kind == "zip":
-            yield from self._members(file, layers, chosen)
+        elif kind in _LISTERS:
+            yield from self._members(file, kind, layers, chosen)
         else:
             with _undamaged(file, kind), OPENERS[kind](fetched.path) as stream:
                 path = self.copy(stream)
             inner = replace(fetched, path=path, name=COMPRESSED.sub("", fetched.name))
-            yield from self.files(file.with_file(inner), layers + 1, chosen)
+            # A compressed tar is one layer, as a zip is.
+            yield from self.files(file.with_file(inner), layers + (_kind_of(path) != "tar"), chosen)
 
-    def _members(self, file: Input, layers: int, chosen: bool) -> Iterator[Fetched]:
+    def _members(self, file: Input, kind: str, layers: int, chosen: bool) -> Iterator[Fetched]:
         fetched = file.fetched
-        with _undamaged(file, "zip"), zipfile.ZipFile(fetched.path) as archive:
-            if len(archive.infolist()) > file.limits.archive_members:
-                raise file.over_limit("the number of files in it", "archive_members")
-            entries = [entry for entry in archive.infolist() if not (entry.is_dir() or _LITTER.search(entry.filename))]
-            entries.sort(key=lambda entry: entry.filename)
-            names = [entry.filename for entry in entries]
+        with _undamaged(file, kind), _LISTERS[kind](file) as listing:
+            entries = sorted((each for each in listing if not _LITTER.search(each.name)), key=lambda each: each.name)
+            names = [entry.name for entry in entries]
             picked = self._picked(entries)
             must_match = self._member and not chosen
-            if not picked and (len(entries) != 1 or (must_match and not names[0].lower().endswith(".zip"))):
+            if not picked and (len(entries) != 1 or (must_match and not _ARCHIVE_NAME.search(names[0]))):
                 what = f"has no member {self._member!r}" if self._member else f"holds {len(entries):,} files"
                 raise MemberNeeded(file, what, names)
             for entry in picked or entries:
-                with archive.open(entry) as stream:
+                with entry.open() as stream:
                     path = self.copy(stream)
-                suffix = f"!{entry.filename}"
-                inner = replace(fetched, path=path, name=entry.filename, content_type="")
+                suffix = f"!{entry.name}"
+                inner = replace(fetched, path=path, name=entry.name, content_type="")
                 inner = replace(inner, label=fetched.label + suffix, address=fetched.address + suffix)
                 yield from self.files(file.with_file(inner), layers + 1, chosen or bool(picked))
 
-    def _picked(self, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    def _picked(self, entries: list[ArchiveEntry]) -> list[ArchiveEntry]:
         if not (member := self._member):
             return []
-        literal = [entry for entry in entries if entry.filename == member]
-        return literal or [entry for entry in entries if fnmatchcase(entry.filename, member)]
+        spellings = (member, member.removeprefix("./"))
+        literal = [entry for entry in entries if entry.name in spellings]
+        # A symbolic link and its target would give the same rows twice.
+        files = (entry for entry in entries if not entry.is_symlink)
+        return literal or [entry for entry in files if any(fnmatchcase(entry.name, glob) for glob in spellings)]
 
 
-def _is_one_file(file: Input) -> bool:
-    """Whether a zip is a format's own container, as a workbook is, and not an archive."""
+def _kind_of(path: Path) -> str | None:
+    with path.open("rb") as stream:
+        found = _KIND.match(stream.read(512))
+    return found.lastgroup if found else None
+
+
+def _is_one_file(file: Input, member: str | None) -> bool:
+    """Whether a zip is a format's own container, as a workbook is, and no part of it is asked for by name."""
     with _undamaged(file, "zip"), zipfile.ZipFile(file.path) as archive:
         names = archive.namelist()
-    return any(spec.sniff_zip(names) for spec in FORMATS.values() if spec.sniff_zip)
+    return member not in names and any(spec.sniff_zip(names) for spec in FORMATS.values() if spec.sniff_zip)
+
+
+@contextmanager
+def _zip_entries(file: Input) -> Iterator[list[ArchiveEntry]]:
+    with zipfile.ZipFile(file.path) as archive:
+        entries = archive.infolist()
+        if len(entries) > file.limits.archive_members:
+            raise file.over_limit("the number of files in it", "archive_members")
+        yield [ArchiveEntry(entry.filename, partial(archive.open, entry)) for entry in entries if not entry.is_dir()]
+
+
+@contextmanager
+def _tar_entries(file: Input) -> Iterator[list[ArchiveEntry]]:
+    """Its files and links. Of those with one name the last counts, as it does for tar."""
+
+    def opened(entry: tarfile.TarInfo) -> Any:
+        # tarfile follows a link within the archive, never onto the disk.
+        with suppress(KeyError, RecursionError):
+            if stream := archive.extractfile(entry):
+                return stream
+        what = f"its member {entry.name!r} is a link to {entry.linkname!r}, which is no file in it"
+        raise file.error(what, "name another with `member`", "member")
+
+    with file.path.open("rb") as raw, tarfile.open(fileobj=raw, mode="r:", errors="replace") as archive:
+        entries = list(islice(archive, file.limits.archive_members + 1))
+        if len(entries) > file.limits.archive_members:
+            raise file.over_limit("the number of files in it", "archive_members")
+        # tarfile takes a cut or damaged header for the end, which is a block of zeros.
+        raw.seek(archive.offset)
+        if raw.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("it ends too early")
+        latest = {each.name.removeprefix("./"): each for each in entries if each.isfile() or each.linkname}
+        yield [ArchiveEntry(name, partial(opened, entry), entry.issym()) for name, entry in latest.items()]
+
+
+_LISTERS = {"zip": _zip_entries, "tar": _tar_entries}

@@ -1,0 +1,64 @@
+"""Reads text that is laid out in columns: split by runs of blanks, or cut at fixed positions."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from esker.formats.file import SourceFile
+from esker.formats.options import span_slice
+from esker.formats.parts import Part
+from esker.formats.tabular.grid import Grids, read_grids
+from esker.formats.text import Lines
+
+_BLOCK_BYTES = 2**20
+# A no-break space is no blank: it may be a thousands mark.
+_BLANKS = r" \t\f"
+
+
+def read_aligned(file: SourceFile) -> Iterator[Part]:
+    if spans := file.options.column_spans:
+        file.options = file.options.model_copy(update={"column_names": tuple(spans)})
+    return read_grids(file, AlignedText(file))
+
+
+class AlignedText(Grids):
+    """A file as one grid, with a row for each line. A comment is a blank row."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self._file, options = file, file.options
+        self._split = _cutter(options.column_spans) if options.column_spans else _splitter(options.quote)
+
+    def candidates(self) -> list[str]:
+        return [""]
+
+    def rows(self, grid: str) -> Iterator[list[str]]:
+        file, lines = self._file, Lines(self._file, _BLOCK_BYTES)
+        comment = file.options.comment_prefix
+        while not lines.final:
+            lines.grow()
+            for line in map(bytes.decode, lines.data.splitlines()):
+                yield [] if comment and line.startswith(comment) else self._split(line)
+            lines.drop(len(lines.data))
+            if len(lines.partial) > file.limits.cell_bytes:
+                raise file.over_limit(f"line {lines.line}", "cell_bytes")
+
+
+def _cutter(spans: dict[str, str]) -> Callable[[str], list[str]]:
+    slices = [span_slice(span) for span in spans.values()]
+    return lambda line: [line[each] for each in slices]
+
+
+def _splitter(quote: str | None) -> Callable[[str], list[str]]:
+    """A cell may hold blanks if it is quoted. A quote that does not close a cell on its line is a character."""
+    bare = re.compile(f"[^{_BLANKS}]+")
+    quote = '"' if quote is None else quote
+    if not quote:
+        return bare.findall
+    mark = re.escape(quote)
+    cell = re.compile(f"{mark}((?:[^{mark}]|{mark}{mark})*+){mark}(?![^{_BLANKS}])|({bare.pattern})")
+
+    def split(line: str) -> list[str]:
+        if quote not in line:
+            return bare.findall(line)
+        return [plain or quoted.replace(quote * 2, quote) for quoted, plain in cell.findall(line)]
+
+    return split
