@@ -186,11 +186,11 @@ def check_unpaged(file: SourceFile, signals: Sequence[Signal], records: int) -> 
 
 def doubt_partial(file: SourceFile, signals: Sequence[Signal], records: int, remedy: str) -> None:
     came = f"{records:,} record{'s' * (records != 1)}"
-    what = f"{file.label} says that there is more than the {came} read: {', '.join(map(_described, signals))}"
+    what = f"{file.label} says that there is more than the {came} read: {', '.join(map(described, signals))}"
     file.events.doubt("partial_reply", what, remedy)
 
 
-def _described(signal: Signal) -> str:
+def described(signal: Signal) -> str:
     """Links and cursors are not quoted, since they may hold a secret."""
     if signal.kind == "link_header":
         return "its Link header has a next page"

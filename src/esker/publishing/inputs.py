@@ -40,8 +40,14 @@ class Upstreams:
                 where = reading.at("pipeline" if source.pipeline else "dataset")
                 dataset = self._resolve(source.pipeline, source.dataset, where)
             caching = not self.job.options.dry_run
+            if name not in overrides:
+                reading = replace(reading, for_each_datasets=self._for_each_datasets(reading))
             readings[name] = replace(reading, override=overrides.get(name), dataset=dataset, caching=caching)
         return readings
+
+    def _for_each_datasets(self, reading: Reading) -> dict[str, LocalDataset]:
+        pipelines = reading.source.for_each_pipelines
+        return {name: self._resolve(id, None, reading.at("for_each", name)) for name, id in pipelines.items()}
 
     def references(self) -> dict[int, Path]:
         """The files that `references` checks look in. A check on the pipeline itself has none."""

@@ -2,10 +2,14 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from esker.authoring.new.address_secrets import in_environment, mask_in_files, with_env_names
 from esker.authoring.new.draft import Draft, complete
-from esker.config.pipeline import Pipeline
+from esker.authoring.new.paging import api_options
+from esker.authoring.preview import trial
+from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
 from esker.config.registry import Registry
 from esker.support.errors import (
@@ -13,7 +17,6 @@ from esker.support.errors import (
     EskerError,
 )
 from esker.support.events import Events
-from esker.support.masking import mask_address
 
 
 def create_pipeline(
@@ -25,10 +28,18 @@ def create_pipeline(
     taken |= {(broken.id or "").lower(): broken.path for broken in registry.broken}
     if id in taken or path.exists():
         raise AlreadyExists(f"{id} already exists in {project.shown(taken.get(id, path))}", remedy="choose another id")
-    options = {"url": _address(source, path.parent, project.root, events), **options}
+    address, secrets = with_env_names(_address(source, path.parent, project.root, events))
+    for name in secrets:
+        events.warn(f'a secret in the address is written as "{{{{ env.{name} }}}}"; set {name} wherever this runs')
+    options = {"url": address, **options}
     draft = Draft(project, path, id, {name: value for name, value in options.items() if value is not None})
     try:
-        return draft, *complete(draft, events)
+        with in_environment(secrets):
+            with trial(project, draft.save(), {}, events) as probe:
+                draft.source |= api_options(replace(probe.readings[LONE_SOURCE], columns=None), events)
+            pipeline, fixtures = complete(draft, events)
+        mask_in_files(secrets, [path, *pipeline.fixtures_folder.glob("*.json")], events)
+        return draft, pipeline, fixtures
     except BaseException as error:
         path.unlink(missing_ok=True)
         with suppress(OSError):
@@ -40,8 +51,6 @@ def create_pipeline(
 
 def _address(source: str, folder: Path, root: Path, events: Events) -> str:
     if "://" in source:
-        if mask_address(source) != source:
-            events.warn('the address seems to hold a secret; before you commit it, replace that with "{{ env.NAME }}"')
         return source
     path = Path(os.path.normpath(Path(source).expanduser().absolute()))
     if path.is_relative_to(root):

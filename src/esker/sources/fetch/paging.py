@@ -30,7 +30,7 @@ def pages(client: Client, reading: Reading, address: Address) -> Iterator[Fetche
     if reading.source.paginate and not reading.override:
         return _Pager(client, request, address, reading.source.paginate).pages()
     reply = client.get(request, request.url, request.recorded)
-    file = Input.of(reading, client.events, _batch(request, reply, address))
+    file = Input.of(reading, client.events, batch_of_reply(request, reply, address))
     if signals := signals_in_headers(reply.headers, reply.next_link):
         # The reader reports a fault when it comes to the file, perhaps with other options.
         with suppress(UnreadableSource):
@@ -43,7 +43,7 @@ def _count_records(file: Input) -> int:
     return sum(part.count for each in inputs for part in each.format().parts(each))
 
 
-def _batch(request: Request, reply: Reply, address: Address) -> Fetched:
+def batch_of_reply(request: Request, reply: Reply, address: Address) -> Fetched:
     disposition = Message()
     disposition["content-disposition"] = reply.headers.get("content-disposition", "")
     own, final = (unquote(urlsplit(url).path).rstrip("/").rpartition("/")[2] for url in (request.url, reply.url))
@@ -104,7 +104,7 @@ class _Pager:
         return page
 
     def _opened(self, reply: Reply, number: int) -> Page:
-        fetched = _batch(self._request, reply, self._address)
+        fetched = batch_of_reply(self._request, reply, self._address)
         if self._first:
             address, label = f"{fetched.address}#page={number}", f"{fetched.label} page {number}"
             fetched = replace(fetched, address=address, label=label, continues=True, format=self._first.file.format())
