@@ -1,0 +1,45 @@
+import pytest
+
+from esker.formats.csv import aligned
+
+SPANS = {"port": "1-12", "kind": 13, "n": "14-"}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_cells_between_blanks(read, end, monkeypatch):
+    monkeypatch.setattr(aligned, "_BLOCK_BYTES", 7)
+    lines = ["Ports", " port \t n  note", "# a b", "Målø 1\xa0200", "", '"Fort William" 7 12"', "a b c d", "Ré"]
+    cells = read("port,n,note", end.join(lines), "in.txt", delimiter="whitespace", comment_prefix="#")
+    assert cells.rows == [("Målø", "1\xa0200", None), ("Fort William", "7", '12"'), ("Ré", None, None)]
+    assert (cells.numbers, cells.lines, [row.line for row in cells.bad]) == ([1, 2, 4], [4, 6, 8], [7])
+
+
+def test_spans_count_characters(read):
+    body = "Målø        a 8\nFort Williamb1200\nRé\n"
+    rows = [("Målø", "a", "8"), ("Fort William", "b", "1200"), ("Ré", None, None)]
+    assert read("port,kind,n", body, column_spans=SPANS, header_rows=0).rows == rows
+    assert read("port,kind,n", f"Ports\nName        K Count\n{body}", column_spans=SPANS, skip_lines=1).rows == rows
+    assert not read.said
+
+
+def test_a_first_record_is_not_silently_taken_for_the_header(read):
+    read("n", "Oban        a 8\nWick        a 7\n", column_spans=SPANS)
+    assert "[dropped_data]" in read.said[0]
+
+
+def test_many_small_files(read):
+    for name in "ab":
+        read.write(f"{name}.txt", f"port n\n{name} 1,5\n")
+    assert read("port,n", url="*.txt", delimiter="whitespace").rows == [("a", "1,5"), ("b", "1,5")]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        *[({"column_spans": {"a": span}}, "is not a span") for span in ("0-3", "4-2", "x")],
+        ({"column_spans": {}}, "needs a column"),
+        ({"column_spans": SPANS, "delimiter": ";"}, "does not go with column_spans"),
+    ],
+)
+def test_wrong_spans(read, options, said):
+    assert said in read.error("a", "a\n", **options)
