@@ -6,3 +6,6 @@ owner: {{ owner }}
 
 # A folder, to begin with. To share, use a bucket (s3://...) or a hub server (https://...).
 hub: hub
+
+# Each push leaves its time on the hub, so that `tick --push` knows what is due on a CI machine that starts empty.
+heartbeat: true

@@ -33,6 +33,7 @@ from .inspect import audit as audit
 from .inspect import explain as explain
 from .inspect import history as history
 from .inspect import logs as logs
+from .inspect import project_status as project_status
 from .inspect import status as status
 from .inspect import steps as steps
 from .lock import add as add

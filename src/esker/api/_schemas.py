@@ -15,6 +15,7 @@ from esker.api._document import Document
 from esker.config.amounts import Allowance, duration_text
 from esker.config.pipeline import Pipeline
 from esker.config.project import Settings
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.lineage import Lineage
 from esker.contract.log import Entry
 from esker.contract.manifest import Manifest
@@ -81,6 +82,7 @@ def json_schemas() -> dict[str, str]:
         "lineage.json": Lineage,
         "manifest.json": Manifest,
         "log-entry.json": Entry,
+        "heartbeat.json": Heartbeat,
     }
     return {name: _text(model, "validation") for name, model in stored.items()} | {
         name: _text(model, "serialization") for name, model in _documents(Document).items()

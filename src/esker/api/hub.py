@@ -17,21 +17,39 @@ from esker.contract.references import Dataset, Reference
 from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
+from esker.hub.downstream import built_from
+from esker.hub.errors import DamagedHub
 from esker.hub.maintenance import collect, faults, whole_log
 from esker.hub.protocol import Hub
-from esker.hub.releases import newest_entry
+from esker.hub.releases import exact_release, newest_entry
+from esker.publishing.yank import NamedConsumer, affected, consumers_of, yank_too
 from esker.support.errors import EskerError, MissingExtra, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.identity import producer
+from esker.support.models import Record
+
+
+class DerivedRelease(Record):
+    """A release that was built from the one named. `yanked` is its state after the command."""
+
+    reference: str
+    yanked: bool
+    consumers: tuple[NamedConsumer, ...]
 
 
 class YankDocument(Document):
-    """`entry` is the new log entry's number, or null when the log already said so."""
+    """`entry` is the new log entry's number, or null when the log already said so.
+
+    `downstream` has the releases built from it that were live or, for an undo, that had been yanked along with it.
+    """
 
     document: Literal["esker/yank/1"] = "esker/yank/1"
     reference: str
     action: Literal["yanked", "purged", "restored"]
     entry: int | None
+    consumers: tuple[NamedConsumer, ...] = ()
+    downstream: tuple[DerivedRelease, ...] = ()
+    problems: tuple[Problem, ...] = ()
 
 
 class MaintenanceReport(Document):
@@ -68,11 +86,15 @@ def yank(
     reason: str = "",
     undo: bool = False,
     purge: bool = False,
+    with_downstream: bool = False,
     hub: Address = None,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> YankDocument:
-    """Take one release out of resolution, or with `undo` put it back. `purge` also deletes its files, for good."""
+    """Take one release out of resolution, or with `undo` put it back. `purge` also deletes its files, for good.
+
+    `with_downstream` also yanks, or puts back, the releases that were built from it. Those that fail are `problems`.
+    """
     reference = Reference.parse(ref)
     if not reference.version or not reference.release:
         remedy = f"'esker releases {reference.dataset}' lists them"
@@ -83,11 +105,47 @@ def yank(
         raise UsageError("yank needs --reason, which readers of the release will see")
     reader = reader_for(hub, project, events)
     request = Yank(version=reference.version, release=reference.release, reason=reason, undo=undo, purge=purge)
-    record_request(reader.project, "yank", ref, reason=reason, undo=undo, purge=purge, hub=hub)
+    record_request(
+        reader.project, "yank", ref, reason=reason, undo=undo, purge=purge, with_downstream=with_downstream, hub=hub
+    )
     reader.hub().authenticate(reference.dataset.owner)
     entry = reader.hub().yank(reference.dataset, request, producer(reader.project.root), events)
     action: Literal["yanked", "purged", "restored"] = "restored" if undo else "purged" if purge else "yanked"
-    return YankDocument(reference=str(reference), action=action, entry=entry.number if entry else None)
+    downstream, problems = _follow_yank(reader.project, reader.hub(), reference, request, with_downstream, events)
+    return YankDocument(
+        reference=str(reference),
+        action=action,
+        entry=entry.number if entry else None,
+        consumers=consumers_of(reader.project, reference.dataset),
+        downstream=tuple(downstream),
+        problems=tuple(problems),
+    )
+
+
+def _follow_yank(
+    project: Project, hub: Hub, reference: Reference, request: Yank, apply: bool, events: Events
+) -> tuple[list[DerivedRelease], list[Problem]]:
+    """Lists what was built from the release, and with `apply` repeats the request there. One failure stops no other."""
+    origin = exact_release(hub, reference, newest_entry(hub, reference.dataset))
+    found = built_from(hub, origin)
+    listed, problems = [], []
+    for fault in found.unreadable:
+        message = f"releases built from {origin} may have been missed in {fault}"
+        if apply:
+            problems.append(Problem.of(DamagedHub(message, remedy="repeat the command once that can be read")))
+        else:
+            events.warn(message)
+    for release in affected(origin, request, found.releases):
+        is_yanked = request.undo
+        try:
+            if apply:
+                yank_too(project, hub, origin, request, release, events)
+                is_yanked = not request.undo
+        except EskerError as error:
+            problems.append(Problem.of(error))
+        consumers = consumers_of(project, release.dataset)
+        listed.append(DerivedRelease(reference=str(release), yanked=is_yanked, consumers=consumers))
+    return listed, problems
 
 
 def hub_verify(

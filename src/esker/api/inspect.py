@@ -11,7 +11,9 @@ from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.runs.graph import Graph
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
+from esker.runs.overview import PipelineHealth, overview
 from esker.runs.paths import log_file, log_folder
+from esker.runs.selection import select_many
 from esker.runs.state import reads, tables
 from esker.runs.state.audit import audit_rows, was_recorded, written_task
 from esker.runs.state.database import Session, snapshot
@@ -21,6 +23,7 @@ from esker.runs.state.status import RunView, StatusView, TaskView, run_view, sta
 from esker.runs.task_state import assess
 from esker.runs.times import parse_moment
 from esker.support.errors import UnknownName, UsageError, did_you_mean
+from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.models import Record
 
 _HISTORY_LIMIT = 20
@@ -56,6 +59,19 @@ class StepsDocument(Document):
 
 class StatusDocument(StatusView, Document):
     document: Literal["esker/status/1"] = "esker/status/1"
+
+
+class ProjectStatusDocument(Document):
+    """The active pipelines, by id. `healthy` is false if any has failed or is overdue, which `check` makes exit 1."""
+
+    document: Literal["esker/project-status/1"] = "esker/project-status/1"
+    pipelines: tuple[PipelineHealth, ...]
+    healthy: bool
+    check: bool
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.check and not self.healthy)
 
 
 class ExplainDocument(Explanation, Document):
@@ -102,6 +118,17 @@ def status(id: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) 
     selector = RunLookup(**run_choice)
     with _open_snapshot(id, project) as (_, _, session):
         return StatusDocument(**dict(status_view(session, selector.require(session, id))))
+
+
+def project_status(
+    *, check: bool = False, project: Folder = None, events: Events = DEFAULT_EVENTS
+) -> ProjectStatusDocument:
+    """`status` without a pipeline."""
+    selection = select_many(Registry(found := find_project(project)))
+    with snapshot(found) as session:
+        pipelines = tuple(overview(session, found, selection, events))
+    healthy = all(pipeline.state not in ("failed", "overdue") for pipeline in pipelines)
+    return ProjectStatusDocument(pipelines=pipelines, healthy=healthy, check=check)
 
 
 def explain(id: str, task: str, *, project: Folder = None, **run_choice: Unpack[RunChoice]) -> ExplainDocument:

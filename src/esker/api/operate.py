@@ -80,12 +80,12 @@ def tick(
     registry, actor = Registry(found := find_project(project)), current_actor(scheduled=True)
     selection = select_many(registry)
     if dry_run:
-        return _dry_tick(found, selection, moment, on_report)
+        return _dry_tick(found, selection, moment, push, on_report, events)
     with StateDatabase(found) as database:
         with database.writing() as session:
             database.prepare(session)
         with database.reading() as session:
-            requests = due_requests(session, found, selection.pipelines, moment, push)
+            requests = due_requests(session, found, selection.pipelines, moment, push, events)
     for request in requests:
         remember_secrets(found, request.pipeline)
     arguments = {"push": push, "now": now and moment, "jobs": jobs}
@@ -96,9 +96,11 @@ def tick(
     return TickDocument.of(batch, now=moment)
 
 
-def _dry_tick(project: Project, selection: SelectedPipelines, now: datetime, on_report: OnReport) -> TickDocument:
+def _dry_tick(
+    project: Project, selection: SelectedPipelines, now: datetime, push: bool, on_report: OnReport, events: Events
+) -> TickDocument:
     with snapshot(project) as session:
-        results = preview_tick(session, due_requests(session, project, selection.pipelines, now, push=False))
+        results = preview_tick(session, due_requests(session, project, selection.pipelines, now, push, events))
     reports = tuple(RunReport.of(result, project, dry_run=True) for result in results)
     for report in reports:
         if on_report:

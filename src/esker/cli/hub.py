@@ -1,12 +1,16 @@
 """Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.serve and hub.site."""
 
-from typing import Annotated, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from esker import api
 from esker.cli._command import command
-from esker.cli._output import Output, Shown, counted, joined
+from esker.cli._output import Output, Shown, counted, joined, one_line
 from esker.cli.accounts import ServerFlags, StoreFlag
 from esker.cli.read import HubFlag
+
+if TYPE_CHECKING:
+    from esker.publishing.yank import NamedConsumer
 
 OneDataset = Annotated[str | None, "One owner/id. Default: every dataset."]
 HubStoreFlag = Annotated[str | None, "The hub's folder or fsspec URL, in place of the project's hub."]
@@ -21,15 +25,33 @@ def yank(
     reason: Annotated[str, "Why. Readers of the release see it."] = "",
     undo: Annotated[bool, "Make the release live again."] = False,
     purge: Annotated[bool, "Also delete its files. This cannot be undone."] = False,
+    with_downstream: Annotated[bool, "Also yank, or put back, the releases that were built from it."] = False,
     hub: HubFlag = None,
 ) -> Shown:
     """Take one release out of resolution. Locked and exact reads still work."""
-    document = api.yank(ref, reason=reason, undo=undo, purge=purge, hub=hub, events=out.events)
+    document = api.yank(
+        ref, reason=reason, undo=undo, purge=purge, with_downstream=with_downstream, hub=hub, events=out.events
+    )
     yield document
     if document.entry:
         yield f"{document.action} {document.reference}"
     else:
         yield f"{document.reference} is already {'live' if document.action == 'restored' else document.action}"
+    yield from _consumer_lines(document.consumers)
+    for derived in document.downstream:
+        if derived.yanked == undo:
+            yield joined(f"built from it: {derived.reference}", "still yanked" if undo else "still live")
+        else:
+            yield f"{'restored' if undo else 'yanked'} {derived.reference}"
+        yield from _consumer_lines(derived.consumers)
+    if document.downstream and not with_downstream:
+        out.events.note(f"to {'restore' if undo else 'yank'} those too, repeat this with --with-downstream")
+    elif document.downstream and purge:
+        out.events.note("the releases built from it keep their files; purge each by its own reference")
+
+
+def _consumer_lines(consumers: Sequence["NamedConsumer"]) -> list[str]:
+    return [f"  used by {joined(one_line(consumer.name), one_line(consumer.url))}" for consumer in consumers]
 
 
 @command("hub.verify", changes=False)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack
 from esker import api
 from esker.cli._command import OPERATING, command
 from esker.cli._output import Dim, Output, Shown, joined, one_line, table, utc
+from esker.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from esker.api.inspect import HistoryDocument
+    from esker.api.inspect import HistoryDocument, StatusDocument
     from esker.runs.model import AttemptView, PauseView
     from esker.runs.state.explanation import DependencyView
     from esker.runs.state.status import RunView
@@ -33,9 +34,29 @@ def steps(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown
 
 
 @command("status", changes=False, exits=OPERATING, indent=False)
-def status(out: Output, id: PipelineCode, **run_flags: Unpack[WhichRun]) -> Shown:
-    """Show a run, and how far each of its tasks has come."""
-    document = api.status(id, **run_flags)
+def status(
+    out: Output,
+    id: Annotated[str | None, "The pipeline. Default: the whole project.", "pipeline-code"] = None,
+    *,
+    check: Annotated[bool, "Exit 1 if any of the project's pipelines has failed or is overdue."] = False,
+    **run_flags: Unpack[WhichRun],
+) -> Shown:
+    """Show the state of every pipeline, or how far each task of one run has come."""
+    if id is None and any(value not in (None, False) for value in run_flags.values()):
+        raise UsageError("status needs PIPELINE-CODE to choose a run")
+    if id is not None and check:
+        raise UsageError("--check is for the whole project, so it takes no pipeline")
+    return _project_status(out, check) if id is None else _status_of_run(api.status(id, **run_flags))
+
+
+def _project_status(out: Output, check: bool) -> Shown:
+    document = api.project_status(check=check, events=out.events)
+    yield document
+    rows = [(each.id, each.state, utc(each.last_success), each.reason) for each in document.pipelines]
+    yield from table(["PIPELINE", "STATE", "LAST_SUCCESS", "WHY"], rows)
+
+
+def _status_of_run(document: "StatusDocument") -> Shown:
     yield document
     run = document.run
     yield f"pipeline: {document.pipeline}"

@@ -44,7 +44,7 @@ class Owner(Written):
 
 
 class OnFailure(Written):
-    webhook: Text = key("An address that gets a POST for every failed run and refused push.", ...)
+    webhook: Text = key("An address that gets a POST for every failed run, refused push and breached sla.", ...)
 
 
 class Cluster(Written):
@@ -63,6 +63,7 @@ class Settings(Written):
     hub: Text = key("A folder, an fsspec URL, or the http(s) address of a hub server or static site.", "hub")
     hub_options: FreeForm = key("fsspec storage options for the hub.", {})
     hub_single_writer: bool = key("Publish to a store that cannot refuse a second create of one name.", False)
+    heartbeat: bool = key("Every successful push leaves its time on the hub, for the catalog and for tick.", False)
     pipelines: Text = key("The folder of pipeline files.", "pipelines")
     output: Text = key("The folder that builds are written to.", "output")
     state: Text = key("The state database: a SQLite file or a postgresql:// URL.", ".esker/state.db")

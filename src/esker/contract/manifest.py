@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, ConfigDict, NonNegativeInt, PositiveInt, model_validator
@@ -80,6 +81,10 @@ class Manifest(Record):
     # Last, and absent from older manifests, so that every version of Esker writes the same plain copy.
     doubts: tuple[NamedDoubt, ...] | None = key(
         "The doubts that the build raised and the pipeline does not accept.", exclude_if=lambda doubts: doubts is None
+    )
+    run_date: date | None = key("The run's date; for a backfill, its last day.", exclude_if=lambda day: day is None)
+    git_dirty: bool | None = key(
+        "Whether the pipeline's files differed from git_commit.", exclude_if=lambda dirty: dirty is None
     )
 
     @model_validator(mode="after")

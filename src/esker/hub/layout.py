@@ -23,6 +23,10 @@ def hint_path(dataset: Dataset) -> str:
     return f"{log_folder(dataset)}/head.json"
 
 
+def heartbeat_path(dataset: Dataset) -> str:
+    return f"{log_folder(dataset)}/heartbeat.json"
+
+
 def uploads_folder(dataset: Dataset) -> str:
     return f"{dataset}/_releases"
 

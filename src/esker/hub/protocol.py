@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, UploadId, Yank
 from esker.contract.manifest import Manifest
 from esker.contract.references import Dataset
@@ -35,7 +36,7 @@ class Hub(LogReader):
     """A place that datasets are published to and read from.
 
     `read`, `open` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
-    overrides `authenticate`, `probe`, `stage`, `commit`, `yank` and `repair_copies`.
+    overrides `authenticate`, `probe`, `stage`, `commit`, `yank`, `write_heartbeat` and `repair_copies`.
     """
 
     # Without credentials, so that it can be shown.
@@ -89,6 +90,10 @@ class Hub(LogReader):
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         """Commit a yank, or return None if the log already has it. A server takes the actor from the token."""
+        raise self._read_only()
+
+    def write_heartbeat(self, dataset: Dataset, heartbeat: Heartbeat) -> None:
+        """Replace the dataset's heartbeat."""
         raise self._read_only()
 
     def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 
 from esker import __version__
 from esker.build.parquet import data_hash
+from esker.config.definition import definition_of
 from esker.contract import typescript
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import (
@@ -29,7 +31,7 @@ from esker.contract.references import Dataset
 from esker.contract.schema_json import schema_json, type_name
 from esker.publishing.job import Built, Job
 from esker.support.errors import ConfigError, Location
-from esker.support.identity import git_commit, producer
+from esker.support.identity import git_commit, has_uncommitted_changes, producer
 from esker.support.templates import TemplateFiles
 
 
@@ -53,6 +55,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         (scratch / name).write_bytes(content)
         files[name], hashes[name] = scratch / name, hashlib.sha256(content).hexdigest()
     files[LINEAGE], hashes[LINEAGE] = built.lineage, built.lineage_hash
+    lineage, commit = Lineage.model_validate_json(built.lineage.read_bytes()), git_commit(job.project.root)
     manifest = Manifest(
         owner=dataset.owner,
         domain_id=dataset.id,
@@ -65,7 +68,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         content_hash=built.content_hash,
         data_hash=data_hash(built.parquet),
         source_id=pipeline.id,
-        source_digest=Lineage.model_validate_json(built.lineage.read_bytes()).source_digest(),
+        source_digest=lineage.source_digest(),
         produced_by=producer(job.project.root),
         lineage_hash=built.lineage_hash,
         release=1,
@@ -74,11 +77,25 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
             for name, file in files.items()
         },
         esker_version=__version__,
-        git_commit=git_commit(job.project.root),
+        git_commit=commit,
+        git_dirty=has_uncommitted_changes(job.project.root, _files_of(job, lineage)) if commit else None,
+        run_date=job.run_date,
         doubts=tuple(NamedDoubt(name=doubt.name) for doubt in built.doubts),
         **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
     )
     return ReleaseDraft(files, manifest)
+
+
+def _files_of(job: Job, lineage: Lineage) -> list[Path]:
+    """The project file, the pipeline's folder (or its file, if it shares one), and its code and sources elsewhere."""
+    project, pipeline = job.project, job.pipeline
+    own = pipeline.folder if pipeline.file.path.stem == "pipeline" else pipeline.file.path
+    names = {*definition_of(project, pipeline).files, *(batch.source_url for batch in lineage.batches)}
+    paths = [Path(os.path.normpath(project.root / name)) for name in sorted(names)]
+    # Path.is_file would raise for a web address that is too long to be a file's name.
+    used = list(filter(os.path.isfile, paths))
+    elsewhere = [path for path in used if path.is_relative_to(project.root) and not path.is_relative_to(own)]
+    return [project.file.path, own, pipeline.fixtures_folder, *elsewhere]
 
 
 def typescript_text(job: Job) -> str:
@@ -97,8 +114,10 @@ def with_extra(job: Job, manifest: Manifest) -> Manifest:
     """The manifest as its template renders it, which is the same but for `extra`."""
     fixed = manifest.model_dump(mode="json", exclude={"extra"})
     variables = {**job.project.settings.vars, **job.project.overrides}
-    values = {**fixed, "manifest": json.loads(json.dumps(fixed)), "vars": variables}
-    text = TemplateFiles(job.project.root).render(MANIFEST, **values)
+    values = {"manifest": json.loads(json.dumps(fixed)), "vars": variables}
+    # A manifest leaves these out when it has no value, and a template may name them all the same.
+    fixed = {"run_date": None, "git_dirty": None, **fixed}
+    text = TemplateFiles(job.project.root).render(MANIFEST, **fixed, **values)
     try:
         rendered = json.loads(text, parse_constant=_not_json)
         extra: Any = rendered.get("extra", {})

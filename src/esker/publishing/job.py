@@ -28,6 +28,8 @@ class Job:
     options: RunOptions
     run_id: str
     run_date: date
+    # The cadence's instant, in a run that `tick` started.
+    instant: datetime | None = None
 
     @property
     def scope(self) -> Scope:

@@ -19,6 +19,7 @@ from esker.publishing.artifacts import draft_release, with_extra
 from esker.publishing.build import build, doubt_empty_fixtures, rebase
 from esker.publishing.destination import Destination, destination
 from esker.publishing.doubts import DoubtCollector
+from esker.publishing.heartbeat import leave_heartbeat
 from esker.publishing.job import Built, Guard, Job, Published, unguarded
 from esker.publishing.outputs import is_intact
 from esker.publishing.scratch import traceless_folder
@@ -77,6 +78,7 @@ class Push:
         for entry in takewhile(lambda entry: entry.at >= since, entries):
             if entry.manifest and entry.manifest.run_id == self.job.run_id:
                 target.hub.repair_copies(target.dataset, entry.manifest.schema_version, events)
+                leave_heartbeat(self.job, target, entry.manifest, entry.manifest.ingested_at, events)
                 return _published_as(entry.manifest, entry.number, new=True)
         return None
 
@@ -146,6 +148,7 @@ class ReleasePublisher:
             self._discard()
             if not self.job.options.dry_run:
                 self.hub.repair_copies(self.dataset, self.version, self.events)
+            leave_heartbeat(self.job, self.target, same.manifest, self.built.ingested_at, self.events)
             return _published_as(same.manifest, None if self.job.options.dry_run else same.number, new=False)
         if last and moved:
             self._refuse_if_older_than(last.release)
@@ -159,7 +162,11 @@ class ReleasePublisher:
         self.proposal = Proposal(
             upload_id=upload_id, after=number_of(head), manifest=manifest, force_major=self.job.options.force_major
         )
-        return _published_as(manifest, self.hub.commit(self.dataset, self.proposal, self.events).number, new=True)
+        entry = self.hub.commit(self.dataset, self.proposal, self.events)
+        assert entry.manifest
+        self.events.note(f"the new release is {entry.manifest.reference}")
+        leave_heartbeat(self.job, self.target, entry.manifest, self.built.ingested_at, self.events)
+        return _published_as(manifest, entry.number, new=True)
 
     def _switch_to(self, built: Built) -> None:
         """Takes a rebased build, and drafts the release again if its files differ."""

@@ -145,6 +145,10 @@ class PipelineRun:
             return "BREACHED"
         return None if self.is_open else "MET"
 
+    @property
+    def ended_late(self) -> bool:
+        return self.ended_at is not None and self.sla_status(self.ended_at) == "BREACHED"
+
     def refusals(self, task: str | None) -> dict[Edge, Gate]:
         """The gates that refused this task, or with None the whole run."""
         if task and self.tasks[task].skipped_as != "skipped":

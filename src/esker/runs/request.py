@@ -8,6 +8,7 @@ from typing import Literal
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.tasks import BUILT_IN
+from esker.contract.heartbeat import Heartbeat
 from esker.publishing.doubts import Doubted
 from esker.publishing.job import Built, Doubt, Published
 from esker.publishing.options import RunOptions
@@ -28,6 +29,8 @@ class RunRequest:
     tick: bool = False
     instant: datetime | None = None
     reopen: int | None = None
+    # Under `tick`: those of the pipeline and its upstreams, by id, for gates on runs that another machine made.
+    heartbeats: Mapping[str, Heartbeat] = field(default_factory=dict)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 _CI_USERS = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR", "CIRCLE_USERNAME", "BUILD_REQUESTEDFOR")
@@ -30,6 +31,12 @@ def operator() -> str:
 
 def git_commit(folder: Path) -> str | None:
     return _git(folder, "rev-parse", "--verify", "--quiet", "HEAD")
+
+
+def has_uncommitted_changes(folder: Path, paths: Iterable[Path]) -> bool:
+    """Whether any of these files or folders differs from HEAD, or is new. What git ignores does not count."""
+    status = ("--literal-pathspecs", "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
+    return bool(_git(folder, *status, "--", *map(str, paths)))
 
 
 def _git(folder: Path, *arguments: str) -> str | None:

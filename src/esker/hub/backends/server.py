@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from esker.config.credentials import credential_for, is_loopback, may_carry_token, require_private_channel
 from esker.config.project import Project, http_timeout
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset
 from esker.hub.backends.static_site import HubSaidNo, StaticSiteHub
@@ -127,6 +128,9 @@ class ServerHub(StaticSiteHub):
                 details=explain(error).lines()[:1],
                 remedy=f"once the hub answers, 'esker releases {dataset}' shows it; repeating the command is safe",
             ) from error
+
+    def write_heartbeat(self, dataset: Dataset, heartbeat: Heartbeat) -> None:
+        self._send_with_retries("PUT", f"{dataset}/heartbeat", json=heartbeat.model_dump(mode="json"))
 
     def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         try:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of, yank_entry
 from esker.contract.manifest import SCHEMA, UPLOADED
 from esker.contract.names import HANDLE
@@ -154,6 +155,10 @@ class StorageHub(Hub):
         self.probe(dataset.owner)
         commit = Commit(self, dataset, entry.number, lambda found: found.stored == entry.stored, self.store.remote)
         return commit.run(create, lambda committed: follow_up())
+
+    def write_heartbeat(self, dataset: Dataset, heartbeat: Heartbeat) -> None:
+        with self.writing():
+            self.store.replace(layout.heartbeat_path(dataset), heartbeat.text().encode())
 
     def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         try:

@@ -32,8 +32,11 @@ class KeyUsed(PermanentError):
 
 @dataclass(frozen=True)
 class Admitted:
+    """`was_late`: the run had already ended once, with its SLA breached."""
+
     run: PipelineRun
     job: Job
+    was_late: bool = False
 
 
 @dataclass
@@ -117,7 +120,8 @@ class Admission:
         request, project = self.request, self.context.project
         graph = Graph.of(request.pipeline)
         today = (instant or self.session.now).astimezone(zone_of(request.pipeline, project)).date()
-        job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.options.day or today)
+        job = Job(project, request.pipeline, request.options, str(uuid.uuid4()), request.options.day or today, instant)
+        heartbeats = {id: heartbeat.model_dump(mode="json") for id, heartbeat in request.heartbeats.items()}
         run_id = writes.create_run(
             self.session,
             graph.for_dry_run() if request.options.dry_run else graph,
@@ -127,7 +131,7 @@ class Admission:
             run_key=key,
             run_date=job.run_date,
             instant=instant,
-            flags=_stored_flags(project, request.options),
+            flags=_stored_flags(project, request.options) | {"heartbeats": heartbeats},
             from_source=bool(request.options.source_paths),
         )
         return self._admitted(run_id, job)
@@ -140,7 +144,7 @@ class Admission:
             note = f"run {run.id} keeps the tasks that it started with; a new run takes the edited ones"
             self.context.events.note(note)
         writes.reopen(self.session, run, retry_failed=not self.request.tick)
-        return self._admitted(run.id, job)
+        return replace(self._admitted(run.id, job), was_late=run.ended_late)
 
     def _admitted(self, run_id: int, job: Job) -> Admitted:
         self.lease.take(self.session, run_id)
@@ -177,4 +181,4 @@ def _restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job
         source_paths={name: a if "://" in a else str(project.root / a) for name, a in stored["sources"].items()},
     )
     project = replace(project, overrides={**run.flags["vars"], **project.overrides})
-    return Job(project, pipeline, options, run.run_id, run.run_date)
+    return Job(project, pipeline, options, run.run_id, run.run_date, run.instant)

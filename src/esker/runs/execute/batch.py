@@ -133,8 +133,9 @@ def _admit_and_run(context: CommandContext, request: RunRequest) -> RunResult:
         context.events.warn(f"run {old.id} of {old.pipeline} was {old.reason}, and now counts as failed")
     # A run that another process has taken over is for that one to report.
     failed = result.status == "FAILED" and not any(isinstance(error, LeaseLost) for error in result.errors)
+    late = isinstance(decided, Admitted) and not decided.was_late and runner.latest.ended_late
     if not request.options.dry_run:
-        _notify_on_failure(context, [old.id if old else None, result.pipeline_run_id if failed else None])
+        _notify_on_failure(context, [old.id if old else None, result.pipeline_run_id if failed or late else None])
     return result
 
 
@@ -154,7 +155,7 @@ def _result_after(context: CommandContext, runner: Runner, pipeline: Pipeline) -
         result.reason = INTERRUPTED
         if not any(isinstance(error, Interrupted) for error in result.errors):
             result.errors.append(Interrupted("stopped by a signal"))
-    if run.ended_at and run.definition.sla is not None and run.sla_status(run.ended_at) == "BREACHED":
+    if run.definition.sla is not None and run.ended_late:
         context.events.warn(f"{run.pipeline} took longer than its SLA of {duration_text(run.definition.sla)}")
     if result.errors and run.pipeline in context.changed_hub and not result.published:
         context.events.warn(f"the release may have been published; '{retry_command(run)}' will not publish it twice")

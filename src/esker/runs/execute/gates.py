@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from esker.config.tasks import BUILT_IN
+from esker.contract.heartbeat import Heartbeat
 from esker.runs.graph import Edge
 from esker.runs.model import PUSH_REFUSED, Gate, PipelineRun
 from esker.runs.state import reads
@@ -22,6 +24,8 @@ def check(session: Session, run: PipelineRun, edge: Edge, since: datetime | None
         reason = f"{edge.pipeline} is running (run {running}); waiting until {utc_text(deadline)}"
         return Gate("WAITING", reason, running, since or session.now)
     if (newest := reads.newest_finished(session, edge)) is None:
+        if not running and (gate := _from_heartbeats(run, edge)):
+            return gate
         never = "is still running, and has never finished" if running else "has never run"
         return Gate("REFUSED", f"{edge.upstream} {never}", None, since)
     ending, has_data = _ending(edge, newest)
@@ -44,6 +48,20 @@ def check(session: Session, run: PipelineRun, edge: Edge, since: datetime | None
     if newest.id <= consumed:
         return Gate("UNMET", f"nothing new from {edge.upstream} since its run {newest.id}", newest.id, since)
     return Gate("MET", f"{summary}, with data" if edge.outcome == "has_data" else summary, newest.id, since)
+
+
+def _from_heartbeats(run: PipelineRun, edge: Edge) -> Gate | None:
+    """Decides a gate on an upstream that has only been pushed from other machines."""
+    known = {id: Heartbeat.model_validate(stored) for id, stored in run.flags.get("heartbeats", {}).items()}
+    if not (upstream := known.get(edge.pipeline or "")) or edge.upstream_task not in (None, *BUILT_IN):
+        return None
+    summary = f"{edge.pipeline} was pushed at {utc_text(upstream.checked_at)}"
+    if edge.outcome == "failure":
+        return Gate("UNMET", f"{summary}, and did not fail")
+    news = upstream.changed_at if edge.outcome == "has_data" else upstream.checked_at
+    if (own := known.get(run.pipeline)) and news <= own.checked_at:
+        return Gate("UNMET", f"nothing new from {edge.pipeline} since {utc_text(own.checked_at)}")
+    return Gate("MET", summary)
 
 
 def _ending(edge: Edge, run: PipelineRun) -> tuple[str, bool]:

@@ -1,12 +1,14 @@
 """What `tick` has to do about each pipeline."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.contract.heartbeat import Heartbeat
+from esker.publishing.heartbeat import heartbeats_of
 from esker.publishing.options import RunOptions
 from esker.runs.execute import gates
 from esker.runs.graph import waves
@@ -17,6 +19,7 @@ from esker.runs.state.database import Session
 from esker.runs.state.lease import is_live
 from esker.runs.times import zone_of
 from esker.runs.upstreams import upstreams_of
+from esker.support.events import Events
 
 # "held": gates refused this instant's run or some of its tasks, and would again.
 Move = Literal["start", "continue", "give up", "held", "busy"]
@@ -53,15 +56,36 @@ def _still_refused(session: Session, run: PipelineRun) -> bool:
 
 
 def due_requests(
-    session: Session, project: Project, pipelines: Iterable[Pipeline], now: datetime, push: bool
+    session: Session, project: Project, pipelines: Sequence[Pipeline], now: datetime, push: bool, events: Events
 ) -> list[RunRequest]:
     """A request for each pipeline with something to do or report. Admission checks again, under the write lock."""
+    unknown = {pipeline.id for pipeline in pipelines if push and not reads.newest_used_instant(session, pipeline.id)}
+    concerned = [pipeline for pipeline in pipelines if unknown & {pipeline.id, *upstreams_of(pipeline)}]
+    heartbeats = heartbeats_of(project, concerned, events)
     requests = []
     for pipeline in pipelines:
         instant = newest_instant(pipeline.cadence, zone_of(pipeline, project), now) if pipeline.cadence else None
+        if pipeline.id in unknown and _is_done(instant, heartbeats.get(pipeline.id)):
+            instant = None
         if next_move(session, pipeline.id, instant):
-            requests.append(RunRequest(pipeline, RunOptions(push=push), tick=True, instant=instant))
-    return requests
+            related = {id: heartbeats[id] for id in (pipeline.id, *upstreams_of(pipeline)) if id in heartbeats}
+            requests.append(RunRequest(pipeline, RunOptions(push=push), True, instant, heartbeats=related))
+    read = {id for pipeline in pipelines for id in upstreams_of(pipeline)}
+    models = {pipeline.id for pipeline in pipelines if heartbeats and not pipeline.publish} & unknown & read
+    return _without_unread(requests, models, pipelines)
+
+
+def _without_unread(requests: list[RunRequest], models: set[str], pipelines: Sequence[Pipeline]) -> list[RunRequest]:
+    """A model has no heartbeat, so on a machine without its history it is due only when something that reads it is."""
+    upstreams = {pipeline.id: upstreams_of(pipeline) for pipeline in pipelines}
+    needed = [request.pipeline.id for request in requests if request.pipeline.id not in models]
+    for id in needed:
+        needed += (upstreams[id] & models).difference(needed)
+    return [request for request in requests if request.pipeline.id in needed]
+
+
+def _is_done(instant: datetime | None, heartbeat: Heartbeat | None) -> bool:
+    return bool(instant and heartbeat and heartbeat.done_until and instant <= heartbeat.done_until)
 
 
 def preview_tick(session: Session, requests: Sequence[RunRequest]) -> list[RunResult]:

@@ -11,7 +11,7 @@ from esker.config.tasks import PUBLISH
 from esker.runs.graph import Edge, Graph
 from esker.runs.model import AttemptView, Gate, PauseView, PipelineRun, TaskRun
 from esker.runs.state.database import Session
-from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
+from esker.runs.state.tables import attempts, consumed, gates, pauses, requests, runs, task_runs
 from esker.support.errors import PermanentError, UsageError
 
 Condition = sa.ColumnElement[bool]
@@ -83,6 +83,28 @@ def newest_used_instant(session: Session, pipeline: str) -> datetime | None:
 def last_success(session: Session, pipeline: str) -> datetime | None:
     query = sa.select(runs.c.ended_at).where(runs.c.pipeline == pipeline, runs.c.status == "SUCCESS")
     return session.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
+
+
+def last_manual_success(session: Session, pipeline: str) -> datetime | None:
+    """When the newest successful run that `tick` did not start began."""
+    query = sa.select(runs.c.started_at).where(
+        runs.c.pipeline == pipeline, runs.c.status == "SUCCESS", runs.c.instant.is_(None)
+    )
+    return session.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
+
+
+def newest_failure(session: Session, pipeline: str) -> PipelineRun | None:
+    """The newest run that succeeded or failed, if it failed."""
+    run = find_run(session, runs.c.pipeline == pipeline, runs.c.status.in_(["SUCCESS", "FAILED"]))
+    return run if run and run.status == "FAILED" else None
+
+
+def last_tick(session: Session) -> datetime | None:
+    """The time that the newest `tick` acted as."""
+    query = sa.select(requests.c.at, requests.c.arguments).where(requests.c.command == "tick")
+    if (row := session.execute(query.order_by(requests.c.id.desc()).limit(1)).first()) is None:
+        return None
+    return datetime.fromisoformat(row.arguments["now"]) if "now" in row.arguments else row.at
 
 
 def _has_task(*conditions: Condition) -> Condition:

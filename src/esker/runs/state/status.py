@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal, TypeVar
 
+from esker.config.amounts import duration_text
 from esker.runs.model import ActorKind, AttemptView, PauseView, PipelineRun, State, Status, TaskRun
 from esker.runs.state import reads
 from esker.runs.state.database import Session
@@ -113,5 +114,7 @@ def webhook_body(session: Session, run: PipelineRun) -> dict[str, Any]:
     """The document of `status`, with a `text` that chat services show."""
     failures = [f"{name}: {task.error.splitlines()[0]}" for name, task in run.tasks.items() if task.error]
     heading = f"{run.pipeline} run {run.id} ({run.run_date}): {run.status}"
-    text = " · ".join(filter(None, [heading, run.reason, *failures]))
+    sla = run.definition.sla
+    late = f"took longer than its SLA of {duration_text(sla)}" if sla is not None and run.ended_late else None
+    text = " · ".join(filter(None, [heading, run.reason, *failures, late]))
     return {"document": "esker/status/1", **status_view(session, run).model_dump(mode="json"), "text": text}

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 
@@ -13,6 +14,7 @@ from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import Schema, parse_schema, shape_of
+from esker.hub.heartbeat import read_heartbeat
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, read_artifact, resolve
 from esker.reading.search import searchable_text
@@ -32,6 +34,7 @@ class DatasetCard:
     manifest: Manifest
     words: str
     freshness: Freshness | None
+    checked_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ class CatalogData:
                 return release if release.manifest.content_hash == upstream.content_hash else None
         return None
 
+    def checked_at(self, release: Release) -> datetime | None:
+        """When a push last made this release or found it unchanged, if the heartbeat says so."""
+        heartbeat = read_heartbeat(self.hub, release.dataset)
+        return heartbeat.checked_at if heartbeat and heartbeat.changed_at == release.manifest.published_at else None
+
     def invalidate_listing(self) -> None:
         self._listing = None
 
@@ -97,8 +105,9 @@ class CatalogData:
             fields = shape_of(self.schema(release)).fields
         except PermanentError:
             return dataset
-        manifest = release.manifest
-        return DatasetCard(dataset, manifest, searchable_text(release, fields), freshness_of(manifest))
+        manifest, checked_at = release.manifest, self.checked_at(release)
+        words = searchable_text(release, fields)
+        return DatasetCard(dataset, manifest, words, freshness_of(manifest, checked_at), checked_at)
 
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))

@@ -29,10 +29,10 @@ class Freshness:
         return datetime.now(UTC) >= self.late_at
 
 
-def freshness_of(manifest: Manifest) -> Freshness | None:
+def freshness_of(manifest: Manifest, checked_at: datetime | None) -> Freshness | None:
     if not manifest.cadence or cadence_problem(manifest.cadence):
         return None
-    due_at = next_instant(manifest.cadence, ZoneInfo("UTC"), manifest.published_at)
+    due_at = next_instant(manifest.cadence, ZoneInfo("UTC"), checked_at or manifest.published_at)
     late_at = next_instant(manifest.cadence, ZoneInfo("UTC"), due_at) if due_at else None
     return Freshness(due_at, late_at) if due_at and late_at else None
 

@@ -90,12 +90,14 @@ class Catalog:
         detail = f"{release.version} · {plural(release.manifest.record_count, 'row')}"
         inputs = self._inputs(links, release.dataset.owner, profile, deeper=True)
         tree = GraphNode("this", release.dataset.id, detail, inputs=inputs)
+        checked_at = self.data.checked_at(release)
         return self._templates.render(
             "catalog/dataset.html",
             links=links,
             manifest=release.manifest,
             versions=sorted({*head.summary.live, release.version}, key=Version.of, reverse=True),
-            freshness=freshness_of(release.manifest),
+            freshness=freshness_of(release.manifest, checked_at),
+            checked_at=checked_at,
             fields=fields_of(shape),
             key=shape.key,
             interface=type_name(release.dataset.id),

@@ -16,6 +16,7 @@ from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
+from esker.hub.heartbeat import read_heartbeat
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import ASSET_TYPES, ASSETS, PAGE, Catalog, Links, web_url
@@ -86,6 +87,8 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
                     file.writelines(verified_chunks(source, release, name))
         copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
     Copies(copy, dataset).refresh()
+    if heartbeat := read_heartbeat(source, dataset):
+        copy.write_heartbeat(dataset, heartbeat)
 
 
 def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:

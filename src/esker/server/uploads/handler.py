@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from esker.config.limits import Limits
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import UPLOAD_ID, Entry, Yank, number_of
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED
 from esker.contract.references import Dataset
@@ -12,6 +14,7 @@ from esker.hub import layout
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
+from esker.hub.releases import newest_entry
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.errors import BadUpload
@@ -95,6 +98,12 @@ class UploadHandler:
         if yank.purge and (subject := self.hub.entry(dataset, yank.release)) and subject.manifest:
             self.inspector.profiles.delete(subject.manifest)
         return entry
+
+    def write_heartbeat(self, token: str, dataset: Dataset, heartbeat: Heartbeat) -> None:
+        self.access.member(token, dataset.owner)
+        if heartbeat.version not in newest_entry(self.hub, dataset).summary.versions:
+            raise NotOnHub(f"{dataset} has no version {heartbeat.version}")
+        self.hub.write_heartbeat(dataset, heartbeat.model_copy(update={"checked_at": datetime.now(UTC)}))
 
     def repair_copies(self, token: str, dataset: Dataset, version: str, events: Events) -> None:
         self.access.member(token, dataset.owner)

@@ -11,6 +11,7 @@ from esker.contract.references import Reference
 from esker.hub import layout
 from esker.hub.backends.static_site import index_text
 from esker.hub.errors import NotOnHub
+from esker.hub.heartbeat import read_heartbeat
 from esker.hub.log import hint_text
 from esker.hub.releases import resolve
 from esker.hub.server_api import ServerMark
@@ -65,6 +66,14 @@ def log_head(service: TheService, dataset: TheDataset) -> Response:
     if not (head := service.hub.state(dataset)):
         raise NotOnHub(f"{dataset} has no log")
     return _json(hint_text(head.number))
+
+
+@_get("/{owner}/{id}/_log/heartbeat.json")
+def heartbeat(service: TheService, dataset: TheDataset) -> Response:
+    """When the dataset was last pushed, if its project sets `heartbeat`."""
+    if not (found := read_heartbeat(service.hub, dataset)):
+        raise NotOnHub(f"{dataset} has no heartbeat")
+    return _json(found.text())
 
 
 @_get("/{owner}/{id}/_log/{number:int}.json")

@@ -1,4 +1,4 @@
-"""The routes that need a token: who am I, upload, commit and yank."""
+"""The routes that need a token: who am I, upload, commit, yank and heartbeat."""
 
 import tempfile
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import anyio
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
+from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
 from esker.hub.protocol import Proposal
 from esker.hub.server_api import API, Changed, Identity, Upload, UploadPlan
@@ -67,6 +68,13 @@ def commit(service: TheService, token: TheToken, dataset: TheDataset, proposal: 
 def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) -> Changed:
     """Take a release out of resolution, put it back, or delete its files."""
     return _changed(service, lambda events: service.uploads.yank(token, dataset, yank, events))
+
+
+@router.put("/{owner}/{id}/heartbeat", status_code=204)
+def write_heartbeat(service: TheService, token: TheToken, dataset: TheDataset, heartbeat: Heartbeat) -> None:
+    """Record a successful push. The server sets `checked_at`."""
+    service.uploads.write_heartbeat(token, dataset, heartbeat)
+    service.catalog.data.invalidate_listing()
 
 
 @router.post("/{owner}/{id}/mend")
