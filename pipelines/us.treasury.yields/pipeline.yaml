@@ -18,6 +18,7 @@ source:
   format: csv
   for_each:
     year: {from: "{{ vars.first_year }}", to: "{{ run_date.year }}"}
+  allow_empty: true   # a year's file is empty until its first trading day
   rate_limit: 2/s
   null_values: [N/A]
   unpivot: {keep: [Date], name: tenor, value: rate}

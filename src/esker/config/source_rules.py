@@ -6,6 +6,7 @@ from typing import Any
 
 from esker.config.addresses import is_http
 from esker.config.amounts import parse_duration
+from esker.config.json_body import with_member
 from esker.config.model_errors import Keys, Problems
 from esker.config.source import Paginate, Source
 from esker.config.templating import NAMES, is_template, names_used
@@ -92,6 +93,7 @@ def _misplaced(source: Source, kind: str) -> Problems:
     unknown = any(is_template(url.partition("://")[0]) and url.lstrip().startswith("{") for url in urls)
     allowed = {
         **dict.fromkeys(("format", "member"), (bool(urls), "a url")),
+        "allow_empty": (bool(urls), "a url"),
         **dict.fromkeys(_HTTP, (unknown or any(map(is_http, urls)), "an http(s) url")),
         "storage_options": (unknown or any("://" in url and not is_http(url) for url in urls), "an fsspec url"),
         "for_each": (kind not in ("pipeline", "dataset"), "url, database and python"),
@@ -156,8 +158,10 @@ def _http_problems(source: Source) -> Problems:
             yield ("headers", name), "is not a header's name"
     if auth := source.auth:
         given = {name for name, value in auth if value is not None}
-        if given not in ({"bearer"}, {"user"}, {"user", "password"}):
-            yield ("auth",), "is {bearer} or {user, password}"
+        if given not in ({"bearer"}, {"user"}, {"user", "password"}, {"oauth2"}):
+            yield ("auth",), "is {bearer} or {user, password} or {oauth2}"
+        if auth.oauth2 and not is_template(auth.oauth2.token_url) and not is_http(auth.oauth2.token_url):
+            yield ("auth", "oauth2", "token_url"), "is not an http(s) address"
         if "authorization" in map(str.lower, source.headers):
             yield ("auth",), "and the Authorization header would replace each other"
     if source.rate_limit is not None and not is_template(source.rate_limit):
@@ -167,6 +171,21 @@ def _http_problems(source: Source) -> Problems:
             yield ("rate_limit",), str(error)
     if source.paginate:
         yield from _paging_problems(source.paginate, known_formats(source))
+        yield from _body_paging_problems(source.paginate, source.json_body)
+
+
+def _body_paging_problems(paginate: Paginate, body: Any) -> Problems:
+    if paginate.in_ != "body":
+        return
+    if "param" not in _PAGING_KEYS[paginate.by]:
+        yield ("paginate", "in"), f"does not apply to by: {paginate.by}"
+    elif body is None:
+        yield ("paginate", "in"), "needs a json_body, even if only {}"
+    elif paginate.param and not is_template(paginate.param):
+        try:
+            with_member(body, paginate.param, None)
+        except ValueError as error:
+            yield ("paginate", "param"), str(error)
 
 
 def _paging_problems(paginate: Paginate, formats: set[FormatSpec]) -> Problems:
@@ -207,8 +226,13 @@ def _for_each_problems(source: Source) -> Problems:
         keys, ends = ("for_each", name), (span.from_, span.to)
         if name in NAMES:
             yield keys, "is a name that templates already use"
-        if (None in ends) if span.values is None else (not span.values or ends != (None, None)):
-            yield keys, "is a list of values, or {from, to}"
+        given = {option for option, value in span if value is not None}
+        if (
+            given not in ({"values"}, {"from_", "to"}, {"pipeline", "field"})
+            or span.values == ()
+            or span.pipeline == ""
+        ):
+            yield keys, "is a list of values, or {from, to}, or {pipeline, field}"
         elif span.values and len(set(span.values)) < len(span.values):
             yield keys, "has a value twice, which would be fetched twice"
         elif plain := [end for end in ends if end is not None and not is_template(end)]:

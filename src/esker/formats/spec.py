@@ -96,7 +96,7 @@ class FormatSpec:
         from esker.formats.text import texts_missing
 
         if not file.size and not self.may_be_empty:
-            raise file.error("it is empty")
+            raise file.error("it is empty", "if it may be, set `allow_empty: true`")
         if file.options.expect_text and self.is_text:
             file.require_texts(texts_missing(file))
         yield from self.read(file)

@@ -12,6 +12,7 @@ from typing import Any, Self
 from esker.config.limits import Limits
 from esker.config.source import Source
 from esker.contract.lineage import Upstream
+from esker.formats.empty import EMPTY_FILE, is_blank
 from esker.formats.errors import FetchError
 from esker.formats.file import SourceFile
 from esker.formats.registry import FORMATS, detect_format
@@ -140,7 +141,14 @@ class Input(SourceFile):
     def with_file(self, fetched: Fetched) -> Self:
         return self.of(self.reading, self.events, fetched)
 
+    @property
+    def is_allowed_empty(self) -> bool:
+        """Never true of a later page, whose being empty would end the paging too soon."""
+        return self.options.allow_empty and not self.continues and is_blank(self.path)
+
     def format(self) -> FormatSpec:
+        if self.is_allowed_empty:
+            return EMPTY_FILE
         return self.fetched.format or FORMATS.get(self.options.format or "") or detect_format(self)
 
 

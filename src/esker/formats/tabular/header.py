@@ -89,7 +89,8 @@ def choose_header(file: SourceFile, candidates: Iterator[Header]) -> Header:
             return next((other for other in below if len(other.folded) > 1 and has_all(other)), header)
         seen.append(header)
     if not seen:
-        raise file.error("there is no header: it is empty, or all of it is skipped", option="skip_lines")
+        remedy = "if it may be empty, set `allow_empty: true`"
+        raise file.error("there is no header: it is empty, or all of it is skipped", remedy, "skip_lines")
     if not wanted.certain:
         # One name could be a cell of a title or of the data.
         return next((header for header in seen if len(wanted.named & header.folded) > 1), seen[0])

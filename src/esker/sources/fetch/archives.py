@@ -119,7 +119,7 @@ class Unpacker:
         if kind == "zip" and _is_one_file(file, None if chosen else self._member):
             kind = None
         if not kind:
-            if self._member and not chosen and not file.overridden:
+            if self._member and not chosen and not file.overridden and not file.is_allowed_empty:
                 raise file.error("it is not a zip or tar file, so it has no members", "remove `member`", "member")
             yield fetched
         elif layers >= file.limits.compression_layers:
