@@ -14,6 +14,7 @@ class Limits(Written):
     document_bytes: Size = key("The size of a JSON document that cannot be streamed, or an unzipped xlsx.", 2 * GIB)
     cell_bytes: Size = key("The size of one cell.", 64 * MIB)
     columns: PositiveInt = key("The number of columns in a source.", 20_000)
+    transposed_cells: PositiveInt = key("The number of cells in a table under `transpose`.", 5_000_000)
     nesting: PositiveInt = key("The depth of JSON and XML.", 256)
     yaml_bytes: Size = key("The size of a pipeline file.", 16 * MIB)
     yaml_depth: PositiveInt = key("The depth of a pipeline file.", 100)

@@ -1,5 +1,6 @@
 """A pipeline's `source`: where its records come from, and how they are read and reshaped."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -45,10 +46,22 @@ class Paginate(Written):
     has_more: Text | None = key("The path of a value that is false on the last page.")
 
 
+class Split(Written):
+    column: Text = key("The column whose cells are split.", ...)
+    separator: Text = key("The text between the parts.", ...)
+    into: Texts = key("The new columns, one for each part.", ...)
+
+
+def _group_names(pattern: str | None) -> list[str]:
+    """The named groups of a regular expression, which may still be a template."""
+    return re.findall(r"(?<!\\)\(\?P<(\w+)>", pattern or "")
+
+
 class Explode(Written):
     short_key = "path"
 
     path: Text = key("The path of the list.", ...)
+    separator: Text | None = key("Explode a text, into the parts between these separators.")
     index: Text | None = key("A column for each item's position, from 1.")
     keep_empty: bool = key("Give one row of nulls for a record whose list is empty.", False)
 
@@ -57,8 +70,17 @@ class Unpivot(Written):
     keep: Texts = key("The columns that stay as they are.", ())
     name: Text = key("The new column that holds the name of each other column.", "name")
     value: Text = key("The new column that holds its cell.", "value")
-    match: Text | None = key("Unpivot only the columns whose whole name fits this regular expression.")
+    match: Text | None = key("Unpivot only the columns whose whole name fits this; its named groups are columns.")
     keep_nulls: bool = key("Give a row for empty cells too.", False)
+
+    @property
+    def groups(self) -> list[str]:
+        """The named groups of `match` that become columns: those whose name no other key gives to one."""
+        return [name for name in _group_names(self.match) if name not in (self.name, self.value, *self.keep)]
+
+    @property
+    def made_columns(self) -> list[str]:
+        return [self.name, self.value, *self.groups]
 
 
 class Span(Written):
@@ -101,8 +123,12 @@ class Source(ReadOptions, _Origin):
     thousands_mark: Literal[".", ",", " ", "'", ""] | None = key("The thousands mark, for all fields.")
     extra_columns: Literal["ignore", "warn", "fail"] = key("What a column that nothing reads does.", "ignore")
 
+    columns_from_path: Text | None = key("A regular expression on each file's address; its named groups are columns.")
     transform: Text | None = key("file.py:function: one record in; a dict, a list of dicts or None out.")
-    explode: Explode | None = key("One row for each item of a list.")
+    sections: Text | None = key("The new column for headings: rows with only their first cell filled.")
+    fill_down: Texts = key("Columns in which an empty cell takes the one above.", ())
+    split: Split | None = key("Several columns from one.")
+    explode: Explode | None = key("One row for each item of a list, or each part of a text.")
     unpivot: Unpivot | None = key("One row for each cell of a wide table.")
     for_each: dict[Identifier, Span] = key("One fetch for each value, which is also a column.", {})
 
@@ -121,7 +147,32 @@ class Source(ReadOptions, _Origin):
         return {name: span.pipeline for name, span in self.for_each.items() if span.pipeline}
 
     @property
+    def path_columns(self) -> list[str]:
+        return _group_names(self.columns_from_path)
+
+    @property
+    def file_columns(self) -> list[str]:
+        """The added columns that have one value for a whole file."""
+        return [*self.for_each, *self.path_columns]
+
+    @property
+    def made_by(self) -> dict[str, list[str]]:
+        """The columns that each option adds, in the order of the steps."""
+        return {
+            "for_each": list(self.for_each),
+            "columns_from_path": self.path_columns,
+            "sections": [] if self.sections is None else [self.sections],
+            "split": list(self.split.into) if self.split else [],
+            "explode": [self.explode.index] if self.explode and self.explode.index else [],
+            "unpivot": self.unpivot.made_columns if self.unpivot else [],
+        }
+
+    @property
     def made_columns(self) -> list[str]:
-        """The columns that `for_each`, `explode` and `unpivot` add."""
-        index = [self.explode.index] if self.explode and self.explode.index else []
-        return [*self.for_each, *index, *((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
+        return [name for names in self.made_by.values() for name in names]
+
+    @property
+    def reshapes_each_file(self) -> bool:
+        """Whether a step remembers earlier records of a file, or names the file in its messages."""
+        steps = self.columns_from_path, self.transform, self.sections, self.fill_down, self.split, self.explode
+        return any(steps)

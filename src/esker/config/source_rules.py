@@ -82,6 +82,7 @@ def source_problems(source: Source) -> Problems:
     yield from _table_problems(source)
     yield from _http_problems(source)
     yield from _reshaping_problems(source)
+    yield from _pattern_problems(source)
     yield from _for_each_problems(source)
     for option in sorted(source.model_fields_set):
         for keys, text in texts_in(getattr(source, option), (option,)):
@@ -92,7 +93,7 @@ def _misplaced(source: Source, kind: str) -> Problems:
     urls = source.url or ()
     unknown = any(is_template(url.partition("://")[0]) and url.lstrip().startswith("{") for url in urls)
     allowed = {
-        **dict.fromkeys(("format", "member"), (bool(urls), "a url")),
+        **dict.fromkeys(("format", "member", "columns_from_path"), (bool(urls), "a url")),
         "allow_empty": (bool(urls), "a url"),
         **dict.fromkeys(_HTTP, (unknown or any(map(is_http, urls)), "an http(s) url")),
         "storage_options": (unknown or any("://" in url and not is_http(url) for url in urls), "an fsspec url"),
@@ -208,17 +209,39 @@ def _reshaping_problems(source: Source) -> Problems:
         yield ("transform",), f"{source.transform!r} is not of the form {FUNCTION_FORM}"
     if source.explode and not source.explode.path:
         yield ("explode",), "needs the path of a list"
-    made = source.made_columns
-    for name in dict.fromkeys(name for name in made if made.count(name) > 1 or not name):
-        yield ("unpivot" if source.unpivot else "explode",), f"each new column needs a name of its own, unlike {name!r}"
-    if not (unpivot := source.unpivot):
-        return
-    for name in {unpivot.name, unpivot.value} & set(unpivot.keep):
-        yield ("unpivot", "keep"), f"{name!r} is also the name of a new column; change `name` or `value`"
-    try:
-        re.compile(unpivot.match if unpivot.match and not is_template(unpivot.match) else "")
-    except re.error as error:
-        yield ("unpivot", "match"), f"is not a regular expression: {error}"
+    for option, step in (("split", source.split), ("explode", source.explode)):
+        if step and step.separator == "":
+            yield (option, "separator"), "is empty"
+    if source.split and len(source.split.into) < 2:
+        yield ("split", "into"), "needs two names or more"
+    made: list[str] = []
+    for option, names in source.made_by.items():
+        for name in names:
+            if not name or name in made:
+                yield (option,), f"each new column needs a name of its own, unlike {name!r}"
+            made.append(name)
+    if unpivot := source.unpivot:
+        for name in {unpivot.name, unpivot.value} & set(unpivot.keep):
+            yield ("unpivot", "keep"), f"{name!r} is also the name of a new column; change `name` or `value`"
+
+
+def _pattern_problems(source: Source) -> Problems:
+    patterns: dict[Keys, str | None] = {
+        ("data_from",): source.data_from,
+        ("data_until",): source.data_until,
+        ("columns_from_path",): source.columns_from_path,
+        ("unpivot", "match"): (source.unpivot and source.unpivot.match) or None,
+    }
+    for keys, pattern in patterns.items():
+        if pattern == "":
+            yield keys, "is empty"
+        elif pattern and not is_template(pattern):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                yield keys, f"is not a regular expression: {error}"
+    if source.columns_from_path and not source.path_columns and not is_template(source.columns_from_path):
+        yield ("columns_from_path",), r"has no named group, such as (?P<year>\d{4}), so it gives no column"
 
 
 def _for_each_problems(source: Source) -> Problems:

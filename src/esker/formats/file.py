@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -43,6 +44,13 @@ class WantedColumns:
     unpivoted: bool = False
     # Whether reshaping needs whole records, each with its keys in its own order.
     by_record: bool = False
+    # Whether a row with only its first cell is a heading for `sections`, and so is not short.
+    headings: bool = False
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """The places, from 0, of the columns that are read by position, such as `#1`."""
+        return sorted(int(name[1:]) - 1 for name in self.named if re.fullmatch(r"#[1-9][0-9]{0,4}", name))
 
 
 class ReadLimits(Protocol):
@@ -58,6 +66,8 @@ class ReadLimits(Protocol):
     def document_bytes(self) -> int: ...
     @property
     def nesting(self) -> int: ...
+    @property
+    def transposed_cells(self) -> int: ...
 
 
 @dataclass(frozen=True)

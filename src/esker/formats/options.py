@@ -9,7 +9,10 @@ from esker.support.models import Text, Texts, Written, key, rule
 
 # Sets of options that several formats take.
 TEXT_OPTIONS = frozenset({"encoding", "expect_text", "trim"})
-TABLE_OPTIONS = frozenset({"skip_lines", "skip_footer", "header_rows", "column_names", "expect_text", "trim"})
+TABLE_OPTIONS = frozenset(
+    {"skip_lines", "skip_footer", "header_rows", "column_names", "expect_text", "trim"}
+    | {"data_from", "data_until", "transpose"}
+)
 # The `delimiter` that stands for runs of blanks.
 WHITESPACE = "whitespace"
 
@@ -40,6 +43,9 @@ class ReadOptions(Written):
     comment_prefix: Text | None = key("Lines that start with this are dropped.")
     skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
     skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)
+    data_from: Text | None = key("A regular expression: the data starts at the first row whose first cell fits it.")
+    data_until: Text | None = key("A regular expression: the data ends before a row whose first cell fits it.")
+    transpose: bool = key("Turn rows into columns, before the header is sought.", False)
     header_rows: NonNegativeInt = key("Rows that make up the header; 0 needs column_names or column_spans.", 1)
     column_names: Texts | None = key("Names by position, replacing the header.")
     expect_text: Texts = key("Texts that the file must contain, such as a unit in its title.", ())

@@ -100,15 +100,22 @@ class Reading:
         explode, unpivot = source.explode, source.unpivot
         written = [*self.hints, *(name for column in columns for name in column.names)]
         lists = [field.from_ or [name] for name, field in self.pipeline.fields.items() if field.items]
+        # The columns that later steps are made from. `split` may put one of its own in place of the one that it reads.
+        columns += [Column((name,), self.at("fill_down")) for name in source.fill_down]
+        split = [Column((source.split.column,), self.at("split", "column"))] if source.split else []
+        columns += split
+        written += [*source.fill_down, *(column.names[0] for column in split)]
         if explode:
             below = re.compile(re.escape(fold(explode.path)) + r"[.\[/]")
             columns = [column for column in columns if not below.match(fold(column.names[0]))]
             columns.append(Column((explode.path,), self.at("explode")))
-            lists.append([explode.path])
+            lists += [] if explode.separator else [[explode.path]]
         else:
             columns += self.columns_before_unpivot()
         pattern = unpivot.match if unpivot and not (source.transform or explode) else None
         made = set(map(fold, source.made_columns))
+        if source.split and source.split.column in source.split.into:
+            made.remove(fold(source.split.column))
         distinct = {column.names: column for column in columns if made.isdisjoint(map(fold, column.names))}
         return WantedColumns(
             written=written,
@@ -116,11 +123,12 @@ class Reading:
             required=[column for column in distinct.values() if not column.allow_absent],
             lists=[name for names in lists for name in names],
             pattern=re.compile(pattern) if pattern else None,
-            exploded=explode.path if explode else None,
+            exploded=explode.path if explode and not explode.separator else None,
             certain=not source.transform,
-            everything=self.columns is None or bool(source.transform),
+            everything=self.columns is None or bool(source.transform or source.sections),
             unpivoted=bool(unpivot),
-            by_record=bool(source.transform or explode or unpivot),
+            by_record=bool(source.transform or source.sections or explode or unpivot),
+            headings=bool(source.sections),
         )
 
 

@@ -32,6 +32,8 @@ class ColumnSelector:
 
     def chunks(self, file: Input, group: FileGroup, part: Part, strict: bool) -> Iterator[Chunk]:
         """The chunks of one part. Without `strict`, no column counts as missing."""
+        if strict:
+            self._reshaper.refuse_taken_names(part.node)
         for shaped in self._reshaper.reshape(part, file.values, file.batch):
             node = shaped.node
             if len(self._known) <= file.limits.columns and not self._checked:

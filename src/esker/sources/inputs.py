@@ -100,6 +100,8 @@ class Fetched:
     continues: bool = False
     # For a file that others can write to, as opposed to a copy in scratch.
     stamp: Stamp | None = None
+    # Of a local file outside the project: what `address` leaves out, so as not to tell about this machine.
+    folder: str = ""
 
 
 @dataclass(kw_only=True)
@@ -130,7 +132,7 @@ class Input(SourceFile):
             batch=batch,
             values=fetched.values,
             # Each of these names the file in its messages.
-            groupable=not (source.transform or source.explode or source.paginate or source.extra_columns == "warn"),
+            groupable=not (source.reshapes_each_file or source.paginate or source.extra_columns == "warn"),
             paged=bool(source.paginate),
             continues=fetched.continues,
             may_end_in_total=bool(source.url or reading.override) and not source.paginate,

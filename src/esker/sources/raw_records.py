@@ -21,7 +21,7 @@ _DECIMAL_DIGITS = (18, 38)
 def raw_part(file: Input, records: list[Any]) -> tuple[FormatSpec, Part]:
     """The format that the records stand for, and their one part."""
     source = file.options
-    absent = dict.fromkeys(source.for_each)
+    absent = dict.fromkeys(source.file_columns)
     records = [record | absent | record if isinstance(record, dict) else record for record in from_python(records)]
     formats = sorted(known_formats(source), key=lambda spec: spec.name)
     shapes = {spec.record for spec in formats}

@@ -26,6 +26,7 @@ from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
 from esker.sources.inputs import Fetched, Input, blaming_changes, unchanged
+from esker.sources.path_columns import path_values
 from esker.sources.raw_records import raw_part
 from esker.sources.reshape import Reshaper, records_of
 from esker.sources.templates import RESHAPING, filled
@@ -74,10 +75,14 @@ class SourceReader:
         return evened(self._chunks())
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Whole source records, before reshaping. Bad rows are left out."""
+        """Whole source records, each with what it takes from its file and from those above. Bad rows are left out."""
+        reshaper = None
         for format, group in self._groups(whole=True):
+            file = self._input(group.files[0].batch)
+            if not reshaper or not file.continues:
+                reshaper = Reshaper(file.reading, file.label, None)
             for part in self._counted(format, group):
-                yield from from_python(records_of(part, group.files[0].values))
+                yield from from_python(records_of(reshaper.carried_down(part), file.values))
 
     def batches(self) -> list[Batch]:
         name = None if self._reading.pipeline.source else self._reading.name
@@ -132,7 +137,9 @@ class SourceReader:
 
     def _input(self, batch: int) -> Input:
         fetched = self._files[batch]
-        return Input.of(filled(self._reading, fetched.values, self._options), self._events, fetched, batch)
+        file = Input.of(filled(self._reading, fetched.values, self._options), self._events, fetched, batch)
+        # A fixture has no address, and its records hold these columns themselves.
+        return replace(file, values={**file.values, **path_values(file)}) if self._strict else file
 
     def _fetch_next(self) -> bool:
         # A generator that has raised seems finished, which would pass for a shorter source.

@@ -1,31 +1,32 @@
-"""`for_each` columns, `transform`, `explode` and `unpivot`, in that order."""
+"""Runs the reshaping steps in order: `transform`, `sections`, `fill_down`, `split`, `explode`, `unpivot`."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.config.source import Explode, Unpivot
+from esker.config.source import Explode, Split, Unpivot
 from esker.config.user_code import UserCodeError, blaming_user_code
 from esker.formats.errors import AmbiguousColumn, MissingColumn
 from esker.formats.file import Column
-from esker.formats.json_values import DECODER, dump, for_python, from_python
+from esker.formats.json_values import for_python, from_python
 from esker.formats.names import listed, shortened
-from esker.formats.nodes import Absent, Cells, Joined, KeyPath, NamedColumns, Node, Taken, Values, with_column
-from esker.formats.parts import CHUNK_ROWS, PART_RECORDS, BadRow, Part, integers
-from esker.formats.paths import dotted
+from esker.formats.nodes import Absent, Cells, Joined, KeyPath, NamedColumns, Node, Taken, Values, cleaned, with_column
+from esker.formats.parts import CHUNK_ROWS, PART_RECORDS, Part, integers
+from esker.formats.paths import Match, dotted
+from esker.sources.carry_down import FilledColumn, Sections
 from esker.sources.chunks import Reading
 from esker.sources.column_finder import ColumnFinder
+from esker.sources.splitting import exploded, split_cells
 
 _UNPIVOTED_BYTES = 64 * 2**20
 
 
 def with_values(part: Part, values: Mapping[str, Any]) -> Part:
-    """The part with a column for each `for_each` value."""
+    """The part with a column for each value of `for_each` and `columns_from_path`."""
     node = part.node
     for name, value in values.items():
         text = pa.scalar(None if value is None else str(value) or None, pa.string())
@@ -34,7 +35,7 @@ def with_values(part: Part, values: Mapping[str, Any]) -> Part:
 
 
 def records_of(part: Part, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Whole records, each with only its own keys, and the `for_each` values."""
+    """Whole records, each with only its own keys, and the values of their file."""
     texts = {name: None if value is None else str(value) for name, value in values.items()}
     return [record | texts for record in part.node.values()]
 
@@ -46,6 +47,10 @@ class Reshaper:
         self._reading, self._source, self._transform = reading, reading.source, transform
         self._finder = ColumnFinder(label)
         self._known: dict[KeyPath, None] = {}
+        self._paths: dict[str, KeyPath] = {}
+        source = self._source
+        self._sections = Sections(source.sections, [*source.file_columns, source.sections]) if source.sections else None
+        self._filled_columns = {name: FilledColumn() for name in source.fill_down}
         self._matched = False
         self.has_items = False
 
@@ -55,9 +60,29 @@ class Reshaper:
 
     def reshape(self, part: Part, values: Mapping[str, Any], batch: int) -> Iterator[Part]:
         part = self._transformed(part, values, self._transform) if self._transform else with_values(part, values)
-        explode, unpivot = self._source.explode, self._source.unpivot
+        split, explode, unpivot = self._source.split, self._source.explode, self._source.unpivot
+        part = self.carried_down(part)
+        part = self._split(part, split, batch) if split else part
         for piece in _pieces(self._exploded(part, explode, batch)) if explode else [part]:
             yield from self._unpivoted(piece, unpivot) if unpivot and (piece.node.size or piece.complete) else [piece]
+
+    def carried_down(self, part: Part) -> Part:
+        """The part after `sections` and `fill_down`."""
+        if self._sections:
+            part = self._sections.apply(part)
+            self.read.update(self._sections.read)
+        for name, filler in self._filled_columns.items():
+            path, column = self._column(part.node, name, "fill_down") if part.node.size else ((), Absent(0))
+            filled = filler.filled(part, column, column.cells().is_valid())
+            if name in self._paths and part.node.size:
+                part = replace(part, node=with_column(part.node, path, filled))
+        return part
+
+    def refuse_taken_names(self, node: Node) -> None:
+        """Raises if a file has a column of its own under a name that `columns_from_path` or `sections` gives."""
+        for option in ("columns_from_path", "sections"):
+            for name in self._source.made_by[option]:
+                self._refuse_duplicate(node, name, option)
 
     def check(self) -> None:
         """Raises if a column that reshaping needs was never there."""
@@ -75,11 +100,11 @@ class Reshaper:
     def _transformed(self, part: Part, values: Mapping[str, Any], transform: Callable[..., Any]) -> Part:
         where, results, parents = self._reading.at("transform"), [], []
         records = records_of(part, values)
-        place = 0
+        own, place = [*self._source.file_columns, *self._source.made_by["sections"]], 0
         try:
             with blaming_user_code(self._reading.project.root, where):
                 for place, record in enumerate(records):
-                    carried = {name: record.get(name) for name in self._source.for_each}
+                    carried = {name: record[name] for name in own if name in record}
                     for result in _results(transform(for_python(record))):
                         results.append(from_python(result | {k: v for k, v in carried.items() if k not in result}))
                         parents.append(place)
@@ -88,39 +113,40 @@ class Reshaper:
             raise UserCodeError(error.message, details=[detail], where=error.where) from error.__cause__
         return replace(part.take(integers(parents)), node=Values(results, trim=self._source.trim), complete=False)
 
+    def _column(self, node: Node, name: str, *keys: str) -> Match:
+        """The column that a step reads. If these records lack it, `check` reports that unless later ones have it."""
+        if matches := self._finder.find(node, Column((name,), self._reading.at(*keys))):
+            self._paths[name] = matches[0].path
+            return matches[0]
+        self._known |= dict.fromkeys(node.columns())
+        return Match(self._paths.get(name) or tuple(name.split(".")), Absent(node.size))
+
+    def _split(self, part: Part, split: Split, batch: int) -> Part:
+        if not (part.node.size or part.complete):
+            return part
+        path, column = self._column(part.node, split.column, "split", "column")
+        for name in split.into:
+            if (name,) != path:
+                self._refuse_duplicate(part.node, name, "split", "into")
+        return split_cells(part, column, split, batch, self._source.trim)
+
     def _exploded(self, part: Part, explode: Explode, batch: int) -> Part:
         if not part.node.size:
             return replace(part, complete=False)
-        matches = self._finder.find(part.node, Column((explode.path,), self._reading.at("explode")))
-        path, lists = matches[0] if matches else (tuple(explode.path.split(".")), Absent(part.node.size))
-        if not matches:
-            self._known |= dict.fromkeys(part.node.columns())
+        path, lists = self._column(part.node, explode.path, "explode")
         self.read.discard(path)
-        items, lengths, faults = _items(lists, self._source.trim)
-        self.has_items |= bool(items.size)
-        parents: list[int] = []
-        places: list[int | None] = []
-        numbers: list[int | None] = []
-        for parent, (length, end) in enumerate(zip(lengths, accumulate(lengths), strict=True)):
-            if length or (explode.keep_empty and parent not in faults):
-                parents += [parent] * (length or 1)
-                places += range(end - length, end) or [None]
-                numbers += range(1, length + 1) or [None]
-        result = part.take(integers(parents))
-        node = with_column(result.node, path, Taken(items, integers(places)))
-        if explode.index:
-            self._refuse_duplicate(node, explode.index, "explode", "index")
-            node = with_column(node, (explode.index,), Cells(integers(numbers).cast(pa.string())))
-        lines = part.lines() if faults else integers([])
-        reason = f"{explode.path} is not a list"
-        bad = [BadRow(batch, part.rows[at].as_py(), lines[at].as_py(), reason, None, faults[at]) for at in faults]
-        return replace(result, node=node, bad=(*part.bad, *bad), complete=False)
+        result, positions = exploded(part, path, lists, explode, batch, self._source.trim)
+        self.has_items |= positions.cells().null_count < positions.size
+        if not explode.index:
+            return result
+        self._refuse_duplicate(result.node, explode.index, "explode", "index")
+        return replace(result, node=with_column(result.node, (explode.index,), positions))
 
     def _refuse_duplicate(self, node: Node, name: str, *keys: str) -> None:
         if name in node.children:
             raise AmbiguousColumn(
                 f"{self._finder.label} already has a column {name!r}",
-                remedy=f"choose another `{keys[-1]}` for {keys[0]}",
+                remedy=f"choose another {f'`{keys[1]}` for' if keys[1:] else 'name in'} {keys[0]}",
                 where=self._reading.at(*keys),
             )
 
@@ -129,7 +155,9 @@ class Reshaper:
         self._known |= dict.fromkeys(paths)
         wanted = self._reading.columns_before_unpivot()
         kept = {match.path for column in wanted for match in self._finder.find(node, column, first_only=False)}
-        kept |= {(name,) for name in self._source.made_columns if name not in (unpivot.name, unpivot.value)}
+        kept |= {(name,) for name in self._source.made_columns if name not in unpivot.made_columns}
+        if (split := self._source.split) and split.column in self._paths:
+            kept.add(self._paths[split.column])
         moved = [path for path in paths if _moves(path, kept, unpivot)]
         self._matched |= bool(moved)
         gone = {path[0] for path in moved if len(path) == 1}
@@ -137,9 +165,11 @@ class Reshaper:
         self.read.update(moved)
         self._refuse_duplicate(rest, unpivot.name, "unpivot", "name")
         self._refuse_duplicate(rest, unpivot.value, "unpivot", "value")
+        for group in unpivot.groups:
+            self._refuse_duplicate(rest, group, "unpivot", "match")
 
         cells = Joined([node.at(path) for path in moved] or [Absent(0)])
-        names = Cells(pa.array([dotted(path).strip() for path in moved], pa.string()))
+        labels = _labels([dotted(path).strip() for path in moved], unpivot)
         filled = None if unpivot.keep_nulls else self._filled(cells.cells())
         # A kept cell is copied into every row that its record gives.
         row_bytes = sum(node.at(path).cells().nbytes for path in kept & set(paths)) // max(node.size, 1)
@@ -151,7 +181,9 @@ class Reshaper:
             places = pc.add(pc.multiply(columns, node.size), records)
             if filled is not None:
                 records, columns, places = (array.filter(filled.take(places)) for array in (records, columns, places))
-            made = {unpivot.name: Taken(names, columns), unpivot.value: Taken(cells, places)}
+            made = {name: Taken(texts, columns) for name, texts in labels.items()} | {
+                unpivot.value: Taken(cells, places)
+            }
             table = NamedColumns(len(records), {**Taken(rest, records).children, **made})
             yield replace(part.take(records), node=table, bad=() if start else part.bad)
 
@@ -175,6 +207,15 @@ def _moves(path: KeyPath, kept: set[KeyPath], unpivot: Unpivot) -> bool:
     return not unpivot.match or bool(re.fullmatch(unpivot.match, dotted(path).strip()))
 
 
+def _labels(names: list[str], unpivot: Unpivot) -> dict[str, Cells]:
+    """What the unpivoted columns' names give: the `name` column, and one for each named group of `match`."""
+    fits = [fit for name in names if (fit := re.fullmatch(unpivot.match or "", name))]
+    groups = {
+        group: cleaned(pa.array([fit[group] for fit in fits], pa.string()), trim=True) for group in unpivot.groups
+    }
+    return {name: Cells(texts) for name, texts in {unpivot.name: pa.array(names, pa.string()), **groups}.items()}
+
+
 def _results(result: Any) -> list[dict[str, Any]]:
     if result is None:
         return []
@@ -182,30 +223,3 @@ def _results(result: Any) -> list[dict[str, Any]]:
     if wrong := [item for item in results if not isinstance(item, Mapping)]:
         raise TypeError(f"a transform returns a dict, a list of dicts or None, not {shortened(repr(wrong[0]))}")
     return [dict(item) for item in results]
-
-
-def _items(lists: Node, trim: bool) -> tuple[Node, list[int], dict[int, str]]:
-    """The items of all the lists, each list's length, and the text of the values that are not lists."""
-    plain = lists
-    while isinstance(plain, Taken):
-        plain = plain.node
-    if isinstance(plain, Cells) and pa.types.is_list(plain.array.type):
-        array = lists.cells()
-        return Cells(array.flatten()), pc.list_value_length(array).fill_null(0).to_pylist(), {}
-    items: list[Any] = []
-    lengths, faults = [], {}
-    for place, value in enumerate(lists.values()):
-        if isinstance(plain, Cells) or type(value) is str:
-            value = _from_cell(value)
-        if value is not None and value != "" and not isinstance(value, list):
-            faults[place] = dump(value)
-        items += value if isinstance(value, list) else ()
-        lengths.append(len(value) if isinstance(value, list) else 0)
-    return plain.like(items, len(items)) if isinstance(plain, Values) else Values(items, trim=trim), lengths, faults
-
-
-def _from_cell(value: Any) -> Any:
-    try:
-        return DECODER.decode(value) if isinstance(value, str) else from_python(value)
-    except (ValueError, RecursionError):
-        return value

@@ -11,10 +11,10 @@ from esker.config.templating import is_template, names_used
 from esker.sources.chunks import Reading
 from esker.support.errors import ConfigError
 
-RESHAPING = ("transform", "explode", "unpivot", "null_values")
+RESHAPING = ("transform", "sections", "fill_down", "split", "explode", "unpivot", "null_values")
 _READING = (
     *("member", "encoding", "delimiter", "quote", "comment_prefix", "column_names", "expect_text", "sheet"),
-    *("table", "records", "total", *RESHAPING),
+    *("table", "records", "total", "data_from", "data_until", "columns_from_path", *RESHAPING),
 )
 _FETCHING = ("python", "method", "rate_limit", "paginate")
 

@@ -84,6 +84,19 @@ class Splitter:
                 self.line += row.text.count("\n") + row.text.count("\r") - row.text.count("\r\n")
             yield row
 
+    def broken_line(self) -> Row:
+        """The first line of the broken record, split at every delimiter and without its quotes."""
+        line = LINE.match(self.text, self.position)
+        assert line
+        return Row(self.line, line[1].replace(self.dialect.quote, "").split(self.dialect.delimiter), line[1])
+
+    def skip_broken(self) -> Row:
+        """Returns `broken_line`, and goes on after it."""
+        row, line = self.broken_line(), LINE.match(self.text, self.position)
+        assert line
+        self.position, self.line, self.broken = line.end(), self.line + 1, None
+        return row
+
     def filled(self) -> Iterator[Row]:
         return (row for row in self if not is_blank(row.cells))
 

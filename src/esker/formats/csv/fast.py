@@ -17,7 +17,8 @@ from esker.formats.json_values import text_array
 from esker.formats.nodes import cleaned
 from esker.formats.parts import Part, integers
 from esker.formats.tabular.header import Header, Layout, is_blank
-from esker.formats.tabular.rows import Row, bad_row, is_whole
+from esker.formats.tabular.region import DataEnd
+from esker.formats.tabular.rows import Row, bad_row, is_whole, with_heading_padded
 from esker.formats.text import as_array, contains, count_lines, physical_lines
 
 _CUTS_TRIED = 64
@@ -173,10 +174,13 @@ def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
 
 
 class FastReader:
-    """Parses blocks whose rows mostly have `width` cells. One that holds `header_line` is left to the exact reader."""
+    """Parses blocks whose rows mostly have `width` cells.
 
-    def __init__(self, file: SourceFile, layout: Layout, width: int, header_line: str) -> None:
-        self._file, self._layout, self._width = file, layout, width
+    One that holds `header_line`, or the end of the data, is left to the exact reader.
+    """
+
+    def __init__(self, file: SourceFile, layout: Layout, width: int, header_line: str, end: DataEnd) -> None:
+        self._file, self._layout, self._width, self._end = file, layout, width, end
         self._header_line = header_line.encode()
 
     def part(self, block: Block, first_row: int, first_line: int) -> Part | None:
@@ -185,13 +189,16 @@ class FastReader:
             return None
         layout, trim = self._layout, self._file.options.trim
         positions, surplus = layout.positions or [0], range(len(layout.header.names), self._width)
-        parsed, odd = block.parse(self._width, [*positions, *surplus])
+        watched = [0] if self._file.options.data_until else []
+        parsed, odd = block.parse(self._width, dict.fromkeys([*watched, *positions, *surplus]))
+        if watched and self._may_end(block, parsed[0], odd.values()):
+            return None
         size = len(parsed[positions[0]])
         if any(cleaned(parsed[place], True).null_count < size for place in surplus):
             return None
         cells = {place: parsed[place] if block.is_tidy else cleaned(parsed[place], trim) for place in positions}
         blank = _all_null([array if trim or block.is_tidy else cleaned(array, True) for array in cells.values()])
-        if blank is not None and len(parsed) < self._width:
+        if blank is not None and len(positions) + len(surplus) < self._width:
             columns, _ = block.parse(self._width, range(self._width))
             blank = _all_null([cleaned(array, True) for array in columns.values()])
         if odd or blank is not None:
@@ -199,6 +206,11 @@ class FastReader:
         rows = pa.arange(first_row, first_row + size)
         lines, last = block.lines(size, first_line, cells.values()), layout.record(block.last_cells(layout.header))
         return Part(layout.table(size, cells), rows, lines, complete=True, last_record=last)
+
+    def _may_end(self, block: Block, first_cells: pa.Array, odd: Iterable[str]) -> bool:
+        """Whether a row fits `data_until`. Each distinct cell is tried in Python, whose patterns are not Arrow's."""
+        of_odd = [cell for text in odd for cell in block.dialect.record(text, 0)[0][:1]]
+        return self._end.fits_any([*pc.unique(first_cells).fill_null("").to_pylist(), *of_odd])
 
     def _repaired(
         self,
@@ -220,7 +232,11 @@ class FastReader:
                 filled = pc.or_(filled, block.quoted(total).take(places))
             places, cells = places.filter(filled), {place: array.filter(filled) for place, array in cells.items()}
         rows = {place: Row(0, block.dialect.record(text, 0)[0], text) for place, text in odd.items()}
-        rows = {place: row for place, row in rows.items() if is_record(row, header, block.dialect)}
+        rows = {
+            place: with_heading_padded(file, header, row)
+            for place, row in rows.items()
+            if is_record(row, header, block.dialect)
+        }
         counted = pc.is_in(everything, pa.concat_arrays([places, integers(list(rows))]))
         numbers = pc.add(pc.cumulative_sum(counted.cast(pa.int64())), first_row - 1)
 

@@ -69,7 +69,9 @@ def _alike(files: Iterable[SourceFile]) -> Iterator[tuple[list[SourceFile], list
 
 
 def _may_join(file: SourceFile) -> bool:
-    read_alone = file.options.skip_footer or file.options.expect_text or file.options.is_aligned or not file.groupable
+    options = file.options
+    cut = options.skip_footer or options.data_from or options.data_until
+    read_alone = cut or options.transpose or options.expect_text or options.is_aligned or not file.groupable
     return not read_alone and file.path.stat().st_size < _SMALL_BYTES
 
 

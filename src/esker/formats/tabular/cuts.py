@@ -16,6 +16,8 @@ from esker.formats.tabular.totals import adds_up, find_total, read_again
 SAMPLE_ROWS = 50
 _FIGURES = {"number", "date"}
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
+_WORD = re.compile(r"[^\W\d_]{4}")
+_COLUMN_NUMBERS = re.compile(r"\(\d+\)(,\(\d+\))+")
 
 
 class TableSample:
@@ -51,6 +53,16 @@ class TableSample:
         odd = sum(bool(usual) and usual.isdisjoint({kind, "text"}) for kind, usual in pairs)
         return fitting >= max(odd, 1) and 2 * len(pairs) > self._fewest_cells
 
+    def is_remark(self, cells: Sequence[str]) -> bool:
+        """Whether a row is no valid record despite its figures, as with metadata, units and numbered footnotes."""
+        texts = [cell.strip() for cell in cells]
+        if _COLUMN_NUMBERS.fullmatch(",".join(texts).strip(",")):
+            return True
+        if self._columns and not texts[0]:
+            return all(self._columns[0])
+        figures = [place for place, kinds in enumerate(self._kinds[: len(texts)]) if kinds and kinds <= _FIGURES]
+        return any(_is_wording(texts[place], is_label=not place) for place in figures)
+
     def names_columns(self, cells: Sequence[str]) -> bool:
         """Whether a row's figures are names: years over other numbers, or the columns' own positions."""
         figures = {place: cell.strip() for place, cell in enumerate(cells) if kind_of(cell) == "number"}
@@ -66,6 +78,11 @@ class TableSample:
         worded = all(kind_of(cell) == "text" and cell[0].isalpha() and cell.lower() != "n/a" for cell in filled)
         numbers = sum(kind_of(cell) == "number" for cell in filled)
         return len(filled) > 1 and (worded or ((after_gap or numbers > 1) and self.names_columns(cells)))
+
+
+def _is_wording(text: str, is_label: bool) -> bool:
+    """Whether a cell is words, and not a figure with a mark (`2024 (p)`) or a mark in a figure's place (`n/a`)."""
+    return kind_of(text) == "text" and not text[0].isdigit() and (is_label or bool(_WORD.search(text)))
 
 
 def _filled(cells: Sequence[str]) -> list[str]:

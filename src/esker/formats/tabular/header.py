@@ -10,13 +10,25 @@ from itertools import groupby, zip_longest
 import pyarrow as pa
 
 from esker.formats.errors import AmbiguousColumn
-from esker.formats.file import Column, SourceFile, missing_columns
+from esker.formats.file import Column, SourceFile, WantedColumns, missing_columns
 from esker.formats.names import fold, unique
 from esker.formats.nodes import Cells, NamedColumns, Node, Unusable
 from esker.formats.tabular.figures import kind_of
 from esker.support.errors import EskerError
 
 SEARCHED_LINES = 100
+# With `data_from`, the table may lie under a long preamble or other tables.
+_SEARCHED_ABOVE_DATA = 10_000
+
+
+def searched_lines(file: SourceFile) -> int:
+    return _SEARCHED_ABOVE_DATA if file.options.data_from else SEARCHED_LINES
+
+
+def header_height(file: SourceFile) -> int:
+    """The rows of the header. With both `column_names` and `data_from`, none is needed."""
+    options = file.options
+    return 0 if options.column_names and options.data_from else options.header_rows
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,19 @@ class Header:
     line: int
     within: str
     end: int
+    # The names as the file has them, if `numbered` changed any.
+    written: Sequence[str] | None = None
+
+    def numbered(self, wanted: WantedColumns) -> "Header":
+        """With a name such as `#1` for each column that is read by position, and has no name of its own."""
+        places = [0, *wanted.positions] if wanted.headings else wanted.positions
+        if not places:
+            return self
+        names = [*self.names, *[""] * (places[-1] + 1 - len(self.names))]
+        for place in places:
+            if f"#{place + 1}" not in self.folded and (not names[place] or self.names.count(names[place]) > 1):
+                names[place] = f"#{place + 1}"
+        return replace(self, names=names, written=self.names)
 
     @cached_property
     def width(self) -> int:
@@ -40,8 +65,18 @@ class Header:
     def holds(self, column: Column) -> bool:
         return any(fold(name) in self.folded for name in column.names)
 
+    def fits_pattern(self, wanted: WantedColumns) -> bool:
+        return not wanted.pattern or any(map(wanted.pattern.fullmatch, self.names))
+
+    def has_all(self, wanted: WantedColumns) -> bool:
+        return bool(wanted.required) and all(map(self.holds, wanted.required)) and self.fits_pattern(wanted)
+
+    def has_name(self, wanted: WantedColumns) -> bool:
+        """Whether the file itself spells a wanted name here. Any row with a blank cell has a column by position."""
+        return not wanted.named.isdisjoint(map(fold, self.written or self.names))
+
     def is_repeated_by(self, cells: Sequence[str]) -> bool:
-        return self.width > 1 and joined_names([cells]) == self.names
+        return self.width > 1 and joined_names([cells]) == (self.written or self.names)
 
     def cannot_be_data(self, sample: Iterable[Sequence[str]]) -> bool:
         """Whether some column has a word for its name, and only numbers or dates in the sampled rows."""
@@ -71,22 +106,16 @@ def joined_names(rows: Sequence[Sequence[str]]) -> list[str]:
 def choose_header(file: SourceFile, candidates: Iterator[Header]) -> Header:
     """The first candidate that has the wanted columns, or simply the first under `column_names`."""
     if file.options.column_names and (first := next(candidates, None)):
-        return _renamed(file, first)
+        return _renamed(file, first).numbered(file.wanted)
     wanted, seen = file.wanted, []
-
-    def fits_pattern(header: Header) -> bool:
-        return not wanted.pattern or any(map(wanted.pattern.fullmatch, header.names))
-
-    def has_all(header: Header) -> bool:
-        return bool(wanted.required) and all(map(header.holds, wanted.required)) and fits_pattern(header)
-
+    candidates = (header.numbered(wanted) for header in candidates)
     for header in candidates:
         if not wanted.named and not wanted.pattern:
             return header
-        if has_all(header):
+        if header.has_all(wanted):
             # A lone name is a title, and not the header, if the next line has it among other names.
             below = _next_line(header, candidates) if len(header.folded) == 1 else ()
-            return next((other for other in below if len(other.folded) > 1 and has_all(other)), header)
+            return next((other for other in below if len(other.folded) > 1 and other.has_all(wanted)), header)
         seen.append(header)
     if not seen:
         remedy = "if it may be empty, set `allow_empty: true`"
@@ -95,10 +124,10 @@ def choose_header(file: SourceFile, candidates: Iterator[Header]) -> Header:
         # One name could be a cell of a title or of the data.
         return next((header for header in seen if len(wanted.named & header.folded) > 1), seen[0])
     if not wanted.required:
-        return max(seen, key=lambda header: (len(wanted.named & header.folded), fits_pattern(header)))
+        return max(seen, key=lambda header: (len(wanted.named & header.folded), header.fits_pattern(wanted)))
     best = max(seen, key=lambda header: (sum(map(header.holds, wanted.required)), len(header.folded)))
     if missing := [column for column in wanted.required if not best.holds(column)]:
-        raise missing_columns(missing, file.label, [name for name in best.names if name], *_advice(seen, best))
+        raise missing_columns(missing, file.label, [name for name in best.names if name], *_advice(file, seen, best))
     return best
 
 
@@ -108,11 +137,15 @@ def _next_line(header: Header, later: Iterable[Header]) -> Iterable[Header]:
     return next(lines, (0, ()))[1]
 
 
-def _advice(seen: Sequence[Header], best: Header) -> list[str]:
+def _advice(file: SourceFile, seen: Sequence[Header], best: Header) -> list[str]:
     if re.match(r"<(!doctype|html|\?xml)", seen[0].names[0], re.IGNORECASE):
         return ["it starts like a web page or XML; check the address and `format`"]
-    advice = [
-        f"line {best.line} is the nearest to a header in the first {SEARCHED_LINES}; skip_lines starts further on"
+    searched = searched_lines(file)
+    advice = [f"line {best.line} is the nearest to a header in the first {searched:,}; skip_lines starts further on"]
+    advice += [
+        f"'#{place + 1}' is for a column without a name, but that one is called {best.names[place]!r}"
+        for place in file.wanted.positions
+        if f"#{place + 1}" not in best.folded
     ]
     return [*advice, "if its cells are separated in another way, set `delimiter`"] if len(best.names) == 1 else advice
 
@@ -120,7 +153,7 @@ def _advice(seen: Sequence[Header], best: Header) -> list[str]:
 def _renamed(file: SourceFile, header: Header) -> Header:
     """The header under `column_names`."""
     names = file.options.column_names or ()
-    if file.options.header_rows and not header.width <= len(names) <= len(header.names):
+    if header_height(file) and not header.width <= len(names) <= len(header.names):
         raise file.error(
             f"the header at line {header.line} has {header.width} columns, but column_names has {len(names)}",
             "give every column a name ('' for none); skip_lines drops a title, and header_rows: 0 means no header",

@@ -79,7 +79,8 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
     name = address.file(reading)
     if is_local(url := address.url(reading)):
         path = Path(name)
-        return batch_in_place(path, path.name, published_path(reading, path))
+        file = batch_in_place(path, path.name, published_path(reading, path))
+        return file if path.is_relative_to(reading.project.root) else replace(file, folder=f"{path.parent.as_posix()}/")
     fresh, request = scratch_path(reading), (url, name, reading.source.storage_options)
     target, own_url = reading.once(request, lambda: (fresh, stores.download(reading, events, url, name, fresh)))
     recorded = address.recorded(reading) if own_url == url else without_credentials(own_url)
