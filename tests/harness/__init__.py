@@ -80,7 +80,7 @@ class Workspace:
             yield
 
     def __call__(self, *args, code=0, stdin=""):
-        """Run a command in this process, which is many times quicker than `spawn`, and check its exit code."""
+        """Run a command in this process, which is many times quicker than `spawn`, and check any exit `code`."""
         out, err, status = io.StringIO(), io.StringIO(), 0
         with (
             self.inside(),
@@ -143,7 +143,7 @@ def _validator(document):
 
 
 def _checked(result, args, code):
-    assert result.code == code, result.text
+    assert code in (result.code, None), result.text
     assert "-v" in args or "Traceback" not in result.text, result.text
     return result
 

@@ -1,4 +1,4 @@
-"""--select, --changed and --with-downstream, and the flags that remedies name."""
+"""--select, --changed and --with-downstream."""
 
 import pytest
 from harness.git import commit, git
@@ -67,3 +67,13 @@ def test_a_reference_that_is_missing(shop, tmp_path_factory):
 
 def test_a_project_without_git(esker):
     assert "in a git repository" in esker("check", "--changed", "HEAD", code=1).err
+
+
+def test_run_and_push_take_the_same_flags(shop):
+    assert shop("run", "--changed", "HEAD").lines == ["  skipped · no pipeline was selected"]
+    assert shop.json("push", "--select", "none.*")["runs"] == []
+    shop.write("pipelines/shop.raw/in.csv", "k,n\nb,2\n")
+    for flags in (["--changed", "HEAD"], ["--tag", "feeds"], ["shop.raw"]):
+        runs = shop.json("run", *flags, "--with-downstream")["runs"]
+        assert [run["pipeline"] for run in runs] == ["shop.raw", "shop.mart"]
+    assert "in place of an ID" in shop("run", "t.x", "--select", "*", code=2).err

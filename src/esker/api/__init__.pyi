@@ -59,3 +59,4 @@ from .read import schema as schema
 from .read import search as search
 from .read import trace as trace
 from .read import view as view
+from .reviewing import review as review

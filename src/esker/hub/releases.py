@@ -57,7 +57,7 @@ def newest_entry(hub: Hub, dataset: Dataset) -> Entry:
         known = [str(other) for other in hub.datasets() if other != dataset]
     raise NotOnHub(
         f"no dataset {dataset} on {hub.url}",
-        remedy=did_you_mean(str(dataset), known) or "check the name, and the hub (--hub URL)",
+        remedy=did_you_mean(str(dataset), known) or "check the name, and the hub's address",
     )
 
 

@@ -49,8 +49,14 @@ class _NewOutput:
     record: BuildRecord | None
 
 
-def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelease | None" = None) -> Built:
-    """`last` is the hub's release that a push builds on and is checked against."""
+def build(
+    job: Job,
+    events: Events,
+    guard: Guard = unguarded,
+    last: "CachedRelease | None" = None,
+    upstreams: Upstreams | None = None,
+) -> Built:
+    """`last` is the hub's release that a push builds on and is checked against. A review brings its `upstreams`."""
     started, ingested_at = time.monotonic(), datetime.now(UTC)
     collector = DoubtCollector(job.pipeline, events)
     events = collector.events
@@ -59,7 +65,7 @@ def build(job: Job, events: Events, guard: Guard = unguarded, last: "CachedRelea
         refuse_failing_fixtures(job.project, job.pipeline)
     base, overridden = base_of(job, last)
     plan = plan_of(job, base)
-    upstreams = Upstreams(job, events, build, overridden)
+    upstreams = upstreams or Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:
         readings, references = upstreams.readings(plan, scratch), upstreams.references()
         parts = _read(plan, readings, scratch, events)

@@ -50,7 +50,7 @@ def destination(project: Project, pipeline: Pipeline, owner: str | None = None, 
         raise BadReference(f"--owner: {problem}")
     hub = hub or open_hub(project, may_be_new=True)
     if not (handle := owner or pipeline.owner or project.owner or hub.handle()):
-        hint = "this hub has no accounts: set owner in esker.yaml, or pass --owner"
+        hint = "this hub has no accounts: set owner in esker.yaml, or name one as in: esker push ID --owner HANDLE"
         raise NotSignedIn(None if is_http(hub.url) else hint)
     try:
         return Destination(hub, Dataset(handle, pipeline.id))

@@ -143,7 +143,7 @@ class InputResolver:
         if releases and may_be_passed_over and not held and releases.has_yanked(hashed):
             return self._from_hub(pipeline, releases, "has a local output whose data was yanked")
         if self._publishes and lineage.source_overridden:
-            remedy = f"build it from its real source: pass --with-upstream, or first run: esker run {id}"
+            remedy = f"build it from its real source: {options.upstream_remedy('run', id)}"
             raise UnfitUpstream(f"the output of {id} was built with --source, so it cannot be published", remedy=remedy)
 
         found = output.as_input(id)
@@ -155,13 +155,13 @@ class InputResolver:
                 published = replace(published, file=found.file, upstream=upstream, overridden=found.overridden)
             found = replace(published, hashes=published.hashes | found.hashes)
         if id not in options.built and (stale := self._staleness(pipeline, lineage)):
-            remedy = f"pass --with-upstream, or first run: esker {'push' if self._publishes else 'run'} {id}"
+            remedy = options.upstream_remedy("push" if self._publishes else "run", id)
             doubt = f"the output of {id} is not current: {stale}"
             found = replace(found, stale=stale, doubts=(("stale_input", doubt, remedy),))
         if self._publishes and self._build and not held and id not in options.pushed:
             refuse_failing_fixtures(self._job.project, pipeline)
             doubt = f"the local output of {id} has data that is not on the hub"
-            remedy = f"pass --with-upstream, or first run: esker push {id}"
+            remedy = options.upstream_remedy("push", id)
             found = replace(found, doubts=(*found.doubts, ("unpublished_input", doubt, remedy)))
         return found
 
@@ -182,7 +182,7 @@ class InputResolver:
             raise NoOutput(
                 f"{pipeline.id} {reason}",
                 details=[f"the hub has no live release of its version, {pipeline.version}"],
-                remedy=f"pass --with-upstream, or first run: esker run {pipeline.id}",
+                remedy=self._job.options.upstream_remedy("run", pipeline.id),
             )
         self._events.note(f"{pipeline.id} {reason}, so {releases.newest} is read from the hub")
         return _release_input(releases.target.cached(self._job, releases.newest, self._events))
@@ -231,7 +231,7 @@ class InputResolver:
         if pipeline.needs or (BUILD in pipeline.tasks and pipeline.tasks[BUILD].needs):
             raise NoOutput(
                 f"{id} has no current output, and its build needs other tasks or pipelines first",
-                remedy=f"pass --with-upstream, or first run: esker run {id}",
+                remedy=job.options.upstream_remedy("run", id),
             )
         self._events.note(f"{id} has no current output, so it is built now")
         options = job.options.for_model()

@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
+from esker.publishing.choice import PipelineChoice
 from esker.support.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,10 +23,9 @@ Source = Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place 
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class RunOptions(PipelineChoice):
     """What a command was asked to do. A field with a help text is a flag."""
 
-    id: str | None = None
     all: Annotated[bool, "Every active pipeline, upstream first."] = False
     tags: Annotated[Sequence[str], "The active pipelines with this tag. May be repeated.", "tag"] = ()
     with_upstream: Annotated[bool, "First the pipelines that it reads or needs."] = False
@@ -65,12 +65,22 @@ class RunOptions:
         except ValueError:
             raise UsageError(f"--run-date takes a date such as 2025-03-01, not {self.run_date!r}") from None
 
+    @property
+    def chooses(self) -> bool:
+        """False under the commands that build but have none of these flags, such as `tick` and `preview`."""
+        return self.id is not None or self.all or bool(self.tags) or self.has_filter
+
+    def upstream_remedy(self, command: str, id: str) -> str:
+        """How to bring an input up to date, in flags that the running command has."""
+        return f"{'pass --with-upstream, or ' if self.chooses else ''}first run: esker {command} {id}"
+
     def validate(self) -> None:
-        """Raises for flags that do not go together."""
+        super().validate()
         if isinstance(self.tags, str) or isinstance(self.source, str):
             raise TypeError("tags and source take lists")
-        if (self.id is not None) + self.all + bool(self.tags) != 1:
-            raise UsageError(f"{self.command} needs exactly one of an ID, --all and --tag", remedy="see 'esker list'")
+        if (self.id is not None) + self.all + bool(self.tags) > 1 or not self.chooses:
+            remedy = "see 'esker list'; --select and --changed also choose pipelines"
+            raise UsageError(f"{self.command} needs exactly one of an ID, --all and --tag", remedy=remedy)
         for name in ("force_major", "force_untested", "source"):
             if getattr(self, name) and self.id is None:
                 raise UsageError(f"--{name.replace('_', '-')} needs a single ID")

@@ -220,7 +220,8 @@ def _require_fixtures(job: Job, events: Events) -> None:
     pipeline = job.pipeline
     cases = run_fixtures(job.project, pipeline)
     if not cases:
-        raise Untested("0 fixtures", remedy=f"add some with 'esker capture {pipeline.id}', or pass --force-untested")
+        bypass = ", or pass --force-untested" if job.options.id == pipeline.id else ""
+        raise Untested("0 fixtures", remedy=f"add some with 'esker capture {pipeline.id}'{bypass}")
     if failed := sum(case.failed for case in cases):
         raise Untested(
             f"{len(cases) - failed:,} passed · {failed:,} failed", remedy=f"see why with 'esker test {pipeline.id}'"

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from esker.config.definition import definition_of
 from esker.config.pipeline import Pipeline
 from esker.config.project import PROJECT_FILE, Project, find_project
-from esker.config.registry import Registry
+from esker.config.registry import Broken, Registry
 from esker.config.templating import Scope, names_used
 from esker.hub.client.lockfile import read_lock
 from esker.publishing.scratch import traceless_folder
@@ -43,8 +43,8 @@ class ProjectChanges:
                 if not path.is_relative_to(self.checkout.top):
                     self.checkout.link(path)
         same = {p.id for p in self.now.pipelines if p.id in earlier and self._is_same(earlier[p.id], p)}
-        old_faults = {str(broken.error) for broken in self.before.broken} if self.before else set()
-        invalid = {broken.name for broken in self.now.broken if str(broken.error) not in old_faults}
+        known = {_fault(broken) for broken in self.before.broken} if self.before else set()
+        invalid = {broken.name for broken in self.now.broken if _fault(broken) not in known}
         return ({*earlier, *(pipeline.id for pipeline in self.now.pipelines)} - same) | invalid
 
     def _is_same(self, old: Pipeline, new: Pipeline) -> bool:
@@ -68,6 +68,10 @@ def changes_since(registry: Registry, reference: str) -> Iterator[ProjectChanges
             with suppress(ConfigError):
                 before = Registry(find_project(root, project.overrides))
         yield ProjectChanges(registry, before, checkout)
+
+
+def _fault(broken: Broken) -> tuple[str, bytes]:
+    return str(broken.error), broken.path.read_bytes() if broken.path.is_file() else b""
 
 
 def _locked_releases(project: Project, pipeline: Pipeline) -> set[str]:

@@ -33,10 +33,10 @@ class InputOrder:
 
     def inputs_of(self, id: str) -> list[str]:
         """The pipelines that it reads, and those that the models among them read."""
-        found = sorted(self._read_by(id))
+        found = sorted(self.read_by(id))
         for name in found:
             if (pipeline := self._pipeline(name)) and not pipeline.publish:
-                found += sorted(self._read_by(name).difference(found))
+                found += sorted(self.read_by(name).difference(found))
         return found
 
     def _pipeline(self, id: str) -> Pipeline | None:
@@ -46,7 +46,7 @@ class InputOrder:
                 self._pipelines[id] = self._registry.get(id)
         return self._pipelines[id]
 
-    def _read_by(self, id: str) -> set[str]:
+    def read_by(self, id: str) -> set[str]:
         if id not in self._inputs:
             pipeline = self._pipeline(id)
             self._inputs[id] = set(self._rendered(list(pipeline.reads))) if pipeline else set()
@@ -69,10 +69,10 @@ class InputOrder:
         """Adds the edges that only filling in a template or a reference can tell."""
         if not (pipeline := self._pipeline(id)):
             return
-        for other in sorted({*self._read_by(id), *self._own_datasets(pipeline)}):
+        for other in sorted({*self.read_by(id), *self._own_datasets(pipeline)}):
             if other != id and id not in self._ancestors(other):
                 self._needed_by(id).add(other)
-                self._read_by(id).add(other)
+                self.read_by(id).add(other)
 
     def _own_datasets(self, pipeline: Pipeline) -> Iterator[str]:
         """The project's pipelines whose next release a `dataset:` of this one would read."""

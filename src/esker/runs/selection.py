@@ -47,7 +47,7 @@ def select_many(
     """The active pipelines, or those of them with any of these tags, or only those `among` these names."""
     every = {pipeline.id: pipeline for pipeline in registry.pipelines}
     names = [id for id in _tagged(registry, tags) if every[id].active and (among is None or id in among)]
-    wanted = _closure(names, dependencies(registry)) if with_upstream else set(names)
+    wanted = _closure(names, {id: upstreams_of(p) for id, p in every.items()}) if with_upstream else set(names)
     names += sorted((wanted & every.keys()).difference(names))
     broken: dict[str, ConfigError] = {}
     for entry in registry.broken:
@@ -117,8 +117,11 @@ def _tagged(registry: Registry, tags: Sequence[str]) -> list[str]:
 
 def dependencies(registry: Registry, *, gates: bool = True) -> dict[str, set[str]]:
     """By id, the pipelines that each one reads or, with `gates`, needs. Invalid ones count as far as they parse."""
+    from esker.runs.input_order import InputOrder
+
     pipelines = [*(entry.remainder for entry in registry.broken if entry.remainder), *registry.pipelines]
-    return {pipeline.id: upstreams_of(pipeline) if gates else set(pipeline.reads) for pipeline in pipelines}
+    order = InputOrder(registry, registry.pipelines)
+    return {p.id: {*p.reads, *order.read_by(p.id), *(upstreams_of(p) if gates else ())} for p in pipelines}
 
 
 def with_dependents(names: Iterable[str], upstreams: Mapping[str, set[str]]) -> set[str]:

@@ -21,7 +21,7 @@ from esker.runs.graph import Edge, Graph
 from esker.runs.input_order import InputOrder
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest, RunResult, result_of, retry_command
-from esker.runs.selection import SelectedPipelines, select_many, select_one
+from esker.runs.selection import SelectedPipelines, select
 from esker.runs.state import reads
 from esker.runs.state.audit import audited
 from esker.runs.state.database import StateDatabase
@@ -178,10 +178,7 @@ def _notify_on_failure(context: CommandContext, run_ids: Sequence[int | None]) -
 @contextmanager
 def prepared_batch(registry: Registry, options: RunOptions, events: Events) -> Iterator[RunBatch]:
     """A dry run gets a state database and an output folder that vanish afterwards."""
-    if options.id is None:
-        selection = select_many(registry, options.tags, with_upstream=options.with_upstream)
-    else:
-        selection = select_one(registry, options.id, with_upstream=options.with_upstream)
+    selection = select(registry, options, options.tags, with_upstream=options.with_upstream)
     project, actor, pipelines = registry.project, current_actor(), selection.pipelines
     for pipeline in pipelines:
         remember_secrets(project, pipeline)

@@ -1,0 +1,1 @@
+"""`review`: what a change to the project would do to its data."""
