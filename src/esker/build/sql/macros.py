@@ -31,7 +31,7 @@ _STARTS = [_month(number) for number in ("1", f"6 * {_NUMBER} - 5", f"3 * {_NUMB
 _ENDS = [f"last_day({_month(number)})" for number in ("12", f"6 * {_NUMBER}", f"3 * {_NUMBER}", _NUMBER)]
 
 PERIOD_MACROS = f"""
-    CREATE MACRO period_start(p) AS {_by_frequency(*_STARTS, week=_MONDAY)};
-    CREATE MACRO period_end(p) AS {_by_frequency(*_ENDS, week=f"{_MONDAY} + 6")};
+    CREATE MACRO period_start(p) AS {_by_frequency(*_STARTS, _MONDAY)};
+    CREATE MACRO period_end(p) AS {_by_frequency(*_ENDS, f"{_MONDAY} + 6")};
     CREATE MACRO period_frequency(p) AS {_by_frequency("'year'", "'half'", "'quarter'", "'month'", "'week'")}
 """
