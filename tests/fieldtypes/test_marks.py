@@ -20,7 +20,7 @@ FLAG = {"type": "string", "required": False, "mark_of": "v"}
     ("field", "cells"),
     [
         (MARKED, {"5 b": 5, "5pe": 5, "$1,234.5**": 1234.5, "-$5": -5, "$-5": -5, "$.5": 0.5, "5 (p)": 5, "Rs.7": 7}),
-        (MARKED, {"[c]": None, "-": None, "..": None, "b e": None, "5 1/": 5, "5\xa0p": 5, "５ｐ": 5}),
+        (MARKED, {"[c]": None, "-": None, "..": None, "b e": None, "5 p, e": 5, "5 1/": 5, "5\xa0p": 5, "５ｐ": 5}),
         (MARKED, {"1e5": 1e5, "1e-2e": 0.01, "-5": -5, ".5": 0.5, "- 5": BAD, "–5": BAD, "5-": BAD, "..5": BAD}),
         (MARKED, {"1b2": BAD, "1 b 2": BAD, "c.500": BAD, "51/": BAD, "5 z": BAD, "5 B": BAD, "5²": BAD, "(5)": BAD}),
         (MARKED | {"null_values": [":"]}, {": c": None, ":": None, "1": 1}),

@@ -70,19 +70,20 @@ def _fenced(texts: pa.Array) -> pa.Array:
 
 def _split(texts: pa.Array, marks: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     # A digit of a mark such as "1/" needs a blank between it and the value.
-    before = _run_of(
+    before = _any_of(
         _escaped(mark) + _BLANKS + ("+" if mark[-1].isdigit() else "*")
         for mark in marks
         if not _NOT_BEFORE.fullmatch(mark)
     )
-    after = _run_of(
+    after = _any_of(
         _BLANKS + ("+" if re.match(r"[.,]?\d", mark) else "*") + _escaped(mark)
         for mark in marks
         if not _NOT_AFTER.fullmatch(mark)
     )
+    after = f"(?:{after}(?:,?{after})*)?"
     # Marks may stand inside a sign or outside it: -$5, $-5, ($5), (5)b.
     pattern = (
-        rf"(?s)^(?P<a>{before})(?P<open>[-+−(]?)(?P<b>{before})(?P<value>.+?)"
+        rf"(?s)^(?P<a>{before}*)(?P<open>[-+−(]?)(?P<b>{before}*)(?P<value>.+?)"
         rf"(?P<c>{after})(?P<close>[-−)]?)(?P<d>{after})$"
     )
     parts = pc.extract_regex(texts, pattern)
@@ -100,8 +101,8 @@ def _split(texts: pa.Array, marks: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     return without(values, alone), without(found, pc.equal(found, "").fill_null(False))
 
 
-def _run_of(patterns: Iterable[str]) -> str:
-    return f"(?:{'|'.join(patterns)})*"
+def _any_of(patterns: Iterable[str]) -> str:
+    return f"(?:{'|'.join(patterns)})"
 
 
 def _escaped(mark: str) -> str:

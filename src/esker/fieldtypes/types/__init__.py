@@ -1,1 +1,1 @@
-"""The field types. They reach pyarrow and the parsers only through `fieldtypes/lazy.py`."""
+"""The field types. They reach pyarrow only through `fieldtypes/lazy.py`, and the parsers through `lazy_parsers.py`."""

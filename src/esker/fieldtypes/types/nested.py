@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec, infer_from_arrow, type_of
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.lazy import containers, pa, pc
+from esker.fieldtypes.lazy import pa, pc
+from esker.fieldtypes.types.lazy_parsers import containers
 
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext

@@ -9,7 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
-from esker.fieldtypes.lazy import numbers, pa
+from esker.fieldtypes.lazy import pa
+from esker.fieldtypes.types.lazy_parsers import numbers
 
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext

@@ -6,8 +6,9 @@ from datetime import date, timedelta, tzinfo
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, TemporalType, TypeSpec
-from esker.fieldtypes.lazy import pa, pc, periods, times
+from esker.fieldtypes.lazy import pa, pc
 from esker.fieldtypes.parsing.period_spellings import STORED_PATTERN, Period, read_period
+from esker.fieldtypes.types.lazy_parsers import periods, times
 
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext

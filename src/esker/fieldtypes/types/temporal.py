@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 
 from esker.fieldtypes.base import FieldKeys, TemporalType, TypeSpec
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.lazy import pa, times
+from esker.fieldtypes.lazy import pa
 from esker.fieldtypes.parsing.date_spellings import candidate_formats
+from esker.fieldtypes.types.lazy_parsers import times
 
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext

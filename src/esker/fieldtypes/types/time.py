@@ -7,7 +7,8 @@ from datetime import time
 from typing import TYPE_CHECKING
 
 from esker.fieldtypes.base import FieldKeys, FieldType, TypeSpec
-from esker.fieldtypes.lazy import pa, times
+from esker.fieldtypes.lazy import pa
+from esker.fieldtypes.types.lazy_parsers import times
 
 if TYPE_CHECKING:
     from esker.fieldtypes.parsing.context import ParseContext
