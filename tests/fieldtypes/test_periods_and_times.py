@@ -169,7 +169,7 @@ def test_readers_get_both_types(esker):
         esker.push()
     assert "10:00:00.5" in esker("diff", "acme/t.x@1.0.0+r1", "acme/t.x@1.0.0+r2").out
     assert "in.json" in esker("trace", "acme/t.x", "--key", "p=2024Q1", "--key", "at=9:30").out
-    row = json.loads(esker("export", "acme/t.x", "--as", "jsonl", "--output", "-").out)
+    row = json.loads(esker("export", "acme/t.x", "--as", "jsonl").out)
     assert [row[name] for name in fields] == ["2024-Q1", "09:30:00", "10:00:00.5", ["01:00:00"]]
     release = esker.root / "hub/acme/t.x"
     jsonschema.validate(row, json.loads(next(release.rglob("schema.json")).read_text()))
