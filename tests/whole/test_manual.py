@@ -121,6 +121,7 @@ KEY_SECTIONS = {
     "References": ["pipelines.md#Checks"],
     "Source": ["sources.md"],
     "Span": ["sources.md"],
+    "Split": ["sources.md#Reshaping"],
     "Task": ["runs.md#Tasks"],
     "TaskNeed": ["runs.md#Tasks"],
     "Unpivot": ["sources.md#Reshaping"],
