@@ -27,11 +27,14 @@ def _month(number: str) -> str:
 
 # The fourth of January is always in ISO week 1.
 _MONDAY = f"date_trunc('week', make_date({_YEAR}, 1, 4))::DATE + 7 * ({_NUMBER} - 1)"
-_STARTS = [_month(number) for number in ("1", f"6 * {_NUMBER} - 5", f"3 * {_NUMBER} - 2", _NUMBER)]
-_ENDS = [f"last_day({_month(number)})" for number in ("12", f"6 * {_NUMBER}", f"3 * {_NUMBER}", _NUMBER)]
+_STARTS = [*(_month(number) for number in ("1", f"6 * {_NUMBER} - 5", f"3 * {_NUMBER} - 2", _NUMBER)), _MONDAY]
+_ENDS = [
+    *(f"last_day({_month(number)})" for number in ("12", f"6 * {_NUMBER}", f"3 * {_NUMBER}", _NUMBER)),
+    f"{_MONDAY} + 6",
+]
 
 PERIOD_MACROS = f"""
-    CREATE MACRO period_start(p) AS {_by_frequency(*_STARTS, _MONDAY)};
-    CREATE MACRO period_end(p) AS {_by_frequency(*_ENDS, f"{_MONDAY} + 6")};
+    CREATE MACRO period_start(p) AS {_by_frequency(*_STARTS)};
+    CREATE MACRO period_end(p) AS {_by_frequency(*_ENDS)};
     CREATE MACRO period_frequency(p) AS {_by_frequency("'year'", "'half'", "'quarter'", "'month'", "'week'")}
 """
