@@ -14,6 +14,11 @@ def test_cells_between_blanks(read, end, monkeypatch):
     assert (cells.numbers, cells.lines, [row.line for row in cells.bad]) == ([1, 2, 4], [4, 6, 8], [7])
 
 
+def test_a_title_that_has_the_names_is_not_the_header(read):
+    content = "Rain by year\n\nyear sun rain\n2023 5 8\n2024 6 7\nRain this year too\n"
+    assert read("year,rain", content, delimiter="whitespace", skip_footer=1).rows == [("2023", "8"), ("2024", "7")]
+
+
 def test_spans_count_characters(read):
     body = "Målø        a 8\nFort Williamb1200\nRé\n"
     rows = [("Målø", "a", "8"), ("Fort William", "b", "1200"), ("Ré", None, None)]

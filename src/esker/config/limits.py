@@ -11,7 +11,7 @@ MIB, GIB = 2**20, 2**30
 
 
 class Limits(Written):
-    document_bytes: Size = key("The size of a JSON document that cannot be streamed, or an unzipped xlsx.", 2 * GIB)
+    document_bytes: Size = key("The size of a JSON document, web page or workbook that is read whole.", 2 * GIB)
     cell_bytes: Size = key("The size of one cell.", 64 * MIB)
     columns: PositiveInt = key("The number of columns in a source.", 20_000)
     transposed_cells: PositiveInt = key("The number of cells in a table under `transpose`.", 5_000_000)
@@ -22,7 +22,7 @@ class Limits(Written):
     compression_ratio: PositiveInt = key("How many times a file may grow, once past `compression_bytes`.", 10_000)
     compression_bytes: Size = key("The unpacked size past which `compression_ratio` applies.", GIB)
     compression_layers: PositiveInt = key("The number of archives and compressions inside one another.", 2)
-    archive_members: PositiveInt = key("The number of files in a zip.", 100_000)
+    archive_members: PositiveInt = key("The number of files in a zip or tar.", 100_000)
     pages: PositiveInt = key("The number of pages from one address.", 100_000)
     redirects: NonNegativeInt = key("The number of redirects in one request.", 20)
     retry_after: Duration = key("The longest Retry-After to wait for.", timedelta(minutes=15))

@@ -111,7 +111,7 @@ class _Origin(Written):
     python: Text | None = key("file.py:function, beside the pipeline, which yields dicts.")
 
     format: FormatName | None = key("Default: by extension, else content type, else first bytes.")
-    member: Text | None = key("A glob over the names inside a zip.")
+    member: Text | None = key("A glob over the names inside a zip or tar.")
 
 
 class Source(ReadOptions, _Origin):

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 from esker.formats.file import SourceFile
 from esker.formats.options import span_slice
 from esker.formats.parts import Part
 from esker.formats.tabular.grid import Grids, read_grids
+from esker.formats.tabular.header import SEARCHED_LINES, Header
 from esker.formats.text import Lines
 
 _BLOCK_BYTES = 2**20
@@ -31,6 +33,11 @@ class AlignedText(Grids):
         return [""]
 
     def rows(self, grid: str) -> Iterator[list[str]]:
+        rows = self._split_lines()
+        head = list(islice(rows, self._file.options.skip_lines + SEARCHED_LINES))
+        return chain(_without_sentences(self._file, head), rows)
+
+    def _split_lines(self) -> Iterator[list[str]]:
         file, lines = self._file, Lines(self._file, _BLOCK_BYTES)
         comment = file.options.comment_prefix
         while not lines.final:
@@ -40,6 +47,22 @@ class AlignedText(Grids):
             lines.drop(len(lines.data))
             if len(lines.partial) > file.limits.cell_bytes:
                 raise file.over_limit(f"line {lines.line}", "cell_bytes")
+
+
+def _without_sentences(file: SourceFile, head: list[list[str]]) -> list[list[str]]:
+    """A title such as "Rain by year" has the columns' names too. The header is the line with most rows under it."""
+    required, options = file.wanted.required, file.options
+    if options.column_names or options.header_rows != 1 or not required:
+        return head
+    lines = range(options.skip_lines, len(head))
+    naming = [line for line in lines if all(map(Header(head[line], line, "", 0).holds, required))]
+
+    def rows_under(line: int) -> int:
+        end = next((other for other in naming if other > line and head[other] != head[line]), len(head))
+        return sum(0 < len(cells) <= len(head[line]) for cells in head[line + 1 : end])
+
+    header = max(naming, key=rows_under, default=0)
+    return [[] if line < header and line in naming else cells for line, cells in enumerate(head)]
 
 
 def _cutter(spans: dict[str, str]) -> Callable[[str], list[str]]:

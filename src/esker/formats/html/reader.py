@@ -88,7 +88,7 @@ def _tables_in(file: SourceFile) -> list[Any]:
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = etree.fromstring(b"".join(Text(file)), parser)
     # The parser forgives all else, and after one of these it leaves out the rest of the page.
-    if fatal := parser.error_log.filter_from_fatals():  # type: ignore[attr-defined]
+    if fatal := parser.error_log.filter_from_fatals():
         raise file.error(f"cannot read the page past line {fatal[0].line}: {fatal[0].message.strip()}")
     return [] if page is None else [table for root in (page, *page.itersiblings()) for table in root.iter("table")]
 
