@@ -36,6 +36,17 @@ def odata(at):
     return {"@odata.count": 5, "value": two(at)} | ({"@odata.nextLink": f"/a?$skip={after(at)}"} if after(at) else {})
 
 
+def ogc(at):
+    steps = {"self": int(at), "prev": int(at) and int(at) - 2, "next": after(at)}
+    links = [{"rel": rel, "href": f"/a?startIndex={step}"} for rel, step in steps.items() if step or rel == "self"]
+    return {"features": two(at), "links": links, "numberMatched": 5}
+
+
+def xml(at):
+    rows = "".join(f"<row><id>{row['id']}</id><n>{row['n']}</n></row>" for row in two(at))
+    return 200, {}, f"<reply><next>{f'/a?o={after(at)}' if after(at) else ''}</next>{rows}</reply>".encode()
+
+
 # For each API: the parameter that it knows, that parameter's default, its reply, and the keys to be drafted.
 APIS = {
     "link header": ("o", 0, link_header, {"paginate": {"by": "link_header"}}),
@@ -69,6 +80,8 @@ APIS = {
     ),
     "odata": ("$skip", 0, odata, {"total": "@odata.count", "paginate": {"by": "next_url", "next": "@odata.nextLink"}}),
     "ckan": ("offset", 0, ckan, {"records": "result.records", "total": "result.total"}),
+    "ogc": ("startIndex", 0, ogc, {"records": "features", "paginate": {"by": "offset", "param": "startIndex"}}),
+    "xml": ("o", 0, xml, {"paginate": {"by": "next_url", "next": "reply.next"}}),
     "arcgis": (
         "resultOffset",
         0,

@@ -162,8 +162,8 @@ def test_a_value_names_one_file_or_a_whole_address(esker, web):
 
 def test_no_values_give_no_rows(esker, web):
     two_pipelines(esker, [None], web.url + "/{{ station }}")
-    esker("run", "t.stations")
-    assert (esker.build(), web.requests) == ([], [])
+    assert "has no rows" in esker("run", "t.x", "--with-upstream", code=1).err
+    assert web.requests == []
 
 
 def test_an_unknown_field_is_found_by_validate_and_run(esker):

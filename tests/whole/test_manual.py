@@ -116,6 +116,7 @@ KEY_SECTIONS = {
     "Explode": ["sources.md#Reshaping"],
     "Field": ["pipelines.md#Fields"],
     "Incremental": ["pipelines.md#Incremental datasets"],
+    "OAuth2": ["sources.md#OAuth 2"],
     "Paginate": ["sources.md#Paging"],
     "PipelineNeed": ["runs.md#Gates between pipelines"],
     "References": ["pipelines.md#Checks"],

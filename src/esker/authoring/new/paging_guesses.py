@@ -59,7 +59,9 @@ def guesses(page: Page, more: Sequence[Signal]) -> Iterator[SourceKeys]:
         yield from _socrata(page)
         return
     flags = [signal.path for signal in more if signal.kind == "has_more"]
-    for paginate in (*_links(page, more), *_likeliest_first(page, more, _parameters(page, more))):
+    options = [*_links(more), *_likeliest_first(page, more, _parameters(page, more))]
+    # A link in a list, as OGC and Atom have, moves when a later page gains a link to the one before.
+    for paginate in sorted(options, key=lambda option: option["by"] == "next_url" and "[" in option["next"]):
         yield {"paginate": paginate | ({"has_more": flags[0]} if flags else {})}
 
 
@@ -71,7 +73,7 @@ def _socrata(page: Page) -> Iterator[SourceKeys]:
     yield paging
 
 
-def _links(page: Page, more: Sequence[Signal]) -> Iterator[SourceKeys]:
+def _links(more: Sequence[Signal]) -> Iterator[SourceKeys]:
     if any(signal.kind == "link_header" for signal in more):
         yield {"by": "link_header"}
     yield from ({"by": "next_url", "next": signal.path} for signal in more if signal.kind == "next_url")
@@ -94,7 +96,8 @@ def _parameters(page: Page, more: Sequence[Signal]) -> Iterator[SourceKeys]:
 
 def _likeliest_first(page: Page, more: Sequence[Signal], options: Iterable[SourceKeys]) -> list[SourceKeys]:
     """Cursors that the reply gives come first, and then parameters that the address or the reply names."""
-    named = {*dict(query_of(page.reply.url)), *page.document.members}
+    addresses = [page.reply.url, *(str(signal.value) for signal in more if signal.kind == "next_url")]
+    named = {*page.document.members, *(name for address in addresses for name, _ in query_of(address))}
     paths = {signal.path for signal in more}
     if any(path.endswith("exceededTransferLimit") for path in paths):
         named.add("resultOffset")
