@@ -131,8 +131,10 @@ def check(
     problems = [Problem.of(error, 1) for error in errors]
     if id and not pipelines[0].is_dataset:
         events.note(f"{id} has no fields, so it publishes nothing")
+    elif id and not pipelines[0].publish:
+        events.note(f"{id} has publish: false, so it has no schema on the hub")
     hub, verdicts = open_hub(found, may_be_new=True), []
-    for pipeline in filter(lambda pipeline: pipeline.is_dataset, pipelines):
+    for pipeline in filter(lambda pipeline: pipeline.is_dataset and pipeline.publish, pipelines):
         try:
             target = destination(found, pipeline, owner, hub)
             verdicts.append(target.verdict(pipeline, target.head()))

@@ -8,8 +8,9 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from esker.authoring.binding import binding_findings
 from esker.authoring.results import Found
-from esker.build.plan import make_plan, type_findings
+from esker.build.plan import make_plan
 from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project, find_project
@@ -77,7 +78,7 @@ def _pipeline_findings(registry: Registry, pipeline: Pipeline, scratch: Path) ->
     yield from _reference_findings(registry, pipeline)
     if pipeline.is_dataset:
         try:
-            yield from type_findings(make_plan(project, pipeline, project.scope()), scratch)
+            yield from binding_findings(registry, make_plan(project, pipeline, project.scope()), scratch)
         except ConfigError as error:
             yield from error.as_findings()
 

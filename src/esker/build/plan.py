@@ -1,6 +1,6 @@
 """Compiles a pipeline into a plan: the source columns to read, and the checked SQL to run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,12 +89,13 @@ def make_plan(project: Project, pipeline: Pipeline, scope: Scope) -> Plan:
     return plan
 
 
-def type_findings(plan: Plan, scratch: Path) -> list[Finding]:
-    """Expressions that cannot work with their inputs' types, as far as those are known without fetching."""
+def type_findings(plan: Plan, scratch: Path, cells: Sequence[pa.Array] | None = None) -> list[Finding]:
+    """Expressions that cannot work with their inputs' types. `cells` has an empty array for each column, if known."""
     source = plan.pipeline.source
-    typed = not source or plan.query or not source.url or may_be_typed_file(source)
+    typed = cells is None and (not source or plan.query or not source.url or may_be_typed_file(source))
+    cells = cells or [pa.array([], pa.string())] * len(plan.columns)
     inputs = {field_input(name): pa.array([], type_of(field).arrow_type()) for name, field in plan.fields.items()}
-    inputs |= {cell_input(position): pa.array([], pa.string()) for position in range(len(plan.columns))}
+    inputs |= {cell_input(position): column for position, column in enumerate(cells)}
     asserts = [sql for sql in plan.check_sql.values() if isinstance(sql, Expression)]
     findings: list[Finding] = []
     with closing(RowEngine(plan.project, scratch)) as engine:

@@ -16,6 +16,7 @@ from esker.build.parts import CellSource
 from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
 from esker.build.sql.macros import PERIOD_MACROS
+from esker.build.sql.provenance import PROVENANCE, names_provenance, with_provenance
 from esker.build.sql.tree import SHARED, Select, columns_named
 from esker.config.query_file import query_location
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -26,8 +27,6 @@ from esker.formats.names import fold
 from esker.formats.parts import CHUNK_ROWS, BadRow
 from esker.sources.chunks import Chunk, Opened
 from esker.support.errors import PermanentError, did_you_mean
-
-_PROVENANCE = (LINEAGE_COLUMN, ROW_COLUMN)
 
 
 class QueryFailed(PermanentError):
@@ -47,6 +46,7 @@ class QueryResult:
         # By source: its total rows, and the SQL that reads it without them.
         self._totals: dict[str, tuple[list[TotalRow], str]] = {}
         self._columns: dict[str, set[str]] = {}
+        self._traced = with_provenance(query)
         self._scans = {name: self._read(name, cells) for name, cells in sources.items()}
         self._views = {name: self._view(name, sparse) for name in sources}
         ids = tuple(batch.lineage_id for batch in self._inputs)
@@ -89,7 +89,11 @@ class QueryResult:
             connection.execute(PERIOD_MACROS)
             for name, sql in views.items():
                 connection.execute(f"CREATE VIEW {quoted(name)} AS {sql}")
-            yield connection.sql(self._query.sql, params=self._query.values or None)
+            values, relation = self._query.values or None, None
+            if self._traced:
+                with suppress(duckdb.BinderException):
+                    relation = connection.sql(self._traced.sql, params=values)
+            yield connection.sql(self._query.sql, params=values) if relation is None else relation
 
     def _read(self, name: str, cells: CellSource) -> list[str]:
         scans = self._spool(name, cells, self._noting_bad_rows(cells.chunks()), "all")
@@ -110,19 +114,19 @@ class QueryResult:
         """Writes chunks of a source to disk, and returns the SQL that reads each."""
         pipeline = self._plan.pipeline
         nulls = pa.array(() if pipeline.source else null_values(pipeline, self._plan.scope, name), pa.string())
-        # Unless the query names them, they would spoil DISTINCT *, UNION and natural joins.
-        with_provenance = any(mentioned.lower() in _PROVENANCE for mentioned in self._query.names)
+        # In any other query they would spoil DISTINCT *, UNION and natural joins.
+        keeps_provenance = self._traced or names_provenance(self._query)
         scans, spellings = list[str](), dict[str, str]()
         for chunk in chunks:
             columns = {
                 spellings.setdefault(column.lower(), column): _nulled(values, nulls)
                 for column, values in zip(chunk.names, chunk.cells, strict=True)
-                if column not in _PROVENANCE
+                if column not in PROVENANCE
             }
-            if len(columns) < len([column for column in chunk.names if column not in _PROVENANCE]):
+            if len(columns) < len([column for column in chunk.names if column not in PROVENANCE]):
                 message = f"{name} has columns whose names differ only in case, which SQL cannot tell apart"
                 raise self._failed(message, "rename them with column_names")
-            if with_provenance or not columns:
+            if keeps_provenance or not columns:
                 ids = pa.array([batch.lineage_id for batch in list(cells.opened)], pa.string())
                 columns |= {LINEAGE_COLUMN: ids.take(chunk.batches), ROW_COLUMN: chunk.rows}
             path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}-{suffix}.parquet"
@@ -140,14 +144,14 @@ class QueryResult:
             absent = {
                 column.lower(): column
                 for table, column in columns_named(self._query.tree)
-                if column.lower() not in {*columns, *_PROVENANCE}
+                if column.lower() not in {*columns, *PROVENANCE}
                 and (
                     table == name.lower()
                     or (table == SHARED and not columns)
                     or (not table and column.lower() not in anywhere and name == lacking[0])
                 )
             }
-            names = [*absent.values(), *(_PROVENANCE if not scans else ())]
+            names = [*absent.values(), *(PROVENANCE if not scans else ())]
             if names:
                 scans.append(f"SELECT {', '.join(f'NULL AS {quoted(column)}' for column in names)} WHERE false")
         return " UNION ALL BY NAME ".join(scans)
@@ -169,7 +173,18 @@ class QueryResult:
             if isinstance(error, duckdb.IOException) or getattr(error, "errno", None):
                 raise
             raise self._failure(error) from error
+        names = [name for name in names if not (self._traced and name in PROVENANCE)]
         self._derived = self._derived.model_copy(update={"record_count": count, "source_columns": tuple(names)})
+
+    def empty_chunk(self) -> Chunk:
+        """The result's columns that the fields read, with their types and no rows."""
+        try:
+            with self._result(self._views) as relation:
+                schema = relation.limit(0).to_arrow_reader(1).schema
+        except duckdb.Error as error:
+            raise self._failure(error) from error
+        positions = [self._position(column, schema.names) for column in self._plan.columns]
+        return self._chunk(pa.RecordBatch.from_pylist([], schema), positions, ())
 
     def _failure(self, error: Exception) -> QueryFailed:
         remedy = None
@@ -200,7 +215,7 @@ class QueryResult:
     def _chunk(self, rows: pa.RecordBatch, positions: list[int | None], bad: tuple[BadRow, ...]) -> Chunk:
         count, names, derived = rows.num_rows, rows.schema.names, len(self.opened) - 1
         batches, numbers = pa.nulls(count, pa.int32()), pa.nulls(count, pa.int64())
-        if all(name in names for name in _PROVENANCE):
+        if all(name in names for name in PROVENANCE):
             ids = pa.array([batch.lineage_id for batch in self.opened[:derived]], pa.string())
             batches = pc.index_in(rows.column(names.index(LINEAGE_COLUMN)).cast(pa.string()), ids)
             numbers = without(rows.column(names.index(ROW_COLUMN)).cast(pa.int64()), batches.is_null())

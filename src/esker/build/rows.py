@@ -11,6 +11,7 @@ from esker.build.plan import Plan
 from esker.build.rejects import rejects_of
 from esker.build.sql.engine import RowEngine
 from esker.build.sql.expressions import Evaluated, Expression, cell_input, evaluate, field_input
+from esker.build.sql.provenance import names_provenance
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, ValueFault, without
 from esker.fieldtypes.parsing.convert import convert
@@ -37,7 +38,14 @@ class TypedChunk:
 def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequence[Opened], chunk: Chunk) -> TypedChunk:
     source = plan.pipeline.source
     while True:
-        context = ParseContext(engine, evidence, opened, ParseFindings(), chunk.batches, trim=not source or source.trim)
+        context = ParseContext(
+            engine,
+            evidence,
+            opened,
+            ParseFindings(),
+            _proof_batches(plan, chunk, opened),
+            trim=not source or source.trim,
+        )
         converter = _ChunkConverter(plan, engine, chunk, replace(context, computed=plan.query is not None))
         if evidence.accept(context.findings.assumed_false):
             return converter.result()
@@ -46,6 +54,13 @@ def type_chunk(plan: Plan, engine: RowEngine, evidence: Evidence, opened: Sequen
 def _any(masks: Sequence[pa.Array | None]) -> pa.Array | None:
     present = [mask for mask in masks if mask is not None]
     return reduce(pc.or_, present) if present else None
+
+
+def _proof_batches(plan: Plan, chunk: Chunk, opened: Sequence[Opened]) -> pa.Array:
+    """The batch whose proof reads each row. A query's result is one, the last, unless the query names its rows' own."""
+    if plan.query and not names_provenance(plan.query):
+        return pa.repeat(pa.scalar(len(opened) - 1, chunk.batches.type), len(chunk))
+    return chunk.batches
 
 
 class _ChunkConverter:
@@ -113,7 +128,7 @@ class _ChunkConverter:
         dropped = self.dropped_by_where()
         faults = [fault if dropped is None else _restricted_to(fault, pc.invert(dropped)) for fault in self.faults]
         faults = [fault for fault in faults if len(fault.positions)]
-        batches = self.context.present_batches
+        batches = replace(self.context, batches=chunk.batches).present_batches
         ids = pa.array([opened[batch].lineage_id for batch in batches], pa.string())
         columns = {name: self.value(name) for name in pipeline.shape.fields}
         columns[LINEAGE_COLUMN] = pa.DictionaryArray.from_arrays(pc.subtract(chunk.batches, batches.start), ids)
