@@ -33,7 +33,7 @@ def test_a_query_file_is_a_template_whose_values_stay_text(shop):
 def test_an_error_points_into_the_query_file(shop, fault):
     shop.write(SQL, f"select item,\n\n  {fault} as qty\nfrom source")
     assert f"{SQL}:3" in shop("validate", code=1).text
-    assert f"{SQL}:3" in shop("run", "a.report", "--with-upstream", code=(1, 2)).text
+    assert f"{SQL}:3" in shop("run", "a.report", "--with-upstream", code=1).text
 
 
 @pytest.mark.parametrize(
