@@ -1,11 +1,17 @@
 """`review`, and the findings that it shares with `diff`."""
 
 import shutil
+from unittest import mock
 
+import fsspec
 import pytest
 from harness import Workspace
 from harness.git import commit, git
 from harness.sources import zipped
+
+from esker import api
+from esker.cli._review_report import markdown
+from esker.sources.fetch import stores
 
 FIELDS = {"k": "string", "n": "integer"}
 ROWS = "k,n\na,1\nb,3\n"
@@ -68,6 +74,7 @@ def test_a_python_source_runs_once_unless_its_code_changed(esker):
     esker.pipeline("t.x", **keys)
     commit(esker)
     esker.pipeline("t.x", title="Ticks", **keys)
+    esker.write("esker.yaml", "owner: acme\nvars: {unread: a}\n")
     assert counts(reviewed(esker)["t.x"]) == [0, 0, 0]
     esker.write("pipelines/t.x/feed.py", code.replace("'a'", "'b'"))
     assert reviewed(esker)["t.x"]["refetched"] == ["source"]
@@ -206,12 +213,51 @@ def test_markdown_escapes_and_shows_rows_only_when_asked(chain):
 
 
 def test_markdown_fits_a_comment(chain):
-    from esker import api
-    from esker.cli._review_report import markdown
-
     chain.dataset(scaled(2), key=["k"])
     with chain.inside():
         document = api.review(samples=5)
     report = "\n".join(markdown(document.model_copy(update={"datasets": document.datasets * 1000})))
     assert 40_000 < len(report) < 50_000
     assert "do not fit" in report
+
+
+def test_without_the_hub_the_version_is_checked_against_the_commit(chain, web):
+    web.reply = lambda request: (403, {}, b"")
+    chain.env["ESKER_HUB_URL"] = web.url
+    fields = FIELDS | {"m": {"type": "integer", "from": "n"}}
+    chain.dataset(fields, key=["k"])
+    assert steps(reviewed(chain, code=1)["t.x"]) == ["version"]
+    chain.dataset(fields, key=["k"], version="1.1.0")
+    assert "the hub was not asked" in chain("review").out
+
+
+def test_a_model_is_reviewed_and_an_experiment_in_output_is_not_read(chain):
+    chain.dataset(FIELDS, key=["k"], publish=False)
+    commit(chain)
+    chain.dataset(scaled(9), key=["k"], publish=False)
+    assert [counts(one) for one in reviewed(chain).values()] == [[0, 0, 2]] * 2
+    chain("run", "t.x")
+    chain.dataset(FIELDS, key=["k"], publish=False)
+    mart(chain, fields=scaled(2))
+    assert reviewed(chain, "--samples", 1)["t.mart"]["samples"]["changed"][0]["before"] == {"n": 1}
+
+
+def test_pages_are_fetched_once(esker, web):
+    web.reply = lambda request: [] if "page=3" in request.path else [{"k": request.path, "n": len(web.requests)}]
+    keys = {"file": f"{web.url}/a", "key": ["k"], "source": {"paginate": {"by": "page", "param": "page"}}}
+    esker.dataset(FIELDS, **keys)
+    commit(esker)
+    esker.dataset(FIELDS, title="Pages", **keys)
+    assert (counts(reviewed(esker)["t.x"]), len(web.requests)) == ([0, 0, 0], 3)
+
+
+def test_a_store_is_read_once(esker):
+    store = fsspec.filesystem("memory")
+    store.pipe("/review/a.csv", ROWS.encode())
+    esker.dataset(FIELDS, file="memory://review/*.csv", key=["k"])
+    commit(esker)
+    esker.dataset(scaled(2), file="memory://review/*.csv", key=["k"])
+    with mock.patch.object(stores, "download", wraps=stores.download) as download:
+        assert counts(reviewed(esker)["t.x"]) == [0, 0, 2]
+    store.rm("/review", recursive=True)
+    assert download.call_count == 1

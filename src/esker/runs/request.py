@@ -90,7 +90,8 @@ def _gate_errors(pipeline: Pipeline, run: PipelineRun) -> Iterator[GateRefused]:
         if reasons := [gate.reason for gate in run.refusals(name).values() if gate.decision == "REFUSED"]:
             message = f"{run.pipeline}{f'.{name}' if name else ''} did not run: {'; '.join(reasons)}"
             where = pipeline.at(*(("tasks", name) if name else ()), "needs")
-            flags = "" if run.instant else ", or add --with-upstream or --ignore-dependencies"
+            again = f"esker {'push' if run.flags.get('options', {}).get('push') else 'run'} {run.pipeline}"
+            flags = "" if run.instant else f", or use '{again} --with-upstream' or '{again} --ignore-dependencies'"
             yield GateRefused(message, remedy=f"get the upstream to succeed first{flags}", where=where)
 
 

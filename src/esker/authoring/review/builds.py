@@ -14,7 +14,6 @@ from esker.config.definition import definition_of
 from esker.config.pipeline import Pipeline
 from esker.config.registry import Registry
 from esker.contract.lineage import Upstream
-from esker.contract.references import Reference
 from esker.hub.client.cache import CachedRelease
 from esker.hub.client.lockfile import read_lock
 from esker.publishing.build import build
@@ -130,12 +129,10 @@ class _SideResolver(InputResolver):
         return self._builds.input(self._job, self._side, id)
 
     def dataset(self, reference: str) -> Input:
-        dataset, pipeline = Reference.parse(reference).dataset, self._job.pipeline
-        if dataset.id in self._builds.affected and dataset.id in InputOrder(self._side, [pipeline]).read_by(
-            pipeline.id
-        ):
-            return self.pipeline(dataset.id)
-        request = (reference, read_lock(self._job.project).get(dataset))
+        id, reader = reference.partition("@")[0].rpartition("/")[2], self._job.pipeline
+        if id in self._builds.affected and id in InputOrder(self._side, [reader]).read_by(reader.id):
+            return self.pipeline(id)
+        request = (reference, [locked for locked in read_lock(self._job.project).values() if locked.dataset.id == id])
         return SharedFetches(self._builds.answers).once(request, partial(super().dataset, reference))
 
 

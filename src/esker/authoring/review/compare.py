@@ -47,7 +47,7 @@ def review_changes(project: ProjectChanges, samples: int, events: Events) -> tup
         for id in TopologicalSorter({id: sorted(inputs[id] & datasets.keys()) for id in datasets}).static_order():
             old = earlier.get(id) or _take_former_self(datasets[id], gone)
             review = _DatasetReview(project, builds, old if old and old.is_dataset else None, datasets[id], samples)
-            reviewed.append(review.result(id in changed, sorted(inputs[id] & affected)))
+            reviewed.append(review.result(id in changed, sorted(inputs[id] & {*datasets, *selection.invalid})))
         reviewed += [_DatasetReview(project, builds, old, None, samples).result(True, []) for old in gone.values()]
     covered = {name for dataset in reviewed for name in (dataset.id, dataset.renamed_from)}
     return sorted(reviewed, key=_worst_first), sorted(changed - covered - selection.invalid.keys())
@@ -156,6 +156,8 @@ class _DatasetReview:
             return None
         if not verdict.passes:
             self.failures.append(ReviewFailure(step="version", lines=tuple(verdict.lines())))
+        elif verdict.outcome == "first" and self._schema_changes:
+            self.notes.append("this hub has no release of it, so it would accept any version")
         elif verdict.outcome == "major":
             self.notes.append(f"a new major version is published by hand: esker push {new.id} --force-major")
         return last

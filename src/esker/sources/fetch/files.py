@@ -88,8 +88,8 @@ def _stored_file(reading: Reading, events: Events, address: Address) -> Fetched:
 
 
 def _python_batch(reading: Reading, events: Events, values: dict[str, Any]) -> Fetched:
-    scope = reading.scope.with_values(**values)
-    request = (reading.source.python, reading.shared and reading.shared.code, scope.variables, scope.extra)
+    scope, code = reading.scope.with_values(**values), reading.shared.code if reading.shared else ""
+    request = (reading.source.python, code, "vars" in code and scope.variables, scope.extra)
     return reading.once(request, lambda: _function_results(reading, events, values))
 
 

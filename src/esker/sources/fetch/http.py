@@ -67,7 +67,7 @@ class Client:
 
     def get(self, request: Request, url: str, label: str) -> Reply:
         """Downloads `url`: the request's own, or a later page's. `label` names it in messages."""
-        sent = (request.method, url, sorted(request.headers.items()), request.body, request.login)
+        sent = (request.method, url, sorted(request.headers.items()), request.body, request.login, request.oauth2)
         return self.reading.once(sent, lambda: self._get_with_retries(request, url, label))
 
     def _get_with_retries(self, request: Request, url: str, label: str) -> Reply:
