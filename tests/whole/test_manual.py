@@ -43,6 +43,11 @@ def test_the_pipeline_reference(esker):
 
 
 @pytest.mark.slow
+def test_chains_and_models(esker):
+    follow(esker, "projects.md")
+
+
+@pytest.mark.slow
 def test_the_tutorial(esker):
     (esker.root / "esker.yaml").unlink()
     esker.env["LOGNAME"] = "me"
