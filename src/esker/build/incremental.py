@@ -1,6 +1,7 @@
 """Incremental datasets: the `since` value to fetch from, and the merge of the fetched rows into a base."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from esker.build.sql.macros import PERIOD_MACROS
 from esker.config.amounts import parse_duration
 from esker.config.pipeline import Pipeline
 from esker.contract.arrow import arrow_schema
-from esker.contract.compatibility import changes
+from esker.contract.compatibility import changes as schema_changes
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
@@ -51,6 +52,35 @@ class Base:
     batches: Sequence[Batch]
 
 
+@dataclass(frozen=True)
+class Changes:
+    """A folder with what a fetch does to a base: its rows, the keys that it removes, and its `replace_by` values."""
+
+    folder: Path
+
+    @property
+    def rows(self) -> Path:
+        return self.folder / "rows.parquet"
+
+    @property
+    def removed(self) -> Path:
+        return self.folder / "removed.parquet"
+
+    @property
+    def replaced(self) -> Path:
+        return self.folder / "replaced.parquet"
+
+    def save(self, plan: Plan, dataset: BuiltDataset, parts: Sequence[BuiltPart]) -> None:
+        """Moves the dataset's file here."""
+        assert plan.pipeline.incremental
+        self.folder.mkdir(parents=True, exist_ok=True)
+        _write_removed(plan, parts, dataset.in_source_order, self.removed)
+        shutil.move(dataset.path, self.rows)
+        if name := plan.pipeline.incremental.replace_by:
+            sql = f"SELECT DISTINCT {quoted(name)} FROM {parquet_scan(self.rows)}"
+            write_rows(plan, sql, [self.rows], _schema_of(plan, [name]), self.replaced)
+
+
 class _Instant(datetime):
     """`{{ since }}` for a datetime field. It prints in ISO form, which is what an API expects."""
 
@@ -61,7 +91,7 @@ class _Instant(datetime):
 def refuse_incompatible(pipeline: Pipeline, base: Base) -> None:
     if (stored := stored_schema(base.path)) is None:
         raise CannotMerge(pipeline, f"{base.name} was not written by Esker")
-    found = changes(json.loads(stored), json.loads(schema_json(pipeline.shape)))
+    found = schema_changes(json.loads(stored), json.loads(schema_json(pipeline.shape)))
     if breaking := [change.message for change in found if change.level == "major"]:
         raise CannotMerge(pipeline, f"the schema has changed too much to build on {base.name}", breaking)
 
@@ -81,7 +111,18 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
     return _Instant.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
 
 
-def write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: Path) -> None:
+def write_rows(plan: Plan, sql: str, inputs: Sequence[Path], schema: pa.Schema, path: Path) -> None:
+    """Writes a query's result to a working file."""
+    with pq.ParquetWriter(path, schema) as writer, connect(plan.project, path.parent, inputs) as connection:
+        for batch in connection.sql(sql).to_arrow_reader():
+            writer.write_batch(batch.cast(schema))
+
+
+def _schema_of(plan: Plan, names: Sequence[str]) -> pa.Schema:
+    return pa.schema(arrow_schema(plan.pipeline.shape).field(name).with_nullable(True) for name in names)
+
+
+def _write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: Path) -> None:
     """Writes the keys that `where` dropped. A key that also has a kept row stays, unless a later row is to win."""
     key = ", ".join(map(quoted, plan.pipeline.key))
     selects, files, kept = [], [], 0
@@ -90,20 +131,35 @@ def write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: P
             selects.append(f"SELECT {key}, {KEPT_BEFORE} + {kept} AS {KEPT_BEFORE} FROM {parquet_scan(file)}")
             files.append(file)
         kept += part.tally.kept
-    schema = pa.schema(arrow_schema(plan.pipeline.shape).field(name).with_nullable(True) for name in plan.pipeline.key)
+    schema = _schema_of(plan, plan.pipeline.key)
     same_key = " AND ".join(f"kept.{quoted(name)} = dropped.{quoted(name)}" for name in plan.pipeline.key)
     later = f"AND kept.esker_n >= {KEPT_BEFORE}" if plan.pipeline.on_duplicate == "keep_last" and not plan.query else ""
-    with pq.ParquetWriter(path, schema) as writer, connect(plan.project, fetched.parent, files) as connection:
-        if selects:
-            sql = f"""SELECT DISTINCT {key} FROM ({" UNION ALL ".join(selects)}) dropped
-                      ANTI JOIN {numbered(fetched)} kept ON {same_key} {later}"""
-            for batch in connection.sql(sql).to_arrow_reader():
-                writer.write_batch(batch.cast(schema))
+    if selects:
+        sql = f"""SELECT DISTINCT {key} FROM ({" UNION ALL ".join(selects)}) dropped
+                  ANTI JOIN {numbered(fetched)} kept ON {same_key} {later}"""
+        write_rows(plan, sql, [*files, fetched], schema, path)
+    else:
+        pq.write_table(schema.empty_table(), path)
 
 
-def merge(plan: Plan, base: Base | None, fetched: Path, removed: Path, path: Path) -> int:
+def _keys_to_remove(plan: Plan, base: Base | None, changes: Changes, path: Path) -> Path:
+    """The removed keys, and with `replace_by` those of the base's rows that were replaced and not fetched again."""
+    assert plan.pipeline.incremental
+    name, key = plan.pipeline.incremental.replace_by, ", ".join(map(quoted, plan.pipeline.key))
+    if not (base and name and {name, *plan.pipeline.key} <= set(pq.read_schema(base.path).names)):
+        return changes.removed
+    sql = f"""SELECT {key} FROM {parquet_scan(base.path)} old ANTI JOIN {parquet_scan(changes.rows)} new USING ({key})
+              WHERE old.{quoted(name)} IN (FROM {parquet_scan(changes.replaced)})
+              UNION FROM {parquet_scan(changes.removed)}"""
+    inputs = [base.path, changes.rows, changes.removed, changes.replaced]
+    write_rows(plan, sql, inputs, _schema_of(plan, plan.pipeline.key), path)
+    return path
+
+
+def merge(plan: Plan, base: Base | None, changes: Changes, path: Path) -> int:
     """A fetched row replaces the base's, unless the two are equal: then it keeps its old lineage."""
-    shape = plan.pipeline.shape
+    shape, fetched = plan.pipeline.shape, changes.rows
+    removed = _keys_to_remove(plan, base, changes, path.with_name("gone.parquet"))
     key = ", ".join(map(quoted, shape.key))
     rows, inputs = f"FROM {parquet_scan(fetched)}", [fetched, removed]
     if base:

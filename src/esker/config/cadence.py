@@ -1,7 +1,7 @@
 """Cron schedules, and the times at which they fire. Times are compared in UTC, which has no repeated hour."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from itertools import takewhile
 from zoneinfo import ZoneInfo
@@ -50,6 +50,12 @@ def newest_instant(cadence: str, zone: ZoneInfo, now: datetime) -> datetime | No
         if passed := list(takewhile(lambda instant: instant <= now, later)):
             return passed[-1]
     return None
+
+
+def fires_on(cadence: str, day: date) -> bool:
+    """Cron names calendar days, so the answer is the same in every time zone."""
+    instant = next_instant(cadence, ZoneInfo("UTC"), datetime.combine(day, time(), UTC) - timedelta(seconds=1))
+    return instant is not None and instant.date() == day
 
 
 def _instants_after(cadence: str, zone: ZoneInfo, moment: datetime) -> Iterator[datetime]:

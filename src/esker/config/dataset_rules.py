@@ -8,7 +8,8 @@ from esker.config.amounts import parse_duration
 from esker.config.model_errors import Keys, Problems
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
 from esker.config.project import TIMEZONE_FORM, is_timezone
-from esker.config.source_rules import source_problems
+from esker.config.source_rules import source_problems, texts_in
+from esker.config.templating import names_mentioned
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, IDENTIFIER
 from esker.fieldtypes.base import TemporalType, any_type, field_types, type_of
 from esker.fieldtypes.field import Field
@@ -119,6 +120,11 @@ def _incremental_problems(pipeline: Pipeline) -> Problems:
     if not (incremental := pipeline.incremental):
         return
     yield from _unknown_field(pipeline, [incremental.field], ("incremental", "field"))
+    if name := incremental.replace_by:
+        yield from _unknown_field(pipeline, [name], ("incremental", "replace_by"))
+        if name != incremental.field and _uses_since(pipeline):
+            problem = f"with since, a fetch may bring only some of the rows of one {name}, and would replace them all"
+            yield ("incremental", "replace_by"), f"{problem}; name {incremental.field!r} here, or fetch without since"
     if not (field := pipeline.fields.get(incremental.field)):
         return
     if not type_of(field).spec.cursor:
@@ -133,6 +139,10 @@ def _incremental_problems(pipeline: Pipeline) -> Problems:
             parse_duration(text) if is_duration else literal(field, text)
         except ValueError as error:
             yield ("incremental", name), str(error)
+
+
+def _uses_since(pipeline: Pipeline) -> bool:
+    return any("since" in names_mentioned(text) for _, text in texts_in(pipeline.named_sources, ()))
 
 
 def _fields_problems(fields: Mapping[str, Field], keys: Keys, *, nested: bool = False) -> Problems:

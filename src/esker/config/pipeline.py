@@ -55,6 +55,7 @@ class Incremental(Written):
     field: Text = yaml_key("The integer, date or datetime field whose maximum gives {{ since }}.", ...)
     start: Text | None = yaml_key("The value of {{ since }} when there is nothing to build on.")
     lookback: Text | None = yaml_key("How far {{ since }} is set back: a duration, or a number for an integer field.")
+    replace_by: Text | None = yaml_key("A field: fetched rows replace all earlier rows that have one of its values.")
 
 
 class Consumer(Written):

@@ -201,6 +201,18 @@ def _refused(name: str) -> Any:
     raise ValueError("env holds secrets, so it cannot be used in vars or for_each, or in a query_file")
 
 
+def names_mentioned(text: str) -> set[str]:
+    """Every name that a template reads, also those that it can do without. A malformed one has none."""
+    if not is_template(text):
+        return set()
+    from jinja2 import TemplateSyntaxError, meta
+
+    try:
+        return meta.find_undeclared_variables(_environment().parse(text))
+    except TemplateSyntaxError:
+        return set()
+
+
 def names_used(text: str) -> set[str]:
     """The names that a template needs, such as `since` and `env.API_KEY`. Raises ValueError if it is malformed.
 

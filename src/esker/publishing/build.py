@@ -5,16 +5,17 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 
+from esker.build.backfill import as_one_dataset, join_days
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
 from esker.build.dataset import BuiltDataset, assemble, read_here
-from esker.build.incremental import Base, doubt_gaps, since
+from esker.build.incremental import Base, Changes, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
@@ -29,6 +30,7 @@ from esker.publishing.scratch import scratch_folder, traceless_folder
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
 from esker.support.encoding import decode
+from esker.support.errors import EskerError
 from esker.support.events import Events
 from esker.support.files import flush_to_disk, sha256_of
 
@@ -67,15 +69,15 @@ def build(
     plan = plan_of(job, base)
     upstreams = upstreams or Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:
-        readings, references = upstreams.readings(plan, scratch), upstreams.references()
-        parts = _read(plan, readings, scratch, events)
-        dataset = _assemble(plan, parts, scratch, events)
-        path, batches = dataset.path, dataset.batches
+        references = upstreams.references()
         if job.pipeline.incremental:
+            dataset, changes = _fetch_changes(job, plan, base, upstreams, scratch, events)
             increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
-            doubt_gaps(plan, base, dataset, events)
-            increment.save(plan, dataset, parts)
+            increment.save(plan, dataset, changes)
             path, batches = increment.merge_into(plan, base, scratch, events)
+        else:
+            dataset = _assemble(plan, _read(plan, upstreams.readings(plan, scratch), scratch, events), scratch, events)
+            path, batches = dataset.path, list(dataset.batches)
         if last:
             _note_changed_columns(dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
@@ -126,6 +128,30 @@ def plan_of(job: Job, base: Base | None) -> Plan:
 
 def _scratch(job: Job) -> AbstractContextManager[Path]:
     return traceless_folder() if job.options.dry_run else scratch_folder(job.project)
+
+
+def _fetch_changes(
+    job: Job, plan: Plan, base: Base | None, upstreams: Upstreams, scratch: Path, events: Events
+) -> tuple[BuiltDataset, Changes]:
+    """Reads an incremental pipeline's sources for the run's date, or for each day of a backfill with one `since`."""
+    datasets, changes = [], []
+    for day in job.options.backfill or [job.run_date]:
+        (folder := scratch / str(day)).mkdir()
+        daily = plan if day == job.run_date else make_plan(job.project, job.pipeline, replace(plan.scope, run_date=day))
+        try:
+            parts = _read(daily, upstreams.readings(daily, folder), folder, events)
+            datasets.append(_assemble(daily, parts, folder, events))
+        except EskerError:
+            if job.options.backfill:
+                events.note(f"the backfill stops at {day}, and keeps none of its days")
+            raise
+        doubt_gaps(daily, base, datasets[-1], events)
+        changes.append(Changes(folder / "changes"))
+        changes[-1].save(daily, datasets[-1], parts)
+    if len(datasets) == 1:
+        return datasets[0], changes[0]
+    joined = join_days(plan, changes, scratch / "changes")
+    return as_one_dataset(datasets, joined.rows, scratch), joined
 
 
 def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Events) -> list[BuiltPart]:

@@ -9,15 +9,14 @@ from esker.build.dataset import BuiltDataset, refuse_repeated_values
 from esker.build.incremental import (
     Base,
     CannotMerge,
+    Changes,
     batches_in_use,
     doubt_older_rows,
     merge,
     refuse_incompatible,
-    write_removed,
 )
 from esker.build.keys import refuse_repeated
 from esker.build.parquet import stored_schema
-from esker.build.parts import BuiltPart
 from esker.build.plan import Plan
 from esker.contract.lineage import Batch
 from esker.fieldtypes.base import type_of
@@ -84,22 +83,22 @@ class Increment:
     def _fetched(self) -> _Fetched:
         return _Fetched.model_validate_json((self.folder / "fetched.json").read_bytes())
 
-    def save(self, plan: Plan, dataset: BuiltDataset, parts: list[BuiltPart]) -> None:
+    def save(self, plan: Plan, dataset: BuiltDataset, changes: Changes) -> None:
+        """Moves the changes here, in place of those of any earlier run."""
         shutil.rmtree(self.folder.parent, ignore_errors=True)
-        self.folder.mkdir(parents=True)
-        write_removed(plan, parts, dataset.in_source_order, self.folder / "removed.parquet")
-        shutil.move(dataset.path, self.folder / "rows.parquet")
+        self.folder.parent.mkdir(parents=True)
+        shutil.move(changes.folder, self.folder)
         since = str(plan.scope.extra["since"]) if "since" in plan.scope.extra else None
         fetched = _Fetched(batches=tuple(dataset.batches), labels=dict(dataset.labels), since=since)
         (self.folder / "fetched.json").write_bytes(fetched.model_dump_json().encode())
 
     def merge_into(self, plan: Plan, base: Base | None, scratch: Path, events: Events) -> tuple[Path, list[Batch]]:
-        fetched = self._fetched()
+        fetched, changes = self._fetched(), Changes(self.folder)
         path = scratch / "merged.parquet"
-        merge(plan, base, self.folder / "rows.parquet", self.folder / "removed.parquet", path)
+        merge(plan, base, changes, path)
         if base:
             if stored_schema(base.path) != stored_schema(path):
                 refuse_repeated(plan, path, plan.pipeline.key, fetched.labels, scratch)
             refuse_repeated_values(plan, path, fetched.labels, scratch)
-            doubt_older_rows(plan, base.path, self.folder / "rows.parquet", scratch, events)
+            doubt_older_rows(plan, base.path, changes.rows, scratch, events)
         return path, batches_in_use(base, fetched.batches, path)

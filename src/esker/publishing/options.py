@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 PUSH_ONLY = ("owner", "force_major", "force_untested")
 _LONGEST_KEY = 500
+_LONGEST_BACKFILL_DAYS = 36_600
 
 # Other commands take these two as well.
 Jobs = Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."]
@@ -38,7 +39,7 @@ class RunOptions(PipelineChoice):
     dry_run: Annotated[bool, "Build in a scratch folder; upload nothing and record nothing."] = False
     run_key: Annotated[str | None, "A name for the run. Repeating a key that succeeded does nothing."] = None
     run_date: Annotated[
-        str | date | None, "The run's date, as 2025-03-01. Default: today in the pipeline's time zone."
+        str | date | None, "The run's date, as 2025-03-01, or FROM..TO to backfill. Default: today in its time zone."
     ] = None
     ignore_dependencies: Annotated[bool, "Bypass the gates on other pipelines."] = False
     owner: Annotated[str | None, "The handle to publish under."] = None
@@ -52,6 +53,8 @@ class RunOptions(PipelineChoice):
     pushed: frozenset[str] = frozenset()
     # `source` once it is resolved: absolute paths or globs by source name, where "" stands for the only source.
     source_paths: Mapping[str, str] = field(default_factory=dict)
+    # A range in `run_date` once it is resolved: the days that an incremental pipeline fetches for.
+    backfill: tuple[date, ...] = ()
 
     @property
     def command(self) -> str:
@@ -59,11 +62,29 @@ class RunOptions(PipelineChoice):
 
     @property
     def day(self) -> date | None:
-        """`run_date`, parsed."""
+        """`run_date`, parsed. For a range, its last day."""
+        return self._run_dates()[-1] if self.run_date is not None else None
+
+    @property
+    def is_range(self) -> bool:
+        return ".." in str(self.run_date)
+
+    def _run_dates(self) -> list[date]:
         try:
-            return None if self.run_date is None else date.fromisoformat(str(self.run_date))
+            return [date.fromisoformat(end) for end in str(self.run_date).split("..", 1)]
         except ValueError:
-            raise UsageError(f"--run-date takes a date such as 2025-03-01, not {self.run_date!r}") from None
+            message = f"--run-date takes a date such as 2025-03-01, not {self.run_date!r}"
+            raise UsageError(message, remedy="a range is FROM..TO, as in 2025-03-01..2025-03-31") from None
+
+    def _days_of(self, pipeline: "Pipeline") -> tuple[date, ...]:
+        """The days of the range on which the pipeline's cadence fires, or all of them if it has none."""
+        from esker.config.cadence import fires_on
+
+        first, last = self._run_dates()
+        if not 0 <= (length := (last - first).days) < _LONGEST_BACKFILL_DAYS:
+            raise UsageError(f"--run-date {self.run_date} {'ends before it starts' if length < 0 else 'is too long'}")
+        days = (first + timedelta(days=offset) for offset in range(length + 1))
+        return tuple(day for day in days if not pipeline.cadence or fires_on(pipeline.cadence, day))
 
     @property
     def chooses(self) -> bool:
@@ -91,6 +112,13 @@ class RunOptions(PipelineChoice):
     def for_pipeline(self, pipeline: "Pipeline", output: Path | None) -> Self:
         """The options of one selected pipeline. An upstream gets none of the flags that concern the named one."""
         options = replace(self, output=output, run_date=self.day)
+        if self.is_range and pipeline.incremental:
+            if not (days := self._days_of(pipeline)):
+                raise UsageError(f"the cadence of {pipeline.id}, {pipeline.cadence}, has no day in {self.run_date}")
+            options = replace(options, run_date=days[-1], backfill=days)
+        elif self.is_range and self.id == pipeline.id:
+            message = f"--run-date FROM..TO needs an incremental pipeline, and {pipeline.id} is not one"
+            raise UsageError(message, remedy="each day would replace the one before; give one date")
         if self.id in (None, pipeline.id):
             return replace(options, source_paths=source_overrides(pipeline, self.source))
         return replace(options, full_refresh=False, force_major=False, force_untested=False)
@@ -101,7 +129,7 @@ class RunOptions(PipelineChoice):
 
     def for_model(self) -> Self:
         """The options of a model that is built because this pipeline reads it."""
-        return replace(self.without_push(), source_paths={}, full_refresh=False, force_untested=False)
+        return replace(self.without_push(), source_paths={}, full_refresh=False, force_untested=False, backfill=())
 
 
 def check_jobs(jobs: int | None) -> None:

@@ -2,7 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -161,6 +161,7 @@ def _stored_flags(project: Project, options: RunOptions) -> dict[str, Any]:
     paths = {"output": options.output and project.shown(Path(options.output)), "sources": sources}
     return {
         "options": {name: getattr(options, name) for name in _KEPT_OPTIONS} | paths,
+        "backfill": [day.isoformat() for day in options.backfill],
         "vars": variables,
         "withheld": withheld,
         "ignore_dependencies": options.ignore_dependencies,
@@ -179,6 +180,7 @@ def _restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job
         **{name: stored[name] for name in _KEPT_OPTIONS},
         output=stored["output"] and project.root / stored["output"],
         source_paths={name: a if "://" in a else str(project.root / a) for name, a in stored["sources"].items()},
+        backfill=tuple(map(date.fromisoformat, run.flags.get("backfill", ()))),
     )
     project = replace(project, overrides={**run.flags["vars"], **project.overrides})
     return Job(project, pipeline, options, run.run_id, run.run_date, run.instant)
