@@ -33,6 +33,12 @@ def test_spans_are_filled_in_within_their_group_of_rows(read):
     assert (cells.numbers, cells.lines) == ([1, 2, 3, 4, 5], [2, 3, 4, 5, 6])
 
 
+def test_a_row_that_has_only_a_label_of_its_own(read):
+    content = page(f"{HEAD}<tr><th colspan=2>West<tr><th>Oban<td rowspan=2>8<tr><th>Wick")
+    rows = read("coast,port,n", content, "in.html", sections="coast").rows
+    assert rows == [("West", "Oban", "8"), ("West", "Wick", "8")]
+
+
 @pytest.mark.parametrize("tag", ["th", "td"])
 def test_a_header_of_two_rows(read, tag):
     rows = "<tr><th rowspan=2>port<th colspan=2>2024<tr><th>In<th>Out".replace("th", tag) + "<tr><th>Oban<td>8<td>7"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -20,11 +20,19 @@ _GROUP_ORDER = {"thead": 0, "table": 1, "tbody": 1, "tfoot": 2}
 
 
 def read(file: SourceFile) -> Iterator[Part]:
-    return read_grids(file, PageTables(file, keeps_headings=bool(getattr(file.options, "sections", None))))
+    return read_grids(file, PageTables(file, keeps_headings=file.wanted.headings))
 
 
 def grids(file: SourceFile) -> Grids:
     return PageTables(file, keeps_headings=True)
+
+
+class RowSpan(NamedTuple):
+    """A cell that covers rows below its own."""
+
+    text: str
+    last_row: int
+    from_header: bool
 
 
 class PageTables(Grids):
@@ -53,20 +61,19 @@ class PageTables(Grids):
     def rows(self, grid: str) -> Iterator[list[str]]:
         number = 0
         for group in _row_groups(self._tables[grid]):
-            # By column: the text that spans down into it, and the number of its last row.
-            spanning: dict[int, tuple[str, int]] = {}
+            spanning: dict[int, RowSpan] = {}
             for row in group:
                 number += 1
-                spanning = {column: span for column, span in spanning.items() if span[1] >= number}
+                spanning = {column: span for column, span in spanning.items() if span.last_row >= number}
                 yield self._filled_in(row, number, spanning)
 
-    def _filled_in(self, row: Any, number: int, spanning: dict[int, tuple[str, int]]) -> list[str]:
-        """A row's cells. Those that span down are added to `spanning`."""
+    def _filled_in(self, row: Any, number: int, spanning: dict[int, RowSpan]) -> list[str]:
+        """A row's cells. Those that span down are added to `spanning`, by column."""
         file = self._file
         own = [cell for cell in _own_elements(row, "td", "th") if not is_hidden(cell)]
         # The rows of a header are joined, and a name that spans two of them must not be said twice.
-        in_header = number <= file.options.header_rows or (own and all(cell.tag == "th" for cell in own))
-        texts = {column: "" if in_header else text for column, (text, _) in spanning.items()}
+        in_header = number <= file.options.header_rows or {cell.tag for cell in own} == {"th"}
+        texts = {column: "" if in_header and span.from_header else span.text for column, span in spanning.items()}
         is_heading = self._keeps_headings and len(own) == 1 and not spanning
         column = 0
         for cell in own:
@@ -78,7 +85,8 @@ class PageTables(Grids):
             covered = range(column, column + width)
             texts |= dict.fromkeys(covered, text)
             if (height := _span(cell, "rowspan")) != 1:
-                spanning |= dict.fromkeys(covered, (text, number + (height or _LONGEST_SPAN["rowspan"]) - 1))
+                last_row = number + (height or _LONGEST_SPAN["rowspan"]) - 1
+                spanning |= dict.fromkeys(covered, RowSpan(text, last_row, in_header))
         return [texts.get(column, "") for column in range(max(texts, default=-1) + 1)]
 
 
