@@ -40,6 +40,12 @@ def missing_var(esker):
     return {"source": {"url": "{{ vars.file }}"}}
 
 
+def unfit_base(esker):
+    esker.dataset({"k": "integer", "n": "integer"}, "k,n\n1,1\n", key=["k"], version="0.1.0")
+    esker("run", "t.x")
+    return {"key": ["k"], "incremental": {"field": "n"}}
+
+
 def no_fixtures(esker):
     shutil.rmtree(esker.root / "pipelines/t.x/fixtures")
     return {}
@@ -50,7 +56,7 @@ def no_owner(esker):
     return {}
 
 
-@pytest.mark.parametrize("fault", [unbuilt_input, stale_input, no_fixtures, no_owner])
+@pytest.mark.parametrize("fault", [unbuilt_input, stale_input, missing_var, unfit_base, no_fixtures, no_owner])
 def test_the_advice_of_each_command_that_builds(esker, fault):
     for name in ("raw", "expected"):
         esker.write(f"pipelines/t.x/fixtures/{name}_one.json", '{"k": "a", "n": 1}')
@@ -61,6 +67,7 @@ def test_the_advice_of_each_command_that_builds(esker, fault):
         "capture t.x",
         "test t.x",
         "check t.x",
+        "tick",
         "tick --push",
         "retry t.x --latest",
         "push t.x",

@@ -37,9 +37,14 @@ from esker.support.errors import ConfigError, PermanentError
 from esker.support.events import Events
 
 
+def _full_refresh(pipeline: Pipeline) -> str:
+    """Whole commands, because `tick` and `retry` also give this advice, and lack the flag."""
+    return f"use 'esker push {pipeline.id} --full-refresh' (locally, 'esker run {pipeline.id} --full-refresh')"
+
+
 class CannotMerge(PermanentError):
     def __init__(self, pipeline: Pipeline, message: str, details: Sequence[str] = ()) -> None:
-        remedy = "to start over from the source, pass --full-refresh"
+        remedy = f"to start over from the source, {_full_refresh(pipeline)}"
         super().__init__(message, details=details, remedy=remedy, where=pipeline.at("incremental"))
 
 
@@ -256,7 +261,7 @@ def doubt_gaps(plan: Plan, base: Base | None, fetched: BuiltDataset, events: Eve
             "missed_changes",
             f"rejected rows leave any older row with their key in place, and are not fetched again once {name} has "
             "passed them",
-            "when they are repaired, pass --full-refresh",
+            f"when they are repaired, {_full_refresh(plan.pipeline)}",
         )
     if any(table[name].null_count for table in row_groups(fetched.path, [name])):
         events.doubt(
@@ -306,5 +311,6 @@ def doubt_older_rows(plan: Plan, base: Path, fetched: Path, scratch: Path, event
         events.doubt(
             "older_row",
             f"a fetched row replaces a newer one: {name} goes back from {was} to {now} in the row with {row}{others}",
-            "check that the source is not a stale copy; if it was corrected, pass --full-refresh or accept this doubt",
+            "check that the source is not a stale copy; if it was corrected, accept this doubt or "
+            + _full_refresh(plan.pipeline),
         )

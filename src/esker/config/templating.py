@@ -153,7 +153,10 @@ class Scope:
         def variable(name: str) -> Any:
             if name in self.variables:
                 return self.variable(name, where)
-            hint = did_you_mean(name, self.variables) or f"add it to vars in esker.yaml, or pass --var {name}=VALUE"
+            hint = (
+                did_you_mean(name, self.variables)
+                or f"add it to vars in esker.yaml, or use 'esker run ID --var {name}=VALUE'"
+            )
             return StrictUndefined(f"vars.{name} is not defined; {hint}")
 
         try:
