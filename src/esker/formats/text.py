@@ -10,8 +10,6 @@ import pyarrow.compute as pc
 
 from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
-from esker.formats.html import has_page_markup
-from esker.formats.spec import FileStart
 from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 
 BLOCK_BYTES = 8 * 2**20
@@ -19,6 +17,8 @@ BLOCK_BYTES = 8 * 2**20
 END_OF_FILE = b"\x1a"
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
 _DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w.:-]+)")
+_PAGE_START = re.compile(rb"\s*(?:<!--.*?-->\s*)*+<(?:!doctype html|html|head|meta)", re.IGNORECASE | re.DOTALL)
+_PAGE_HEAD_BYTES = 2**16
 _WESTERN = ("iso8859-1", "cp1252")
 # Servers and XML writers declare these by default, so the bytes are better evidence.
 _DEFAULT_CLAIMS = ("utf-8", "ascii", "utf-16", *_WESTERN)
@@ -63,8 +63,9 @@ def _page_charset(file: SourceFile) -> str | None:
     """The encoding that a web page's `meta` element names."""
     from lxml import etree
 
-    start = FileStart(file.path)
-    page = etree.HTML(start.data, etree.HTMLParser(encoding="iso-8859-1")) if has_page_markup(start) else None
+    with file.path.open("rb") as stream:
+        head = stream.read(_PAGE_HEAD_BYTES)
+    page = etree.HTML(head, etree.HTMLParser(encoding="iso-8859-1")) if _PAGE_START.match(head) else None
     metas = () if page is None else page.iter("meta")
     claims = (f"charset={meta.get('charset', '').strip()} {meta.get('content', '')}" for meta in metas)
     return next((found[1] for claim in claims if (found := _CHARSET.search(claim))), None)
