@@ -5,6 +5,7 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from harness import ROOT
 
 FIELDS = {"item": "string", "qty": "integer"}
 
@@ -174,3 +175,63 @@ def test_datasets_that_read_each_other_still_run(shop):
     shop("push", "--all")
     reader(shop, "t.stock", source={"dataset": "acme/a.report"})
     shop("run", "--all")
+
+
+def test_a_model_follows_its_local_files(esker):
+    reader(esker)
+    for count in (2, 3):
+        stock(esker, f"nut,{count}", publish=False)
+        esker("push", "a.report")
+        assert quantities(esker) == [count]
+
+
+def test_a_sample_in_a_model_is_never_published(esker):
+    stock(esker, publish=False)
+    reader(esker)
+    sample = esker.write("sample.csv", "item,count\nnut,99\n")
+    assert "built with --source" in esker("push", "t.stock", "--source", sample, "--with-downstream", code=1).err
+    esker("push", "a.report")
+    assert quantities(esker) == [2]
+
+
+def test_an_incremental_model_drops_the_rows_of_an_experiment(esker):
+    reader(esker)
+    stock(esker, "bolt,4", factor=100, publish=False, incremental={"field": "qty", "start": 0})
+    esker("run", "t.stock")
+    stock(esker, publish=False, incremental={"field": "qty", "start": 0})
+    esker("push", "a.report")
+    assert quantities(esker) == [2]
+
+
+def test_a_backfill_reads_a_model_of_each_day(esker):
+    fields = {
+        "item": {"type": "string", "expr": "$run_date::text"},
+        "qty": {"type": "integer", "expr": "day($run_date)"},
+    }
+    esker.dataset(fields, "item\nnut\n", id="t.stock", publish=False)
+    reader(esker, cadence="daily", incremental={"field": "qty", "start": 0})
+    esker("run", "a.report", "--run-date", "2025-01-01..2025-01-02")
+    assert quantities(esker) == [1, 2]
+
+
+def test_a_retry_does_not_publish_from_a_yanked_input(shop):
+    tasks = {"approve": {"shell": "test -e approved"}, "publish": {"needs": ["approve"]}}
+    reader(shop, tasks=tasks)
+    shop("push", "t.stock")
+    stock(shop, "nut,5")
+    shop("push", "t.stock")
+    shop("push", "a.report", code=1)
+    shop("yank", "acme/t.stock@1.0.0+r2", "--reason", "miscounted")
+    for folder in (".", "pipelines/a.report"):
+        shop.write(f"{folder}/approved", "")
+    shop("retry", "a.report", "--latest")
+    assert (quantities(shop), upstream(shop)["release"]) == ([2], 1)
+
+
+def test_the_stored_build_record_is_read(esker):
+    stock(esker)
+    reader(esker, strict=True)
+    shutil.copytree(ROOT / "tests/stored/output-build-1", esker.root / "output")
+    esker("run", "a.report")
+    stock(esker, factor=3)
+    assert "[stale_input]" in esker("run", "a.report", code=1).err

@@ -176,13 +176,17 @@ class QueryResult:
         names = [name for name in names if not (self._traced and name in PROVENANCE)]
         self._derived = self._derived.model_copy(update={"record_count": count, "source_columns": tuple(names)})
 
-    def empty_chunk(self) -> Chunk:
-        """The result's columns that the fields read, with their types and no rows."""
+    def schema(self) -> pa.Schema:
+        """The result's columns. No row is computed."""
         try:
             with self._result(self._views) as relation:
-                schema = relation.limit(0).to_arrow_reader(1).schema
+                return relation.limit(0).to_arrow_reader(1).schema
         except duckdb.Error as error:
             raise self._failure(error) from error
+
+    def empty_chunk(self) -> Chunk:
+        """The columns that the fields read, with their types and no rows."""
+        schema = self.schema()
         positions = [self._position(column, schema.names) for column in self._plan.columns]
         return self._chunk(pa.RecordBatch.from_pylist([], schema), positions, ())
 

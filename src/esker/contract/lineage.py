@@ -61,6 +61,8 @@ class BuildRecord(Record):
     run_date: date
     began_at: datetime
     inputs: tuple[RecordedInput, ...]
+    # A model is refreshed by its readers, so it also keeps a digest of its local source files.
+    local_files: str | None = None
 
 
 class Lineage(Record):

@@ -18,7 +18,8 @@ from esker.build.incremental import (
 from esker.build.keys import refuse_repeated
 from esker.build.parquet import stored_schema
 from esker.build.plan import Plan
-from esker.contract.lineage import Batch
+from esker.config.definition import definition_of
+from esker.contract.lineage import Batch, Lineage
 from esker.fieldtypes.base import type_of
 from esker.publishing.job import Job
 from esker.publishing.outputs import NoOutput, output_of
@@ -50,12 +51,21 @@ def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
             lineage = output.lineage()
         except NoOutput as error:
             raise CannotMerge(job.pipeline, error.message) from error
+        if not job.pipeline.publish and _is_experiment(job, lineage):
+            return None, False
         base = Base(job.project.shown(output.parquet), output.parquet, lineage.batches)
         overridden = lineage.source_overridden
     else:
         return None, False
     refuse_incompatible(job.pipeline, base)
     return base, overridden
+
+
+def _is_experiment(job: Job, lineage: Lineage) -> bool:
+    """Whether a model's output has rows that it would not give today. No release shields its readers from them."""
+    definition = definition_of(job.project, job.pipeline, rows_only=True).digest
+    is_edited = lineage.build is not None and lineage.build.definition != definition
+    return is_edited or (lineage.source_overridden and job.options.feeds_push)
 
 
 @dataclass(frozen=True)

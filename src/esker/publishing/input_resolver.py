@@ -25,6 +25,7 @@ from esker.hub.releases import Release
 from esker.publishing.input_releases import HashedOutput, InputReleases
 from esker.publishing.job import Job
 from esker.publishing.outputs import NoOutput, local_output
+from esker.sources.local_files import local_files_digest
 from esker.support.errors import EskerError, PermanentError
 from esker.support.events import SILENT, DoubtName, Event, Events
 
@@ -37,7 +38,7 @@ class UnfitUpstream(PermanentError):
 
 
 @dataclass(frozen=True)
-class Input:
+class ResolvedInput:
     """The data that stands for a pipeline or a reference. `file` may have to download it."""
 
     file: Callable[[], Path]
@@ -59,10 +60,10 @@ class _Output:
     path: Path
     lineage: Lineage
 
-    def as_input(self, id: str) -> Input:
+    def as_input(self, id: str) -> ResolvedInput:
         upstream = Upstream(id=id, content_hash=self.lineage.content_hash)
         hashes = frozenset([upstream.content_hash])
-        return Input(lambda: self.path, upstream, hashes, overridden=self.lineage.source_overridden)
+        return ResolvedInput(lambda: self.path, upstream, hashes, overridden=self.lineage.source_overridden)
 
 
 class InputResolver:
@@ -72,10 +73,10 @@ class InputResolver:
         self._job, self._events, self._build = job, events, build
         self._registry = Registry(job.project)
         self._publishes = job.options.push or job.options.feeds_push
-        self._resolved: dict[str, Input] = {}
+        self._resolved: dict[str, ResolvedInput] = {}
         self._under_way = {job.pipeline.id}
 
-    def pipeline(self, id: str) -> Input:
+    def pipeline(self, id: str) -> ResolvedInput:
         """What `pipeline: id` reads."""
         if id not in self._resolved:
             pipeline = self._registry.get(id)
@@ -90,22 +91,24 @@ class InputResolver:
                 self._under_way.remove(id)
         return self._resolved[id]
 
-    def dataset(self, reference: str) -> Input:
+    def dataset(self, reference: str) -> ResolvedInput:
         """What `dataset: reference` reads: the locked release if esker.lock lists one that fits, else the hub's."""
         return _release_input(Reader(self._job.project, self._events).find(reference, prefer_lock=True))
 
     def change_since(self, pipeline: Pipeline, lineage: Lineage) -> str | None:
-        """What a build would now do differently: it has another definition, or an input has other rows."""
+        """What a build would now do differently: its definition, a model's files or an input has changed."""
         if not (record := lineage.build):
             return None
         if record.definition != definition_of(self._job.project, pipeline, rows_only=True).digest:
             return f"{pipeline.id} was built from another definition"
+        if record.local_files and record.local_files != local_files_digest(self._job.project, pipeline):
+            return f"{pipeline.id} was built from other source files"
         for recorded, now in self._inputs_now(pipeline, lineage):
             if now.hashes.isdisjoint(recorded.hashes):
                 return f"{pipeline.id} was built from other rows of {now.upstream.id}"
         return None
 
-    def _inputs_now(self, pipeline: Pipeline, lineage: Lineage) -> Iterator[tuple[RecordedInput, Input]]:
+    def _inputs_now(self, pipeline: Pipeline, lineage: Lineage) -> Iterator[tuple[RecordedInput, ResolvedInput]]:
         """An output's recorded inputs, each with what stands for it today."""
         for recorded in lineage.build.inputs if lineage.build else ():
             if not pipeline.publish and self._build:
@@ -130,7 +133,7 @@ class InputResolver:
                 return _Output(output.parquet, output.lineage())
         return None
 
-    def _publishable(self, pipeline: Pipeline) -> Input:
+    def _publishable(self, pipeline: Pipeline) -> ResolvedInput:
         if not (output := self._output(pipeline)):
             return self._from_hub(pipeline, self._releases(pipeline, needed=True), "has not been built yet")
         id, options, lineage = pipeline.id, self._job.options, output.lineage
@@ -142,9 +145,7 @@ class InputResolver:
         held = releases.holding(hashed) if releases else None
         if releases and may_be_passed_over and not held and releases.has_yanked(hashed):
             return self._from_hub(pipeline, releases, "has a local output whose data was yanked")
-        if self._publishes and lineage.source_overridden:
-            remedy = f"build it from its real source: {options.upstream_remedy('run', id)}"
-            raise UnfitUpstream(f"the output of {id} was built with --source, so it cannot be published", remedy=remedy)
+        self._refuse_sample(id, lineage)
 
         found = output.as_input(id)
         if releases and held:
@@ -165,6 +166,11 @@ class InputResolver:
             found = replace(found, doubts=(*found.doubts, ("unpublished_input", doubt, remedy)))
         return found
 
+    def _refuse_sample(self, id: str, lineage: Lineage) -> None:
+        if self._publishes and lineage.source_overridden:
+            remedy = f"build it from its real source: {self._job.options.upstream_remedy('run', id)}"
+            raise UnfitUpstream(f"the output of {id} was built with --source, so it cannot be published", remedy=remedy)
+
     def _releases(self, pipeline: Pipeline, *, needed: bool) -> InputReleases | None:
         """A command that does not publish works offline: it asks a remote hub only for an input that it lacks."""
         try:
@@ -177,7 +183,7 @@ class InputResolver:
                 self._events.warn(f"the hub could not be asked for {pipeline.id}: {error.message}")
         return None
 
-    def _from_hub(self, pipeline: Pipeline, releases: InputReleases | None, reason: str) -> Input:
+    def _from_hub(self, pipeline: Pipeline, releases: InputReleases | None, reason: str) -> ResolvedInput:
         if not releases or not releases.newest:
             raise NoOutput(
                 f"{pipeline.id} {reason}",
@@ -187,7 +193,7 @@ class InputResolver:
         self._events.note(f"{pipeline.id} {reason}, so {releases.newest} is read from the hub")
         return _release_input(releases.target.cached(self._job, releases.newest, self._events))
 
-    def _model(self, pipeline: Pipeline) -> Input:
+    def _model(self, pipeline: Pipeline) -> ResolvedInput:
         if not self._build:
             if not (output := self._output(pipeline)):
                 raise NoOutput(f"{pipeline.id} has not been built yet")
@@ -198,6 +204,7 @@ class InputResolver:
                     refuse_failing_fixtures(self._job.project, pipeline)
             else:
                 output = self._build_model(pipeline, self._build)
+        self._refuse_sample(pipeline.id, output.lineage)
         found, inputs = output.as_input(pipeline.id), [now for _, now in self._inputs_now(pipeline, output.lineage)]
         upstream = found.upstream.model_copy(update={"built_from": _published_among(inputs)})
         doubts = tuple(doubt for one in inputs for doubt in one.doubts if doubt[0] not in pipeline.accept)
@@ -207,7 +214,7 @@ class InputResolver:
         job, output = self._job, None
         with suppress(NoOutput):
             output = self._output(pipeline)
-        if not output or pipeline.id in job.options.built:
+        if not output or (pipeline.id in job.options.built and not job.options.backfill):
             return output
         lineage = output.lineage
         is_dated = definition_of(job.project, pipeline, rows_only=True).uses_run_date
@@ -241,7 +248,7 @@ class InputResolver:
         return output
 
     def _from_model(self, event: Event) -> None:
-        """A model's own `strict` has judged its doubts. Those about its inputs reach the reader with the `Input`."""
+        """A model's own `strict` has judged its doubts. Those about its inputs reach the reader with the result."""
         if event.doubt not in _INPUT_DOUBTS:
             self._events.callback(replace(event, doubt=None))
 
@@ -255,7 +262,7 @@ def refuse_failing_fixtures(project: Project, pipeline: Pipeline) -> None:
         )
 
 
-def _release_input(cached: CachedRelease) -> Input:
+def _release_input(cached: CachedRelease) -> ResolvedInput:
     manifest = cached.manifest
     upstream = Upstream(
         id=manifest.domain_id,
@@ -264,10 +271,10 @@ def _release_input(cached: CachedRelease) -> Input:
         version=manifest.schema_version,
         release=manifest.release,
     )
-    return Input(cached.data, upstream, frozenset([manifest.content_hash, manifest.data_hash]), cached.release)
+    return ResolvedInput(cached.data, upstream, frozenset([manifest.content_hash, manifest.data_hash]), cached.release)
 
 
-def _published_among(inputs: Sequence[Input]) -> tuple[Upstream, ...]:
+def _published_among(inputs: Sequence[ResolvedInput]) -> tuple[Upstream, ...]:
     """The releases that these inputs are, or that the models among them were built from."""
     found = (upstream for one in inputs for upstream in (one.upstream, *one.upstream.built_from) if upstream.release)
     return tuple(dict.fromkeys(found))

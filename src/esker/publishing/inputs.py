@@ -12,6 +12,7 @@ from esker.contract.lineage import BuildRecord, RecordedInput
 from esker.publishing.input_resolver import Builder, InputResolver
 from esker.publishing.job import Job
 from esker.sources.chunks import LocalDataset, Reading
+from esker.sources.local_files import local_files_digest
 from esker.support.errors import EskerError, Location
 from esker.support.events import Events
 
@@ -24,12 +25,16 @@ class Upstreams:
 
     def __init__(self, job: Job, events: Events, build: Builder, overridden: bool = False) -> None:
         self.job, self.events, self.overridden = job, events, overridden
-        self._resolver = InputResolver(job, events, build)
+        self._build, self._resolver = build, InputResolver(job, events, build)
         # Taken before any row is read, so that an edit during the build leaves the output not current.
         self._definition = definition_of(job.project, job.pipeline, rows_only=True).digest
-        self._recorded: list[RecordedInput] = []
+        self._local_files = None if job.pipeline.publish else local_files_digest(job.project, job.pipeline)
+        self._recorded: dict[str, RecordedInput] = {}
 
     def readings(self, plan: Plan, scratch: Path) -> dict[str, Reading]:
+        if self.job.options.backfill:
+            # A model that uses the run date has other rows for each day.
+            self._resolver = InputResolver(replace(self.job, run_date=plan.scope.run_date), self.events, self._build)
         overrides = {name or LONE_SOURCE: path for name, path in self.job.options.source_paths.items()}
         self.overridden |= bool(overrides)
         readings = {}
@@ -60,8 +65,13 @@ class Upstreams:
 
     def record(self, ingested_at: datetime) -> BuildRecord:
         """What the output keeps of its definition, and of the inputs resolved so far."""
-        inputs = tuple(dict.fromkeys(self._recorded))
-        return BuildRecord(definition=self._definition, run_date=self.job.run_date, began_at=ingested_at, inputs=inputs)
+        return BuildRecord(
+            definition=self._definition,
+            run_date=self.job.run_date,
+            began_at=ingested_at,
+            inputs=tuple(self._recorded.values()),
+            local_files=self._local_files,
+        )
 
     def _resolve(self, id: str | None, reference: str | None, where: Location) -> LocalDataset:
         try:
@@ -74,6 +84,6 @@ class Upstreams:
         for doubt in found.doubts:
             self.events.doubt(*doubt)
         self.overridden |= found.overridden
-        self._recorded.append(RecordedInput(name=name, on_hub=not id, hashes=tuple(sorted(found.hashes))))
+        self._recorded[name] = RecordedInput(name=name, on_hub=not id, hashes=tuple(sorted(found.hashes)))
         # A pipeline's address is the same wherever its rows come from, so that every machine builds the same bytes.
         return LocalDataset(path, f"pipeline:{name}" if id else str(found.release), found.upstream)

@@ -1,26 +1,19 @@
 """Tells which pipelines differ from those of a git commit, for `--changed` and `review`."""
 
 import filecmp
-import glob
-import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import unquote
 
 from esker.config.definition import definition_of
 from esker.config.pipeline import Pipeline
 from esker.config.project import PROJECT_FILE, Project, find_project
 from esker.config.registry import Broken, Registry
-from esker.config.templating import Scope, names_used
 from esker.hub.client.lockfile import read_lock
 from esker.publishing.scratch import traceless_folder
+from esker.sources.local_files import local_source_files
 from esker.support.errors import ConfigError
 from esker.support.git import Checkout, check_out
-
-_LOCAL_ADDRESS = re.compile(r"file://(?P<quoted>.*)|sqlite[+\w]*:///(?P<database>[^?]*).*|(?!.*://).*")
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,7 @@ class ProjectChanges:
         """The names of the pipelines that are new, gone, different, or invalid in a new way."""
         earlier = self.earlier
         for pipeline in self.now.pipelines:
-            for path in _source_files(self.now.project, pipeline).values():
+            for path in local_source_files(self.now.project, pipeline).values():
                 if not path.is_relative_to(self.checkout.top):
                     self.checkout.link(path)
         same = {p.id for p in self.now.pipelines if p.id in earlier and self._is_same(earlier[p.id], p)}
@@ -51,7 +44,7 @@ class ProjectChanges:
         assert self.before
         sides = ((self.before.project, old), (self.now.project, new))
         old_terms, new_terms = ((definition_of(*side), _locked_releases(*side)) for side in sides)
-        old_files, new_files = (_source_files(*side) for side in sides)
+        old_files, new_files = (local_source_files(*side) for side in sides)
         return (old_terms, old_files.keys()) == (new_terms, new_files.keys()) and all(
             path.samefile(new_files[name]) or filecmp.cmp(path, new_files[name], shallow=False)
             for name, path in old_files.items()
@@ -77,31 +70,3 @@ def _fault(broken: Broken) -> tuple[str, bytes]:
 def _locked_releases(project: Project, pipeline: Pipeline) -> set[str]:
     read = {source.dataset.partition("@")[0] for source in pipeline.named_sources.values() if source.dataset}
     return {str(locked.exact) for name, locked in read_lock(project).items() if str(name) in read} if read else set()
-
-
-def _source_files(project: Project, pipeline: Pipeline) -> dict[str, Path]:
-    """The local files that the pipeline reads on any day, by the paths that it knows them by."""
-    files = {}
-    for name, source in pipeline.named_sources.items():
-        folder = pipeline.folder_of(pipeline.source_keys(name)[0])
-        for template in source.url or ([source.database.url] if source.database else []):
-            if pattern := _local_pattern(project.scope(), template):
-                for found in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
-                    if (path := Path(os.path.normpath(folder / found))).is_file():
-                        files[found] = path
-    return files
-
-
-def _local_pattern(scope: Scope, template: str) -> str | None:
-    """An address as a glob, with a `*` for each part that differs between fetches. None if it is not local."""
-    steady = re.sub(
-        r"\{\{.*?\}\}", lambda part: part[0] if {*names_used(part[0])} <= {"vars", "env"} else "*", template
-    )
-    try:
-        local = _LOCAL_ADDRESS.fullmatch(scope.render(steady).strip())
-    except ConfigError:
-        return None  # the build reports it
-    # An address that starts with a `for_each` value may be of any kind.
-    if not local or (steady.startswith("*/") and not template.startswith("*")):
-        return None
-    return os.path.expanduser(unquote(local["quoted"] or "") or local["database"] or local[0])  # noqa: PTH111

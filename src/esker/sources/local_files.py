@@ -1,0 +1,50 @@
+"""The files on this machine that a pipeline's sources read, found without reading them."""
+
+import glob
+import hashlib
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from esker.config.pipeline import Pipeline
+from esker.config.project import Project
+from esker.config.templating import Scope, names_used
+from esker.support.errors import ConfigError
+from esker.support.files import sha256_of
+
+_LOCAL_ADDRESS = re.compile(r"file://(?P<quoted>.*)|sqlite[+\w]*:///(?P<database>[^?]*).*|(?!.*://).*")
+
+
+def local_files_digest(project: Project, pipeline: Pipeline) -> str:
+    files = sorted(local_source_files(project, pipeline).items())
+    listing = "".join(f"{sha256_of(path)} {name}\n" for name, path in files)
+    return f"sha256:{hashlib.sha256(os.fsencode(listing)).hexdigest()}"
+
+
+def local_source_files(project: Project, pipeline: Pipeline) -> dict[str, Path]:
+    """The local files that the pipeline reads on any day, by the paths that it knows them by."""
+    files = {}
+    for name, source in pipeline.named_sources.items():
+        folder = pipeline.folder_of(pipeline.source_keys(name)[0])
+        for template in source.url or ([source.database.url] if source.database else []):
+            if pattern := _local_pattern(project.scope(), template):
+                for found in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
+                    if (path := Path(os.path.normpath(folder / found))).is_file():
+                        files[found] = path
+    return files
+
+
+def _local_pattern(scope: Scope, template: str) -> str | None:
+    """An address as a glob, with a `*` for each part that differs between fetches. None if it is not local."""
+    steady = re.sub(
+        r"\{\{.*?\}\}", lambda part: part[0] if {*names_used(part[0])} <= {"vars", "env"} else "*", template
+    )
+    try:
+        local = _LOCAL_ADDRESS.fullmatch(scope.render(steady).strip())
+    except ConfigError:
+        return None  # the build reports it
+    # An address that starts with a `for_each` value may be of any kind.
+    if not local or (steady.startswith("*/") and not template.startswith("*")):
+        return None
+    return os.path.expanduser(unquote(local["quoted"] or "") or local["database"] or local[0])  # noqa: PTH111
