@@ -130,7 +130,7 @@ def test_a_model_is_built_when_it_is_not_current_and_never_published(esker):
     assert "built now" not in esker("push", "a.report", "--var", "other=2").err
     esker("push", "--all")
     esker("check", "--all")
-    assert [path.name for path in (esker.root / "hub/acme").iterdir() if path.is_dir()] == ["a.report"]
+    assert not list(esker.root.glob("hub/**/t.stock*"))
     fixture(esker, "t.stock", {"item": "pin", "count": "4"})
     for selection in ("a.report", "t.stock"):
         assert "fixtures of t.stock failed" in esker("push", selection, code=1).err
@@ -215,7 +215,7 @@ def test_a_backfill_reads_a_model_of_each_day(esker):
 
 
 def test_a_retry_does_not_publish_from_a_yanked_input(shop):
-    tasks = {"approve": {"shell": "test -e approved"}, "publish": {"needs": ["approve"]}}
+    tasks = {"approve": {"shell": ["test", "-e", "approved"]}, "publish": {"needs": ["approve"]}}
     reader(shop, tasks=tasks)
     shop("push", "t.stock")
     stock(shop, "nut,5")
