@@ -1,6 +1,8 @@
 """`data_from`, `data_until`, columns by position and `transpose`, in CSV files and in sheets."""
 
 import csv
+import io
+import random
 
 import pytest
 from harness.sources import workbook
@@ -120,3 +122,28 @@ def test_transpose_finds_the_delimiter_and_refuses_broken_quotes(read):
 def test_transpose_has_a_limit(table, read):
     read.limits(transposed_cells=5)
     assert "transposed_cells" in table("n", "port,Oban,Wick\nn,8,7\n", failing=True, transpose=True)
+
+
+def test_a_record_without_a_label_is_data_under_the_table_and_units_above_it(table, read):
+    assert table("n", "year,n,m\n,1000,1000\n2023,8,1\n,5,2\n", data_from=r"^\d", data_until="^$").rows == [("8",)]
+    assert ["data_until drops line 4" in said for said in read.said] == [True]
+
+
+def test_a_title_over_an_unnamed_column_is_no_header(table):
+    assert table("#1,gold", ",Gold\n,tin,gold\n2024,1,2\n").rows == [("2024", "2")]
+
+
+def test_a_dressed_table_gives_its_rows_back_whatever_the_blocks(read, monkeypatch):
+    chance = random.Random(1)
+    for _ in range(40):
+        monkeypatch.setattr(text, "BLOCK_BYTES", chance.choice([5, 23, 200, 2**20]))
+        rows = [(str(1900 + n), chance.choice(["a", "b\nNote", 'c "d"', None])) for n in range(chance.randint(1, 260))]
+        titles, units, notes = (
+            chance.sample(kind, chance.randint(0, 2))
+            for kind in ([["Ferries"], [], ["2024"]], [["", "t"], [], ["Unit", "a\n1999"]], [[], ["1", "a\nb", "c"]])
+        )
+        end = [["Note: 1"], *notes] if notes else []
+        dialect = {"delimiter": chance.choice(",;\t"), "lineterminator": chance.choice(["\n", "\r\n"])}
+        csv.writer(content := io.StringIO(), **dialect).writerows([*titles, ["", "x"], *units, *rows, *end])
+        cells = read("#1,x", content.getvalue().encode(), **YEARS)
+        assert (cells.rows, cells.bad, read.said) == (rows, [], [])

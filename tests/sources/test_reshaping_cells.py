@@ -153,3 +153,24 @@ def test_validate_finds_a_wrong_key(esker, keys, message):
     esker.pipeline("t.x", schema_version="1.0.0", source={"url": "in.csv"} | keys, fields={"a": "string"})
     result = esker("validate", code=1)
     assert message in result.out + result.err
+
+
+def test_lineage_names_the_column_that_was_split(esker):
+    split = {"column": "code", "separator": ":", "into": ["kind", "port"]}
+    esker.dataset({"port": "string"}, "code\nA:Oban\n", source={"split": split})
+    assert "code" in esker("lineage", "t.x").out
+
+
+def test_a_new_column_that_unpivot_passes_over_is_a_doubt(esker):
+    fields = {
+        "port": "string",
+        "year": "integer",
+        "value": "integer",
+        "note": {"type": "string", "required": False, "allow_absent": True},
+    }
+    keys = {"source": {"unpivot": {"match": r"\d{4}", "name": "year"}}, "strict": True, "accept": ["empty_fixtures"]}
+    for content in ("port,code,2018\nOban,a,1\n", "port,code,2018,2019,Note\nOban,a,1,2,x\n"):
+        esker.dataset(fields, content, **keys)
+        assert "new_column" not in esker.push().err
+    esker.dataset(fields, "port,code,2018,2019,2020 (p)\nOban,a,1,2,3\n", **keys)
+    assert "'2020 (p)' [new_column]" in esker.push(code=1).err

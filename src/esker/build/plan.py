@@ -75,9 +75,12 @@ class Plan:
         positions = {self.cells[other] for other in behind if other in self.cells}
         positions |= {cell for other in behind if other in self.expressions for cell in self.expressions[other].cells}
         columns = dict.fromkeys(alias for position in sorted(positions) for alias in self.columns[position].names)
-        if not self.query:
-            return [(LONE_SOURCE, column) for column in columns]
-        return list(dict.fromkeys(origin for column in columns for origin in origins(self.query.tree, column, known)))
+        if self.query:
+            found = [origin for column in columns for origin in origins(self.query.tree, column, known)]
+        else:
+            found = [(LONE_SOURCE, column) for column in columns]
+        sources = self.pipeline.named_sources
+        return list(dict.fromkeys((source, sources[source].column_behind(column)) for source, column in found))
 
 
 def make_plan(project: Project, pipeline: Pipeline, scope: Scope) -> Plan:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 from esker.config.project import FreeForm
 from esker.config.yaml_file import free_form
 from esker.contract.names import Identifier
+from esker.formats.names import fold
 from esker.formats.options import ReadOptions
 from esker.formats.registry import FORMATS
 from esker.support.models import SCALAR, Text, Texts, Written, as_list, key
@@ -170,6 +171,10 @@ class Source(ReadOptions, _Origin):
     @property
     def made_columns(self) -> list[str]:
         return [name for names in self.made_by.values() for name in names]
+
+    def column_behind(self, name: str) -> str:
+        """The file's column that a column is a part of, under `split`; else the column itself."""
+        return self.split.column if self.split and fold(name) in map(fold, self.split.into) else name
 
     @property
     def reshapes_each_file(self) -> bool:

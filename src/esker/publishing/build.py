@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from esker.build.backfill import as_one_dataset, join_days
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
-from esker.build.dataset import BuiltDataset, assemble, read_here
+from esker.build.dataset import BuiltDataset, assemble, read_here, reading_of
 from esker.build.incremental import Base, Changes, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
@@ -27,6 +27,7 @@ from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
 from esker.publishing.outputs import output_of
 from esker.publishing.scratch import scratch_folder, traceless_folder
+from esker.publishing.source_columns import compare_columns
 from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
 from esker.support.encoding import decode
@@ -79,7 +80,8 @@ def build(
             dataset = _assemble(plan, _read(plan, upstreams.readings(plan, scratch), scratch, events), scratch, events)
             path, batches = dataset.path, list(dataset.batches)
         if last:
-            _note_changed_columns(dataset.batches, last, events)
+            readings = [reading_of(plan, name, scratch) for name in job.pipeline.named_sources]
+            compare_columns(readings, dataset.batches, last, events)
         run_checks(plan, path, _others(job, references, last), scratch, events)
         doubts = collector.enforce()
         record = upstreams.record(ingested_at)
@@ -242,17 +244,6 @@ def _note_counts(job: Job, counts: Counts, events: Events) -> None:
     ):
         if count:
             events.note(f"{count:,} of {counts.read:,} rows {fate}")
-
-
-def _note_changed_columns(fetched: Sequence[Batch], last: "CachedRelease", events: Events) -> None:
-    published = last.lineage().batches
-    # An incremental release also lists the batches of earlier pushes.
-    newest = [batch for batch in published if batch.fetched_at >= last.manifest.ingested_at] or published
-    before, now = ({c for b in batches if not b.inputs for c in b.source_columns} for batches in (newest, fetched))
-    for names, change in ((now - before, "new in"), (before - now, "gone from")):
-        if names and before and now:
-            listed = ", ".join(sorted(names)[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
-            events.note(f"columns {change} the source since the last release: {listed}")
 
 
 def doubt_empty_fixtures(job: Job, events: Events) -> None:

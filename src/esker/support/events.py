@@ -13,6 +13,7 @@ DoubtName = Literal[
     "empty_fixtures",
     "guessed_encoding",
     "missed_changes",
+    "new_column",
     "older_row",
     "partial_reply",
     "rounded_floats",

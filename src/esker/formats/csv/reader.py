@@ -207,8 +207,8 @@ class CsvFile:
     def _splitting(self, head: str, start: int, delimiter: str) -> tuple[bool, int, int]:
         """How well a delimiter splits the first line, and the lines after it in the same way."""
         options, rows = self._file.options, Splitter(head, self.dialect(delimiter), start).filled()
-        if fits := options.data_from and not options.transpose and re.compile(options.data_from).search:
-            rows = dropwhile(lambda row: not fits(row.cells[0].strip()), rows)
+        if (pattern := options.data_from) and not options.transpose:
+            rows = dropwhile(lambda row: not re.search(pattern, row.cells[0].strip()), rows)
         widths = [len(row.cells) for row in islice(rows, _SAMPLE_ROWS)] or [0]
         # A table that is to be transposed has no header yet, and its first line may be a title.
         usual = Counter(width for width in widths if width > 1).most_common(1) or [(0, 0)]

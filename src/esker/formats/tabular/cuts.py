@@ -58,10 +58,12 @@ class TableSample:
         texts = [cell.strip() for cell in cells]
         if _COLUMN_NUMBERS.fullmatch(",".join(texts).strip(",")):
             return True
-        if self._columns and not texts[0]:
-            return all(self._columns[0])
         figures = [place for place, kinds in enumerate(self._kinds[: len(texts)]) if kinds and kinds <= _FIGURES]
         return any(_is_wording(texts[place], is_label=not place) for place in figures)
+
+    def lacks_label(self, cells: Sequence[str]) -> bool:
+        """Whether a row's first cell is empty, as in a row of units, though every kept row has one."""
+        return bool(self._columns) and all(self._columns[0]) and not cells[0].strip()
 
     def names_columns(self, cells: Sequence[str]) -> bool:
         """Whether a row's figures are names: years over other numbers, or the columns' own positions."""

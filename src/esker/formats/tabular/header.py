@@ -62,6 +62,11 @@ class Header:
     def folded(self) -> set[str]:
         return {fold(name) for name in self.names if name}
 
+    @property
+    def spelled(self) -> set[str]:
+        """The folded names that the file itself has."""
+        return self.folded if self.written is None else {fold(name) for name in self.written if name}
+
     def holds(self, column: Column) -> bool:
         return any(fold(name) in self.folded for name in column.names)
 
@@ -70,10 +75,6 @@ class Header:
 
     def has_all(self, wanted: WantedColumns) -> bool:
         return bool(wanted.required) and all(map(self.holds, wanted.required)) and self.fits_pattern(wanted)
-
-    def has_name(self, wanted: WantedColumns) -> bool:
-        """Whether the file itself spells a wanted name here. Any row with a blank cell has a column by position."""
-        return not wanted.named.isdisjoint(map(fold, self.written or self.names))
 
     def is_repeated_by(self, cells: Sequence[str]) -> bool:
         return self.width > 1 and joined_names([cells]) == (self.written or self.names)
@@ -114,8 +115,8 @@ def choose_header(file: SourceFile, candidates: Iterator[Header]) -> Header:
             return header
         if header.has_all(wanted):
             # A lone name is a title, and not the header, if the next line has it among other names.
-            below = _next_line(header, candidates) if len(header.folded) == 1 else ()
-            return next((other for other in below if len(other.folded) > 1 and other.has_all(wanted)), header)
+            below = _next_line(header, candidates) if len(header.spelled) == 1 else ()
+            return next((other for other in below if len(other.spelled) > 1 and other.has_all(wanted)), header)
         seen.append(header)
     if not seen:
         remedy = "if it may be empty, set `allow_empty: true`"

@@ -40,7 +40,8 @@ def find_start(file: SourceFile, header: Header, rows: Iterator[Row]) -> DataSta
             window = list(above)[-height:]
             names = joined_names([each.cells for each in window])
             nearer = replace(header, names=names, line=window[0].line, end=row.line).numbered(wanted)
-            if nearer.has_all(wanted) and len(nearer.folded) > 1 and nearer.has_name(wanted):
+            # Any row with a blank cell has a column by position, so one name at least must be spelled out.
+            if nearer.has_all(wanted) and len(nearer.folded) > 1 and not wanted.named.isdisjoint(nearer.spelled):
                 header = nearer
                 above.clear()
     seen = f"the rows start with {listed(first_cells)}" if first_cells else "there are no rows under the header"
@@ -52,7 +53,8 @@ def doubt_start(file: SourceFile, start: DataStart, kept: Sequence[Row]) -> None
     """Raises `dropped_data` for a record above the data. The search goes upwards, and ends at a header."""
     sample = TableSample(kept)
     rows = sample.records_among(reversed(start.above))
-    lost = (row for row in rows if not (sample.names_columns(row.cells) or sample.is_remark(row.cells)))
+    excuses = sample.names_columns, sample.is_remark, sample.lacks_label
+    lost = (row for row in rows if not any(excuse(row.cells) for excuse in excuses))
     doubt_dropped(file, "data_from", lost, "if that row is data, make data_from fit its first cell")
 
 
