@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 
 from invoke import Collection, Exit, task
@@ -39,4 +40,27 @@ def bench(context):
     raise Exit(code=int(not all(results)))
 
 
-namespace.add_collection(Collection("dev", bench, check, schemas))
+@task(help={"only": "oldest or newest", "tests": "arguments for pytest"})
+def versions(context, only="", tests="-n auto"):
+    """Run the tests with the oldest libraries that pyproject.toml allows, and with Python 3.14. Needs micromamba."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needed = [*project["dependencies"], *project["optional-dependencies"]["dev"]]
+    oldest = [requirement.replace(">=", "==") for requirement in needed]
+    setups = {"oldest": (project["requires-python"].removeprefix(">="), oldest), "newest": ("3.14", [])}
+    if only and only not in setups:
+        raise Exit("--only is oldest or newest", code=2)
+    results = []
+    for name in [only] if only else setups:
+        (python, pins), folder = setups[name], f".tools/versions/{name}"
+        commands = (
+            f"rm -rf {folder}",
+            f"micromamba create -q -y -p ./{folder} -c conda-forge python={python} pip",
+            f"{folder}/bin/python -m pip install -q --no-compile -e '.[dev]' {shlex.join(pins)}",
+            f"{folder}/bin/python -m pytest -q {tests}",
+        )
+        with context.cd(ROOT):
+            results.append(context.run(" && ".join(commands), echo=True, warn=True, in_stream=False))
+    raise Exit(code=int(not all(results)))
+
+
+namespace.add_collection(Collection("dev", bench, check, schemas, versions))
