@@ -17,7 +17,7 @@ from esker.contract.lineage import Upstream
 from esker.hub.client.cache import CachedRelease
 from esker.hub.client.lockfile import read_lock
 from esker.publishing.build import build
-from esker.publishing.input_resolver import Input, InputResolver
+from esker.publishing.input_resolver import InputResolver, ResolvedInput
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Job
 from esker.publishing.options import RunOptions
@@ -60,7 +60,7 @@ class ReviewBuilds:
     _started: datetime = field(default_factory=lambda: datetime.now(UTC))
     _trials: dict[tuple[Registry, str], TrialBuild] = field(default_factory=dict)
     answers: dict[str, Any] = field(default_factory=dict)
-    _common_inputs: dict[str, Input] = field(default_factory=dict)
+    _common_inputs: dict[str, ResolvedInput] = field(default_factory=dict)
 
     def job(self, side: Registry, pipeline: Pipeline) -> Job:
         # A cluster's workers could not share what they fetch. Both sides use today's hub.
@@ -94,7 +94,7 @@ class ReviewBuilds:
             trial.error = explain(error)
         return trial
 
-    def input(self, reader: Job, side: Registry, id: str) -> Input:
+    def input(self, reader: Job, side: Registry, id: str) -> ResolvedInput:
         """What `pipeline: id` reads on this side."""
         if id in self.affected:
             return self._built_input(side, id)
@@ -102,7 +102,7 @@ class ReviewBuilds:
             self._common_inputs[id] = self._existing_input(reader, id) or self._built_input(self.now, id)
         return self._common_inputs[id]
 
-    def _existing_input(self, reader: Job, id: str) -> Input | None:
+    def _existing_input(self, reader: Job, id: str) -> ResolvedInput | None:
         """The local output or the release that a `run` would read, if that is current."""
         try:
             found = InputResolver(self.job(self.now, reader.pipeline), SILENT).pipeline(id)
@@ -110,12 +110,12 @@ class ReviewBuilds:
             return None
         return None if found.stale or found.overridden else found
 
-    def _built_input(self, side: Registry, id: str) -> Input:
+    def _built_input(self, side: Registry, id: str) -> ResolvedInput:
         trial = self.trial(side, id)
         if not (built := trial.built):
             raise InputNotBuilt(id, trial.error)
         upstream = Upstream(id=id, content_hash=built.content_hash)
-        return Input(lambda: built.parquet, upstream, frozenset([built.content_hash]))
+        return ResolvedInput(lambda: built.parquet, upstream, frozenset([built.content_hash]))
 
 
 class _SideResolver(InputResolver):
@@ -125,10 +125,10 @@ class _SideResolver(InputResolver):
         super().__init__(job, events)
         self._builds, self._side = builds, side
 
-    def pipeline(self, id: str) -> Input:
+    def pipeline(self, id: str) -> ResolvedInput:
         return self._builds.input(self._job, self._side, id)
 
-    def dataset(self, reference: str) -> Input:
+    def dataset(self, reference: str) -> ResolvedInput:
         id, reader = reference.partition("@")[0].rpartition("/")[2], self._job.pipeline
         if id in self._builds.affected and id in InputOrder(self._side, [reader]).read_by(reader.id):
             return self.pipeline(id)
