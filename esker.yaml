@@ -6,5 +6,6 @@ owners:
   field-team: {name: Made-up team that runs the gauges, email: field@example.org}
   analysis-team: {name: Made-up team that reports on them, email: analysis@example.org}
 hub: hub
+heartbeat: true
 vars:
   first_year: 1990

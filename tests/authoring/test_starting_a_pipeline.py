@@ -37,7 +37,7 @@ def test_the_projects_own_pipelines(tmp_path):
     esker = Workspace(tmp_path, (ROOT / "esker.yaml").read_text())
     shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
     esker("validate")
-    assert [tested["passed"] for tested in esker.json("test")["pipelines"]] == [1, 2, 2, 2, 2, 2]
+    assert [tested["passed"] for tested in esker.json("test")["pipelines"]] == [1, 0, 1, 1, 1, 2, 2, 2, 2, 2]
     assert esker("push", "--tag", "demo").out.count("pushed") == 3
     assert esker.table("demo.monthly_rain").num_rows == 12
 

@@ -95,6 +95,42 @@ class HubSuite:
         assert [r["status"] for r in reader.json("releases", "acme/t.x")["releases"]] == ["live", "purged"]
         backend.upkeep("hub.verify")
 
+    def test_a_yank_reaches_what_was_built_from_it(self, backend):
+        writer, reader = backend.writer, backend.reader
+        for id, upstream in (("t.y", "t.x"), ("t.z", "t.y")):
+            keys = {"source": {"pipeline": upstream}, "consumers": [{"name": f"Board of {id}"}]}
+            writer.pipeline(id, schema_version="1.0.0", fields=FIELDS, **keys)
+        for n in (1, 2):
+            publish(writer, n)
+            writer.push(id="t.y")
+            writer.push(id="t.z")
+        yank = ("yank", "acme/t.x@1.0.0+r2", "--reason", "wrong")
+        assert [line.strip() for line in writer(*yank).lines] == [
+            "yanked acme/t.x@1.0.0+r2",
+            "built from it: acme/t.y@1.0.0+r2 · still live",
+            "used by Board of t.y",
+            "built from it: acme/t.z@1.0.0+r2 · still live",
+            "used by Board of t.z",
+        ]
+        assert pulled(reader, "acme/t.z") == [("a", 2)]
+        writer("yank", "acme/t.y@1.0.0+r2", "--reason", "a fault of its own")
+        assert [each["yanked"] for each in writer.json(*yank, "--with-downstream")["downstream"]] == [True]
+        assert pulled(reader, "acme/t.z") == [("a", 1)]
+        writer(*yank, "--undo", "--with-downstream")
+        assert [pulled(reader, f"acme/t.{name}")[0][1] for name in "xyz"] == [2, 1, 2]
+
+    def test_the_heartbeat_is_read_by_tick_and_outlives_upkeep(self, backend):
+        writer, path = backend.writer, "acme/t.x/_log/heartbeat.json"
+        publish(writer, 1, cadence="yearly")
+        assert backend.file(path) is None
+        writer.write("esker.yaml", (writer.root / "esker.yaml").read_text() + "\nheartbeat: true\n")
+        assert "unchanged" in writer.push().out
+        written = backend.file(path)
+        for command in ("hub.gc", "hub.repair", "hub.verify"):
+            backend.upkeep(command)
+        assert backend.file(path) == written is not None
+        assert "nothing is due" in writer("tick", "--push").out
+
     def test_a_lock_restores_the_same_bytes(self, backend):
         writer, reader = backend.writer, backend.reader
         publish(writer, 1)

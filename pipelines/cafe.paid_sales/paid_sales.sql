@@ -1,0 +1,3 @@
+select sale, day, lower(item) as item, quantity
+from sales
+where status = 'paid'
