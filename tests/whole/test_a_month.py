@@ -96,11 +96,15 @@ def append(path, text):
 @pytest.mark.slow
 def test_every_published_mart_is_its_sql_on_the_inputs_that_it_names(tmp_path):
     cafe = Cafe(tmp_path, seed=3)
+    # The schedule misses Wednesdays and weekends.
+    ticked = [number for number in range(30) if number % 7 in (0, 1, 3, 4)]
     # The first week and a day are quiet, so that each dataset has a release to fall back on.
-    events = dict(zip(cafe.chance.sample(range(8, 30), 2 * len(EVENTS)), EVENTS * 2, strict=True))
+    events = dict(zip(cafe.chance.sample(ticked[5:], 2 * len(EVENTS)), EVENTS * 2, strict=True))
     for number in range(30):
         day, event = FIRST_DAY + timedelta(days=number), events.get(number)
         cafe.sell(day)
+        if number not in ticked:
+            continue
         if event == "new prices" or day.weekday() == 0:
             cafe.raise_the_price_of_tea()
         if event == "new staging":
@@ -124,7 +128,7 @@ def test_every_published_mart_is_its_sql_on_the_inputs_that_it_names(tmp_path):
             due = [broken, MART]
         assert cafe.tick(f"{day}T01:05") == dict.fromkeys(due, "SUCCESS"), day
         cafe.check_newest_mart()
-        if event or number % 7 < 2:
+        if broken or number < 2:
             assert cafe.tick(f"{day}T23:05") == {}, day
         if broken:
             file.write_text(good)

@@ -11,13 +11,13 @@ from esker.config.project import Project, find_project
 from esker.config.registry import Registry
 from esker.runs.graph import Graph
 from esker.runs.model import ActorKind, AttemptStatus, PipelineRun, Status
-from esker.runs.overview import PipelineHealth, overview
 from esker.runs.paths import log_file, log_folder
 from esker.runs.selection import select_many
 from esker.runs.state import reads, tables
 from esker.runs.state.audit import audit_rows, was_recorded, written_task
 from esker.runs.state.database import Session, snapshot
 from esker.runs.state.explanation import Explanation, explanation
+from esker.runs.state.overview import PipelineHealth, overview
 from esker.runs.state.reads import RunLookup
 from esker.runs.state.status import RunView, StatusView, TaskView, run_view, status_view, task_view
 from esker.runs.task_state import assess

@@ -23,7 +23,7 @@ def leave_heartbeat(job: Job, target: Destination, live: Manifest, began: dateti
         return
     try:
         before = read_heartbeat(target.hub, target.dataset, live.schema_version)
-        times = (before and before.done_until, _done_until(job, began))
+        times = (before.done_until if before else None, _done_until(job, began))
         heartbeat = Heartbeat(
             version=live.schema_version,
             checked_at=datetime.now(UTC),
