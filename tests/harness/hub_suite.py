@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import fsspec
 import pytest
+import yaml
 from fsspec.implementations.local import LocalFileSystem
 
 import esker as library
@@ -123,7 +124,8 @@ class HubSuite:
         writer, path = backend.writer, "acme/t.x/_log/heartbeat.json"
         publish(writer, 1, cadence="yearly")
         assert backend.file(path) is None
-        writer.write("esker.yaml", (writer.root / "esker.yaml").read_text() + "\nheartbeat: true\n")
+        settings = yaml.safe_load((writer.root / "esker.yaml").read_text()) or {}
+        writer.write("esker.yaml", yaml.safe_dump(settings | {"heartbeat": True}))
         assert "unchanged" in writer.push().out
         written = backend.file(path)
         for command in ("hub.gc", "hub.repair", "hub.verify"):
