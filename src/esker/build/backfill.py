@@ -2,15 +2,18 @@
 
 import shutil
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from esker.build.dataset import BuiltDataset, write_select
+from esker.build.dataset import BuiltDataset, write_tables
 from esker.build.incremental import Changes, write_rows
 from esker.build.plan import Plan
 from esker.build.rejects import RowCounts
-from esker.build.sql.engine import parquet_scan, quoted
+from esker.build.sorting import rows_at
+from esker.build.sql.engine import POSITION, numbered, parquet_scan, quoted, select_batches
+from esker.support.batches import read_batches
 
 
 def join_days(plan: Plan, days: Sequence[Changes], folder: Path) -> Changes:
@@ -22,21 +25,29 @@ def join_days(plan: Plan, days: Sequence[Changes], folder: Path) -> Changes:
     rows, removed = [day.rows for day in days], [day.removed for day in days]
     keys = f"SELECT {key}, esker_day FROM {_by_day(rows)} UNION ALL SELECT {key}, esker_day FROM {_by_day(removed)}"
     last = f"SELECT {key}, max(esker_day) AS esker_day FROM ({keys}) GROUP BY ALL"
-    sql = f"SELECT * EXCLUDE (esker_day) FROM {_by_day(rows)} SEMI JOIN ({last}) USING ({key}, esker_day)"
+    sql = f"SELECT {POSITION} FROM {_by_day(rows)} SEMI JOIN ({last}) USING ({key}, esker_day)"
     if name := plan.pipeline.incremental.replace_by:
         newest = f"SELECT {quoted(name)} AS esker_value, max(esker_day) AS esker_last FROM {_by_day(rows)} GROUP BY ALL"
         sql += f" ANTI JOIN ({newest}) ON {quoted(name)} = esker_value AND esker_day < esker_last"
         values = f"SELECT DISTINCT {quoted(name)} FROM {_by_day(rows)}"
         write_rows(plan, values, rows, pq.read_schema(days[0].replaced), joined.replaced)
-    write_select(plan, sql, [*rows, *removed], joined.rows)
+    every_day = folder / "days.parquet"
+    write_tables(plan, (batch for file in rows for batch in read_batches(file)), every_day)
+    staying = select_batches(plan.project, folder, sql, [*rows, *removed])
+    write_tables(plan, rows_at(plan.project, folder, every_day, staying), joined.rows)
+    every_day.unlink()
     gone = f"SELECT DISTINCT {key} FROM ({keys}) ANTI JOIN {parquet_scan(joined.rows)} USING ({key})"
     write_rows(plan, gone, [*rows, *removed, joined.rows], pq.read_schema(removed[0]), joined.removed)
     return joined
 
 
 def _by_day(files: Sequence[Path]) -> str:
-    """SQL for the rows of all the files, each with its file's position as `esker_day`."""
-    selects = [f"SELECT *, {position} AS esker_day FROM {parquet_scan(file)}" for position, file in enumerate(files)]
+    """SQL for the rows of all the files, each with its POSITION among them, and its file's number as `esker_day`."""
+    starts = accumulate((pq.read_metadata(file).num_rows for file in files), initial=0)
+    selects = [
+        f"SELECT * REPLACE ({POSITION} + {start} AS {POSITION}), {day} AS esker_day FROM {numbered(file)}"
+        for day, (file, start) in enumerate(zip(files, starts, strict=False))
+    ]
     # DuckDB limits the depth of an expression, so the unions are nested in pairs.
     while len(selects) > 1:
         selects = [f"FROM ({' UNION ALL '.join(selects[n : n + 2])})" for n in range(0, len(selects), 2)]

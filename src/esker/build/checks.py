@@ -10,7 +10,7 @@ import duckdb
 import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
-from esker.build.sql.engine import Connection, complaint, connect, parquet_scan, quoted
+from esker.build.sql.engine import Connection, complaint, connect, narrow_columns, parquet_scan, quoted, result_batches
 from esker.build.sql.expressions import Expression, field_input
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.tree import Select
@@ -95,7 +95,7 @@ class _Checker:
     def _count_and_examples(self, sql: str, values: Mapping[str, Any] | None = None) -> tuple[int, str]:
         """How many rows a query gives, and the first few."""
         count, first = 0, list[dict[str, Any]]()
-        for batch in self.connection.sql(sql, params=values or None).to_arrow_reader():
+        for batch in result_batches(self.connection.sql(sql, params=values or None)):
             count += batch.num_rows
             first += batch.slice(0, _EXAMPLES - len(first)).to_pylist()
         rows = (", ".join(f"{name}={json_value(value)!r:.60}" for name, value in row.items()) for row in first)
@@ -176,10 +176,11 @@ class _Checker:
         if not set(shape.key) <= set(common):
             self.events.note("max_changed was skipped: the last release does not have this key")
             return None
-        columns, total = ", ".join(map(quoted, common)), pq.read_metadata(last).num_rows
-        changed = self._value(
-            f"SELECT count(*) FROM (SELECT {columns} FROM {parquet_scan(last)} EXCEPT ALL SELECT {columns} FROM this)"
-        )
+        columns = ", ".join(f"{value} AS c{place}" for place, value in enumerate(narrow_columns(new, common)))
+        rows = f"SELECT 1 AS sign, {columns} FROM {parquet_scan(last)} UNION ALL SELECT -1, {columns} FROM this"
+        surplus = f"SELECT * EXCLUDE (sign), sum(sign) AS n FROM ({rows}) GROUP BY ALL"
+        changed = self._value(f"SELECT coalesce(sum(n), 0)::BIGINT FROM ({surplus}) WHERE n > 0")
+        total = pq.read_metadata(last).num_rows
         if changed <= check.max_changed.of(total):
             return None
         return f"{changed:,} of the last release's {total:,} rows are changed or removed, more than {check.max_changed}"

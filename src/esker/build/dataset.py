@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from esker.build.keys import count_repeated, refuse_repeated
-from esker.build.parquet import GROUP_ROWS, DatasetWriter, row_groups
+from esker.build.parquet import DatasetWriter
 from esker.build.parts import REJECTS, ROWS, BuiltPart, CellSource, write_part
 from esker.build.plan import Plan
 from esker.build.query import QueryResult
 from esker.build.rejects import RowCounts, refuse_bad_rows, write_rejected
-from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
+from esker.build.sorting import SORT_KEY, external_sort, rows_at, with_sort_keys
+from esker.build.sql.engine import POSITION, RowEngine, narrow_columns, numbered, select_batches
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
 from esker.sources.chunks import Reading
+from esker.support.batches import read_batches
 from esker.support.events import Events
 
 
@@ -86,46 +89,38 @@ def refuse_repeated_values(plan: Plan, path: Path, labels: Mapping[str, str], sc
             refuse_repeated(plan, path, [name], labels, scratch)
 
 
-def _write_tables(plan: Plan, tables: Iterable[pa.Table], path: Path) -> int:
+def write_tables(plan: Plan, tables: Iterable[pa.Table | pa.RecordBatch], path: Path) -> int:
     with (
         closing(RowEngine(plan.project, path.parent)) as engine,
         DatasetWriter(path, plan.pipeline.shape, engine) as out,
     ):
         for table in tables:
-            out.write(table)
+            out.write(pa.table(table))
     return out.rows
-
-
-def write_select(plan: Plan, sql: str, inputs: Sequence[Path], path: Path) -> int:
-    with connect(plan.project, path.parent, inputs) as connection:
-        batches = connection.sql(sql).to_arrow_reader(GROUP_ROWS)
-        return _write_tables(plan, (pa.Table.from_batches([batch]) for batch in batches), path)
 
 
 def _join_parts(plan: Plan, parts: Sequence[BuiltPart], scratch: Path) -> Path:
     if len(parts) == 1:
         return parts[0].folder / ROWS
     path = scratch / "joined.parquet"
-    _write_tables(plan, (table for part in parts for table in row_groups(part.folder / ROWS)), path)
+    write_tables(plan, (batch for part in parts for batch in read_batches(part.folder / ROWS)), path)
     return path
 
 
-def numbered(path: Path) -> str:
-    """SQL for the file's rows, with their positions from 0 as `esker_n`."""
-    return f"(SELECT *, row_number() OVER () - 1 AS esker_n FROM {parquet_scan(path)})"
-
-
-def canonical_order(plan: Plan) -> str:
-    names = dict.fromkeys([*plan.pipeline.key, *plan.pipeline.shape.fields, LINEAGE_COLUMN, ROW_COLUMN])
+def _canonical_order(plan: Plan) -> Sequence[str]:
     # A key is unique by now, so nothing after it could decide the order.
-    return "ORDER BY " + ", ".join(map(quoted, plan.pipeline.key or names))
+    return plan.pipeline.key or [*plan.pipeline.shape.fields, LINEAGE_COLUMN, ROW_COLUMN]
 
 
 def _rewrite(plan: Plan, source: Path, path: Path, *, deduplicate: bool) -> int:
     """Keeps one row of each key if asked to, and sorts the result of a query. Returns the number of rows."""
-    sql = f"FROM {numbered(source)}"
+    project, scratch, rows = plan.project, path.parent, read_batches(source)
     if deduplicate:
         chosen = "min" if plan.pipeline.on_duplicate == "keep_first" else "max"
-        key = ", ".join(map(quoted, plan.pipeline.key))
-        sql += f" WHERE esker_n IN (SELECT {chosen}(esker_n) FROM {numbered(source)} GROUP BY {key})"
-    return write_select(plan, f"{sql} {canonical_order(plan) if plan.query else 'ORDER BY esker_n'}", [source], path)
+        key = ", ".join(narrow_columns(pq.read_schema(source), plan.pipeline.key))
+        sql = f"SELECT {chosen}({POSITION}) AS {POSITION} FROM {numbered(source)} GROUP BY {key}"
+        rows = rows_at(project, scratch, source, select_batches(project, scratch, sql, [source]))
+    with closing(RowEngine(project, scratch)) as engine:
+        if plan.query:
+            rows = external_sort(project, scratch, with_sort_keys(engine, rows, _canonical_order(plan)), SORT_KEY)
+        return write_tables(plan, rows, path)

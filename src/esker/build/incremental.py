@@ -13,18 +13,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from esker.build.dataset import BuiltDataset, canonical_order, numbered, write_select
-from esker.build.parquet import row_groups, stored_schema
+from esker.build.dataset import BuiltDataset
+from esker.build.merge import merge_files
+from esker.build.parquet import stored_schema
 from esker.build.parts import DROPPED, BuiltPart
 from esker.build.plan import Plan
 from esker.build.rows import KEPT_BEFORE
-from esker.build.sql.engine import RowEngine, connect, parquet_scan, quoted
+from esker.build.sorting import rows_at
+from esker.build.sql.engine import POSITION, RowEngine, connect, numbered, parquet_scan, quoted, select_batches
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.config.amounts import parse_duration
 from esker.config.pipeline import Pipeline
 from esker.contract.arrow import arrow_schema
 from esker.contract.compatibility import changes as schema_changes
-from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
+from esker.contract.fields import LINEAGE_COLUMN
 from esker.contract.lineage import Batch
 from esker.contract.schema_json import schema_json, shape_of
 from esker.fieldtypes.base import TemporalType, type_of
@@ -33,6 +35,7 @@ from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.fieldtypes.values import json_value
 from esker.sources.fetch.sql_since import row_limit
+from esker.support.batches import read_batches
 from esker.support.errors import ConfigError, PermanentError
 from esker.support.events import Events
 
@@ -118,8 +121,8 @@ def since(pipeline: Pipeline, base: Base | None) -> Any:
 
 def write_rows(plan: Plan, sql: str, inputs: Sequence[Path], schema: pa.Schema, path: Path) -> None:
     """Writes a query's result to a working file."""
-    with pq.ParquetWriter(path, schema) as writer, connect(plan.project, path.parent, inputs) as connection:
-        for batch in connection.sql(sql).to_arrow_reader():
+    with pq.ParquetWriter(path, schema) as writer:
+        for batch in select_batches(plan.project, path.parent, sql, inputs):
             writer.write_batch(batch.cast(schema))
 
 
@@ -138,7 +141,9 @@ def _write_removed(plan: Plan, parts: Sequence[BuiltPart], fetched: Path, path: 
         kept += part.tally.kept
     schema = _schema_of(plan, plan.pipeline.key)
     same_key = " AND ".join(f"kept.{quoted(name)} = dropped.{quoted(name)}" for name in plan.pipeline.key)
-    later = f"AND kept.esker_n >= {KEPT_BEFORE}" if plan.pipeline.on_duplicate == "keep_last" and not plan.query else ""
+    later = (
+        f"AND kept.{POSITION} >= {KEPT_BEFORE}" if plan.pipeline.on_duplicate == "keep_last" and not plan.query else ""
+    )
     if selects:
         sql = f"""SELECT DISTINCT {key} FROM ({" UNION ALL ".join(selects)}) dropped
                   ANTI JOIN {numbered(fetched)} kept ON {same_key} {later}"""
@@ -163,21 +168,9 @@ def _keys_to_remove(plan: Plan, base: Base | None, changes: Changes, path: Path)
 
 def merge(plan: Plan, base: Base | None, changes: Changes, path: Path) -> int:
     """A fetched row replaces the base's, unless the two are equal: then it keeps its old lineage."""
-    shape, fetched = plan.pipeline.shape, changes.rows
     removed = _keys_to_remove(plan, base, changes, path.with_name("gone.parquet"))
-    key = ", ".join(map(quoted, shape.key))
-    rows, inputs = f"FROM {parquet_scan(fetched)}", [fetched, removed]
-    if base:
-        inputs.append(old := _migrated_base(plan, base, fetched, removed, path.with_name("base.parquet")))
-        equal = " AND ".join(f"new.{quoted(name)} IS NOT DISTINCT FROM old.{quoted(name)}" for name in shape.fields)
-        lineage = [f"if({equal}, old.{name}, new.{name}) AS {name}" for name in (LINEAGE_COLUMN, ROW_COLUMN)]
-        rows = f"""
-            SELECT new.* REPLACE ({", ".join(lineage)})
-            FROM {parquet_scan(fetched)} new LEFT JOIN {parquet_scan(old)} old USING ({key})
-            UNION ALL BY NAME FROM {parquet_scan(old)} old ANTI JOIN {parquet_scan(fetched)} new USING ({key})
-        """
-    sql = f"FROM ({rows}) ANTI JOIN {parquet_scan(removed)} USING ({key}) {canonical_order(plan)}"
-    return write_select(plan, sql, inputs, path)
+    old = _migrated_base(plan, base, changes.rows, removed, path.with_name("base.parquet")) if base else None
+    return merge_files(plan, old, changes.rows, removed, path)
 
 
 def _migrated_base(plan: Plan, base: Base, fetched: Path, removed: Path, path: Path) -> Path:
@@ -194,14 +187,11 @@ def _migrated_base(plan: Plan, base: Base, fetched: Path, removed: Path, path: P
     replaced_keys = " UNION ".join(
         f"SELECT {key}, true AS esker_replaced FROM {parquet_scan(file)}" for file in (fetched, removed)
     )
-    with (
-        connect(plan.project, path.parent, [base.path, fetched, removed]) as connection,
-        closing(RowEngine(plan.project, path.parent)) as engine,
-        pq.ParquetWriter(path, schema) as writer,
-    ):
-        for rows in connection.sql(
-            f"FROM {parquet_scan(base.path)} LEFT JOIN ({replaced_keys}) USING ({key})"
-        ).to_arrow_reader():
+    sql = f"SELECT {POSITION}, esker_replaced FROM {numbered(base.path)} LEFT JOIN ({replaced_keys}) USING ({key})"
+    marks = select_batches(plan.project, path.parent, sql, [base.path, fetched, removed])
+    marked = rows_at(plan.project, path.parent, base.path, marks)
+    with closing(RowEngine(plan.project, path.parent)) as engine, pq.ParquetWriter(path, schema) as writer:
+        for rows in (batch for table in marked for batch in table.combine_chunks().to_batches()):
             columns = {name: rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in schema.names}
             batches = pa.repeat(0, len(rows))
             for name, field in fields.items():
@@ -225,7 +215,7 @@ def batches_in_use(base: Base | None, fetched: Sequence[Batch], path: Path) -> l
     """
     began = min((batch.fetched_at for batch in fetched), default=None)
     fetched = [batch.model_copy(update={"fetched_at": began}) for batch in fetched]
-    used = {id for table in row_groups(path, [LINEAGE_COLUMN]) for id in pc.unique(table[LINEAGE_COLUMN]).to_pylist()}
+    used = {id for table in read_batches(path, [LINEAGE_COLUMN]) for id in pc.unique(table[LINEAGE_COLUMN]).to_pylist()}
     older = list(base.batches) if base else []
     used |= {id for batch in older if batch.lineage_id in used for id in batch.inputs}
     kept = {batch.lineage_id: batch for batch in older if batch.lineage_id in used}
@@ -242,11 +232,11 @@ def newest_value(pipeline: Pipeline, path: Path, batches: Sequence[Batch]) -> An
     ids = pa.array([batch.lineage_id for batch in batches], pa.string())
     fetch_times = pa.array([batch.fetched_at for batch in batches], pa.timestamp("us", "UTC"))
     highest = []
-    for table in row_groups(path, [name, LINEAGE_COLUMN]):
-        values = table[name].combine_chunks()
+    for table in read_batches(path, [name, LINEAGE_COLUMN]):
+        values = table[name]
         if isinstance(field_type, TemporalType):
             starts = field_type.starts(values)
-            fetched = fetch_times.cast(starts.type).take(pc.index_in(table[LINEAGE_COLUMN].combine_chunks(), ids))
+            fetched = fetch_times.cast(starts.type).take(pc.index_in(table[LINEAGE_COLUMN], ids))
             values = values.filter(pc.less_equal(starts, fetched))
         highest.append(field_type.highest(values))
     return field_type.highest(pa.array(highest, field_type.arrow_type()))
@@ -263,7 +253,7 @@ def doubt_gaps(plan: Plan, base: Base | None, fetched: BuiltDataset, events: Eve
             "passed them",
             f"when they are repaired, {_full_refresh(plan.pipeline)}",
         )
-    if any(table[name].null_count for table in row_groups(fetched.path, [name])):
+    if any(table[name].null_count for table in read_batches(fetched.path, [name])):
         events.doubt(
             "missed_changes",
             f"some fetched rows have no {name}, so changes to them may not be fetched",

@@ -3,12 +3,23 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
-from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
+from esker.build.sorting import rows_at
+from esker.build.sql.engine import (
+    POSITION,
+    OutOfMemory,
+    connect,
+    narrow_columns,
+    numbered,
+    parquet_scan,
+    quoted,
+    select_batches,
+)
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.values import json_value
 from esker.support.errors import PermanentError
@@ -26,8 +37,14 @@ def _non_null_rows(path: Path, names: Sequence[str]) -> str:
     return f"{parquet_scan(path)} WHERE {' AND '.join(f'{quoted(name)} IS NOT NULL' for name in names)}"
 
 
+def _narrowed(path: Path, names: Sequence[str]) -> str:
+    """SQL for short stand-ins for these columns, under their own names."""
+    values = narrow_columns(pq.read_schema(path), names)
+    return ", ".join(f"{value} AS {quoted(name)}" for value, name in zip(values, names, strict=True))
+
+
 def _repeated(path: Path, names: Sequence[str]) -> str:
-    return f"SELECT {', '.join(map(quoted, names))} FROM {_non_null_rows(path, names)} GROUP BY ALL HAVING count(*) > 1"
+    return f"SELECT {_narrowed(path, names)} FROM {_non_null_rows(path, names)} GROUP BY ALL HAVING count(*) > 1"
 
 
 def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> bool:
@@ -35,8 +52,7 @@ def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
     pa.default_memory_pool().release_unused()
     hashes = f"SELECT DISTINCT hash({', '.join(map(quoted, names))}) FROM {_non_null_rows(path, names)}"
     sql = f"SELECT (SELECT count(*) FROM ({hashes})) = (SELECT count(*) FROM {_non_null_rows(path, names)})"
-    connection = connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY)
-    with connection, suppress(duckdb.OutOfMemoryException):
+    with suppress(OutOfMemory), connect(plan.project, scratch, [path], _HASHING_THREADS, _HASHING_MEMORY) as connection:
         return connection.execute(sql).fetchall() == [(True,)]
     return False
 
@@ -53,10 +69,8 @@ def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
 def refuse_repeated(plan: Plan, path: Path, names: Sequence[str], labels: Mapping[str, str], scratch: Path) -> None:
     if not (count := count_repeated(plan, path, names, scratch)):
         return
-    with connect(plan.project, scratch, [path]) as connection:
-        examples = _examples(connection, path, names).to_pylist()
     details = []
-    for example in examples:
+    for example in _examples(plan, path, names, scratch):
         value = ", ".join(repr(json_value(example[name])) for name in names)
         places = [
             labels.get(row["batch"], "an earlier build") + (f" record {row['number']}" if row["number"] else "")
@@ -76,12 +90,16 @@ def refuse_repeated(plan: Plan, path: Path, names: Sequence[str], labels: Mappin
     )
 
 
-def _examples(connection: Connection, path: Path, names: Sequence[str]) -> pa.Table:
+def _examples(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> list[dict[str, Any]]:
+    """The first row of each of the lowest repeated values, with how often and where the value occurs."""
     columns = ", ".join(map(quoted, names))
-    return connection.sql(f"""
-        SELECT {columns}, count(*) AS esker_count,
-            min_by({{batch: {LINEAGE_COLUMN}, number: {ROW_COLUMN}}}, esker_n, {_SHOWN_ROWS}) AS esker_rows
-        FROM (SELECT *, row_number() OVER () AS esker_n FROM {parquet_scan(path)})
+    sql = f"""
+        SELECT min({POSITION}) AS {POSITION}, count(*) AS esker_count,
+            row_number() OVER (ORDER BY {columns}) AS esker_rank,
+            min_by({{batch: {LINEAGE_COLUMN}, number: {ROW_COLUMN}}}, {POSITION}, {_SHOWN_ROWS}) AS esker_rows
+        FROM (SELECT {_narrowed(path, names)}, {LINEAGE_COLUMN}, {ROW_COLUMN}, {POSITION} FROM {numbered(path)})
         SEMI JOIN ({_repeated(path, names)} ORDER BY ALL LIMIT {_SHOWN_VALUES}) USING ({columns})
-        GROUP BY {columns} ORDER BY {columns}
-    """).to_arrow_table()
+        GROUP BY {columns}
+    """
+    tables = rows_at(plan.project, scratch, path, select_batches(plan.project, scratch, sql, [path]))
+    return sorted((row for table in tables for row in table.to_pylist()), key=lambda row: row["esker_rank"])

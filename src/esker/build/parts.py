@@ -21,6 +21,7 @@ from esker.contract.lineage import Batch
 from esker.fieldtypes.parsing.evidence import Evidence
 from esker.formats.file import TotalRow
 from esker.sources.chunks import Chunk, Opened
+from esker.support.batches import read_batches
 from esker.support.events import Events
 from esker.support.parallel import overlapped
 
@@ -125,10 +126,9 @@ def _doubt_totals(plan: Plan, totals: Sequence[TotalRow], opened: Sequence[Opene
 def _totals_in_output(totals: Sequence[TotalRow], opened: Sequence[Opened], rows: Path) -> list[TotalRow]:
     found = set[tuple[str, int]]()
     numbers = pa.array([total.row for total in totals], pa.int64())
-    with pq.ParquetFile(rows) as file:
-        for batch in file.iter_batches(columns=[LINEAGE_COLUMN, ROW_COLUMN]):
-            ids, places = batch.filter(pc.is_in(batch[ROW_COLUMN], numbers)).columns
-            found.update(zip(ids.to_pylist(), places.to_pylist(), strict=True))
+    for batch in read_batches(rows, [LINEAGE_COLUMN, ROW_COLUMN]):
+        ids, places = batch.filter(pc.is_in(batch[ROW_COLUMN], numbers)).columns
+        found.update(zip(ids.to_pylist(), places.to_pylist(), strict=True))
     return [total for total in totals if (opened[total.batch].lineage_id, total.row) in found]
 
 
@@ -138,9 +138,7 @@ def _totals_after_query(plan: Plan, totals: Sequence[TotalRow], rows: Path) -> l
         return list(totals)
     found = set[str]()
     labels = pa.array([total.label for total in totals])
-    with pq.ParquetFile(rows) as file:
-        texts = [field.name for field in file.schema_arrow if field.type == pa.string()]
-        for batch in file.iter_batches(columns=texts):
-            for column in batch.columns:
-                found.update(labels.filter(pc.is_in(labels, column)).to_pylist())
+    for batch in read_batches(rows, [each.name for each in pq.read_schema(rows) if each.type == pa.string()]):
+        for column in batch.columns:
+            found.update(labels.filter(pc.is_in(labels, column)).to_pylist())
     return [total for total in totals if total.label in found]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from esker.build.parts import CellSource
 from esker.build.plan import Plan, null_values
-from esker.build.sql.engine import complaint, connect, parquet_scan, quoted
+from esker.build.sql.engine import OutOfMemory, complaint, connect, parquet_scan, quoted
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.provenance import PROVENANCE, names_provenance, with_provenance
 from esker.build.sql.tree import SHARED, Select, columns_named
@@ -24,8 +24,9 @@ from esker.contract.lineage import Batch, lineage_id
 from esker.fieldtypes.parsing.context import without
 from esker.formats.file import Column, TotalRow
 from esker.formats.names import fold
-from esker.formats.parts import CHUNK_ROWS, BadRow
+from esker.formats.parts import BadRow
 from esker.sources.chunks import Chunk, Opened
+from esker.support.batches import STEP_ROWS, gathered
 from esker.support.errors import PermanentError, did_you_mean
 
 
@@ -78,7 +79,7 @@ class QueryResult:
 
     def _checksum(self, views: Mapping[str, str]) -> object:
         """A checksum of the query's rows, in any order. None if it fails, as one that needs the total may."""
-        with suppress(duckdb.Error), self._result(views) as result:
+        with suppress(duckdb.Error, OutOfMemory), self._result(views) as result:
             return result.set_alias("esker_result").aggregate("count(*), sum(hash(esker_result))").fetchall()
         return None
 
@@ -160,15 +161,17 @@ class QueryResult:
         count, bad = 0, tuple(self._bad)
         try:
             with self._result(self._views) as relation:
-                result = relation.to_arrow_reader(CHUNK_ROWS)
+                result = relation.to_arrow_reader(STEP_ROWS)
                 names = result.schema.names
                 positions = [self._position(column, names) for column in self._plan.columns]
-                for rows in result:
+                for rows in gathered(result):
                     count += rows.num_rows
                     yield self._chunk(rows, positions, bad)
                     bad = ()
                 if bad:
                     yield self._chunk(pa.RecordBatch.from_pylist([], result.schema), positions, bad)
+        except OutOfMemory as error:
+            raise self._failed(f"{error.message}: {error.details[0]}", error.remedy) from error
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if isinstance(error, duckdb.IOException) or getattr(error, "errno", None):
                 raise
@@ -191,11 +194,8 @@ class QueryResult:
         return self._chunk(pa.RecordBatch.from_pylist([], schema), positions, ())
 
     def _failure(self, error: Exception) -> QueryFailed:
-        remedy = None
-        if "Out of Memory" in str(error):
-            remedy = "raise memory_limit in esker.yaml"
-        elif "VARCHAR" in str(error):
-            remedy = "source cells are text: cast them, as in amount::decimal(18, 2)"
+        is_about_text = "VARCHAR" in str(error)
+        remedy = "source cells are text: cast them, as in amount::decimal(18, 2)" if is_about_text else None
         return self._failed(complaint(error), remedy)
 
     def _failed(self, message: str, remedy: str | None) -> QueryFailed:

@@ -1,14 +1,19 @@
-"""Compares the rows of two releases, or of a release and a local output, in DuckDB, which spills to disk."""
+"""Compares the rows of two releases, or of a release and a local output.
+
+DuckDB compares short stand-ins for the values, and only the rows that are shown are read whole.
+"""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
+from esker.build.sorting import rows_at
+from esker.build.sql.engine import POSITION, Connection, connect, narrow, numbered, quoted
 from esker.config.project import Project
 from esker.config.registry import Registry
 from esker.contract.references import Reference
@@ -21,7 +26,7 @@ from esker.hub.releases import newest_live
 from esker.publishing.destination import destination
 from esker.reading.describe import built_parquet
 from esker.reading.findings import find_suspicious
-from esker.reading.results import ChangedRow, RowChanges, Samples
+from esker.reading.results import ChangedRow, Row, RowChanges, Samples
 from esker.reading.rows import parquet_file
 from esker.support.errors import UnknownName
 
@@ -74,19 +79,27 @@ class _ParquetSide:
             types = {field.name: field.type for field in file.schema_arrow if not field.name.startswith("esker_")}
             return cls(alias, path, types, file.metadata.num_rows)
 
-    def column(self, name: str) -> str:
-        return f"{self.alias}.{quoted(name)}"
+    def table(self, names: Sequence[str], other: "_ParquetSide") -> str:
+        """SQL for each row's POSITION, and short values of these fields that are equal where the other side's are."""
+        columns = [POSITION]
+        for name in names:
+            own, theirs = self.types[name], other.types[name]
+            # A value whose type changed is compared as text, or as a list or struct of texts.
+            kind = own if own == theirs or _nest_alike(own, theirs) else pa.string()
+            columns.append(f"{narrow(_comparable(quoted(name), own, theirs), kind)} AS {quoted(name)}")
+        return f"(SELECT {', '.join(columns)} FROM {numbered(self.path)}) AS {self.alias}"
 
-    def comparable(self, name: str, other: "_ParquetSide") -> str:
-        return _comparable(self.column(name), self.types[name], other.types[name])
 
-    @property
-    def row(self) -> str:
-        return _struct({name: self.column(name) for name in self.types})
+_Fetch = Callable[[_ParquetSide, Sequence[int], Sequence[str]], list[Row]]
 
-    @property
-    def table(self) -> str:
-        return f"(SELECT *, true AS esker_present FROM {parquet_scan(self.path)}) AS {self.alias}"
+
+def _fetch(
+    project: Project, scratch: Path, side: _ParquetSide, positions: Sequence[int], names: Sequence[str]
+) -> list[Row]:
+    """These fields of the rows at these positions, in their JSON form."""
+    tables = rows_at(project, scratch, side.path, [pa.record_batch({POSITION: pa.array(positions, pa.int64())})])
+    found = {row.pop(POSITION): row for table in tables for row in table.select([POSITION, *names]).to_pylist()}
+    return [json_value(found[position]) for position in positions]
 
 
 def diff_rows(
@@ -96,13 +109,15 @@ def diff_rows(
     before, after = _ParquetSide.of("old_rows", old), _ParquetSide.of("new_rows", new)
     shared = [name for name in after.types if name in before.types]
     with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [old, new]) as sql:
+        fetch = partial(_fetch, project, Path(scratch))
         for key in reversed(keys):
             sides = zip((before, after), (after, before), keys, strict=True)
             if key and set(key) <= set(shared) and all(_is_key(sql, key, *side) for side in sides):
-                rows = _by_key(sql, before, after, tuple(key), [name for name in shared if name not in key], samples)
+                fields = [name for name in shared if name not in key]
+                rows = _by_key(sql, fetch, before, after, tuple(key), fields, samples)
                 break
         else:
-            rows = _by_whole_rows(sql, before, after, shared, samples)
+            rows = _by_whole_rows(sql, fetch, before, after, shared, samples)
         return rows.model_copy(update={"findings": find_suspicious(sql, old, new, rows)})
 
 
@@ -111,35 +126,45 @@ def _is_key(
 ) -> bool:
     if own_key and set(own_key) <= set(key) and all(side.types[name] == other.types[name] for name in key):
         return True
-    columns = ", ".join(side.comparable(name, other) for name in key)
-    return not sql.sql(f"SELECT 1 FROM {side.table} GROUP BY {columns} HAVING count(*) > 1 LIMIT 1").fetchall()
+    repeated = f"SELECT 1 FROM {side.table(key, other)} GROUP BY {', '.join(map(quoted, key))} HAVING count(*) > 1"
+    return not sql.sql(f"{repeated} LIMIT 1").fetchall()
 
 
 def _by_key(
-    sql: Connection, old: _ParquetSide, new: _ParquetSide, key: tuple[str, ...], fields: list[str], samples: int
+    sql: Connection,
+    fetch: _Fetch,
+    old: _ParquetSide,
+    new: _ParquetSide,
+    key: tuple[str, ...],
+    fields: list[str],
+    samples: int,
 ) -> RowChanges:
-    pairs = {name: (old.comparable(name, new), new.comparable(name, old)) for name in (*key, *fields)}
-    differs = [f"{pairs[name][0]} IS DISTINCT FROM {pairs[name][1]}" for name in fields]
+    names = [*key, *fields]
+    pairs = {name: [f"{side.alias}.{quoted(name)}" for side in (old, new)] for name in names}
+    differs = [" IS DISTINCT FROM ".join(pairs[name]) for name in fields]
+    was, now = f"{old.alias}.{POSITION}", f"{new.alias}.{POSITION}"
     query = f"""
-        SELECT kind, count(*) AS n, arg_min(pair, position, {samples}) AS samples
+        SELECT kind, count(*) AS n, arg_min(pair, place, {samples}) AS samples
             {"".join(f", count_if(pair.differs[{n + 1}])::BIGINT AS f{n}" for n in range(len(fields)))}
         FROM (
             SELECT
-                CASE WHEN {old.alias}.esker_present IS NULL THEN 'added'
-                     WHEN {new.alias}.esker_present IS NULL THEN 'removed' ELSE 'changed' END AS kind,
-                {_struct({name: f"coalesce({', '.join(pairs[name])})" for name in key})} AS position,
-                {_struct({"old": old.row, "new": new.row, "differs": f"[{', '.join(differs)}]::BOOLEAN[]"})} AS pair
-            FROM {old.table} FULL JOIN {new.table}
+                CASE WHEN {was} IS NULL THEN 'added' WHEN {now} IS NULL THEN 'removed' ELSE 'changed' END AS kind,
+                {_struct({name: f"coalesce({', '.join(pairs[name])})" for name in key})} AS place,
+                {_struct({"old": was, "new": now, "differs": f"[{', '.join(differs)}]::BOOLEAN[]"})} AS pair
+            FROM {old.table(names, new)} FULL JOIN {new.table(names, old)}
                 ON {" AND ".join(" IS NOT DISTINCT FROM ".join(pairs[name]) for name in key)}
-            WHERE {" OR ".join([f"{old.alias}.esker_present IS NULL", f"{new.alias}.esker_present IS NULL", *differs])}
+            WHERE {" OR ".join([f"{was} IS NULL", f"{now} IS NULL", *differs])}
         ) GROUP BY kind
     """
     added, removed, changed = _groups(sql, query, "added", "removed", "changed")
 
-    def sample(pair: dict[str, Any]) -> ChangedRow:
-        names = [name for name, differs in zip(fields, pair["differs"], strict=True) if differs]
-        before, after = ({name: pair[side][name] for name in names} for side in ("old", "new"))
-        return ChangedRow(key={name: pair["new"][name] for name in key}, before=before, after=after)
+    def rows(side: _ParquetSide, group: dict[str, Any]) -> list[Row]:
+        return fetch(side, [pair["old" if side is old else "new"] for pair in group["samples"]], list(side.types))
+
+    def sample(pair: dict[str, Any], old_row: Row, new_row: Row) -> ChangedRow:
+        shown = [name for name, differs in zip(fields, pair["differs"], strict=True) if differs]
+        before, after = ({name: row[name] for name in shown} for row in (old_row, new_row))
+        return ChangedRow(key={name: new_row[name] for name in key}, before=before, after=after)
 
     return RowChanges(
         key=key,
@@ -149,31 +174,33 @@ def _by_key(
         unchanged=new.rows - added["n"] - changed["n"],
         changed_by_field={name: changed[f"f{n}"] for n, name in enumerate(fields) if changed.get(f"f{n}")},
         samples=Samples(
-            added=tuple(pair["new"] for pair in added["samples"]),
-            removed=tuple(pair["old"] for pair in removed["samples"]),
-            changed=tuple(map(sample, changed["samples"])),
+            added=tuple(rows(new, added)),
+            removed=tuple(rows(old, removed)),
+            changed=tuple(map(sample, changed["samples"], rows(old, changed), rows(new, changed))),
         ),
     )
 
 
 def _by_whole_rows(
-    sql: Connection, old: _ParquetSide, new: _ParquetSide, fields: list[str], samples: int
+    sql: Connection, fetch: _Fetch, old: _ParquetSide, new: _ParquetSide, fields: list[str], samples: int
 ) -> RowChanges:
     added: dict[str, Any] = {"n": new.rows, "samples": []}
     removed: dict[str, Any] = {"n": old.rows, "samples": []}
     if fields:
         sides = [
-            f"SELECT {', '.join(f'{side.comparable(name, other)} AS {quoted(name)}' for name in fields)}, "
-            f"{sign} AS esker_sign FROM {side.table}"
+            f"SELECT *, {sign} AS esker_sign FROM {side.table(fields, other)}"
             for side, other, sign in ((old, new, -1), (new, old, 1))
         ]
-        row = _struct({name: quoted(name) for name in fields})
+        # A sample is any one of the equal rows, from the side that has more of them.
         query = f"""
             SELECT if(esker_surplus > 0, 'added', 'removed') AS kind, sum(abs(esker_surplus))::BIGINT AS n,
-                min(esker_row, {samples}) AS samples
+                arg_min(if(esker_surplus > 0, esker_new, esker_old), esker_row, {samples}) AS samples
             FROM (
-                SELECT {row} AS esker_row, sum(esker_sign) AS esker_surplus FROM ({" UNION ALL ".join(sides)})
-                GROUP BY {", ".join(map(quoted, fields))}
+                SELECT {_struct({name: quoted(name) for name in fields})} AS esker_row,
+                    sum(esker_sign) AS esker_surplus,
+                    min(if(esker_sign < 0, {POSITION}, NULL)) AS esker_old,
+                    min(if(esker_sign > 0, {POSITION}, NULL)) AS esker_new
+                FROM ({" UNION ALL ".join(sides)}) GROUP BY {", ".join(map(quoted, fields))}
             ) WHERE esker_surplus <> 0 GROUP BY 1
         """
         added, removed = _groups(sql, query, "added", "removed")
@@ -184,13 +211,19 @@ def _by_whole_rows(
         changed=0,
         unchanged=new.rows - added["n"],
         changed_by_field={},
-        samples=Samples(added=added["samples"], removed=removed["samples"]),
+        samples=Samples(
+            added=tuple(fetch(new, added["samples"], fields)), removed=tuple(fetch(old, removed["samples"], fields))
+        ),
     )
 
 
 def _groups(sql: Connection, query: str, *kinds: str) -> list[dict[str, Any]]:
-    found = {group["kind"]: json_value(group) for group in sql.sql(query).to_arrow_table().to_pylist()}
+    found = {group["kind"]: group for group in sql.sql(query).to_arrow_table().to_pylist()}
     return [found.get(kind, {"n": 0, "samples": []}) for kind in kinds]
+
+
+def _nest_alike(own: pa.DataType, other: pa.DataType) -> bool:
+    return any(is_kind(own) and is_kind(other) for is_kind in (pa.types.is_struct, pa.types.is_list))
 
 
 def _struct(members: dict[str, str]) -> str:

@@ -19,6 +19,7 @@ from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
+from esker.support.batches import read_batches
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
 from esker.support.sql import sql_text
@@ -72,7 +73,7 @@ class _RowWriter:
     """Turns the rows of a Parquet file into text, in DuckDB."""
 
     def __init__(self, sql: Connection, data: Path, shape: Shape) -> None:
-        self._sql, self._scan, self._columns = sql, parquet_scan(data), shape.columns()
+        self._sql, self._data, self._scan, self._columns = sql, data, parquet_scan(data), shape.columns()
 
     def jsonl(self) -> Iterator[str]:
         members = ", ".join(f"{quoted(n)} := {quoted(n)}" for n in self._columns)
@@ -100,10 +101,9 @@ class _RowWriter:
 
     def _lines(self, line: str) -> Iterator[str]:
         """One line of each row, from an expression over the columns in their JSON form."""
-        with self._sql.sql(f"FROM {self._scan}").to_arrow_reader(_ROWS_AT_ONCE) as batches, self._sql.cursor() as sql:
-            for batch in batches:
-                rows = pa.table([json_form(column) for column in batch.columns], batch.schema.names)
-                yield "".join(sql.from_arrow(rows).select(f"{line} || chr(10)").to_arrow_table()[0].to_pylist())
+        for batch in read_batches(self._data, max_rows=_ROWS_AT_ONCE):
+            rows = pa.table([json_form(column) for column in batch.columns], batch.schema.names)
+            yield "".join(self._sql.from_arrow(rows).select(f"{line} || chr(10)").to_arrow_table()[0].to_pylist())
 
 
 def _text_form(value: str, field: Field) -> str:

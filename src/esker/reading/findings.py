@@ -8,12 +8,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from esker.build.sql.engine import Connection, parquet_scan, quoted
+from esker.build.sql.engine import Connection, narrow, parquet_scan, quoted
 from esker.reading.results import DataFinding, RowChanges
 
 # A field has few values if it has at most the first number of them, or at most the second and each twice on average.
 _HANDFUL, _CATEGORIES = 20, 250
 _NAMED_VALUES, _LONGEST_VALUE = 5, 40
+# An exact median holds all its values in memory.
+_EXACT_MEDIAN_ROWS = 2_000_000
 
 
 def find_suspicious(sql: Connection, old: Path, new: Path, rows: RowChanges) -> tuple[DataFinding, ...]:
@@ -51,7 +53,7 @@ class _TwoBuilds:
             yield DataFinding(name="rescaled", field=name, message=message)
         elif types[0] != types[1] or is_amount[0] or pa.types.is_nested(types[0]):
             return
-        elif message := self._values_gone(quoted(name)):
+        elif message := self._values_gone(narrow(quoted(name), types[0])):
             yield DataFinding(name="values_gone", field=name, message=message)
 
     def _more_nulls(self, column: str) -> str | None:
@@ -83,8 +85,11 @@ class _TwoBuilds:
     def _rescaled(self, name: str) -> str | None:
         if not (pairs := self._changed_values(name)):
             return None
+        count = self.rows.changed if self.rows.key else self.rows.added + self.rows.unchanged
+        ratio = "least(abs(was), abs(now)) / greatest(abs(was), abs(now))"
+        median = f"median({ratio})" if count <= _EXACT_MEDIAN_ROWS else f"approx_quantile({ratio}, 0.5)"
         factor, rising = self.sql.sql(f"""
-            SELECT median(least(abs(was), abs(now)) / greatest(abs(was), abs(now))), avg((abs(now) > abs(was))::INT)
+            SELECT {median}, avg((abs(now) > abs(was))::INT)
             FROM ({pairs}) WHERE was <> now AND was <> 0 AND isfinite(was) AND isfinite(now)
         """).fetchall()[0]
         if factor is None or factor > 0.5:
@@ -98,7 +103,8 @@ class _TwoBuilds:
         """A query for the field's values as `was` and `now`: paired by key or, if there is none, by rank."""
         value = f"{quoted(name)}::DOUBLE"
         if key := self.rows.key:
-            same_row = " AND ".join(f"o.{quoted(part)}::VARCHAR = n.{quoted(part)}::VARCHAR" for part in key)
+            sides = [[narrow(f"{side}.{quoted(part)}::VARCHAR", pa.string()) for side in ("o", "n")] for part in key]
+            same_row = " AND ".join(map(" = ".join, sides))
             pairs = f"SELECT o.{value} AS was, n.{value} AS now FROM {self.old} o JOIN {self.new} n ON {same_row}"
             return pairs if name in self.rows.changed_by_field else None
         was, now = (

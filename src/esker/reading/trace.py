@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
 from esker.contract.lineage import Batch, Upstream
@@ -21,6 +20,7 @@ from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.releases import Release, entries_back, resolve
 from esker.reading.results import Origin, Row
 from esker.reading.rows import parquet_file, row_at
+from esker.support.batches import ParquetBatches
 from esker.support.errors import PermanentError, UsageError
 
 
@@ -61,7 +61,7 @@ def _interpretations(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, 
             yield dict(zip(shape.key, parts, strict=True))
 
 
-def _find_matches(file: pq.ParquetFile, shape: Shape, wanted: dict[str, str]) -> tuple[int, int]:
+def _find_matches(file: ParquetBatches, shape: Shape, wanted: dict[str, str]) -> tuple[int, int]:
     """How many rows match, and the position of one."""
     try:
         scalars = {
@@ -71,7 +71,7 @@ def _find_matches(file: pq.ParquetFile, shape: Shape, wanted: dict[str, str]) ->
     except (ValueError, TypeError):
         return 0, 0
     count = position = start = 0
-    for batch in file.iter_batches(columns=list(wanted)):
+    for batch in file.batches(list(wanted)):
         matches: Any = True
         for name, scalar in scalars.items():
             matches = pc.and_(matches, pc.equal(batch[name], scalar))

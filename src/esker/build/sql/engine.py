@@ -1,7 +1,9 @@
 """DuckDB, locked down: no extensions, no network, no files but those named, and settings that cannot be changed."""
 
+import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,25 @@ from esker.build.sql.macros import ERROR_MACRO, PERIOD_MACROS
 from esker.config.project import Project
 from esker.formats.nodes import Cells, LazyChildren, Node
 from esker.formats.paths import all_matches
+from esker.support.batches import STEP_ROWS, gathered
+from esker.support.errors import PermanentError
 from esker.support.sql import sql_text
 
 Connection = duckdb.DuckDBPyConnection
+# The column that holds a row's position in its file, from 0.
+POSITION = "esker_n"
+_NARROW_BYTES = 64
+# Each thread needs memory that cannot spill, so a machine with many cores must not use them all.
+_THREAD_BYTES = 128_000_000
+
+
+class OutOfMemory(PermanentError):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(
+            "the work does not fit in memory_limit, even by spilling to disk",
+            details=[complaint(cause)],
+            remedy="raise memory_limit in esker.yaml",
+        )
 
 
 def quoted(name: str) -> str:
@@ -36,9 +54,55 @@ def parquet_scan(path: Path) -> str:
     return f"read_parquet({sql_text(_unglobbed(path))}, hive_partitioning = false)"
 
 
+def numbered(path: Path) -> str:
+    """SQL for the file's rows, each with its POSITION."""
+    return f"(SELECT *, row_number() OVER () - 1 AS {POSITION} FROM {parquet_scan(path)})"
+
+
+def sort_key(values: Iterable[str]) -> str:
+    """SQL for bytes that compare as the values do, with nulls last."""
+    return "create_sort_key(" + ", ".join(f"{value}, 'ASC NULLS LAST'" for value in values) + ")"
+
+
+def narrow(value: str, kind: pa.DataType) -> str:
+    """SQL for a short stand-in for a value, to join or group on. A long text becomes its start and its SHA-256."""
+    if pa.types.is_nested(kind):
+        value = f"hex({sort_key([value])})"
+    elif not pa.types.is_string(kind):
+        return value
+    return f"if(strlen({value}) > {_NARROW_BYTES}, left({value}, {_NARROW_BYTES}) || sha256({value}), {value})"
+
+
+def narrow_columns(schema: pa.Schema, names: Iterable[str]) -> list[str]:
+    return [narrow(quoted(name), schema.field(name).type) for name in names]
+
+
+def result_batches(relation: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
+    """A query's rows, in batches that are bounded in bytes."""
+    return gathered(relation.to_arrow_reader(STEP_ROWS))
+
+
+def select_batches(project: Project, scratch: Path, sql: str, paths: Iterable[Path]) -> Iterator[pa.RecordBatch]:
+    """Runs a query on a connection of its own, whose memory is freed once the last row is read."""
+    with connect(project, scratch, paths) as connection:
+        yield from result_batches(connection.sql(sql))
+
+
+@contextmanager
+def _naming_memory_limit() -> Iterator[None]:
+    try:
+        yield
+    # An error in a streamed result arrives through Arrow, without its class.
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        if isinstance(error, duckdb.OutOfMemoryException) or str(error).startswith("Out of Memory Error"):
+            raise OutOfMemory(error) from error
+        raise
+
+
+@contextmanager
 def connect(
     project: Project, scratch: Path, paths: Iterable[Path] = (), threads: int | None = None, memory: int | None = None
-) -> Connection:
+) -> Iterator[Connection]:
     """A connection that spills into `scratch`, and reads only there and `paths`."""
     limit = min(project.settings.memory_limit, memory or project.settings.memory_limit)
     config: dict[str, Any] = {
@@ -47,16 +111,16 @@ def connect(
         "python_enable_replacements": False,
         "memory_limit": f"{limit}B",
         "temp_directory": str(scratch / "spill"),
-        **({"threads": threads} if threads else {}),
+        "threads": threads or max(1, min(os.cpu_count() or 1, limit // _THREAD_BYTES)),
     }
-    connection = duckdb.connect(config=config)
-    connection.execute(f"""
-        SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
-        SET enable_external_file_cache = false;
-        SET allowed_paths = [{_path_list(paths)}]; SET allowed_directories = [{_path_list([scratch])}];
-        SET enable_external_access = false; SET lock_configuration = true
-    """)
-    return connection
+    with _naming_memory_limit(), duckdb.connect(config=config) as connection:
+        connection.execute(f"""
+            SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
+            SET enable_external_file_cache = false;
+            SET allowed_paths = [{_path_list(paths)}]; SET allowed_directories = [{_path_list([scratch])}];
+            SET enable_external_access = false; SET lock_configuration = true
+        """)
+        yield connection
 
 
 @cache
@@ -88,19 +152,19 @@ class RowEngine:
     def __init__(self, project: Project, scratch: Path) -> None:
         self._project, self._scratch = project, scratch
         self._connection: Connection | None = None
-        self._lock = threading.Lock()
+        self._lock, self._opened = threading.Lock(), ExitStack()
 
     def _cursor(self) -> Connection:
         with self._lock:
             if self._connection is None:
-                self._connection = connect(self._project, self._scratch, threads=1)
+                self._connection = self._opened.enter_context(connect(self._project, self._scratch, threads=1))
                 self._connection.execute(ERROR_MACRO).execute(PERIOD_MACROS)
             return self._connection.cursor()
 
     def select(
         self, expressions: Iterable[str], columns: Mapping[str, pa.Array], values: Mapping[str, Any] | None = None
     ) -> list[pa.Array]:
-        with self._cursor() as cursor:
+        with _naming_memory_limit(), self._cursor() as cursor:
             cursor.register("chunk", pa.table(dict(columns)))
             selected = ", ".join(f"{expression} AS c{n}" for n, expression in enumerate(expressions))
             table = cursor.sql(f"SELECT {selected} FROM chunk", params=values or None).to_arrow_table()
@@ -119,8 +183,7 @@ class RowEngine:
         return [pc.coalesce(*(node.cells() for node in all_matches(root, names)), absent) for names in wanted]
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
+        self._opened.close()
 
 
 class _JsonTexts(Node):

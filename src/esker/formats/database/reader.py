@@ -12,8 +12,9 @@ import pyarrow as pa
 from esker.formats.file import SourceFile
 from esker.formats.json_values import as_cell, from_python, text_array
 from esker.formats.nodes import common_type
-from esker.formats.parquet.reader import plain_type, typed_layout
+from esker.formats.parquet.reader import typed_layout
 from esker.formats.parts import Part, typed_part
+from esker.support.batches import plain_type
 
 
 def write(folder: Path, number: int, batch: pa.RecordBatch) -> pa.Buffer:

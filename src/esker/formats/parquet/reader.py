@@ -5,29 +5,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from esker.formats.file import SourceFile
 from esker.formats.names import fold
-from esker.formats.parts import CHUNK_ROWS, Part, typed_part
+from esker.formats.parts import Part, typed_part
 from esker.formats.tabular.header import Header, Layout
+from esker.support.batches import ParquetBatches, plain_type
 
-_PART_BYTES = 32 * 2**20
-_STREAMED = {"pre_buffer": False, "buffer_size": 2**20}
 _MOST_NANOSECONDS = 2**63 - 1
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type without its encoding: no dictionaries, views, extensions or 64-bit offsets."""
-    if pa.types.is_dictionary(kind):
-        return plain_type(kind.value_type)
-    if kind in (pa.large_string(), pa.string_view(), pa.null()) or isinstance(kind, pa.JsonType):
-        return pa.string()
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(kind.value_field.with_type(plain_type(kind.value_type)))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(plain_type(field.type)) for field in kind])
-    return pa.float32() if pa.types.is_float16(kind) else kind
 
 
 def typed_layout(file: SourceFile, names: list[str]) -> Layout:
@@ -53,9 +38,10 @@ def _int96_unit(file: SourceFile) -> str:
 
 def _int96_times(path: Path, unit: str) -> Iterator[pa.Array]:
     """The file's INT96 times at any depth, as counts of `unit`."""
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit=unit, **_STREAMED) as parquet:
-        columns = [column.path for column in parquet.schema if column.physical_type == "INT96"]
-        for batch in parquet.iter_batches(columns=columns, use_threads=False) if columns else ():
+    with ParquetBatches(path, int96_unit=unit) as parquet:
+        leaves = zip(parquet.reader.column_paths, parquet.schema, strict=True)
+        columns = [name for (name, *_), column in leaves if column.physical_type == "INT96"]
+        for batch in parquet.batches(columns) if columns else ():
             yield from (times.cast(pa.int64()) for times in _timestamps(batch.to_struct_array()))
 
 
@@ -71,27 +57,23 @@ def _timestamps(array: pa.Array) -> Iterator[pa.Array]:
 def read(file: SourceFile) -> Iterator[Part]:
     try:
         unit = _int96_unit(file)
-        with pq.ParquetFile(file.path, coerce_int96_timestamp_unit=unit, **_STREAMED) as parquet:
+        with ParquetBatches(file.path, int96_unit=unit) as parquet:
             yield from _parts(file, parquet)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise file.error(f"it is not a whole Parquet file: {error}", "check the file and `format`") from error
 
 
-def _parts(file: SourceFile, parquet: pq.ParquetFile) -> Iterator[Part]:
+def _parts(file: SourceFile, parquet: ParquetBatches) -> Iterator[Part]:
     names, metadata = parquet.schema_arrow.names, parquet.metadata
     layout = typed_layout(file, names)
-    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-    size = max(1, min(CHUNK_ROWS, _PART_BYTES // max(row_bytes, 1)))
-    # Arrow takes a dot in a name for nesting, and cannot pick one of two equal names.
-    picked = len(set(names)) == len(names) and not any("." in name for name in names)
-    columns = [names[place] for place in layout.positions] if picked else None
-    batches = parquet.iter_batches(size, columns=columns, use_threads=False)
+    # One of two equal names cannot be picked.
+    picked = len(set(names)) == len(names)
+    batches = parquet.batches([names[place] for place in layout.positions] if picked else None)
     first_row = 1
     # Some writers leave the footer's own count at 0.
-    has_rows = any(group.num_rows for group in groups)
-    for batch in batches if has_rows else [pa.RecordBatch.from_pylist([], parquet.schema_arrow)]:
+    has_rows = any(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+    schema = pa.schema(field.with_type(plain_type(field.type)) for field in parquet.schema_arrow)
+    for batch in batches if has_rows else [pa.RecordBatch.from_pylist([], schema)]:
         cells = {place: batch.column(names[place] if picked else place) for place in layout.positions}
-        cells = {place: array.cast(plain_type(array.type)) for place, array in cells.items()}
         yield typed_part(layout.table(batch.num_rows, cells), first_row)
         first_row += batch.num_rows
