@@ -14,7 +14,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from esker.config.addresses import is_http
 from esker.config.secrets import own_secrets
@@ -24,6 +23,7 @@ from esker.fieldtypes.text import json_form
 from esker.formats.errors import FetchError
 from esker.sources.chunks import Reading
 from esker.sources.fetch import stores
+from esker.support.batches import ParquetBatches
 from esker.support.errors import ConfigError, LimitExceeded, did_you_mean
 from esker.support.masking import MASK
 
@@ -99,13 +99,13 @@ def _field_values(reading: Reading, name: str, field_name: str) -> list[str]:
     dataset, where = reading.for_each_datasets[name], reading.at("for_each", name)
     id, limit = dataset.upstream.id, reading.project.settings.limits.pages
     values: dict[str, None] = {}
-    with pq.ParquetFile(dataset.path) as file:
+    with ParquetBatches(dataset.path) as file:
         names = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
         if field_name not in names:
             remedy = did_you_mean(field_name, names) or f"choose one of {', '.join(names)}"
             what = f"for_each.{name}: the output of {id} has no field {field_name!r} of single values"
             raise ConfigError(what, remedy=remedy, where=where)
-        for rows in file.iter_batches(columns=[field_name]):
+        for rows in file.batches([field_name]):
             values |= dict.fromkeys(filter(None, json_form(rows[field_name].unique()).cast(pa.string()).to_pylist()))
             if len(values) > limit:
                 raise LimitExceeded(f"for_each.{name} has more than {limit:,} values", "pages", where=where)
