@@ -36,12 +36,17 @@ def serve():
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
+            if "Expect" in self.headers:
+                self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.server.requests.append(self)
             reply = self.server.reply(self)
             if not isinstance(reply, tuple):
                 reply = 200, {"Content-Type": "application/json"}, json.dumps(reply).encode()
             status, headers, body = reply
+            # No status: the connection is closed without a reply.
+            if status is None:
+                return
             self.send_response(status)
             for name, value in {"Content-Length": len(body), **headers}.items():
                 if value is not None:
@@ -49,8 +54,7 @@ def serve():
             self.end_headers()
             self.wfile.write(body)
 
-        def do_POST(self):
-            self.do_GET()
+        do_POST = do_PUT = do_DELETE = do_HEAD = do_GET  # noqa: N815
 
         def log_message(self, *args):
             pass

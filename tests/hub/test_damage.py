@@ -99,7 +99,9 @@ def test_repair_does_not_copy_a_damaged_release(esker):
     publish(esker, 1)
     (data,) = (esker.root / "hub/acme/t.x/_releases").glob("*/data.parquet")
     data.write_bytes(b"damaged")
-    shutil.rmtree(esker.root / "hub/acme/t.x@1.0.0")
+    (esker.root / "hub/acme/t.x/data.parquet").write_bytes(b"damaged")
+    for folder in ("hub/acme/t.x@1.0.0", "output"):
+        shutil.rmtree(esker.root / folder)
     assert "hash mismatch" in esker("hub.repair", code=1).err
     assert not (esker.root / "hub/acme/t.x@1.0.0/data.parquet").exists()
     assert len(esker.json("hub.verify", code=1)["problems"]) == 2

@@ -13,6 +13,7 @@ import pytest
 from harness.server import Parcel
 from harness.services import wait_until
 
+from esker.build.parquet import data_hash
 from esker.server.accounts.access import RateLimit
 from esker.server.uploads import inspector
 
@@ -22,7 +23,7 @@ YANK = {"version": "1.0.0", "release": 1, "reason": "wrong"}
 
 def parquet(parcel, change):
     written = io.BytesIO()
-    pq.write_table(change(pq.read_table(io.BytesIO(parcel.files["data.parquet"]))), written)
+    pq.write_table(change(pq.read_table(io.BytesIO(parcel.files["data.parquet"]))), written, compression="zstd")
     return parcel.with_file("data.parquet", written.getvalue())
 
 
@@ -105,6 +106,69 @@ def test_files_that_are_not_what_the_manifest_says_are_refused(start_hub, parcel
         assert (answer.status_code, said in answer.json()["message"]) == (422, True), (said, answer.text)
     assert not hub.visible()
     assert hub.http.get("/acme/t.x/manifest.json").status_code == 404
+
+
+def test_rows_that_break_the_schema_are_refused(start_hub, tmp_path):
+    hub = start_hub(settings="limits: {writes_per_second: 1000}")
+    fields = {
+        "k": {"type": "string", "pattern": "^[a-z]$"},
+        "n": {"type": "integer", "maximum": 9, "unique": True},
+        "e": {"type": "string", "enum": ["x"]},
+        "p": "period",
+        "f": "number",
+        "l": {"type": "list", "items": {"type": "integer", "minimum": 0}},
+    }
+    good = Parcel.built(tmp_path / "good", fields, "k,n,e,p,f,l\na,1,x,2024,1,[1]\nb,2,x,2025,2,[2]\n", key=["k"])
+    cases = [
+        ("k", pa.array([b"a", b"\xff"]).view(pa.string()), "k is not UTF-8"),
+        ("k", ["a", "a"], "the key (k) has repeated"),
+        ("k", ["a", "B"], "k does not match"),
+        ("n", [1, 10], "n is above maximum 9"),
+        ("n", [1, 1], "unique field n has repeated"),
+        ("e", ["x", "X"], "e is not in its enum"),
+        ("p", ["2024", "soon"], "p is not a valid period"),
+        ("f", [1.0, float("nan")], "f is not a finite"),
+        ("l", [[1], [2, -1]], "l[] is below minimum 0"),
+        ("esker_lineage_id", ["other", "other"], "is not a batch in lineage.json"),
+    ]
+    for name, values, said in cases:
+        answer = hub.client().publish(with_column(good, name, values, tmp_path))
+        assert (answer.status_code, said in answer.json()["message"]) == (422, True), (said, answer.text)
+    assert not hub.visible()
+    hub.client().publish(good).raise_for_status()
+
+
+def with_column(parcel, name, values, scratch):
+    """A copy with other values, whose manifest is true of them."""
+
+    def change(table):
+        field = table.schema.field(name)
+        return table.set_column(table.schema.get_field_index(name), field, pa.array(values, field.type))
+
+    changed = parquet(parcel, change)
+    (scratch / "changed.parquet").write_bytes(changed.files["data.parquet"])
+    return changed.copy(data_hash=data_hash(scratch / "changed.parquet"))
+
+
+@pytest.mark.slow
+def test_a_small_upload_that_decodes_large_is_read_under_a_memory_limit(start_hub, parcel, monkeypatch):
+    hub = start_hub(settings="limits: {upload_memory_bytes: 200MiB}")
+    monkeypatch.setattr(inspector, "inspect_files", None)
+    long = parquet(parcel, lambda table: table.set_column(0, table.field(0), pa.array(["x" * 2**26, "y" * 2**26])))
+    answer = hub.client().publish(long)
+    assert (answer.status_code, "upload_memory_bytes" in answer.text) == (413, True), answer.text
+
+
+def test_only_a_releases_own_bytes_can_be_sent_again(hub, parcel):
+    client, data = hub.client(), parcel.files["data.parquet"]
+    client.publish(parcel).raise_for_status()
+    assert client.send("PUT", "releases/1/data.parquet", content=data[::-1]).status_code == 422
+    assert client.send("PUT", "releases/2/data.parquet", content=data).status_code == 404
+    assert hub.client("second").send("PUT", "releases/1/data.parquet", content=data).status_code == 403
+    assert hub.client("second").send("POST", "releases/1/restore").status_code == 403
+    client.send("POST", "yank", json=YANK | {"purge": True}).raise_for_status()
+    client.send("PUT", "releases/1/data.parquet", content=data).raise_for_status()
+    assert not list(hub.store.rglob("data.parquet"))
 
 
 def test_a_large_upload_is_examined_by_another_process(hub, parcel, monkeypatch):

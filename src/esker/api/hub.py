@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -19,9 +20,10 @@ from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.downstream import built_from
 from esker.hub.errors import DamagedHub
-from esker.hub.maintenance import collect, faults, whole_log
+from esker.hub.maintenance import collect, faults, restore_releases, whole_log
 from esker.hub.protocol import Hub
 from esker.hub.releases import exact_release, newest_entry
+from esker.publishing.local_copies import local_copies
 from esker.publishing.yank import NamedConsumer, affected, consumers_of, yank_too
 from esker.support.errors import EskerError, MissingExtra, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
@@ -170,15 +172,16 @@ def hub_verify(
 def hub_repair(
     dataset: str | None = None, *, store: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> HubRepairDocument:
-    """Make the hint and the plain copies again from the log, judging each by its own hash."""
+    """Restore damaged releases from any copy with their hash, and make the hint and the plain copies again."""
     found = find_project(project, required=False)
     record_request(found, "hub.repair", dataset, store=store)
     hub = _open_storage(found, store)
     problems: list[Problem] = []
     repaired: list[str] = []
+    local = partial(local_copies, found, output_folder=found.output_folder())
 
     def repair(one: Dataset) -> None:
-        whole_log(hub, one)
+        problems.extend(map(Problem.of, restore_releases(hub, whole_log(hub, one), local, repaired, events)))
         copies = Copies(hub, one)
         try:
             with hub.writing():
@@ -212,7 +215,7 @@ def _open_storage(project: Project, store: Address) -> StorageHub:
 def _for_each_dataset(hub: Hub, name: str | None, work: Callable[[Dataset], object], problems: list[Problem]) -> int:
     """Work on one dataset or on all, and count them. A failure stops only its own dataset."""
     datasets = hub.datasets() if name is None else [Reference.parse(name).dataset]
-    if name:
+    if name and not hub.signs_of_loss(datasets[0], None, ()):
         newest_entry(hub, datasets[0])
     for dataset in datasets:
         try:

@@ -92,7 +92,7 @@ def upgrade(
     for before in reader.lock.values() if id is None else [reader.locked(id)]:
         reference, url = Reference.parse(before.reference), reader.hub_of(before)
         if check:
-            after = Locked.of(reference, before.hub, resolve(reader.hub(url), reference))
+            after = Locked.of(reference, before.hub, resolve(reader.hub(url), reference, reader.head(reference, url)))
         else:
             after = _download_and_lock(reader, reference, url, None if hub else before.hub)
         upgrades.append(Upgrade(before=before, after=after, stale=after.entry_hash != before.entry_hash))

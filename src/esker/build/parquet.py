@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from esker.contract.arrow import arrow_schema
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
 from esker.contract.schema_json import schema_json
 from esker.fieldtypes.text import as_text
+from esker.formats.parquet.batches import BoundedReader
 
 GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.
@@ -125,10 +127,10 @@ def data_hash(parquet: Path) -> str:
     """
     names = [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")]
     streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-    for table in row_groups(parquet, names):
+    with closing(BoundedReader(parquet)) as reader:
         for name in names:
-            for values in table[name].chunks:
-                for stream, content in _streams(name, values):
+            for batch in reader.batches([name]):
+                for stream, content in _streams(name, batch.column(0)):
                     streams[stream].update(content)
     digests = [f"{stream} {streams[stream].hexdigest()}" for stream in sorted(streams)]
     return "sha256:" + hashlib.sha256("\n".join([*names, *digests]).encode()).hexdigest()

@@ -65,7 +65,7 @@ def hub_verify(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag =
 
 @command("hub.repair", changes=True)
 def hub_repair(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = None, hub: StoreAlias = None) -> Shown:
-    """Make a hub's plain copies again from its logs."""
+    """Restore a hub's damaged files from their copies, and make its plain copies again."""
     document = api.hub_repair(dataset, store=store or hub, events=out.events)
     yield document
     yield from (f"repaired {path}" for path in document.repaired)

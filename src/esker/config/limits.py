@@ -29,5 +29,6 @@ class Limits(Written):
     upload_parquet_bytes: Size = key("Hub server: the size of data.parquet.", 100 * GIB)
     upload_lineage_bytes: Size = key("Hub server: the size of lineage.json.", GIB)
     upload_other_bytes: Size = key("Hub server: the size of any other upload or request.", 16 * MIB)
+    upload_memory_bytes: Size = key("Hub server: the memory for checking or profiling one upload.", 2 * GIB)
     reads_per_second: PositiveInt = key("Hub server: each user's reads.", 200)
     writes_per_second: PositiveInt = key("Hub server: each user's writes.", 20)

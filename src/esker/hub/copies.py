@@ -1,6 +1,5 @@
 """Rebuilds head.json and the plain copies from the log, and deletes purged files."""
 
-import hashlib
 from collections.abc import Callable, Collection
 
 from esker.contract.log import Entry
@@ -11,24 +10,24 @@ from esker.hub.errors import StoreFailed
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
-from esker.hub.store import CHUNK_BYTES
+from esker.hub.soundness import is_sound
 from esker.support.files import TEMPORARY
 
-# Reading every old version's large files at each push would make a push's cost grow with the dataset's past.
-_ALWAYS_HASHED_BYTES = 64 * 2**20
 _MAX_ROUNDS = 100
 
 
 class Copies:
     """A dataset's plain copies: the files of each version's newest live release, under names that need no log to find.
 
-    Each is checked by its hash. If `versions` is given, the large files of other versions are checked by size alone.
+    Each is checked by its hash. If `versions` is given, large files are judged by size and time, except for those
+    versions' on a local disk.
     """
 
     def __init__(self, hub: Hub, dataset: Dataset, versions: Collection[str] | None = None) -> None:
         assert hub.store, "only a hub with a store has plain copies"
         self.hub, self.store, self.dataset = hub, hub.store, dataset
         self._versions = None if versions is None else {None, *versions}
+        self._rewritten: set[str | None] = set()
         self._verified: set[str] = set()
         self.changed: list[str] = []
 
@@ -57,14 +56,15 @@ class Copies:
         if release is None:
             return [name for name in ARTIFACTS if name in sizes]
         manifest_is_right = self.store.read(f"{folder}/{MANIFEST}") == release.manifest.text().encode()
-        thorough = not manifest_is_right or self._versions is None or version in self._versions
+        is_cheap = self._versions is not None and (self.store.remote or version not in self._versions)
+        vouched = is_cheap and manifest_is_right and version not in self._rewritten
 
         def is_right(name: str) -> bool:
             artifact = release.manifest.artifacts.get(name)
-            if artifact is None or sizes.get(name) != artifact.bytes:
-                return artifact is None and name not in sizes
-            unhashed = not thorough and artifact.bytes > _ALWAYS_HASHED_BYTES
-            return unhashed or self._sha256(f"{folder}/{name}") == artifact.sha256
+            if artifact is None:
+                return name not in sizes
+            manifest = f"{folder}/{MANIFEST}" if vouched else None
+            return is_sound(self.store, f"{folder}/{name}", sizes.get(name), artifact, manifest)
 
         return [name for name in UPLOADED if not is_right(name)] + ([] if manifest_is_right else [MANIFEST])
 
@@ -94,8 +94,8 @@ class Copies:
 
     def _update_folder(self, version: str | None, release: Release | None) -> None:
         folder, names = layout.copies_folder(self.dataset, version), self.stale(version, release)
-        if names and self._versions is not None:
-            self._versions.add(version)
+        if names:
+            self._rewritten.add(version)
         # When the folder goes, its manifest goes first.
         for name in names if release else reversed(names):
             path = f"{folder}/{name}"
@@ -126,13 +126,3 @@ class Copies:
         with self.hub.writing():
             self.store.delete_folder(upload)
         self.changed.append(upload)
-
-    def _sha256(self, path: str) -> str | None:
-        digest = hashlib.sha256()
-        try:
-            with self.store.open(path) as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    digest.update(chunk)
-        except FileNotFoundError:
-            return None
-        return digest.hexdigest()

@@ -27,6 +27,11 @@ def heartbeat_path(dataset: Dataset) -> str:
     return f"{log_folder(dataset)}/heartbeat.json"
 
 
+def loss_path(dataset: Dataset) -> str:
+    """Answered only by a hub server, whose clients cannot see the plain copies."""
+    return f"{log_folder(dataset)}/loss.json"
+
+
 def uploads_folder(dataset: Dataset) -> str:
     return f"{dataset}/_releases"
 

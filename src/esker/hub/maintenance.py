@@ -1,58 +1,44 @@
-"""hub.verify checks a dataset's log, hashes and plain copies; hub.gc deletes what unfinished pushes left behind."""
+"""The work of hub.verify, hub.repair and hub.gc on one dataset."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from pydantic import ValidationError
-
-from esker.contract.log import UPLOAD_ID, Entry, Summary, gc_entry, release_entry, summary_of, yank_entry
-from esker.contract.manifest import MANIFEST, UPLOADED, Manifest
+from esker.contract.log import UPLOAD_ID, Entry, Summary, gc_entry, number_of, release_entry, summary_of, yank_entry
+from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, Overtaken
+from esker.hub.lost_entries import lost_entry
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, verified_chunks
+from esker.hub.restore import LocalCopies, restore
 from esker.support.events import Events
 from esker.support.files import TEMPORARY
 
-_ENTRY_NAME = re.compile(r"([0-9]{8,})\.json")
 _RESTORE = "restore the dataset's _log folder from a backup"
 _GRACE = timedelta(days=1)
 
 
 def whole_log(hub: Hub, dataset: Dataset) -> list[Entry]:
     """Every entry, oldest first. Raises DamagedHub unless they form one chain with consistent summaries."""
-    highest, copy = _entries_seen_in_store(hub, dataset)
-    entries = list(entries_back(hub, dataset, hub.state(dataset)))[::-1]
-    if copy and all(copy.run_id != entry.manifest.run_id for entry in entries if entry.manifest):
-        highest = max(highest, copy.release)
-    if highest > len(entries):
-        raise DamagedHub(
-            f"the log chain of {dataset} is broken: entry {len(entries) + 1} is missing",
-            remedy=f"{_RESTORE}; or, to go on without it, delete the later entries and {dataset}/{MANIFEST}",
+    head = hub.state(dataset)
+    if signs := hub.signs_of_loss(dataset, head):
+        remedy = (
+            f"restore {layout.entry_path(dataset, number_of(head) + 1)} from a backup or a copy of the hub; "
+            "or, to go on without it, delete the files above: its number then goes to other data, "
+            "and locks that hold it fail until they are upgraded"
         )
+        raise lost_entry(dataset, head, signs, remedy)
+    entries = list(entries_back(hub, dataset, head))[::-1]
     for entry in entries:
         if _replayed(entries, entry) != entry.summary:
             message = f"the summary in entry {entry.number} of {dataset} does not follow from the log"
             raise DamagedHub(message, remedy=_RESTORE)
     return entries
-
-
-def _entries_seen_in_store(hub: Hub, dataset: Dataset) -> tuple[int, Manifest | None]:
-    """The highest entry listed, which shows a gap, and the plain manifest, which shows entries lost from the end."""
-    if not hub.store:
-        return 0, None
-    with hub.reading():
-        names = [_ENTRY_NAME.fullmatch(item.name) for item in hub.store.list(layout.log_folder(dataset))]
-    copy = None
-    with suppress(ValidationError):
-        copy = Manifest.model_validate_json(hub.read(f"{layout.copies_folder(dataset)}/{MANIFEST}") or b"")
-    return max((int(name[1]) for name in names if name), default=0), copy
 
 
 def _replayed(entries: list[Entry], entry: Entry) -> Summary | None:
@@ -82,7 +68,7 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
                             advance(len(chunk))
                     except DamagedHub as fault:
                         path = release.path(name)
-                        remedy = f"restore {path} from a backup or a sound plain copy, or purge the release"
+                        remedy = f"run 'esker hub.repair'; else restore {path} from a backup, or purge the release"
                         yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
     if entries and hub.store:
         with hub.reading():
@@ -92,6 +78,28 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
         if stale:
             message = f"the plain copies of {dataset} do not match its log"
             yield DamagedHub(message, details=stale, remedy="run 'esker hub.repair'")
+
+
+def restore_releases(
+    hub: Hub, entries: list[Entry], local: Callable[[Release], LocalCopies], restored: list[str], events: Events
+) -> Iterator[DamagedHub]:
+    """Restores the files of every release that is not purged, and adds their paths to `restored`.
+
+    A file with no copy is a fault if references resolve to its release, and otherwise a warning.
+    """
+    summary = summary_of(entries[-1] if entries else None)
+    for release in filter(None, map(Release.of, entries)):
+        if (yanked := summary.yanked.get(release.number)) and yanked.purged:
+            continue
+        outcome = restore(hub, release, local(release), thorough=True)
+        restored.extend(map(release.path, outcome.restored))
+        for name in outcome.lost:
+            message = f"{name} of {release} is missing or has a hash mismatch, and no copy of it was found"
+            if release.number in summary.live.values():
+                remedy = f"restore {release.path(name)} from a backup, or push again, which makes a new release"
+                yield DamagedHub(message, remedy=remedy)
+            else:
+                events.warn(message)
 
 
 def _stale_copies(copies: Copies, head: Entry) -> Iterator[str]:

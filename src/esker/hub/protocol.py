@@ -1,19 +1,20 @@
 """The base class of every hub backend, and the request that commits a release."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import NonNegativeInt
 
 from esker.contract.heartbeat import Heartbeat
-from esker.contract.log import Entry, UploadId, Yank
+from esker.contract.log import Entry, UploadId, Yank, summary_of
 from esker.contract.manifest import Manifest
 from esker.contract.references import Dataset
 from esker.hub.errors import HubUnreachable, Refused, StoreFailed
 from esker.hub.log import LogReader
-from esker.hub.server_api import Identity
+from esker.hub.lost_entries import listed_signs_of_loss, lost_entry, signs_of_loss
+from esker.hub.server_api import Identity, Restoration
 from esker.hub.store import Store
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
@@ -36,7 +37,8 @@ class Hub(LogReader):
     """A place that datasets are published to and read from.
 
     `read`, `open` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
-    overrides `authenticate`, `probe`, `stage`, `commit`, `yank`, `write_heartbeat` and `repair_copies`.
+    overrides `authenticate`, `probe`, `stage`, `commit`, `yank`, `write_heartbeat`, `repair_copies`,
+    `restore_from_copies` and `restore_file`.
     """
 
     # Without credentials, so that it can be shown.
@@ -56,6 +58,18 @@ class Hub(LogReader):
     @abstractmethod
     def datasets(self) -> list[Dataset]:
         """Every dataset, in order. One whose first push never finished may be among them."""
+
+    def signs_of_loss(self, dataset: Dataset, head: Entry | None, versions: Iterable[str] | None = None) -> list[str]:
+        """The paths that show that entries after `head` are lost. With `versions` it takes only a few reads."""
+        if versions is None and self.store:
+            with self.reading():
+                return listed_signs_of_loss(self, self.store, dataset, head)
+        return signs_of_loss(self, dataset, head, summary_of(head).versions if versions is None else versions)
+
+    def require_no_loss(self, dataset: Dataset, head: Entry | None) -> None:
+        """A writer must neither give a lost entry's number to another, nor overwrite the signs of the loss."""
+        if signs := self.signs_of_loss(dataset, head):
+            raise lost_entry(dataset, head, signs, "run 'esker hub.repair' on the hub's store to see what can be done")
 
     def signed_in_as(self) -> Identity | None:
         """The user; None on a hub without accounts. Raises NotSignedIn if there is no token."""
@@ -98,6 +112,17 @@ class Hub(LogReader):
 
     def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         """Rebuild head.json and the plain copies, above all `version`'s, from the log. A failure only warns."""
+        raise self._read_only()
+
+    def restore_from_copies(self, dataset: Dataset, entry: Entry, *, thorough: bool = False) -> Restoration:
+        """Check a release's files, and restore the damaged ones from the hub's other files.
+
+        Unless `thorough`, a large file in a bucket is judged by its size and time.
+        """
+        raise self._read_only()
+
+    def restore_file(self, dataset: Dataset, entry: Entry, name: str, file: Path) -> None:
+        """Replace one file of a release with a local file that has its hash."""
         raise self._read_only()
 
     def _read_only(self) -> Refused:

@@ -37,6 +37,15 @@ class Changed(Record):
     warnings: tuple[str, ...] = key("What went wrong after the commit, such as a plain copy left stale.", ())
 
 
+class Restoration(Record):
+    restored: tuple[str, ...] = key("The release's files that were damaged or missing, and are now sound.", ())
+    lost: tuple[str, ...] = key("Those of which no copy was found.", ())
+
+
+class LossReport(Record):
+    signs: tuple[str, ...] = key("The store's files that show that the log has lost entries.", ())
+
+
 class Failure(Record):
     type: str = key("A name for programs, such as TokenExpired, Overtaken or UploadGone.", ...)
     message: str = key("What happened.", ...)

@@ -28,6 +28,8 @@ class Store(ABC):
     remote: bool
     # The root, if it is on this machine's disk.
     folder: Path | None = None
+    # How the store may keep a file that was deleted.
+    retention: str | None = None
 
     @abstractmethod
     def read(self, path: str) -> bytes | None: ...
@@ -44,7 +46,7 @@ class Store(ABC):
 
     @abstractmethod
     def create(self, path: str, content: bytes) -> None:
-        """Fails if the file exists, though not always with FileExistsError."""
+        """Raises FileExistsError if the file exists, and NotImplementedError if the store cannot tell."""
 
     @abstractmethod
     def upload(self, path: str, file: Path, advance: Advance) -> None:
@@ -52,6 +54,10 @@ class Store(ABC):
 
     @abstractmethod
     def replace(self, path: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def overwrite(self, path: str, file: Path) -> None:
+        """As `replace`, from a local file."""
 
     @abstractmethod
     def copy(self, source: str, path: str) -> None: ...

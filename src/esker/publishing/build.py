@@ -20,6 +20,7 @@ from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.contract.lineage import Batch, BuildRecord, Lineage
+from esker.hub.errors import DamagedHub
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.increments import Increment, base_of
 from esker.publishing.input_resolver import refuse_failing_fixtures
@@ -177,8 +178,13 @@ def _assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, events: Eve
 def _others(job: Job, references: Mapping[int, Path], last: "CachedRelease | None") -> Others:
     if not last:
         return Others(references)
-    compares_rows = any(check.max_changed for check in job.pipeline.checks)
-    return Others(references, last.manifest.record_count, last.data() if compares_rows else None)
+    data = None
+    if any(check.max_changed for check in job.pipeline.checks):
+        try:
+            data = last.data()
+        except DamagedHub:
+            last.events.warn(f"max_changed is not checked: the rows of {last.release} are damaged or missing")
+    return Others(references, last.manifest.record_count, data)
 
 
 def _counts(dataset: BuiltDataset) -> Counts:

@@ -1,6 +1,8 @@
 """The hub that a pipeline publishes to, and the name that it has there."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from esker.config.addresses import is_http
 from esker.config.pipeline import Pipeline
@@ -14,7 +16,9 @@ from esker.hub.compatibility import Verdict, judge
 from esker.hub.errors import NotSignedIn, Refused
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, newest_live
+from esker.hub.restore import restore
 from esker.publishing.job import Job
+from esker.publishing.local_copies import local_copies
 from esker.support.events import Events
 
 
@@ -24,6 +28,8 @@ class Destination:
 
     hub: Hub
     dataset: Dataset
+    # The releases whose files this push has already found sound.
+    _sound: set[int] = field(default_factory=set, compare=False)
 
     def head(self) -> Entry | None:
         """Reads the newest entry of the dataset's log."""
@@ -36,6 +42,22 @@ class Destination:
         """The newest live release of the job's major version, else of any version."""
         release = newest_live(self.hub, self.dataset, head, job.pipeline.version)
         return self.cached(job, release, events) if release else None
+
+    def restore(
+        self, job: Job, release: Release, events: Events, built: Mapping[str, Path] | None = None
+    ) -> tuple[str, ...]:
+        """Restores the release's damaged files from any copy, `built` included. Returns the names that stay lost."""
+        if job.options.dry_run or release.number in self._sound:
+            return ()
+        local = local_copies(job.project, release, job.output_folder)
+        for name, file in (built or {}).items():
+            local.setdefault(name, []).append(file)
+        outcome = restore(self.hub, release, local)
+        for name in outcome.restored:
+            events.warn(f"{name} of {release} was damaged or missing on the hub, and has been restored from a copy")
+        if not outcome.lost:
+            self._sound.add(release.number)
+        return outcome.lost
 
     def cached(self, job: Job, release: Release, events: Events) -> CachedRelease:
         # A dry run's output folder is a scratch folder, and it may leave nothing anywhere else.

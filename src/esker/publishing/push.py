@@ -9,12 +9,12 @@ from pathlib import Path
 from esker.build.fixtures import run_fixtures
 from esker.config.project import in_ci
 from esker.contract.log import Entry, number_of
-from esker.contract.manifest import Manifest
+from esker.contract.manifest import DATA, LINEAGE, Manifest
 from esker.hub.commit import Commit
 from esker.hub.compatibility import refuse_yanked_data
-from esker.hub.errors import OutcomeUnknown, Overtaken, Refused, UploadGone
+from esker.hub.errors import DamagedHub, OutcomeUnknown, Overtaken, Refused, UploadGone
 from esker.hub.protocol import Proposal
-from esker.hub.releases import Release, entries_back, finish_manifest, listed_release
+from esker.hub.releases import Release, entries_back, finish_manifest, listed_release, newest_live
 from esker.publishing.artifacts import draft_release, with_extra
 from esker.publishing.build import build, doubt_empty_fixtures, rebase
 from esker.publishing.destination import Destination, destination
@@ -45,6 +45,10 @@ class Push:
         target.hub.authenticate(target.dataset.owner)
         if not job.options.force_untested:
             _require_fixtures(job, events)
+        target.hub.require_no_loss(target.dataset, self._first_head)
+        # Before the build, which reads this release and replaces the local output.
+        if last := newest_live(target.hub, target.dataset, self._first_head, job.pipeline.version):
+            _require_base(job, last, target.restore(job, last, events))
         target.verdict(job.pipeline, self._first_head).enforce(job.options.force_major)
         if not job.options.dry_run:
             target.hub.probe(target.dataset.owner)
@@ -89,6 +93,15 @@ class Push:
     @cached_property
     def _first_head(self) -> Entry | None:
         return self._target.head()
+
+
+def _require_base(job: Job, last: Release, lost: tuple[str, ...]) -> None:
+    """An incremental push that went on without its base would publish only what the source still offers."""
+    if job.pipeline.incremental and not job.options.full_refresh and {DATA, LINEAGE} & set(lost):
+        raise DamagedHub(
+            f"{last} cannot be merged into: {' and '.join(lost)} is damaged or missing, and no copy was found",
+            remedy="restore it from a backup, yank the release to build on the one before, or pass --full-refresh",
+        )
 
 
 def _published_as(manifest: Manifest, release: int | None, new: bool) -> Published:
@@ -144,9 +157,10 @@ class ReleasePublisher:
         if moved:
             self._switch_to(rebase(self.job, self.built, last, self.events, self.guard))
 
-        if same := self._same_release(head):
+        if (same := self._same_release(head)) and self._is_readable(same):
             self._discard()
             if not self.job.options.dry_run:
+                self.hub.require_no_loss(self.dataset, head)
                 self.hub.repair_copies(self.dataset, self.version, self.events)
             leave_heartbeat(self.job, self.target, same.manifest, self.built.ingested_at, self.events)
             return _published_as(same.manifest, None if self.job.options.dry_run else same.number, new=False)
@@ -184,6 +198,12 @@ class ReleasePublisher:
         if live.manifest.repeats(self.draft.manifest) and with_extra(self.job, live.manifest) == live.manifest:
             return live
         return None
+
+    def _is_readable(self, release: Release) -> bool:
+        """Whether the release has all its files, once those that this build reproduced are restored."""
+        if lost := self.target.restore(self.job, release, self.events, self.draft.files):
+            self.events.warn(f"{release} has lost {' and '.join(lost)} and no copy was found, so it is published anew")
+        return not lost
 
     def _refuse_if_older_than(self, other: Release) -> None:
         is_full = not self.job.pipeline.incremental or self.job.options.full_refresh

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from esker.contract.lineage import Batch
 from esker.formats.names import fold, listed
+from esker.hub.errors import DamagedHub
 from esker.sources.chunks import Reading
 from esker.sources.templates import RESHAPING, filled
 from esker.support.events import Events
@@ -18,7 +19,12 @@ def compare_columns(
     readings: Iterable[Reading], fetched: Sequence[Batch], last: "CachedRelease", events: Events
 ) -> None:
     """Notes the columns that came and went, and raises `new_column` for one that `unpivot` passes over."""
-    published = last.lineage().batches
+    try:
+        published = last.lineage().batches
+    except DamagedHub:
+        # This must not stop the push that replaces a damaged release.
+        events.warn(f"the source's columns are not compared with those of {last.release}, whose lineage is damaged")
+        return
     # An incremental release also lists the batches of earlier pushes.
     newest = [batch for batch in published if batch.fetched_at >= last.manifest.ingested_at] or published
     before, now = _columns(newest), _columns(fetched)

@@ -12,7 +12,7 @@ from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import bounds, enum_values
 from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
-from esker.hub.releases import history, newest_entry
+from esker.hub.releases import history
 from esker.publishing.outputs import NoOutput, local_output
 from esker.reading.results import DescribedField, ListedRelease
 from esker.support.errors import UnknownName
@@ -56,10 +56,10 @@ def describe_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[D
 def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease]]:
     """The dataset that `ref` names, and its releases that `ref` admits, newest first."""
     if "/" in ref:
-        reference, hub = Reference.parse(ref), reader.hub()
+        reference, url = Reference.parse(ref), None
     else:
         locked = reader.locked(ref)
-        reference, hub = Reference(locked.dataset), reader.hub(reader.hub_of(locked))
+        reference, url = Reference(locked.dataset), reader.hub_of(locked)
     listed = [
         ListedRelease(
             reference=str(release),
@@ -68,7 +68,7 @@ def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease
             reason=yanked.reason if yanked else None,
             **release.manifest.model_dump(include=set(ListedRelease.model_fields)),
         )
-        for release, yanked in history(hub, reference.dataset, newest_entry(hub, reference.dataset))
+        for release, yanked in history(reader.hub(url), reference.dataset, reader.head(reference, url))
         if reference.admits(release.version) and reference.release in (None, release.number)
     ]
     if not listed:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.fieldtypes.base import TemporalType, type_of
+from esker.fieldtypes.constraints import constraint_tests
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.context import ParseContext, lost, without
 from esker.fieldtypes.parsing.full_width import narrowed
@@ -111,34 +112,14 @@ def _replaced(values: pa.Array, field: Field, context: ParseContext) -> pa.Array
 
 def _check_constraints(values: pa.Array, field: Field, context: ParseContext) -> pa.Array:
     """Reports the values that break a constraint. Returns them all, with `enum` values in their declared case."""
-
-    def refuse(where: pa.Array, rule: str, option: str) -> None:
-        context.fault(where, values, "rule", rule, f"if the value is right, change {option}")
-
     if field.enum:
         values, unlisted = _match_enum(values, field)
         listed = ", ".join(field.enum[:_LISTED_ENUM_VALUES]) + (", …" if len(field.enum) > _LISTED_ENUM_VALUES else "")
         context.fault(
             unlisted, values, "rule", f"is not one of {listed}", "add {value} to enum, or replace it with map"
         )
-    if field.pattern is not None:
-        refuse(pc.invert(pc.match_substring_regex(values, field.pattern)), f"does not match {field.pattern}", "pattern")
-    for end, (option, beyond, word) in enumerate((("minimum", pc.less, "below"), ("maximum", pc.greater, "above"))):
-        if (bound := getattr(field, option)) is not None:
-            points = type_of(field).extents(values)[end]
-            refuse(
-                beyond(points, pa.scalar(type_of(field).bound(option), points.type)),
-                f"is {word} {option} {bound}",
-                option,
-            )
-    for option, measure, beyond, word in (
-        ("min_length", pc.utf8_length, pc.less, "shorter"),
-        ("max_length", pc.utf8_length, pc.greater, "longer"),
-        ("min_items", pc.list_value_length, pc.less, "shorter"),
-        ("max_items", pc.list_value_length, pc.greater, "longer"),
-    ):
-        if (bound := getattr(field, option)) is not None:
-            refuse(beyond(measure(values), bound), f"is {word} than {option} {bound}", option)
+    for test in constraint_tests(values, field):
+        context.fault(test.broken, values, "rule", test.rule, f"if the value is right, change {test.option}")
     return values
 
 

@@ -59,10 +59,13 @@ class FolderStore(Store):
         with replacing(self._full(path)) as temporary:
             temporary.write_bytes(content)
 
+    def overwrite(self, path: str, file: Path) -> None:
+        with replacing(self._full(path)) as temporary:
+            shutil.copyfile(file, temporary)
+
     def copy(self, source: str, path: str) -> None:
         # Not a hard link: someone who edits a plain copy must not damage the release.
-        with replacing(self._full(path)) as temporary:
-            shutil.copyfile(self._full(source), temporary)
+        self.overwrite(path, self._full(source))
 
     def delete(self, path: str) -> None:
         target = self._full(path)

@@ -1,10 +1,12 @@
 """A hub on any fsspec filesystem: S3, GCS, Azure and others."""
 
+import errno
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -22,6 +24,9 @@ from esker.support.errors import MissingExtra, PermanentError
 from esker.support.masking import mask_address
 
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|specified (bucket|container) does not exist")
+_GCS, _AZURE = {"gs", "gcs"}, {"abfs", "abfss", "az"}
+_VERSIONED = "a bucket with versioning or soft delete keeps deleted files until their old versions are removed"
+_GCS_DEFAULT = ", and Google Cloud Storage keeps them for seven days by default"
 
 
 class BadHubAddress(PermanentError):
@@ -51,10 +56,16 @@ class FsspecStore(Store):
 
     def __init__(self, fs: fsspec.AbstractFileSystem, root: str, single_writer: bool = False) -> None:
         self.fs, self.root, self.single_writer = fs, root.rstrip("/"), single_writer
+        protocols = {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
+        self.retention = _VERSIONED + (_GCS_DEFAULT if protocols & _GCS else "")
+        # gcsfs and adlfs can raise the same error for a missing bucket as for a missing file.
+        self._bucket_is_in_doubt = bool(protocols & (_GCS | _AZURE))
 
     def read(self, path: str) -> bytes | None:
-        with _absence_allowed():
-            return cast(bytes, self.fs.cat_file(self._full(path)))
+        with self._absence_allowed():
+            content = cast(bytes, self.fs.cat_file(self._full(path)))
+            self._bucket_is_in_doubt = False
+            return content
         return None
 
     def open(self, path: str) -> BinaryIO:
@@ -62,7 +73,7 @@ class FsspecStore(Store):
 
     def list(self, folder: str) -> list[StoreItem]:
         prefix = self._full(folder).strip("/")
-        with _absence_allowed():
+        with self._absence_allowed():
             return [
                 StoreItem(item["name"].rstrip("/").rpartition("/")[2], item["type"] == "directory", item["size"] or 0)
                 for item in self.fs.ls(self._full(folder), detail=True)
@@ -74,14 +85,19 @@ class FsspecStore(Store):
         return cast(datetime, self.fs.modified(self._full(path))).astimezone(UTC)
 
     def create(self, path: str, content: bytes) -> None:
-        self.fs.pipe_file(self._writable(path), content, **self._only_if_absent(path))
+        with _conditional_write(path):
+            self.fs.pipe_file(self._writable(path), content, **self._only_if_absent(path))
 
     def upload(self, path: str, file: Path, advance: Advance) -> None:
         progress = _UploadProgress(advance)
-        self.fs.put_file(str(file), self._writable(path), callback=progress, **self._only_if_absent(path))
+        with _conditional_write(path):
+            self.fs.put_file(str(file), self._writable(path), callback=progress, **self._only_if_absent(path))
 
     def replace(self, path: str, content: bytes) -> None:
         self.fs.pipe_file(self._writable(path), content)
+
+    def overwrite(self, path: str, file: Path) -> None:
+        self.fs.put_file(str(file), self._writable(path))
 
     def copy(self, source: str, path: str) -> None:
         try:
@@ -91,7 +107,7 @@ class FsspecStore(Store):
                 shutil.copyfileobj(original, copy, CHUNK_BYTES)
 
     def delete(self, path: str) -> None:
-        with _absence_allowed():
+        with self._absence_allowed():
             if self.fs.async_impl or not self.fs.isdir(self._full(path)):
                 self.fs.rm_file(self._full(path))
             elif not self.list(path):
@@ -110,20 +126,47 @@ class FsspecStore(Store):
     def _only_if_absent(self, path: str) -> dict[str, str]:
         if not self.single_writer:
             return {"mode": "create"}
-        with _absence_allowed():
+        with self._absence_allowed():
             self.fs.info(self._full(path))
             raise FileExistsError(path)
         return {}
 
+    @contextmanager
+    def _absence_allowed(self) -> Iterator[None]:
+        """fsspec reports a missing bucket as a missing file, but a hub that is not there is not an empty hub."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            if any(_NO_BUCKET.search(str(cause)) for cause in causes(error)):
+                raise OSError(str(error)) from error
+            if self._bucket_is_in_doubt:
+                self._require_bucket()
+
+    def _require_bucket(self) -> None:
+        bucket = self.root.lstrip("/").partition("/")[0]
+        try:
+            self.fs.ls(bucket)
+        except FileNotFoundError as error:
+            raise OSError(f"there is no bucket or container named {bucket!r}") from error
+        except Exception:
+            # Credentials that may not list the bucket's top level can still be good for the hub.
+            pass
+        self._bucket_is_in_doubt = False
+
 
 @contextmanager
-def _absence_allowed() -> Iterator[None]:
-    """fsspec reports a missing bucket as a missing file, but a hub that is not there is not an empty hub."""
+def _conditional_write(path: str) -> Iterator[None]:
+    """Gives S3's refusals the classes that Store promises. s3fs knows "it exists" only in Amazon's own wording."""
     try:
         yield
-    except FileNotFoundError as error:
-        if any(_NO_BUCKET.search(str(cause)) for cause in causes(error)):
-            raise OSError(str(error)) from error
+    except OSError as error:
+        response = getattr(error.__cause__, "response", None)
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
+        if status == HTTPStatus.PRECONDITION_FAILED:
+            raise FileExistsError(path) from error
+        if status == HTTPStatus.NOT_IMPLEMENTED or error.errno == errno.ENOSYS:
+            raise NotImplementedError("it has no conditional writes (it answers 501)") from error
+        raise
 
 
 class _UploadProgress(Callback):  # type: ignore[misc]

@@ -1,12 +1,12 @@
 """The client of a hub server. It reads as from a static site, and adds the token and publishing."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -16,6 +16,7 @@ from esker.config.project import Project, http_timeout
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
 from esker.contract.references import Dataset
+from esker.hub import layout
 from esker.hub.backends.static_site import HubSaidNo, StaticSiteHub
 from esker.hub.commit import Commit
 from esker.hub.errors import (
@@ -29,7 +30,7 @@ from esker.hub.errors import (
     UploadGone,
 )
 from esker.hub.protocol import Proposal
-from esker.hub.server_api import API, Changed, Failure, Identity, Upload, UploadPlan
+from esker.hub.server_api import API, Changed, Failure, Identity, LossReport, Restoration, Upload, UploadPlan
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.retry import TryAgain, retrying
@@ -43,6 +44,16 @@ _SLOWEST_CHECK_RATE = 2**20
 
 class AlreadyThere(Refused):
     """The server already has this file."""
+
+
+class NoSuchRoute(Refused):
+    """The server is an older Esker, which cannot do this."""
+
+
+class ServerDamaged(DamagedHub):
+    """The server found its own files damaged."""
+
+    named = False
 
 
 class ProxyFailed(HubSaidNo):
@@ -90,10 +101,9 @@ class ServerHub(StaticSiteHub):
         folder = f"{dataset}/uploads/{upload_id}"
         with events.progress(f"uploading {dataset}", sum(sizes.values())) as advance:
             for name, path in files.items():
-                request = {"content": _FileBody(path, advance), "headers": {"Content-Length": str(sizes[name])}}
                 # An attempt whose answer was lost may have arrived. The commit checks its hash.
                 with suppress(AlreadyThere):
-                    self._send_with_retries("PUT", f"{folder}/{name}", **request, **_timeout_for(sizes[name]))
+                    self._put_file(f"{folder}/{name}", path, advance)
         return upload_id
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
@@ -138,6 +148,29 @@ class ServerHub(StaticSiteHub):
         except EskerError as error:
             events.warn(f"the plain copies of {dataset} were not checked: {error.message}")
 
+    def signs_of_loss(self, dataset: Dataset, head: Entry | None, versions: Iterable[str] | None = None) -> list[str]:
+        """The server judges by its own newest entry. An older server has no such route."""
+        query = "" if versions is None else "?" + urlencode({"quick": "true", "version": list(versions)}, doseq=True)
+        with suppress(ValidationError):
+            return list(LossReport.model_validate_json(self.read(layout.loss_path(dataset) + query) or b"").signs)
+        return []
+
+    def restore_from_copies(self, dataset: Dataset, entry: Entry, *, thorough: bool = False) -> Restoration:
+        size = sum(artifact.bytes for artifact in entry.manifest.artifacts.values()) if entry.manifest else 0
+        path = f"{dataset}/releases/{entry.number}/restore"
+        with suppress(NoSuchRoute):
+            answer = self._send_with_retries("POST", path, params={"thorough": thorough}, **_timeout_for(size))
+            return _parsed(Restoration, answer)
+        return Restoration()
+
+    def restore_file(self, dataset: Dataset, entry: Entry, name: str, file: Path) -> None:
+        self._put_file(f"{dataset}/releases/{entry.number}/{name}", file, lambda sent: None)
+
+    def _put_file(self, path: str, file: Path, advance: Callable[[int], None]) -> None:
+        size = file.stat().st_size
+        request = {"content": _FileBody(file, advance), "headers": {"Content-Length": str(size)}}
+        self._send_with_retries("PUT", path, **request, **_timeout_for(size))
+
     def refusal(self, response: httpx.Response) -> EskerError:
         status = response.status_code
         try:
@@ -154,9 +187,11 @@ class ServerHub(StaticSiteHub):
         for kind in (Overtaken, UploadGone, OutcomeUnknown, FailedAfterCommit):
             if failure.type == kind.__name__:
                 return kind(failure.message, **explanation)
+        if failure.type == DamagedHub.__name__:
+            return ServerDamaged(f"hub {status}: {failure.message}", **explanation)
         if status >= httpx.codes.INTERNAL_SERVER_ERROR:
             return (HubSaidNo if failure.type else ProxyFailed)(f"hub {status}: {failure.message}", **explanation)
-        refused = AlreadyThere if failure.type == "AlreadyExists" else Refused
+        refused = {"AlreadyExists": AlreadyThere, "NotFound": NoSuchRoute}.get(failure.type, Refused)
         return refused(f"hub {status}: {failure.message}", **explanation)
 
     def _send_with_retries(self, method: str, path: str, **request: Any) -> httpx.Response:

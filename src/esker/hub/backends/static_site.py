@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -16,14 +16,26 @@ from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub
 from esker.support.errors import EskerError
 from esker.support.masking import mask_address
+from esker.support.retry import TryAgain, retrying
 
 _LARGEST_DOCUMENT = 64 * 2**20
+_PAUSES = (0.2, 1.0)
+_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_LONGEST_WAIT = 30
 
 
 class HubSaidNo(HubUnreachable):
     """The hub answered with an HTTP error."""
 
     named = False
+
+
+class _PassingFailure(TryAgain):
+    """A failed read that is worth repeating. `error` is raised if it was the last."""
+
+    def __init__(self, error: HubUnreachable, wait: float | None = None) -> None:
+        super().__init__(error.message, wait)
+        self.error = error
 
 
 class StaticSiteHub(Hub):
@@ -38,17 +50,39 @@ class StaticSiteHub(Hub):
             **client_options,
         )
 
+    def _content(self, path: str) -> Generator[bytes, None, None]:
+        """A file in chunks, each byte once however often the request is repeated. A 404 is a FileNotFoundError."""
+        delivered = 0
+        try:
+            for attempt in retrying(_PAUSES):
+                with attempt, self._get(path) as response:
+                    position = 0
+                    for chunk in response.iter_bytes():
+                        position += len(chunk)
+                        if (new := position - delivered) > 0:
+                            delivered = position
+                            yield chunk[-new:]
+        except _PassingFailure as last:
+            raise last.error from last.__cause__
+
     @contextmanager
-    def get(self, path: str) -> Iterator[httpx.Response]:
-        """The streamed response, which is 200 or 404."""
+    def _get(self, path: str) -> Iterator[httpx.Response]:
+        """The streamed response, if it is a 200."""
         try:
             with self.client.stream("GET", path) as response:
-                if response.status_code not in (200, 404):
-                    raise self.refusal(response)
-                yield response
+                if response.status_code == httpx.codes.NOT_FOUND:
+                    raise FileNotFoundError(path)
+                if response.status_code == httpx.codes.OK:
+                    yield response
+                    return
+                refusal = self.refusal(response)
+                if response.status_code in _PASSING_STATUSES and isinstance(refusal, HubUnreachable):
+                    asked = response.headers.get("Retry-After", "")
+                    raise _PassingFailure(refusal, min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else None)
+                raise refusal
         except httpx.HTTPError as error:
             message = f"{self.url} did not answer: {type(error).__name__}: {error}"
-            raise HubUnreachable(message, remedy="check the hub's address and the network") from error
+            raise _PassingFailure(HubUnreachable(message, remedy="check the hub's address and the network")) from error
 
     def refusal(self, response: httpx.Response) -> EskerError:
         """The error for an unexpected status. The body has not been read yet."""
@@ -57,21 +91,21 @@ class StaticSiteHub(Hub):
         )
 
     def read(self, path: str) -> bytes | None:
-        with self.get(path) as response:
-            if response.status_code == 404:
-                return None
-            content = bytearray()
-            for chunk in response.iter_bytes():
+        content = bytearray()
+        with suppress(FileNotFoundError), closing(self._content(path)) as chunks:
+            for chunk in chunks:
                 content += chunk
                 if len(content) > _LARGEST_DOCUMENT:
                     raise DamagedHub(f"{self.url}/{path} is larger than any document of a hub")
             return bytes(content)
+        return None
 
     def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
-        with self.get(path := layout.upload_path(dataset, upload_id, name)) as response:
-            if response.status_code == 404:
-                raise DamagedHub(f"{path} is missing from {self.url}", remedy=VERIFY)
-            yield from response.iter_bytes()
+        path = layout.upload_path(dataset, upload_id, name)
+        try:
+            yield from self._content(path)
+        except FileNotFoundError:
+            raise DamagedHub(f"{path} is missing from {self.url}", remedy=VERIFY) from None
 
     def is_server(self) -> bool:
         try:

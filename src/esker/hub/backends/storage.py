@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank, number_of, release_entry, summary_of, yank_entry
-from esker.contract.manifest import SCHEMA, UPLOADED
+from esker.contract.manifest import SCHEMA, UPLOADED, Artifact
 from esker.contract.names import HANDLE
 from esker.contract.references import BadReference, Dataset, Reference
 from esker.hub import layout
@@ -20,10 +20,13 @@ from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
 from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub, Proposal
 from esker.hub.releases import Release, exact_release, finish_manifest, listed_release, newest_entry, read_artifact
+from esker.hub.restore import restore_within, write_back
+from esker.hub.server_api import Restoration
+from esker.hub.soundness import is_sound
 from esker.hub.store import CHUNK_BYTES, Advance, Store
 from esker.support.errors import explain
 from esker.support.events import Events
-from esker.support.files import temporary_name
+from esker.support.files import sha256_of, temporary_name
 
 
 class StorageHub(Hub):
@@ -86,15 +89,33 @@ class StorageHub(Hub):
         self._is_probed = True
 
     def _exclusive_create_fault(self, path: str) -> str | None:
-        self.store.create(path, b"first")
-        with suppress(Exception):
+        # A client that repeats a request whose reply was lost meets its own file.
+        with suppress(FileExistsError):
+            self.store.create(path, b"first")
+        try:
             self.store.create(path, b"second")
-        return None if self.store.read(path) == b"first" else "it accepts a second create of the same name"
+        except FileExistsError:
+            # Only this refusal is proof. Any other failure says nothing about how the store decides a race.
+            if self.store.read(path) == b"first":
+                return None
+        return "it accepts a second create of the same name"
 
     def put(self, dataset: Dataset, upload_id: str, name: str, file: Path, advance: Advance = lambda n: None) -> None:
-        """Store one file of an upload. Raises FileExistsError if it is already there."""
+        """Store one file of an upload. Raises FileExistsError if it is already there with other bytes."""
+        path = layout.upload_path(dataset, upload_id, name)
         with self.writing():
-            self.store.upload(layout.upload_path(dataset, upload_id, name), file, advance)
+            try:
+                self.store.upload(path, file, advance)
+            except Exception:
+                # The write may have arrived and only its reply been lost.
+                if not self._holds(path, file):
+                    raise
+
+    def _holds(self, path: str, file: Path) -> bool:
+        with suppress(Exception):
+            ours = Artifact(sha256=sha256_of(file), bytes=file.stat().st_size)
+            return is_sound(self.store, path, ours.bytes, ours)
+        return False
 
     def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
         upload_id = uuid.uuid4().hex
@@ -118,6 +139,7 @@ class StorageHub(Hub):
             if taken and taken.upload_id == proposal.upload_id:
                 return taken
             raise Overtaken(f"another change to {dataset} was committed first")
+        self.require_no_loss(dataset, head)
         if proposal.upload_id in summary_of(head).collected:
             raise UploadGone(f"hub.gc has collected the upload for {dataset}", remedy="push again")
         if (proposal.manifest.owner, proposal.manifest.domain_id) != (dataset.owner, dataset.id):
@@ -135,9 +157,12 @@ class StorageHub(Hub):
                 # Files that should be gone and are not are a failure, where a stale copy is only a warning.
                 with self.writing():
                     Copies(self, dataset, [yank.version]).refresh()
+                if self.store.retention:
+                    events.warn(f"the store may still hold the purged bytes: {self.store.retention}")
             else:
                 self.repair_copies(dataset, yank.version, events)
 
+        self.require_no_loss(dataset, self.state(dataset))
         while entry := _plan_yank(self, dataset, newest_entry(self, dataset), yank, actor):
             with suppress(Overtaken):
                 return self.append(dataset, entry, follow_up)
@@ -160,6 +185,14 @@ class StorageHub(Hub):
         with self.writing():
             self.store.replace(layout.heartbeat_path(dataset), heartbeat.text().encode())
 
+    def restore_from_copies(self, dataset: Dataset, entry: Entry, *, thorough: bool = False) -> Restoration:
+        with self.writing():
+            return restore_within(self, self.store, _release_of(entry), thorough)
+
+    def restore_file(self, dataset: Dataset, entry: Entry, name: str, file: Path) -> None:
+        with self.writing():
+            write_back(self, self.store, _release_of(entry), name, file)
+
     def repair_copies(self, dataset: Dataset, version: str, events: Events) -> None:
         try:
             Copies(self, dataset, [version]).refresh()
@@ -168,6 +201,12 @@ class StorageHub(Hub):
                 f"the plain copies of {dataset} are not up to date ({explain(error).lines()[0]}); "
                 "Esker's own readers are not affected, and the next push or 'esker hub.repair' mends them"
             )
+
+
+def _release_of(entry: Entry) -> Release:
+    release = Release.of(entry)
+    assert release, "only a release has files"
+    return release
 
 
 def _plan_yank(hub: Hub, dataset: Dataset, head: Entry, yank: Yank, actor: str) -> Entry | None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from esker.config.project import Project
-from esker.contract.log import Entry, summary_of
+from esker.contract.log import Entry, number_of, summary_of
 from esker.contract.names import DATASET_ID
 from esker.contract.references import BadReference, Reference, highest
 from esker.hub.backends.table import open_hub
@@ -44,6 +44,20 @@ class Reader:
     def hub_of(self, locked: Locked) -> str:
         return locked_hub(self.project, locked, self.flag)
 
+    def head(self, reference: Reference, url: str | None = None) -> Entry:
+        """The newest entry of the dataset's log, with a warning if the hub shows that later ones are lost."""
+        hub, dataset = self.hub(url), reference.dataset
+        head = hub.state(dataset)
+        version = highest(filter(reference.admits, summary_of(head).versions))
+        # A site need not serve the plain copies.
+        with suppress(EskerError):
+            if signs := hub.signs_of_loss(dataset, head, [version] if version else []):
+                self.events.warn(
+                    f"entry {number_of(head) + 1} of the log of {dataset} is missing, as {signs[0]} shows, so newer "
+                    "releases may be lost; its publisher should run 'esker hub.repair'"
+                )
+        return head if head and head.summary.versions else newest_entry(hub, dataset)
+
     def find(self, text: str, *, prefer_lock: bool = False) -> CachedRelease:
         """A bare id goes through the lock. A full reference does too with `prefer_lock`, if the locked release fits."""
         if "/" not in text:
@@ -74,7 +88,7 @@ class Reader:
     def from_hub(self, reference: Reference, url: str | None = None) -> CachedRelease:
         url = self.project.hub_url(url or self.flag)
         try:
-            head = newest_entry(self.hub(url), reference.dataset)
+            head = self.head(reference, url)
             release = resolve(self.hub(url), reference, head)
         except HubUnreachable:
             # What an exact reference means can never change.
@@ -92,7 +106,7 @@ class Reader:
         release = self.cache.release(locked.entry_hash.removeprefix("sha256:"))
         head = None
         if release is None:
-            head = newest_entry(self.hub(url), locked.dataset)
+            head = self.head(locked.exact, url)
             release = resolve(self.hub(url), locked.exact, head)
         elif ask_hub or "://" not in url:
             with suppress(EskerError):

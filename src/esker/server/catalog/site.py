@@ -26,6 +26,9 @@ from esker.support.errors import PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing
 
+# It is served at any depth, so it can have no relative links.
+_NOT_FOUND_PAGE = '<!doctype html>\n<html lang="en">\n<title>Not found</title>\n<h1>Not found</h1>\n</html>\n'
+
 
 class AnotherHub(PermanentError):
     """The site's folder already holds a different log for this dataset."""
@@ -54,7 +57,7 @@ def write_site(project: Project, store: ServerStorage, folder: Path, pages_only:
     if not pages_only and not (source.folder and source.folder.resolve() == folder):
         # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
         store = replace(store, hub=open_store(project, str(folder)))
-    catalog = Catalog(CatalogData(store.hub), Inspector(store, events), project.root)
+    catalog = Catalog(CatalogData(store.hub), Inspector(store, project.settings.limits, events), project.root)
 
     # Every copy comes before any page, since a page draws its upstream datasets too.
     with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
@@ -75,6 +78,7 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
     """Add what the copy lacks, each release's files before its entry."""
     if copy is source or not (head := source.state(dataset)):
         return
+    source.require_no_loss(dataset, head)
     copied = copy.state(dataset)
     if copied and (not (same := source.entry(dataset, copied.number)) or same.stored != copied.stored):
         raise AnotherHub(f"{copy.url} holds another hub's {dataset}", remedy="write the site to a new folder")
@@ -114,6 +118,8 @@ def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:
     replace_text(site.folder / layout.INDEX, index_text(datasets))
     # Without it, GitHub Pages leaves out every name that starts with an underscore.
     replace_text(site.folder / ".nojekyll", "")
+    # Without it, Cloudflare Pages answers every missing path with the index, and readers cannot find a log's end.
+    replace_text(site.folder / "404.html", _NOT_FOUND_PAGE)
 
 
 def _links(depth: int) -> Links:

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from esker.build.sql.macros import PERIOD_MACROS
 from esker.contract.schema_json import parse_schema, shape_of
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.values import json_value
+from esker.formats.parquet.batches import BoundedReader
+from esker.server.uploads.engine import inspection_engine
 from esker.server.uploads.profile import Bar, ColumnStats
 
 SAMPLE_ROWS = 10
@@ -27,13 +31,6 @@ MAX_EXACT_DISTINCT = 20_000
 # Further columns get only their null share, so that a very wide table does not hold up its commit.
 CHARTED_COLUMNS = 500
 CELL_CHARACTERS = 160
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "enable_external_access": False,
-    "memory_limit": "1GB",
-    "threads": 1,
-}
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,12 @@ class _ParquetColumn:
     """One column, as the table `c(v)`. DuckDB's own reader would parse a wide file's footer anew for each query."""
 
     engine: duckdb.DuckDBPyConnection
-    file: pq.ParquetFile
+    reader: BoundedReader
     field: pa.Field
     extent_sql: tuple[str, str] | None
 
     def chunks(self) -> Iterator[pa.Array]:
-        return (batch[0] for batch in self.file.iter_batches(columns=[self.field.name], use_threads=False))
+        return (batch[0] for batch in self.reader.batches([self.field.name]))
 
     def query(self, sql: str, **values: float) -> list[tuple[Any, ...]]:
         """Run SQL on the column. A list is replaced by its length."""
@@ -60,22 +57,19 @@ class _ParquetColumn:
 
 
 def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
-    with _opened(parquet) as file:
-        first = next(file.iter_batches(SAMPLE_ROWS, columns=[field.name for field in _declared(file)]), None)
-        return tuple(tuple(map(_cell, row.values())) for row in (first.to_pylist() if first else ()))
+    with closing(BoundedReader(parquet)) as reader:
+        batches = reader.batches([field.name for field in _declared(reader.file)])
+        rows = (row for batch in batches for row in batch.slice(0, SAMPLE_ROWS).to_pylist())
+        return tuple(tuple(map(_cell, row.values())) for row in islice(rows, SAMPLE_ROWS))
 
 
-def column_profiles(parquet: Path) -> dict[str, ColumnStats]:
+def column_profiles(parquet: Path, scratch: Path) -> dict[str, ColumnStats]:
     fields = shape_of(parse_schema(schema.encode())).fields if (schema := stored_schema(parquet)) else {}
-    with _opened(parquet) as file, duckdb.connect(config=_SETTINGS) as engine:
-        engine.execute("SET TimeZone = 'UTC'").execute(PERIOD_MACROS)
+    with closing(BoundedReader(parquet)) as reader, inspection_engine(scratch, parquet) as engine:
+        engine.execute(PERIOD_MACROS)
         extents = {name: type_of(field).spec.extent_sql for name, field in fields.items()}
-        columns = [_ParquetColumn(engine, file, field, extents.get(field.name)) for field in _declared(file)]
+        columns = [_ParquetColumn(engine, reader, field, extents.get(field.name)) for field in _declared(reader.file)]
         return {each.field.name: _profile(each, number < CHARTED_COLUMNS) for number, each in enumerate(columns)}
-
-
-def _opened(parquet: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(parquet, buffer_size=2**20, pre_buffer=False)
 
 
 def _declared(file: pq.ParquetFile) -> list[pa.Field]:
@@ -92,7 +86,7 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     if types.is_list(kind):
         return ColumnStats(nulls=nulls, **_histogram(column, "v", "v", whole=True), measure="items")
     if not (estimated := distinct > MAX_EXACT_DISTINCT):
-        [(distinct,)] = column.query("SELECT count(DISTINCT v) FROM c")
+        [(distinct,)] = column.query("SELECT count(DISTINCT hash(v)) FROM c WHERE v IS NOT NULL")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind) or column.extent_sql:
         day = f"TRY({column.extent_sql[0]}(v))" if column.extent_sql else "v"

@@ -14,7 +14,9 @@ from esker.hub import layout
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
-from esker.hub.releases import newest_entry
+from esker.hub.releases import Release, newest_entry
+from esker.hub.restore import is_copy_of
+from esker.hub.server_api import Restoration
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.errors import BadUpload
@@ -60,7 +62,7 @@ class UploadHandler:
 
     def put(self, token: str, dataset: Dataset, upload_id: str, file: Path) -> None:
         self.require_upload(token, dataset, upload_id)
-        # The store's own refusal settles a race, but object stores do not say plainly that this was the reason.
+        # The hub takes a repeat of the same bytes for success, but a client is promised a 409.
         with self.hub.reading():
             there = [item.name for item in self.hub.store.list(layout.upload_folder(dataset, upload_id))]
         if file.name not in there:
@@ -107,4 +109,21 @@ class UploadHandler:
 
     def repair_copies(self, token: str, dataset: Dataset, version: str, events: Events) -> None:
         self.access.member(token, dataset.owner)
+        self.hub.require_no_loss(dataset, self.hub.state(dataset))
         self.hub.repair_copies(dataset, version, events)
+
+    def require_release(self, token: str, dataset: Dataset, number: int) -> Release:
+        self.access.member(token, dataset.owner)
+        if not (release := Release.of(self.hub.entry(dataset, number))):
+            raise NotOnHub(f"{dataset} has no release {number}")
+        return release
+
+    def restore_from_copies(self, token: str, dataset: Dataset, number: int, thorough: bool) -> Restoration:
+        entry = self.require_release(token, dataset, number).entry
+        return self.hub.restore_from_copies(dataset, entry, thorough=thorough)
+
+    def restore_file(self, token: str, dataset: Dataset, number: int, file: Path) -> None:
+        release = self.require_release(token, dataset, number)
+        if not (artifact := release.manifest.artifacts.get(file.name)) or not is_copy_of(artifact, file):
+            raise BadUpload(f"{file.name} does not have the hash and size that the manifest of {release} gives")
+        self.hub.restore_file(dataset, release.entry, file.name, file)

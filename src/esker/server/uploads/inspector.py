@@ -1,5 +1,6 @@
 """Fetches a release's files and runs the worker on them: to check an upload, or to profile it for the catalog."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
+from esker.config.limits import Limits
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
@@ -18,12 +20,15 @@ from esker.hub.releases import Release
 from esker.server.errors import BadUpload
 from esker.server.storage import ServerStorage
 from esker.server.uploads.profile import Profile, ProfileCache
-from esker.server.uploads.worker import InspectionJob, InspectionResult, inspect_files
-from esker.support.errors import EskerError, explain
+from esker.server.uploads.worker import OUT_OF_MEMORY, InspectionJob, InspectionResult, inspect_files
+from esker.support.errors import EskerError, LimitExceeded, explain
 from esker.support.events import Events
 from esker.support.files import sha256_of
 
 _SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
+_SMALL_DECODED_BYTES = 64 * 2**20
+# Arrow's own allocator and each library's threads reserve more than they use, which the worker's limit would count.
+_WORKER_ENVIRONMENT = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _MAX_WORKERS = 2
 _RETRY_SECONDS = 300
 
@@ -35,8 +40,8 @@ class ExaminationFailed(EskerError):
 class Inspector:
     """Small releases are inspected in this process, and large ones in a worker process."""
 
-    def __init__(self, storage: ServerStorage, events: Events) -> None:
-        self._storage, self._events = storage, events
+    def __init__(self, storage: ServerStorage, limits: Limits, events: Events) -> None:
+        self._storage, self._limits, self._events = storage, limits, events
         self.profiles = ProfileCache(storage.private_folder / "profiles")
         self._workers = threading.Semaphore(_MAX_WORKERS)
         self._check_once = lru_cache(maxsize=32)(self._check)
@@ -53,7 +58,7 @@ class Inspector:
     def _check(self, dataset: Dataset, upload_id: str, manifest_text: str) -> Profile | None:
         manifest = Manifest.model_validate_json(manifest_text)
         with self._verified_folder(dataset, upload_id, manifest, UPLOADED) as folder:
-            result = self._run(InspectionJob(folder=folder, manifest=manifest, check=True))
+            result = self._run(folder, manifest, check=True)
         if result.fault:
             raise BadUpload(result.fault)
         return result.profile
@@ -82,7 +87,7 @@ class Inspector:
         manifest = release.manifest
         try:
             with self._verified_folder(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
-                result = self._run(InspectionJob(folder=folder, manifest=manifest, check=False))
+                result = self._run(folder, manifest, check=False)
             if not result.profile:
                 raise ExaminationFailed(str(result.fault or result.profile_error))
             self.profiles.put(manifest, result.profile)
@@ -93,13 +98,22 @@ class Inspector:
             with self._lock:
                 del self._threads[release.upload_id]
 
-    def _run(self, job: InspectionJob) -> InspectionResult:
-        if _is_small(job.manifest):
-            return inspect_files(job)
-        # In a process of its own, a large file leaves the server's memory as it was, and cannot take the server down.
-        with self._workers:
-            command = [sys.executable, "-P", "-m", "esker.server.uploads.worker"]
-            child = subprocess.run(command, input=job.model_dump_json().encode(), capture_output=True)
+    def _run(self, folder: Path, manifest: Manifest, *, check: bool) -> InspectionResult:
+        memory = self._limits.upload_memory_bytes
+        with tempfile.TemporaryDirectory(dir=self._storage.scratch()) as spill:
+            job = InspectionJob(folder=folder, manifest=manifest, check=check, scratch=Path(spill), memory_bytes=memory)
+            if _is_small(manifest) and _decodes_small(folder / DATA):
+                return inspect_files(job)
+            # In a process of its own, a large file leaves the server's memory as it was, and cannot take it down.
+            with self._workers:
+                child = subprocess.run(
+                    [sys.executable, "-P", "-m", "esker.server.uploads.worker"],
+                    input=job.model_dump_json().encode(),
+                    capture_output=True,
+                    env=os.environ | _WORKER_ENVIRONMENT,
+                )
+        if child.returncode == OUT_OF_MEMORY:
+            raise LimitExceeded(f"reading the files takes more than {memory:,} bytes of memory", "upload_memory_bytes")
         if child.returncode:
             last_line = child.stderr.decode(errors="replace").splitlines()[-1:]
             raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=last_line)
@@ -135,3 +149,13 @@ class Inspector:
 def _is_small(manifest: Manifest) -> bool:
     size = sum(artifact.bytes for artifact in manifest.artifacts.values())
     return size <= _SMALL_BYTES and manifest.record_count <= _SMALL_ROWS
+
+
+def _decodes_small(parquet: Path) -> bool:
+    import pyarrow as pa
+
+    from esker.formats.parquet.batches import most_decoded_bytes
+
+    with suppress(pa.ArrowException, OSError):
+        return most_decoded_bytes(parquet) <= _SMALL_DECODED_BYTES
+    return False

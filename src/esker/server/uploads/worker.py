@@ -3,6 +3,7 @@
 Run as a module, it takes an InspectionJob on stdin and writes its InspectionResult to stdout.
 """
 
+import resource
 import sys
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from esker.server.uploads.profile import Profile, origins_of
 from esker.support.errors import explain
 from esker.support.models import Record
 
+# The worker's exit status.
+OUT_OF_MEMORY = 3
+
 
 class InspectionJob(Record):
     """`folder` holds the files, whose hashes are known to be the manifest's."""
@@ -19,6 +23,9 @@ class InspectionJob(Record):
     folder: Path
     manifest: Manifest
     check: bool
+    scratch: Path
+    # What the worker process may allocate.
+    memory_bytes: int
 
 
 class InspectionResult(Record):
@@ -37,10 +44,10 @@ def inspect_files(job: InspectionJob) -> InspectionResult:
         lineage = Lineage.model_validate_json((folder / LINEAGE).read_bytes())
     except ValueError:
         return InspectionResult(fault=f"{LINEAGE} is not a lineage file")
-    if job.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(folder, manifest)):
+    if job.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(job, lineage)):
         return InspectionResult(fault=fault)
     try:
-        columns, sample = column_profiles(folder / DATA), sample_rows(folder / DATA)
+        columns, sample = column_profiles(folder / DATA, job.scratch), sample_rows(folder / DATA)
     except Exception as error:
         return InspectionResult(profile_error=explain(error).message)
     profile = Profile(columns=columns, sample=sample, origins=origins_of(lineage), sources=lineage.columns)
@@ -55,14 +62,16 @@ def _lineage_fault(lineage: Lineage, manifest: Manifest) -> str | None:
     return None
 
 
-def _data_fault(folder: Path, manifest: Manifest) -> str | None:
+def _data_fault(job: InspectionJob, lineage: Lineage) -> str | None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from esker.build.parquet import data_hash
     from esker.contract.arrow import arrow_schema
     from esker.contract.schema_json import BadSchema, parse_schema, shape_of
+    from esker.server.uploads.row_checks import row_faults
 
+    folder, manifest = job.folder, job.manifest
     try:
         shape = shape_of(parse_schema((folder / SCHEMA).read_bytes()))
         promised = arrow_schema(shape)
@@ -85,11 +94,29 @@ def _data_fault(folder: Path, manifest: Manifest) -> str | None:
             return f"{DATA} has {rows:,} rows, and the manifest says {manifest.record_count:,}"
         if data_hash(folder / DATA) != manifest.data_hash:
             return f"data_hash is not that of the values in {DATA}"
+        if fault := next(row_faults(folder / DATA, shape, lineage, job.scratch), None):
+            return f"{DATA} breaks its {SCHEMA}: {fault}"
+    except MemoryError:
+        raise
     except (pa.ArrowException, OSError, EOFError):
         return f"{reading} cannot be read"
     return None
 
 
-if __name__ == "__main__":
-    result = inspect_files(InspectionJob.model_validate_json(sys.stdin.buffer.read()))
+def main() -> None:
+    import duckdb
+
+    job = InspectionJob.model_validate_json(sys.stdin.buffer.read())
+    # A file's footer can understate what it decodes to, so only the system can hold the process to a size.
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY or job.memory_bytes < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (job.memory_bytes, hard))
+    try:
+        result = inspect_files(job)
+    except (MemoryError, duckdb.OutOfMemoryException):
+        sys.exit(OUT_OF_MEMORY)
     sys.stdout.buffer.write(result.model_dump_json().encode())
+
+
+if __name__ == "__main__":
+    main()

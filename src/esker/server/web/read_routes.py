@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from esker.contract.names import HANDLE
@@ -14,7 +14,7 @@ from esker.hub.errors import NotOnHub
 from esker.hub.heartbeat import read_heartbeat
 from esker.hub.log import hint_text
 from esker.hub.releases import resolve
-from esker.hub.server_api import ServerMark
+from esker.hub.server_api import LossReport, ServerMark
 from esker.server.catalog.pages import ASSET_TYPES, ASSETS
 from esker.server.web.downloads import CORS, download
 from esker.server.web.service import TheDataset, TheService
@@ -74,6 +74,15 @@ def heartbeat(service: TheService, dataset: TheDataset) -> Response:
     if not (found := read_heartbeat(service.hub, dataset)):
         raise NotOnHub(f"{dataset} has no heartbeat")
     return _json(found.text())
+
+
+@_get("/{owner}/{id}/_log/loss.json")
+def loss(
+    service: TheService, dataset: TheDataset, quick: bool = False, version: Annotated[tuple[str, ...], Query()] = ()
+) -> LossReport:
+    """The signs that the log has lost its newest entries. `quick` looks only at the latest and at `version`."""
+    signs = service.hub.signs_of_loss(dataset, service.hub.state(dataset), version[:1] if quick else None)
+    return LossReport(signs=tuple(signs))
 
 
 @_get("/{owner}/{id}/_log/{number:int}.json")

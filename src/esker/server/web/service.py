@@ -28,7 +28,8 @@ class Service:
         # Errors name their hub, and clients must not learn the store's address.
         self.hub = StorageHub(storage.hub.store, "this hub")
         self.storage, self.limits, self.events = replace(storage, hub=self.hub), project.settings.limits, events
-        self.access, inspector = Access(accounts, self.limits, private), Inspector(self.storage, events)
+        self.access = Access(accounts, self.limits, private)
+        inspector = Inspector(self.storage, self.limits, events)
         self.uploads = UploadHandler(self.hub, accounts, self.access, inspector, self.limits)
         self.catalog = Catalog(CatalogData(self.hub), inspector, project.root)
         self.upload_index = UploadIndex(self.hub)

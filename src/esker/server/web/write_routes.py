@@ -1,17 +1,20 @@
-"""The routes that need a token: who am I, upload, commit, yank and heartbeat."""
+"""The routes that need a token: who am I, upload, commit, restore, yank and heartbeat."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
 from esker.hub.protocol import Proposal
-from esker.hub.server_api import API, Changed, Identity, Upload, UploadPlan
+from esker.hub.server_api import API, Changed, Identity, Restoration, Upload, UploadPlan
 from esker.server.errors import BadUpload
 from esker.server.web.service import Service, TheDataset, TheService, TheToken
 from esker.support.events import Event, Events
@@ -19,6 +22,7 @@ from esker.support.events import Event, Events
 router = APIRouter(prefix=f"/{API}", tags=["publishing"])
 _BYTES = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 _STALLED_SECONDS = 300
+_Number = Annotated[int, Field(gt=0, lt=10**18)]
 
 
 @router.get("/whoami")
@@ -42,6 +46,32 @@ async def upload_file(
     """Send one of the five files, once. No reader sees it before the commit, and a cut one is not kept."""
     uploads = service.uploads
     await run_in_threadpool(uploads.require_upload, token, dataset, upload_id)
+    async with _received(request, service, name) as file:
+        await run_in_threadpool(uploads.put, token, dataset, upload_id, file)
+
+
+@router.post("/{owner}/{id}/releases/{number}/restore")
+def restore(
+    service: TheService, token: TheToken, dataset: TheDataset, number: _Number, thorough: bool = False
+) -> Restoration:
+    """Check a release's files, and restore the damaged ones from the store's other files."""
+    return service.uploads.restore_from_copies(token, dataset, number, thorough)
+
+
+@router.put("/{owner}/{id}/releases/{number}/{name}", status_code=204, openapi_extra=_BYTES)
+async def restore_file(
+    request: Request, service: TheService, token: TheToken, dataset: TheDataset, number: _Number, name: str
+) -> None:
+    """Send a file of a release again. 422 unless it has the hash that the release's manifest gives."""
+    await run_in_threadpool(service.uploads.require_release, token, dataset, number)
+    async with _received(request, service, name) as file:
+        await run_in_threadpool(service.uploads.restore_file, token, dataset, number, file)
+
+
+@asynccontextmanager
+async def _received(request: Request, service: Service, name: str) -> AsyncIterator[Path]:
+    """The request's body, as a scratch file of this name."""
+    uploads = service.uploads
     uploads.check_file(name, int(request.headers.get("Content-Length", 0)))
     with tempfile.TemporaryDirectory(dir=service.storage.scratch()) as scratch:
         path, chunks, size = Path(scratch, name), request.stream(), 0
@@ -55,7 +85,7 @@ async def upload_file(
                     break
                 uploads.check_file(name, size := size + len(chunk))
                 await file.write(chunk)
-        await run_in_threadpool(uploads.put, token, dataset, upload_id, path)
+        yield path
 
 
 @router.post("/{owner}/{id}/commit")
