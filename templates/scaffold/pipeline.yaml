@@ -12,15 +12,18 @@ schema_version: 1.0.0
 
 # Fail, and not only warn, when the rows may be wrong.
 strict: true
+{% if draft.accept %}
+# The file's other tables are left out on purpose.
+accept: {{ yaml(draft.accept) }}
+{% endif %}
 
 source:
 {% for name, value in draft.source.items() %}
   {{ name }}: {{ yaml(value) }}
 {% endfor %}
-{% if unpivot %}
-  # This table is wide. For one row per cell, use the next line, and replace the fields
-  # of those columns with two: {{ unpivot.name }} and value. Then add {{ unpivot.name }} to the key and capture new fixtures.
-  # unpivot: {{ yaml(unpivot) }}
+{% if draft.where %}
+
+where: {{ yaml(draft.where) }}
 {% endif %}
 
 {% if draft.key %}

@@ -55,12 +55,12 @@ def test_new_writes_down_what_a_messy_file_proves(esker):
         "00420;1.234,5;01.02.2024;yes;N/A;01/02/2024;1\n10115;-;31.01.2024;no;;03/04/2024;1\n"
     )
     pipeline = drafted(esker, "data/messy.csv", content.encode("cp1252"))
+    assert pipeline["source"].pop("data_until")
     assert pipeline["source"] == {
         "url": "../../data/messy.csv",
         "format": "csv",
         "encoding": "cp1252",
         "delimiter": ";",
-        "skip_lines": 2,
     }
     assert pipeline["key"] == ["plz"]
     assert pipeline["fields"]["tag"]["date_format"] == "%d.%m.%Y"
@@ -78,15 +78,7 @@ def test_new_writes_down_what_a_messy_file_proves(esker):
 def test_new_reads_the_whole_source(esker):
     rows = "".join(f"{n},{n},{n}\n" for n in range(200_000))
     fields = drafted(esker, "big.csv", f"a,b,c\n{rows}007,0.25,\n")["fields"]
-    assert fields == {"a": "string", "b": {"type": "decimal", "scale": 2}, "c": {"type": "integer", "required": False}}
-
-
-def test_new_suggests_an_unpivot_that_works(esker):
-    drafted(esker, "wide.csv", "Land,2019,2020,2021,2022,2023\nA,1,2,3,4,5\nB,1,2,3,4,\n")
-    text = (esker.root / "pipelines/t.x/pipeline.yaml").read_text()
-    pipeline = yaml.safe_load(text.replace("# unpivot:", "unpivot:")) | {"key": ["land", "year"]}
-    esker.pipeline(**pipeline | {"fields": {"land": "string", "year": "integer", "value": "integer"}})
-    assert len(esker.build()) == 9
+    assert fields == {"a": "string", "b": "number", "c": {"type": "integer", "required": False}}
 
 
 def test_new_on_nested_json_with_odd_names(esker):
@@ -105,7 +97,7 @@ def test_new_on_a_workbook_and_on_parquet(esker):
         (book["Data"] if "Data" in book else book.create_sheet("Data")).append(row)
     book.save(content)
     drafted(esker, "book.xlsx", content.getvalue(), "--sheet", "Data")
-    assert declared(esker.table()) == [(date(2024, 1, 2), Decimal("1.234")), (date(2024, 1, 3), 75)]
+    assert declared(esker.table()) == [(date(2024, 1, 2), 1.234), (date(2024, 1, 3), 75)]
 
     table = pa.table(
         {"code": ["1", "2"], "at": [datetime(2024, 1, 2, 3), None], "sizes": [[1.5], []], "box": [{"a": 1}] * 2}

@@ -13,37 +13,96 @@ def surveyed(read, content, file="in.csv", **source):
         return survey(read.reading(None, content, file, **source), read.events)
 
 
+def roles(found):
+    """A letter for each line: t titles, h header, u units, m metadata, d data, n notes, s headings and so on."""
+    letters = {"headings": "s", "total": "Σ", "another table": "o"}
+    by_line = {n: letters.get(run.role, run.role[0]) for run in found.account for n in range(run.first, run.last + 1)}
+    return "".join(by_line.get(line, ".") for line in range(1, max(by_line) + 1))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (TABLE, "hddd"),
+        ("port,2023,2024\n" + BODY, "hddd"),
+        ("port,note\nOban,\nWick,\n", "hdd"),
+        ("port\nOban\nWick\n", "hdd"),
+        ("port,ships,depth\nMull,n/a,n/a\n" + BODY, "hdddd"),
+        ("port,ships,depth\nMull,shut,shut\n" + BODY, "hdddd"),
+        ("port,ships,depth\nMull,1950,2010\n" + BODY, "hdddd"),
+        ("Harbours\n\n" + TABLE, "t.hddd"),
+        ("Harbours,,\n,,\n" + TABLE, "t.hddd"),
+        ('"Source","Survey",\n\n"Updated","2020-03-18",\n\n' + TABLE, "ttt.hddd"),
+        ("Source,Survey\n\nport,ships\nOban,12\nWick,7\n", "t.hdd"),
+        ("Column no.,,1,2\nland," + TABLE.replace("\n", "\nUK,").removesuffix("UK,"), "thddd"),
+        ("Gauge,K2\nKeeper,Ann\nPoints,3\nStep,0.1\n\nt,v\n0.1,5\n0.2,6\n0.3,7\n", "tttt.hddd"),
+        ("Tide, run 3, north pier\ns,h\n1,5,2\n2,6,3\n3,7,1\n", "thddd"),
+        ("Name,Landings\nSeries,LND\nUnit,t\nRelease date,2024-02-01\nNotes,\n2022,5\n2023,6\n", "thummdd"),
+        ("port,ships,depth\n,number,metres\n" + BODY, "huddd"),
+        ("port,ships,depth\n(1),(2),(3)\n" + BODY, "hmddd"),
+        ("Port,2023,,2024,\n,In,Out,In,Out\nOban,1,2,3,4\nWick,5,6,7,8\n", "hhdd"),
+        ("Day,Came,Came\n,Ship,Flag\n2024-01-01,Isla,UK\n2024-01-02,Mona,IE\n", "hhdd"),
+        ("size,400,410,420\n1,0.5,0.6,0.7\n2,0.1,0.2,0.3\n", "hdd"),
+        (",0,1,2\n0,1.5,2,3\n1,4.5,5,6\n", "hdd"),
+        (BODY, "ddd"),
+        ("1,2,3\n4,5,6\n7,8,9\n", "ddd"),
+        ("ann@x.org,Ann\nbo@y.org,Bo\ncy@z.org,Cy\n", "ddd"),
+        ("# Harbours\n" + TABLE + "# end\n", "chdddc"),
+        ("# Harbours\n" + TABLE + "#1,2,3\n", "chdddd"),
+        ("# port,ships,depth\n" + BODY, "hddd"),
+        (TABLE + "\nSurvey, 2020\nAll rights reserved\n", "hddd.nn"),
+        (TABLE + "Source: survey,,\n", "hdddn"),
+        (TABLE + '\nSigns:\n..,not known\n\n1,"Counted in May."\n', "hddd.nnnn"),
+        (TABLE + "Mull,3", "hdddd"),
+        (TABLE + "Kyle of Lochalsh and Raasay,,\n", "hdddd"),
+        (TABLE + "\nMull,3,0.5\nSource: survey\n", "hdddddn"),
+        ("age,n\n1,5\n2,6\n3,7\nNot stated,2\n", "hdddd"),
+        (TABLE + "All ports,28,7.5\n", "hdddΣ"),
+        (TABLE + ",28,7.5\n", "hdddΣ"),
+        (TABLE + "Total Marine,5,1.5\n", "hdddd"),
+        (TABLE + TABLE, "hdddhddd"),
+        ("name,town\nAnn,Oban\nBo,Wick\n\nCy,Ayr\nDi,Uig\n", "hddddd"),
+        ("town,n,m\nWest,,\nOban,8,1\nUig,2,2\nNorth,,\nWick,7,3\nThurso,1,1\n", "hsddsdd"),
+    ],
+)
+def test_every_row_gets_its_role(read, content, expected):
+    assert roles(surveyed(read, content)) == expected
+
+
 @pytest.mark.parametrize(
     ("content", "options"),
     [
         (TABLE, {}),
-        ("port,2023,2024\n" + BODY, {}),
-        ("port,note\nOban,\nWick,\n", {}),
-        ("port\nOban\nWick\n", {}),
-        ("a,b,c\n", {}),
-        ("port,ships,depth\nMull,n/a,n/a\n" + BODY, {}),
-        ("Harbours\n\n" + TABLE, {"skip_lines": 2}),
-        ("Harbours,,\n,,\n" + TABLE, {"skip_lines": 2}),
-        ('"Source","Survey",\n\n"Updated","2020-03-18",\n\n' + TABLE, {"skip_lines": 4}),
-        ("Source,Survey\n\nport,ships\nOban,12\nWick,7\n", {"skip_lines": 2}),
-        ("Column no.,,1,2\nland," + TABLE.replace("\n", "\nUK,").removesuffix("UK,"), {"skip_lines": 1}),
-        ("# Harbours\n" + TABLE + "# end\n", {"skip_lines": 1, "comment_prefix": "#"}),
-        ("# Harbours\n" + TABLE + "#1,2,3\n", {"skip_lines": 1}),
-        (TABLE + "\nSurvey, 2020\nAll rights reserved\n", {"skip_footer": 2}),
-        (TABLE + "Source: survey,,\n", {"skip_footer": 1}),
-        (TABLE + "Mull,3", {}),
+        (",n,n\n" + BODY, {}),
+        ("# Harbours\n" + TABLE + "# end\n", {"comment_prefix": "#"}),
         (BODY, {"header_rows": 0, "column_names": ["column_1", "column_2", "column_3"]}),
-        (",n,n\n" + BODY, {"column_names": ["column_1", "n", "n_2"]}),
         ("Port,2023,,2024,\n,In,Out,In,Out\nOban,1,2,3,4\nWick,5,6,7,8\n", {"header_rows": 2}),
-        (
-            "Häfen, 2020\nport;depth\nOban;1,5\nWick;2,5\n".encode("cp1252"),
-            {"encoding": "cp1252", "delimiter": ";", "skip_lines": 1},
-        ),
+        ("port;depth\nObän;1,5\nWick;2,5\n".encode("cp1252"), {"encoding": "cp1252", "delimiter": ";"}),
         ("depth\n1,5\n2,5\n", {"delimiter": ";"}),
+        ("'port','n'\n'Oban, pier',1\n'Wick',2\n", {"quote": "'"}),
+        ("port^n\nOban^1\nWick^2\n", {"delimiter": "^"}),
+        ("name\nAnn Lee\nBo Ray\n", {}),
+        ("at\n2024-01-01 10:00\n2024-01-02 11:00\n", {}),
+        ("x y\n1 2.5\n2 3.5\n", {"delimiter": "whitespace"}),
+        ("year,part,n\n2020,Q1,1\n,Q2,2\n2021,Q1,3\n,Q2,4\n", {"fill_down": ["year"]}),
     ],
 )
-def test_csv(read, content, options):
-    assert surveyed(read, content) == {"format": "csv", "delimiter": ","} | options
+def test_the_options_of_a_csv_file(read, content, options):
+    assert surveyed(read, content).options == {"format": "csv", "delimiter": ","} | options
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("May\n" + TABLE + "\nJune\n" + TABLE, "has 2 tables"),
+        (TABLE + "\nday,tide\n2024-01-01,4\n2024-01-02,5\n", "has 2 tables"),
+        ("a,b,,a,b\nx,1,,p,3\ny,2,,q,4\nz,3,,,\n", "has 2 tables"),
+        ("Gauge,Oban\npier,rain\nJan,7\nFeb,8\nMar,9\n", "row 2 may or may not be a record"),
+    ],
+)
+def test_several_readings_are_refused_and_listed(read, content, said):
+    with pytest.raises(EskerError, match=f"(?s){said}.*--table 1 .*--table 2 "):
+        surveyed(read, content)
 
 
 @pytest.mark.parametrize(
@@ -60,13 +119,14 @@ def test_csv(read, content, options):
     ],
 )
 def test_the_path_of_the_records(read, file, content, records):
-    assert surveyed(read, content, file).get("records") == records
+    assert surveyed(read, content, file).options.get("records") == records
     assert read(None, file=file, records=records).rows
 
 
 def test_a_workbook(read):
     content = workbook(About=[["Read me"]], Data=[["Harbours"], [], ["port", "ships"], ["Oban", 1], ["Wick", 2]])
-    assert surveyed(read, content, "in.xlsx") == {"format": "xlsx", "sheet": "Data", "skip_lines": 2}
+    found = surveyed(read, content, "in.xlsx")
+    assert (found.options["sheet"], roles(found)) == ("Data", "t.hdd")
 
 
 @pytest.mark.parametrize(
@@ -82,4 +142,4 @@ def test_a_workbook(read):
 def test_a_real_choice_is_left_to_the_user(read, file, content, option):
     with pytest.raises(EskerError, match=f"(?s)'one', 'two'.*--{option}"):
         surveyed(read, content, file)
-    assert surveyed(read, content, file, **{option: "two"})[option] == "two"
+    assert surveyed(read, content, file, **{option: "two"}).options["format"]

@@ -7,6 +7,7 @@ from typing import get_args
 import pytest
 from harness import ROOT
 from harness.server import running
+from harness.sources import workbook
 
 from esker.sources.reader import SourceReader
 from esker.support.events import DoubtName
@@ -109,5 +110,6 @@ def test_a_draft_is_strict_and_says_what_stops_its_push(esker, doubtful):
 
 
 def test_a_draft_tells_of_a_doubt_that_needs_its_fields(esker):
-    source = esker.write("in.csv", "area,n\nOban,8\nWick,7\nTotal,15\n")
-    assert [doubt["name"] for doubt in esker.json("new", "t.x", "--source", source)["doubts"]] == ["total_row"]
+    source = esker.write("in.xlsx", workbook(Ports=[["area", "n"], ["Oban", 8], ["Wick", "=3+4"]]))
+    doubts = esker.json("new", "t.x", "--source", source)["doubts"]
+    assert [doubt["name"] for doubt in doubts] == ["uncalculated_formulas"]

@@ -10,7 +10,7 @@ from typing import Literal
 from esker.api._document import Document, Problem
 from esker.api._types import Folder
 from esker.authoring.listing import active_pipelines
-from esker.authoring.results import BadValue, FieldLineage, Found, Listed, PipelineGraph, Probe, Table, Tested
+from esker.authoring.results import BadValue, FieldLineage, Found, Listed, PipelineGraph, Probe, RowRange, Table, Tested
 from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM
@@ -30,6 +30,8 @@ class InitDocument(Document):
 
 
 class NewDocument(Document):
+    """`rows` says what each row of a table's first file was taken for, and `preview` holds the first results."""
+
     document: Literal["esker/new/1"] = "esker/new/1"
     id: str
     file: str
@@ -38,6 +40,8 @@ class NewDocument(Document):
     key: tuple[str, ...]
     fixtures: tuple[str, ...]
     doubts: tuple[Doubt, ...] = ()
+    rows: tuple[RowRange, ...] = ()
+    preview: Table | None = None
 
 
 def init(folder: Folder = None, *, events: Events = DEFAULT_EVENTS) -> InitDocument:
@@ -56,6 +60,8 @@ def new(
     records: str | None = None,
     member: str | None = None,
     sheet: str | None = None,
+    table: str | None = None,
+    keep_wide: bool = False,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> NewDocument:
@@ -69,7 +75,7 @@ def new(
         raise UsageError(f"{id!r} is not {DATASET_ID_FORM}")
     found = find_project(project)
     options = {"member": member, "records": records, "sheet": sheet}
-    draft, pipeline, fixtures = create_pipeline(found, id, source, options, events)
+    draft, pipeline, fixtures = create_pipeline(found, id, source, options, events, table=table, keep_wide=keep_wide)
     return NewDocument(
         id=id,
         file=found.shown(draft.path),
@@ -78,6 +84,8 @@ def new(
         key=pipeline.key,
         fixtures=tuple(map(found.shown, fixtures)),
         doubts=draft.doubts,
+        rows=tuple(draft.account),
+        preview=draft.preview,
     )
 
 

@@ -65,11 +65,14 @@ def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCoun
         events.warn("\n".join([f"a build would fail: {error.message}", error.remedy or ""]))
     except EskerError as error:
         events.warn(f"a build would fail: {error}")
-    pipeline = trial.plan.pipeline
+    return first_table(trial.plan.pipeline, path, limit), part.tally
+
+
+def first_table(pipeline: Pipeline, path: Path, limit: int) -> Table:
     with pq.ParquetFile(path) as file:
         first = next(file.iter_batches(max(limit, 1), columns=list(pipeline.shape.fields)), None)
     rows = json_rows(first.slice(0, limit)) if first else []
-    return Table(name=pipeline.id, columns=tuple(pipeline.shape.fields), rows=tuple(rows)), part.tally
+    return Table(name=pipeline.id, columns=tuple(pipeline.shape.fields), rows=tuple(rows))
 
 
 def bad_value(fault: Mapping[str, Any]) -> BadValue:

@@ -86,6 +86,15 @@ class Table(Record):
     rows: tuple[dict[str, Any], ...]
 
 
+class RowRange(Record):
+    """Rows of a file, by line, and what `new` took them for. `text` is the first of them."""
+
+    role: str
+    first: int
+    last: int
+    text: str
+
+
 class BadValue(Record):
     source: str
     line: int | None

@@ -1,6 +1,6 @@
 """Writing pipelines: init, new, list, graph, lineage, validate, test, preview, capture and doctor."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,11 +13,11 @@ from esker.publishing.options import Source
 
 if TYPE_CHECKING:
     from esker.api.author import GraphDocument, ListDocument
-    from esker.authoring.results import Link, PipelineGraph
+    from esker.authoring.results import Link, PipelineGraph, RowRange, Table
 
 Id = Annotated[str, "The pipeline."]
 IdOrAll = Annotated[str | None, "The pipeline. Default: every one."]
-_WIDEST_CELL = 40
+_WIDEST_CELL, _PREVIEWED_COLUMNS, _MOST_RANGES = 40, 8, 30
 
 
 @command("init", changes=True)
@@ -38,9 +38,20 @@ def new(
     records: Annotated[str | None, "Where the records are in a JSON or XML file."] = None,
     member: Annotated[str | None, "Which file of a zip to read."] = None,
     sheet: Annotated[str | None, "Which sheet of a workbook to read."] = None,
+    table: Annotated[str | None, "Which table to read, where a file or sheet has several."] = None,
+    keep_wide: Annotated[bool, "Keep columns that are periods, instead of making a row for each."] = False,
 ) -> Shown:
     """Write a pipeline and its fixtures from a source."""
-    document = api.new(id, source=source, records=records, member=member, sheet=sheet, events=out.events)
+    document = api.new(
+        id,
+        source=source,
+        records=records,
+        member=member,
+        sheet=sheet,
+        table=table,
+        keep_wide=keep_wide,
+        events=out.events,
+    )
     yield document
     yield document.file
     yield joined(
@@ -49,8 +60,24 @@ def new(
         f"key {', '.join(document.key)}" if document.key else "no key",
         counted(len(document.fixtures), "fixture"),
     )
+    if document.rows:
+        yield ""
+        yield from aligned(
+            [(_span_of(run), run.role, cell(run.text, 2 * _WIDEST_CELL)) for run in document.rows[:_MOST_RANGES]]
+        )
+        yield from ["…"] * (len(document.rows) > _MOST_RANGES)
+    if shown := document.preview:
+        yield from ("", *_table_lines(shown, shown.columns[:_PREVIEWED_COLUMNS]), "")
     settle = ", settle or accept its doubts" if document.doubts else ""
     yield Dim(f"next: read it over{settle}, then run 'esker push {document.id}'")
+
+
+def _span_of(run: "RowRange") -> str:
+    return f"row {run.first:,}" if run.first == run.last else f"rows {run.first:,}-{run.last:,}"
+
+
+def _table_lines(shown: "Table", columns: Sequence[str]) -> list[str]:
+    return table(columns, [[cell(row[name], _WIDEST_CELL) for name in columns] for row in shown.rows], tabs=False)
 
 
 @command("capture", changes=True)
@@ -84,9 +111,7 @@ def preview(
         )
     for shown in document.tables:
         yield from ("", shown.name) if len(document.tables) > 1 else ("",)
-        yield from table(
-            shown.columns, [[cell(row[name], _WIDEST_CELL) for name in shown.columns] for row in shown.rows], tabs=False
-        )
+        yield from _table_lines(shown, shown.columns)
     if document.bad:
         yield from ("", Red("bad rows"))
         yield from aligned(

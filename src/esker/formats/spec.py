@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from esker.formats.file import SourceFile
     from esker.formats.parts import FileGroup, Part, Reader
     from esker.formats.tabular.grid import Grids
+    from esker.formats.tabular.survey import GridSample
 
 _HEAD_BYTES = 2**16
 
@@ -78,6 +79,8 @@ class FormatSpec:
     grids: "Callable[[SourceFile], Grids] | None" = None
     # The options that `esker new` writes down for an unknown file.
     survey: "Callable[[SourceFile], dict[str, Any]] | None" = None
+    # Rows in which `esker new` looks for tables, where `grids` cannot give them before the options are known.
+    sample: "Callable[[SourceFile], list[GridSample]] | None" = None
     # Parses a page of an API whole, given the first page. Without it, `next` and `has_more` do not apply.
     read_page: "Callable[[SourceFile, ParsedPage | None], ParsedPage] | None" = None
     # Joins small files to read them faster. It is given `parts` for those that it leaves alone.

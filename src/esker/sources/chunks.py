@@ -59,6 +59,8 @@ class Reading:
     scratch: Path = Path()
     # False leaves the source cache as it is, for commands that write nothing.
     caching: bool = True
+    # Whether `esker new` is taking its first look, before it has written the format down.
+    drafting: bool = False
     # Set by `review`, whose two builds must read the same bytes.
     shared: SharedFetches | None = None
     # The source with its templates filled in, or with options on trial. Only sources/ sets it.

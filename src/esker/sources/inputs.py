@@ -137,7 +137,7 @@ class Input(SourceFile):
             continues=fetched.continues,
             may_end_in_total=bool(source.url or reading.override) and not source.paginate,
             overridden=bool(reading.override),
-            drafting=not reading.pipeline.fields,
+            drafting=reading.drafting,
         )
 
     def with_file(self, fetched: Fetched) -> Self:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from esker.authoring.new.address_secrets import in_environment, mask_in_files, with_env_names
-from esker.authoring.new.draft import Draft, complete
+from esker.authoring.new.draft import Draft
 from esker.authoring.new.paging import api_options
+from esker.authoring.new.proof import complete
 from esker.authoring.preview import trial
 from esker.config.pipeline import LONE_SOURCE, Pipeline
 from esker.config.project import Project
@@ -20,7 +21,14 @@ from esker.support.events import Events
 
 
 def create_pipeline(
-    project: Project, id: str, source: str, options: dict[str, str | None], events: Events
+    project: Project,
+    id: str,
+    source: str,
+    options: dict[str, str | None],
+    events: Events,
+    *,
+    table: str | None,
+    keep_wide: bool,
 ) -> tuple[Draft, Pipeline, list[Path]]:
     """Returns the draft, the pipeline that it became, and its fixtures. A failure leaves no pipeline file behind."""
     registry, path = Registry(project), project.pipelines_folder / id / "pipeline.yaml"
@@ -32,11 +40,13 @@ def create_pipeline(
     for name in secrets:
         events.warn(f'a secret in the address is written as "{{{{ env.{name} }}}}"; set {name} wherever this runs')
     options = {"url": address, **options}
-    draft = Draft(project, path, id, {name: value for name, value in options.items() if value is not None})
+    draft = Draft(
+        project, path, id, {name: value for name, value in options.items() if value is not None}, table, keep_wide
+    )
     try:
         with in_environment(secrets):
             with trial(project, draft.save(), {}, events) as probe:
-                draft.source |= api_options(replace(probe.readings[LONE_SOURCE], columns=None), events)
+                draft.source |= api_options(replace(probe.readings[LONE_SOURCE], columns=None, drafting=True), events)
             pipeline, fixtures = complete(draft, events)
         mask_in_files(secrets, [path, *pipeline.fixtures_folder.glob("*.json")], events)
         return draft, pipeline, fixtures

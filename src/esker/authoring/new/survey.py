@@ -1,23 +1,74 @@
-"""Works out the source options of an unknown file, for `esker new` to write down."""
+"""Works out the source options of an unknown file, and what each of its rows is."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
+from esker.authoring.new.cells import GridRow, grid_rows, without_comments
+from esker.authoring.new.headers import TableTop, table_tops
+from esker.authoring.new.table_source import SourceColumn, TableSource
+from esker.authoring.new.tables import FoundTable, find_tables
+from esker.authoring.results import RowRange
+from esker.formats.file import SourceFile
+from esker.formats.names import MOST_LISTED, shortened
+from esker.formats.spec import FormatSpec
+from esker.formats.tabular.grid import filled_rows
+from esker.formats.tabular.survey import GridSample, has_table, sampled
 from esker.formats.text import Text
 from esker.sources.chunks import Reading
 from esker.sources.fetch.files import fetch
 from esker.sources.inputs import Input
+from esker.support.errors import PermanentError, UsageError
 from esker.support.events import Events
-
-_KEPT = (
-    *("member", "encoding", "delimiter", "quote", "comment_prefix", "skip_lines", "skip_footer", "header_rows"),
-    *("column_names", "sheet", "sheet_number", "records"),
-)
+from esker.support.masking import mask
 
 
-def survey(reading: Reading, events: Events) -> dict[str, Any]:
-    """The options that the source's first file needs, with those that are set already."""
+class EmptySource(PermanentError):
+    pass
+
+
+class UnsettledTable(PermanentError):
+    """The rows of a file could not be sorted into one table and what surrounds it."""
+
+
+@dataclass
+class Survey:
+    """All but `options` are for a format whose records are the rows of a grid."""
+
+    options: dict[str, Any]
+    columns: list[SourceColumn] | None = None
+    account: list[RowRange] = field(default_factory=list)
+    # How many records the first file has, if all of them were seen.
+    records: int | None = None
+    header_rows: int = 1
+    # Whether the author chose the table among several, and whether it stands beside another.
+    is_chosen: bool = False
+    is_beside: bool = False
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """One table of a grid, under the name that `--table` takes."""
+
+    name: str
+    grid: GridSample
+    rows: list[GridRow]
+    comments: list[GridRow]
+    table: FoundTable
+
+    def __str__(self) -> str:
+        table = self.table
+        names = table.top.names[table.only.start : table.only.stop] if table.only else table.top.names
+        title = next((f"{shortened(row.label)}: " for row in table.top.titles[-1:] if row.is_lone), "")
+        header = shortened(", ".join(filter(None, names))) or "no header"
+        return f"--table {self.name}  rows {table.rows[0].line:,} to {table.rows[-1].line:,}  {title}{header}"
+
+
+def survey(reading: Reading, events: Events, table: str | None = None) -> Survey:
+    """What the source's first file needs. `table` chooses among several."""
     file = Input.of(reading, events, next(fetch(reading, events)))
-    source, format = reading.source, file.format()
+    format = file.format()
     found: dict[str, Any] = {"format": format.name}
     if format.is_text:
         # Quietly: the encoding is about to be written down.
@@ -28,6 +79,110 @@ def survey(reading: Reading, events: Events) -> dict[str, Any]:
         if text.guess:
             events.note(f"{text.guess}; if that is misspelled, change `encoding`")
         found |= file.found
+    if table and "table" in format.options and not format.grids:
+        found["table"] = table
+        file.options = file.options.model_copy(update=found)
     if format.survey:
         found |= format.survey(file)
-    return found | {name: getattr(source, name) for name in _KEPT if name in source.model_fields_set}
+        file.options = file.options.model_copy(update=found)
+    if not (grids := _samples(file, format)):
+        if table and "table" not in found:
+            raise UsageError(f"--table is for rows and columns, and {file.label} holds {format.name} records")
+        return Survey(found)
+    choices = [choice for grid in grids for choice in _choices(grid)]
+    choice = _chosen(file, grids, choices, table)
+    source = TableSource(choice.grid, choice.rows, choice.comments, choice.table)
+    for note in source.notes:
+        events.note(note)
+    others = [other.table for other in choices if other.grid is choice.grid and other is not choice]
+    return Survey(
+        found | source.options,
+        source.columns,
+        list(_account(choice, others)),
+        None if choice.grid.cut_after else len(choice.table.records) + len(choice.table.headings),
+        len(choice.table.top.header),
+        is_chosen=bool(others),
+        is_beside=bool(choice.table.only),
+    )
+
+
+def _samples(file: SourceFile, format: FormatSpec) -> list[GridSample]:
+    if format.sample or not format.grids:
+        return format.sample(file) if format.sample else []
+    grids = format.grids(file)
+    if "table" not in format.options:
+        return [sampled({}, filled_rows(file, grids, grids.candidates()[0]))]
+    samples = [sampled({"table": name}, filled_rows(file, grids, name), name) for name in grids.candidates()]
+    # A page also has tables that only lay it out.
+    if not any(has_table(one.rows) for one in samples):
+        return samples
+    return [one if has_table(one.rows) else replace(one, rows=()) for one in samples]
+
+
+def _choices(grid: GridSample) -> Iterator[_Choice]:
+    everything = grid_rows(grid.rows, grid.cut_after)
+    rows, comments = without_comments(everything) if grid.is_text else (everything, [])
+    for number, table in enumerate(find_tables(rows) if rows else (), 1):
+        if not table.top.header and not table.top.titles:
+            table = replace(table, top=_commented_top(comments, table))
+        name = str(number) if not grid.name else grid.name if number == 1 else f"{grid.name}.{number}"
+        yield _Choice(name, grid, rows, comments, table)
+
+
+def _commented_top(comments: Sequence[GridRow], table: FoundTable) -> TableTop:
+    """The last comments above a table without a header may be its header."""
+    above = [row for row in comments if row.line < table.rows[0].line and row.comment_prefix == "#"][-2:]
+    bare = [replace(row, cells=[row.cells[0].lstrip("# "), *row.cells[1:]]) for row in above]
+    bare = [row for row in bare if row.filled and len(row.cells) <= table.body.longest]
+    if not bare or not table.body.figure_columns:
+        return table.top
+    top = table_tops([*bare, table.rows[0]], len(bare), table.body)[0]
+    return replace(top, titles=[]) if top.header and top.header[-1] in bare else table.top
+
+
+def _chosen(file: SourceFile, grids: Sequence[GridSample], choices: Sequence[_Choice], name: str | None) -> _Choice:
+    if not choices:
+        rows = sum(len(grid.rows) for grid in grids)
+        what = (
+            "it is blank"
+            if not rows
+            else "it has only a header"
+            if rows == 1
+            else "it has only titles, a header or notes"
+        )
+        raise EmptySource(f"{file.label} has no records: {what}", remedy="check the address, and the sheet or member")
+    if name is None and len(choices) == 1:
+        return choices[0]
+    for choice in choices:
+        if name == choice.name or (choice.grid.name and name == str(grids.index(choice.grid) + 1)):
+            return choice
+    listed = [*map(str, choices[:MOST_LISTED]), *["…"] * (len(choices) > MOST_LISTED)]
+    if name is not None:
+        what = f"has no table {name!r}"
+    elif len(choices) == 2 and choices[0].table.rows[-1] is choices[1].table.rows[-1] and not choices[0].table.only:
+        row = choices[1].table.rows[0]
+        what = f"can be read in two ways, since row {row.line} may or may not be a record: {shortened(row.shown)!r}"
+    else:
+        what = f"has {len(choices)} tables"
+    raise UnsettledTable(f"{file.label} {what}", details=listed, remedy="choose one with --table")
+
+
+def _account(choice: _Choice, others: Sequence[FoundTable]) -> Iterator[RowRange]:
+    """Every row that is not blank, in runs of one role."""
+    table, top = choice.table, choice.table.top
+    roles = {row.line: "titles" if row.line < table.rows[0].line else "notes" for row in choice.rows}
+    roles |= {row.line: "comments" for row in choice.comments}
+    for role, rows in (
+        ("another table", [row for other in others for row in (*other.top.header, *other.rows, *other.totals)]),
+        ("metadata", top.between),
+        ("units", [top.units] if top.units else []),
+        ("data", table.rows),
+        ("header", [*top.header, *table.repeats]),
+        ("headings", table.headings),
+        ("total", table.totals),
+    ):
+        roles |= {row.line: role for row in rows}
+    everything = sorted([*choice.rows, *choice.comments], key=lambda row: row.line)
+    for name, run in groupby(everything, lambda row: roles[row.line]):
+        first, *rest = run
+        yield RowRange(role=name, first=first.line, last=[first, *rest][-1].line, text=shortened(mask(first.shown)))

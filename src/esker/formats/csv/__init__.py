@@ -12,6 +12,6 @@ CSV = FormatSpec(
     options=TEXT_OPTIONS | TABLE_OPTIONS | {"delimiter", "quote", "comment_prefix", "column_spans"},
     record="text row",
     read=Lazy("esker.formats.csv.reader:read"),
-    survey=Lazy("esker.formats.csv.survey:survey"),
+    sample=Lazy("esker.formats.csv.survey:sample"),
     group=Lazy("esker.formats.csv.groups:group"),
 )

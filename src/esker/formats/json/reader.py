@@ -3,17 +3,20 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from esker.formats.document import ParsedPage, announced_total, check_total
 from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
-from esker.formats.json_values import DECODER, RepeatedKey, allow_nesting, deeper_than, dump
+from esker.formats.json import LIST_OPTIONS
+from esker.formats.json_values import DECODER, RepeatedKey, allow_nesting, as_cell, deeper_than, dump
 from esker.formats.names import listed, shortened
 from esker.formats.nodes import Values
 from esker.formats.parts import Part, record_parts
 from esker.formats.paths import ABSENT, loose_matches, path_steps, values_along
 from esker.formats.signals import check_unpaged, signals_in
+from esker.formats.tabular.grid import Grids, read_grids
 from esker.formats.text import Text
 from esker.support.errors import EskerError, did_you_mean
 
@@ -24,7 +27,30 @@ _LONGEST_TOKEN = 16
 
 
 def read(file: SourceFile) -> Iterator[Part]:
+    if file.options.model_fields_set & LIST_OPTIONS:
+        return read_grids(file, ListRows(file))
     return record_parts(file, _records(file))
+
+
+class ListRows(Grids):
+    """Records that are lists, as the rows of one grid, so that one of them can be the header."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+
+    def candidates(self) -> list[str]:
+        return [""]
+
+    def rows(self, grid: str) -> Iterator[list[str]]:
+        for number, (record, _, _) in enumerate(_records(self._file), 1):
+            if not isinstance(record, list):
+                remedy = "header_rows and the other options for tables apply only to records that are lists"
+                raise self._file.error(f"record {number} is not a list", remedy)
+            yield [as_cell(item) or "" for item in record]
+
+
+def is_list_of_lists(file: SourceFile) -> bool:
+    return any(isinstance(record, list) for record, _, _ in islice(_records(file), 1))
 
 
 def _records(file: SourceFile) -> Iterator[tuple[Any, None, int]]:

@@ -1,14 +1,19 @@
 """Works out where the records of an unknown JSON document are."""
 
+import re
 from collections import Counter
 from typing import Any
 
 from esker.formats.file import ChoiceNeeded, SourceFile
-from esker.formats.json.reader import read_document, record_paths
+from esker.formats.json.reader import ListRows, is_list_of_lists, read_document, record_paths
+from esker.formats.names import unique
+from esker.formats.tabular.grid import filled_rows
+from esker.formats.tabular.survey import GridSample, sampled
 from esker.formats.text import Text
 
 # A longer top-level array is taken for the records without being parsed whole.
 _PARSED_BYTES = 16 * 2**20
+_NAMES_KEY = re.compile("col|field|head|name", re.IGNORECASE)
 
 
 def survey(file: SourceFile) -> dict[str, Any]:
@@ -22,11 +27,37 @@ def survey(file: SourceFile) -> dict[str, Any]:
     paths = list(record_paths(document))
     if not paths and isinstance(document, dict):
         paths = [key for key, value in document.items() if isinstance(value, dict) and _holds_records(value)]
+    if not paths and isinstance(document, dict):
+        paths = list(_row_paths(document))
     if len(paths) > 1:
         raise ChoiceNeeded(file, "lists of records", paths, "--records")
-    if not paths and isinstance(document, list) and document and not any(isinstance(item, dict) for item in document):
-        raise file.error("its items are not objects", "for lists of cells, write a pipeline with column_names")
+    if not paths and isinstance(document, list) and not any(isinstance(item, dict | list) for item in document):
+        raise file.error("its items are neither objects nor lists", "make it a file of lines, under a header")
+    if paths and isinstance(document, dict) and (names := _row_paths(document).get(paths[0])):
+        return {"records": paths[0], "column_names": names}
     return {"records": paths[0]} if paths else {}
+
+
+def sample(file: SourceFile) -> list[GridSample]:
+    """The rows of a list of lists whose columns have no names yet."""
+    if file.options.column_names or not is_list_of_lists(file):
+        return []
+    return [sampled({"header_rows": 1}, filled_rows(file, ListRows(file), ""))]
+
+
+def _row_paths(value: dict[str, Any], prefix: str = "", depth: int = 3) -> dict[str, list[str]]:
+    """The paths of the lists of lists, each with the names that a list beside it gives its columns, if one does."""
+    paths = {}
+    for key, item in value.items():
+        if isinstance(item, list) and item and all(isinstance(row, list) for row in item):
+            beside = [other for name, other in value.items() if _NAMES_KEY.search(name) and isinstance(other, list)]
+            fitting = [
+                other for other in beside if len(other) == len(item[0]) and all(isinstance(n, str) for n in other)
+            ]
+            paths[f"{prefix}{key}"] = unique(map(str, fitting[0])) if len(fitting) == 1 else []
+        elif isinstance(item, dict) and depth:
+            paths |= _row_paths(item, f"{prefix}{key}.", depth - 1)
+    return paths
 
 
 def _holds_records(value: Any) -> bool:

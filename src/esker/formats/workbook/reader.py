@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from lxml import etree
@@ -23,7 +23,7 @@ from esker.formats.spec import FileStart
 from esker.formats.tabular.grid import Grids, filled_rows, read_grids
 from esker.formats.tabular.header import Layout
 from esker.formats.tabular.rows import Row
-from esker.formats.tabular.survey import SURVEYED_ROWS, is_table, with_layout
+from esker.formats.tabular.survey import first_rows, has_table
 from esker.formats.workbook import XLS, text_format
 from esker.formats.workbook.details import Markup, SheetDetails
 from esker.formats.workbook.ods_markup import OdsMarkup
@@ -150,15 +150,14 @@ def survey(file: SourceFile) -> dict[str, Any]:
     sheets = Sheets(file)
     named = file.options.sheet is not None or file.options.sheet_number
     names = sheets.candidates() if named else sheets.book.worksheets(hidden=False)
-    samples = {name: list(islice(filled_rows(file, sheets, name), SURVEYED_ROWS)) for name in names}
-    tables = [name for name, rows in samples.items() if is_table(rows)]
+    samples = {name: first_rows(filled_rows(file, sheets, name)) for name in names}
+    tables = [name for name, rows in samples.items() if has_table(rows)]
     choices = tables or [name for name, rows in samples.items() if rows]
     if not choices:
         raise file.error("it has no cells")
     if len(choices) > 1:
         raise ChoiceNeeded(file, "sheets with data", choices, "--sheet")
-    found = {} if file.options.sheet_number else {"sheet": choices[0]}
-    return with_layout(file, read, found, samples[choices[0]])
+    return {} if file.options.sheet_number else {"sheet": choices[0]}
 
 
 class Sheets(Grids):

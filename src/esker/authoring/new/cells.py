@@ -1,0 +1,190 @@
+"""Stage 1: what each cell of a grid looks like, and what the wording of a row says about it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+from esker.fieldtypes.inference import MARKED, PLACEHOLDER
+from esker.formats.tabular.figures import kind_of
+from esker.formats.tabular.rows import Row
+
+
+class Look(Enum):
+    EMPTY = auto()
+    # It stands where a figure is missing, as `..` and `[c]` do.
+    PLACEHOLDER = auto()
+    NUMBER = auto()
+    # A number that may be a year.
+    YEAR = auto()
+    # A date, or a period shorter than a year.
+    DATE = auto()
+    WORDS = auto()
+
+
+FIGURES = (Look.NUMBER, Look.YEAR, Look.DATE)
+_YEAR = re.compile(r"(1[5-9]|20)\d\d|2100")
+_OTHER_PERIOD = re.compile(r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?[/.]\d{4}|\d{4}[-–/]\d{4}", re.IGNORECASE)
+_PLACEHOLDER, _MARKED = re.compile(PLACEHOLDER), re.compile(MARKED)
+_RULE = re.compile(r"[-=_*+|\s]*[-=_*]{4}[-=_*+|\s]*")
+_NOTE = re.compile(
+    r"[*†‡©¹²³]|copyright\b|[\[(]\w\w?[\])]\s|\d\d?\)\s"
+    r"|((foot)?notes?|sources?|quellen?|fuente|fonte|bron|notas?)(\(\w+\))?\s*(\d*\s*[:.–-]|$)",
+    re.IGNORECASE,
+)
+_METADATA = re.compile(
+    r".*[:=]$|(data )?(sources?|notes?|units?( of measure\w*)?|frequency|multiplier|currency|scale|period|office)\b"
+    r"|.*\b(updated?|released?|publi(shed|cation)|generated|created|extracted|downloaded|notes|preunit|contents)\b",
+    re.IGNORECASE,
+)
+_UNITS_LABEL = re.compile(r"(units?( of measure\w*)?|einheit|unit[ée]s?|unidad(es)?)\W*", re.IGNORECASE)
+_LONGEST_UNIT = 30
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*([%‰$€£¥°µ²³]|= ?100|'000|\b(per ?cent|percentage|per|thousands?|millions?|billions?)\b).*"
+    r"|(in )?(\w{1,5}/\w{1,6}|[kcmn]?[mgls][23]?|[kmgt]?wh|[km]w|[hkm]?pa|m[va]|k?hz|ha|kt|min|sec|deg ?[cf]?|pp[mbt]"
+    r"|(?-i:[VAKWJN])|m?bar|usd|eur|gbp|chf|jpy|cad|aud|mn|bn|tonnes?|tons|days|hours|years|persons|number|index"
+    r"|dollars|euros?|metres|meters|volts)",
+    re.IGNORECASE,
+)
+# Three words with a verb or a colon, or five and a full stop.
+_SENTENCE = re.compile(
+    r"(?=(\S+\s+){2})"
+    r"(.*\b(are|is|were|was|may|see|(in|ex)clude[sd]?|based|rounded|provisional)\b|.*: \S|(\S+\s+){4}.*\.$)",
+    re.DOTALL,
+)
+# The words that head a column of labels, codes or periods.
+LABEL_NAME = re.compile(
+    r"(?:^|[\W_])(id|key|code|no|nr|name|label|year|yyyy|yr|jahr|ann[ée]e|a[ñn]o|quarter|month|mm|mo|monat|week|day|dd|hour|"
+    r"date|time|period|age|rank|index|zip|fips|plz|area|region|country|state|category|item|type)$",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=65_536)
+def look_of(cell: str) -> Look:
+    if not cell:
+        return Look.EMPTY
+    if _PLACEHOLDER.match(cell):
+        return Look.PLACEHOLDER
+    bare = marked["figure"] if (marked := _MARKED.match(cell)) else cell
+    if _YEAR.fullmatch(bare):
+        return Look.YEAR
+    kind = kind_of(bare)
+    if kind == "date" or _OTHER_PERIOD.fullmatch(bare):
+        return Look.DATE
+    return Look.NUMBER if kind == "number" else Look.WORDS
+
+
+def is_sentence(cell: str) -> bool:
+    return bool(_SENTENCE.match(cell))
+
+
+@dataclass(frozen=True, eq=False)
+class GridRow:
+    """A row that is not blank. Its sets hold the places of cells, from 0."""
+
+    line: int
+    cells: Sequence[str]
+    text: str
+    # Whether a blank row is above it.
+    after_gap: bool
+    # Whether it is one cell, or a footnote's mark and text, in a grid whose other rows have more.
+    is_lone: bool
+
+    @cached_property
+    def looks(self) -> dict[int, Look]:
+        return {place: look_of(cell) for place, cell in enumerate(self.cells) if cell}
+
+    @cached_property
+    def filled(self) -> set[int]:
+        return set(self.looks)
+
+    @cached_property
+    def figures(self) -> set[int]:
+        return {place for place, look in self.looks.items() if look in FIGURES}
+
+    @property
+    def label(self) -> str:
+        """The first cell that is filled."""
+        return self.cells[min(self.filled)]
+
+    @property
+    def shown(self) -> str:
+        return ", ".join(filter(None, self.cells))
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+    @property
+    def starts_like_note(self) -> bool:
+        return bool(_NOTE.match(self.label)) and look_of(self.label) is not Look.PLACEHOLDER
+
+    @property
+    def is_metadata(self) -> bool:
+        """Whether its label says that it describes the table, as `Last updated` does."""
+        return bool(_METADATA.match(self.label))
+
+    @property
+    def has_label_name(self) -> bool:
+        return any(map(LABEL_NAME.search, self.cells))
+
+    def is_units(self, places: set[int]) -> bool:
+        """Whether it gives the units of the columns at these places."""
+        cells = [self.cells[place] for place in self.filled & places]
+        units = sum(len(cell) <= _LONGEST_UNIT and bool(_UNIT.fullmatch(cell)) for cell in cells)
+        is_header = self.numbers_columns or (LABEL_NAME.search(self.cells[0]) and not _UNIT.fullmatch(self.cells[0]))
+        return self.is_labelled_units or (2 * units > len(cells) and not is_header)
+
+    @property
+    def is_labelled_units(self) -> bool:
+        return bool(_UNITS_LABEL.fullmatch(self.label)) and not self.is_lone
+
+    @property
+    def numbers_columns(self) -> bool:
+        """Whether it counts its cells, as `(1), (2), (3)` does."""
+        numbers = [self.cells[place].strip("()") for place in sorted(self.figures)]
+        return len(numbers) > 1 and numbers in ([str(n + first) for n in range(len(numbers))] for first in (0, 1))
+
+    @property
+    def comment_prefix(self) -> str | None:
+        """The start of a line that is a comment, or a rule drawn across the table."""
+        if _RULE.fullmatch(self.text) and not self.text[0].isspace():
+            return self.text[:2]
+        is_prose = re.match(r"#(\s|#|$)", self.text) and (not self.cells[0].startswith("# of") or self.is_lone)
+        return "#" if is_prose or (self.is_lone and self.text.startswith("#") and not self.figures) else None
+
+
+def grid_rows(rows: Sequence[Row], cut_after: int | None = None) -> list[GridRow]:
+    """`cut_after` is the line after which rows are missing from a sample, which is no gap in the file."""
+    gaps = [False] + [
+        row.line > above.line + 1 + above.text.count("\n") and above.line != cut_after for above, row in pairwise(rows)
+    ]
+    # In a file that is double-spaced a gap means nothing.
+    spaced = len(rows) > 3 and 5 * sum(gaps) > 4 * (len(rows) - 1)
+    filled = [[text for cell in row.cells if (text := cell.strip())] for row in rows]
+    widest = max(map(len, filled), default=0)
+    result: list[GridRow] = []
+    for row, texts, gap in zip(rows, filled, gaps, strict=False):
+        may_be_footnote = widest > 2 and (gap or any(above.is_lone for above in result[-1:]))
+        is_footnote = may_be_footnote and len(texts) == 2 and len(texts[0]) <= 3 and _is_phrase(texts[1])
+        is_lone = is_footnote or (widest > 1 and len(texts) == 1)
+        result.append(GridRow(row.line, [cell.strip() for cell in row.cells], row.text, gap and not spaced, is_lone))
+    return result
+
+
+def _is_phrase(cell: str) -> bool:
+    return " " in cell and not cell[0].isdigit()
+
+
+def without_comments(rows: Sequence[GridRow]) -> tuple[list[GridRow], list[GridRow]]:
+    """The other rows, and the comments. A gap above a comment is then a gap above the next row."""
+    others, comments, after_gap = [], [], False
+    for row in rows:
+        if row.comment_prefix:
+            comments.append(row)
+        else:
+            others.append(replace(row, after_gap=True) if after_gap else row)
+        after_gap = bool(row.comment_prefix) and (after_gap or row.after_gap)
+    return others, comments
