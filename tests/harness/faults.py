@@ -7,8 +7,10 @@ import http.client
 import json
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -168,18 +170,10 @@ def is_write(request):
     return request.command not in ("GET", "HEAD")
 
 
-def each_write_once(fault):
-    """Strikes the first attempt of every write."""
-    repeats = set()
-
-    def choose(request):
-        if not is_write(request):
-            return None
-        key = request.command, request.path
-        repeats.symmetric_difference_update({key})
-        return fault if key in repeats else None
-
-    return choose
+def every_write_thrice():
+    """Each write is refused, then carried out with no reply, then carried out and answered 500. The fourth succeeds."""
+    attempts = defaultdict(lambda: cycle([500, "drop", "fail", None]))
+    return lambda request: next(attempts[request.command, request.path]) if is_write(request) else None
 
 
 def outage_from(part):

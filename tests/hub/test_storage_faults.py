@@ -9,7 +9,7 @@ from functools import cache
 from itertools import count
 
 import pytest
-from harness.faults import Change, FaultyBucket, FaultyFolder, each_write_once, outage_from
+from harness.faults import Change, FaultyBucket, FaultyFolder, every_write_thrice, outage_from
 from harness.releases import FIELDS, folder_hub, publish, staged
 
 from esker import api
@@ -100,10 +100,9 @@ def test_every_write_to_s3_can_be_repeated(esker, monkeypatch, s3, web, start, p
     bucket = FaultyBucket(esker, monkeypatch, s3, web)
     with esker.inside():
         change = prepare(esker, start)
-        for fault in ("drop", "fail", 500):
-            bucket.reset(start)
-            assert (bucket.exit_code(change, each_write_once(fault)), bucket.struck > 0) == (0, True), fault
-            change.check_finished(bucket.hub)
+        bucket.reset(start)
+        assert (bucket.exit_code(change, every_write_thrice()), bucket.struck > 0) == (0, True)
+        change.check_finished(bucket.hub)
 
 
 @pytest.mark.parametrize(
