@@ -177,11 +177,11 @@ def test_secrets_reach_no_log_state_or_webhook(shared, web):
 
 
 def test_a_webhook_that_refuses_fails_its_task_but_on_failure_only_warns(esker, web):
-    web.reply = lambda request: (503, {}, b"")
+    web.reply = lambda request: (404, {}, b"")
     esker.write("esker.yaml", f"on_failure: {{webhook: '{web.url}'}}\n")
     esker.pipeline("P", tasks={"hook": {"webhook": web.url}})
     error = esker("run", "P", code=1).err
-    assert "WebhookFailed: 127.0.0.1 answered 503" in error
+    assert "WebhookFailed: 127.0.0.1 answered 404" in error
     assert "warning: on_failure was not told" in error
 
 

@@ -124,9 +124,11 @@ def test_a_new_token_keeps_the_cache_and_the_lineage(read, web):
 )
 def test_a_failed_grant_is_explained(read, web, reply, said):
     auth = Provider(web, None).auth
-    in_turn(web, reply)
+    web.reply = lambda request: reply
     error = read.error("a", url=web.url, auth=auth)
-    assert (said in error, "an access token from" in error, len(web.requests)) == (True, True, 1)
+    # A refusal of Basic authentication is followed by one try with the client in the form.
+    requests = 2 if said == "invalid_client" else 1
+    assert (said in error, "an access token from" in error, len(web.requests)) == (True, True, requests)
 
 
 def two_pipelines(esker, stations, url, field="code"):

@@ -12,12 +12,14 @@ from typing import Any
 from esker.authoring.preview import Trial
 from esker.build.fixtures import fixture_plan, fixture_text, rows_of
 from esker.build.plan import Plan
+from esker.config.secrets import secrets_to_withhold
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.base import type_of
 from esker.sources.reader import SourceReader, dump_records
 from esker.support.errors import EskerError, PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text
+from esker.support.masking import Secrets
 
 SourceRecord = dict[str, Any]
 Records = list[SourceRecord]
@@ -59,7 +61,7 @@ def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: in
         varied = first(rows)[name]
         return chain(varied, (record for record in sources[name]() if record not in varied))
 
-    writer = _FixtureWriter(plan, trial.scratch)
+    writer = _FixtureWriter(plan, trial.scratch, secrets_to_withhold(plan.project, pipeline, trial.plan.scope))
     if not pipeline.has_query:
         (found,) = candidates.values()
         writer.add_each(found[: 5 * rows + 10], rows)
@@ -76,6 +78,8 @@ def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: in
         raise writer.error
     if writer.error:
         events.warn(f"records that the pipeline refuses were left out; 'esker preview {pipeline.id}' shows such rows")
+    if writer.masked:
+        events.warn("the source repeats a secret, which is masked in the fixtures; publish no field that holds it")
     if writer.expects_nothing:
         events.warn(
             "no small set of records gives a row, so the fixture expects none\n"
@@ -91,12 +95,13 @@ def _records(reader: SourceReader, unread: set[str]) -> Iterator[SourceRecord]:
 class _FixtureWriter:
     """Writes fixtures, leaving out those that exist, that fail, or that give no rows."""
 
-    def __init__(self, plan: Plan, scratch: Path) -> None:
+    def __init__(self, plan: Plan, scratch: Path, secrets: Secrets) -> None:
         self._plan, self._folder, self._draft = plan, plan.pipeline.fixtures_folder, scratch / "raw_draft.json"
         self._existing = {path.read_bytes().strip() for path in self._folder.glob("raw_*.json")}
+        self._secrets = secrets
         self.written: list[Path] = []
         # `has_case` is whether a fixture was written, or found to be there already.
-        self.has_case = self.gave_no_rows = self.expects_nothing = False
+        self.has_case = self.gave_no_rows = self.expects_nothing = self.masked = False
         self.error: EskerError | None = None
 
     def rows_from(self, sample: Sample) -> list[SourceRecord]:
@@ -122,7 +127,8 @@ class _FixtureWriter:
         return rows_of(self._plan, self._draft)
 
     def _add(self, records: Any, even_empty: bool) -> None:
-        text = dump_records(records).strip()
+        masked = self._secrets.mask_all(records) if self._secrets.forms else records
+        text = dump_records(masked).strip()
         try:
             expected = self._expected(text)
         except EskerError as error:
@@ -139,6 +145,7 @@ class _FixtureWriter:
         replace_text(path := self._folder / f"raw_{label}.json", text + "\n")
         self._existing.add(text.encode())
         self.written.append(path)
+        self.masked |= masked is not records
 
 
 def _cells(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -11,8 +11,7 @@ from esker.config.addresses import extra_for, is_http, scheme_of
 from esker.config.credentials import credentials_path
 from esker.config.project import Project
 from esker.config.registry import Registry
-from esker.config.source_rules import texts_in
-from esker.config.templating import names_used
+from esker.config.templating import names_used, texts_in
 from esker.contract.references import Dataset
 from esker.hub.backends.table import open_hub
 from esker.hub.errors import Refused

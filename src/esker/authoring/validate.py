@@ -15,8 +15,7 @@ from esker.config.model_errors import Keys, dotted
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project, find_project
 from esker.config.registry import Broken, Registry
-from esker.config.source_rules import texts_in
-from esker.config.templating import is_template, names_used
+from esker.config.templating import is_template, names_used, texts_in
 from esker.config.user_code import FUNCTION
 from esker.config.yaml_file import YamlFile, free_form
 from esker.publishing.scratch import traceless_folder

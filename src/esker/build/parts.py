@@ -15,6 +15,7 @@ from esker.build.parquet import DatasetWriter
 from esker.build.plan import Plan
 from esker.build.rejects import RowCounts, tolerates
 from esker.build.rows import KEPT_BEFORE, type_chunk
+from esker.build.secret_search import SecretSearch
 from esker.build.sql.engine import RowEngine
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch
@@ -69,7 +70,7 @@ def write_part(plan: Plan, cells: CellSource, folder: Path, events: Events) -> B
 def _one_pass(
     plan: Plan, cells: CellSource, folder: Path, engine: RowEngine, evidence: Evidence, events: Events
 ) -> BuiltPart:
-    part = BuiltPart(folder)
+    part, secrets = BuiltPart(folder), SecretSearch(plan, events)
     with ExitStack() as stack:
         rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine))
         rejects, dropped = (
@@ -87,6 +88,7 @@ def _one_pass(
                 part.tally.add_rejects(typed.rejects)
                 if tolerates(plan):
                     rejects.write(typed.rejects)
+            secrets.look_in(typed.rows)
             rows.write(typed.rows)
             advance(typed.read)
     return part

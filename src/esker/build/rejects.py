@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
+from esker.config.secrets import secrets_to_withhold
 from esker.fieldtypes.parsing.context import ParseContext, ValueFault
 from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Chunk
@@ -194,6 +195,7 @@ def write_rejected(plan: Plan, files: Sequence[Path], path: Path) -> None:
     """One line for each bad row: where it is, why it is bad, and its cells."""
     names = [column.names[0] for column in plan.columns]
     encode, number = json.JSONEncoder(ensure_ascii=False).encode, 0
+    secrets = secrets_to_withhold(plan.project, plan.pipeline, plan.scope)
 
     def numbered() -> Iterator[tuple[int, dict[str, Any]]]:
         nonlocal number
@@ -210,4 +212,4 @@ def write_rejected(plan: Plan, files: Sequence[Path], path: Path) -> None:
                 "reasons": [{"field": f["field"] or None, "value": f["value"], "rule": f["rule"]} for f in faults],
                 "cells": first["cells"] and dict(zip(names, first["cells"], strict=True)),
             }
-            file.write(encode(record) + "\n")
+            file.write(encode(secrets.mask_all(record) if secrets.forms else record) + "\n")

@@ -8,8 +8,8 @@ from esker.config.amounts import parse_duration
 from esker.config.model_errors import Keys, Problems
 from esker.config.pipeline import FIELD_RULES, RULES, Check, Pipeline
 from esker.config.project import TIMEZONE_FORM, is_timezone
-from esker.config.source_rules import source_problems, texts_in
-from esker.config.templating import names_mentioned
+from esker.config.source_rules import source_problems
+from esker.config.templating import names_mentioned, texts_in
 from esker.contract.names import DATASET_ID, DATASET_ID_FORM, IDENTIFIER
 from esker.fieldtypes.base import TemporalType, any_type, field_types, type_of
 from esker.fieldtypes.field import Field

@@ -15,7 +15,7 @@ from typing import Any
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.config.source_rules import texts_in
+from esker.config.templating import texts_in
 from esker.config.user_code import FUNCTION
 from esker.contract.manifest import DESCRIPTIVE
 from esker.support.errors import ConfigError

@@ -26,6 +26,8 @@ class Limits(Written):
     pages: PositiveInt = key("The number of pages from one address.", 100_000)
     redirects: NonNegativeInt = key("The number of redirects in one request.", 20)
     retry_after: Duration = key("The longest Retry-After to wait for.", timedelta(minutes=15))
+    min_bytes_per_second: Size = key("The slowest transfer that is waited for. 0 allows any.", 1024)
+    query_wait: Duration = key("The longest wait for a source database's next rows.", timedelta(hours=1))
     upload_parquet_bytes: Size = key("Hub server: the size of data.parquet.", 100 * GIB)
     upload_lineage_bytes: Size = key("Hub server: the size of lineage.json.", GIB)
     upload_other_bytes: Size = key("Hub server: the size of any other upload or request.", 16 * MIB)

@@ -13,11 +13,12 @@ from pydantic import BeforeValidator
 from esker.config.amounts import Size
 from esker.config.limits import Limits
 from esker.config.model_errors import validated
-from esker.config.templating import Scope, is_template, names_used
+from esker.config.templating import BODY_NAMES, Scope, is_template, names_used, undefined_names
 from esker.config.yaml_file import YamlFile, YamlMap, free_form, read_yaml
 from esker.contract.names import HANDLE, HANDLE_FORM, Handle, Identifier
 from esker.support.errors import ConfigError, Finding, Location, PermanentError, UsageError, did_you_mean
 from esker.support.models import Text, Written, key, rule
+from esker.support.waiting import Timeouts
 
 PROJECT_FILE = "esker.yaml"
 FreeForm = Annotated[dict[str, Any], BeforeValidator(free_form)]
@@ -45,6 +46,7 @@ class Owner(Written):
 
 class OnFailure(Written):
     webhook: Text = key("An address that gets a POST for every failed run, refused push and breached sla.", ...)
+    body: FreeForm | None = key("The JSON to post instead of the run's status. Its texts are templates over that.")
 
 
 class Cluster(Written):
@@ -143,6 +145,10 @@ class Project:
         return _address(self.setting("state"), self.root)
 
     @property
+    def timeouts(self) -> Timeouts:
+        return Timeouts(http_timeout(), self.settings.limits.min_bytes_per_second)
+
+    @property
     def pipelines_folder(self) -> Path:
         return _path(self.setting("pipelines"), self.root)
 
@@ -222,6 +228,9 @@ def _load(root: Path, variables: Mapping[str, str]) -> Project:
                 add(file.at("vars", name), f"vars.{name}: env holds secrets, so it cannot be used in vars")
         except ValueError as error:
             add(file.at("vars", name), f"vars.{name}: {error}")
+    if settings.on_failure:
+        for keys, problem in undefined_names(settings.on_failure.body, ("on_failure", "body"), BODY_NAMES):
+            add(file.at(*keys), f"on_failure.body: {problem}")
     if findings:
         raise ConfigError.of(findings)
     return project

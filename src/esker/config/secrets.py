@@ -2,20 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import unquote
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.templating import Scope
 from esker.support.errors import ConfigError
-from esker.support.masking import Secrets, is_secret_name
+from esker.support.masking import (
+    DISTINCTIVE,
+    SHORTEST_GUESS,
+    Secrets,
+    is_secret_name,
+    likely_secrets_in_environment,
+    named_like_secrets,
+    password_of,
+    secret_parts,
+)
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[\dT :.+Z-]*")
 _ENV_NAME = re.compile(r"""\benv\s*(?:\.\s*|\[\s*\\?["'])(\w+)""")
-_URL_PASSWORD = re.compile(r"://[^/:]*:([^/]*)@")
-# A name such as sort_key proves little, and hiding a short word everywhere would garble every message.
-SHORTEST_GUESS = 8
 
 
 def env_values(project: Project, pipeline: Pipeline) -> list[str]:
@@ -23,15 +29,31 @@ def env_values(project: Project, pipeline: Pipeline) -> list[str]:
     return [os.environ[name] for name in set(names) if name in os.environ]
 
 
-def named_like_secrets(values: Mapping[str, str]) -> Iterator[str]:
-    return (value for name, value in values.items() if is_secret_name(name) and len(value) >= SHORTEST_GUESS)
-
-
 def own_secrets(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
     """The values to mask in the pipeline's lineage. They do not depend on what else the process has read."""
+    return Secrets.of(_own_values(project, pipeline, scope))
+
+
+def secrets_in_records(project: Project, pipeline: Pipeline, scope: Scope, shortest: int = DISTINCTIVE) -> Secrets:
+    """The pipeline's secrets that a source may echo. Addresses, short values and dates are too often plain data."""
+    values = _own_values(project, pipeline, scope)
+    if any(source.python or source.transform for source in pipeline.named_sources.values()):
+        values += likely_secrets_in_environment()
+    values += [part for value in values for part in secret_parts(value)]
     return Secrets.of(
-        [*env_values(project, pipeline), *named_like_secrets(project.overrides), *_credentials(pipeline, scope)]
+        value
+        for value in map(str.strip, values)
+        if len(value) >= shortest and not ("://" in value or _DATE.fullmatch(value) or os.path.exists(value))  # noqa: PTH110
     )
+
+
+def secrets_to_withhold(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
+    """What is masked in source records that are written to a file, such as fixtures and rejected rows."""
+    return secrets_in_records(project, pipeline, scope, SHORTEST_GUESS)
+
+
+def _own_values(project: Project, pipeline: Pipeline, scope: Scope) -> list[str]:
+    return [*env_values(project, pipeline), *named_like_secrets(project.overrides), *_credentials(pipeline, scope)]
 
 
 def _credentials(pipeline: Pipeline, scope: Scope) -> Iterator[str]:
@@ -47,4 +69,4 @@ def _credentials(pipeline: Pipeline, scope: Scope) -> Iterator[str]:
         texts += [source.auth.oauth2.client_secret] if source.auth and source.auth.oauth2 else []
         yield from (filled(text) for text in texts if isinstance(text, str))
         for url in [source.database.url] if source.database else source.url or ():
-            yield from map(unquote, _URL_PASSWORD.findall(filled(url)))
+            yield password_of(filled(url))

@@ -9,7 +9,7 @@ from esker.config.amounts import parse_duration
 from esker.config.json_body import with_member
 from esker.config.model_errors import Keys, Problems
 from esker.config.source import Paginate, Source
-from esker.config.templating import NAMES, is_template, names_used
+from esker.config.templating import NAMES, is_template, names_used, texts_in
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
 from esker.formats.database import QUERY_RESULT
 from esker.formats.jsonl import PYTHON_RECORDS
@@ -263,18 +263,6 @@ def _for_each_problems(source: Source) -> Problems:
                 yield keys, "from and to are whole numbers"
             elif int(plain[0]) > int(plain[-1]):
                 yield keys, "from is after to"
-
-
-def texts_in(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
-    """Every text in an option, with the keys that lead to it."""
-    if isinstance(value, str):
-        yield keys, value
-    elif isinstance(value, list | tuple):
-        for position, item in enumerate(value):
-            yield from texts_in(item, (*keys, position) if len(value) > 1 else keys)
-    elif isinstance(value, dict) or hasattr(value, "model_fields_set"):
-        for name, item in dict(value).items():
-            yield from texts_in(item, (*keys, name.rstrip("_")))
 
 
 def _template_problems(source: Source, keys: Keys, text: str) -> Problems:

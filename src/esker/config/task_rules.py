@@ -8,14 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from esker.config.cadence import cadence_problem
 from esker.config.model_errors import Problems
 from esker.config.pipeline import Pipeline
-from esker.config.source_rules import texts_in
 from esker.config.tasks import BUILD, BUILT_IN, HANDLERS, PUBLISH, Task, active_tasks
-from esker.config.templating import is_template, names_used
+from esker.config.templating import BODY_NAMES, TASK_NAMES, is_template, undefined_names
 from esker.config.user_code import FUNCTION, FUNCTION_FORM
 from esker.support.errors import did_you_mean
 
 _CONDITION = re.compile(r"all|any|[1-9][0-9]{0,8}")
-_TEMPLATE_NAMES = ("vars", "env", "run_date")
 
 
 def task_problems(pipeline: Pipeline) -> Problems:
@@ -42,18 +40,12 @@ def _own_problems(name: str, task: Task) -> Problems:
         yield ("run_condition",), f"{task.run_condition!r} is not all, any or a count from 1"
     if task.timeout is not None and not task.timeout:
         yield ("timeout",), "must be longer than 0"
-    for keys, text in texts_in({"shell": task.shell, "webhook": task.webhook, "params": task.params}, ()):
-        try:
-            unknown = sorted({used.partition(".")[0] for used in names_used(text)}.difference(_TEMPLATE_NAMES))
-        except ValueError as error:
-            yield keys, str(error)
-        else:
-            if unknown:
-                yield keys, f"{unknown[0]!r} is not defined; a task's templates have {', '.join(_TEMPLATE_NAMES)}"
+    yield from undefined_names({"shell": task.shell, "webhook": task.webhook, "params": task.params}, (), TASK_NAMES)
+    yield from undefined_names(task.body, ("body",), (*BODY_NAMES, "params"))
 
 
 def _built_in_problems(name: str, task: Task) -> Problems:
-    for key in (*HANDLERS, "params"):
+    for key in (*HANDLERS, "params", "body"):
         if key in task.model_fields_set:
             yield (key,), f"{name} is a dataset's built-in task and takes no {key}; give your task another name"
     if name == BUILD and not task.active:
@@ -69,6 +61,8 @@ def _handler_problems(task: Task) -> Problems:
         yield ("shell",), "needs a program, as in [./extract.sh, --all]"
     if task.python is not None and not is_template(task.python) and not FUNCTION.fullmatch(task.python):
         yield ("python",), f"{task.python!r} is not of the form {FUNCTION_FORM}"
+    if task.body is not None and task.webhook is None:
+        yield ("body",), "only a webhook has a body"
     if task.webhook is not None and not is_template(task.webhook) and not re.match("(?i)https?://.", task.webhook):
         yield ("webhook",), "expected an http(s) address"
 

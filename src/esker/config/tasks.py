@@ -44,6 +44,7 @@ class Task(Written):
     shell: tuple[Text, ...] | None = key("A command as a list of arguments, run without a shell.")
     python: Text | None = key("file.py:function, called with the run's context.")
     webhook: Text | None = key("An address that gets a POST of the run's status.")
+    body: FreeForm | None = key("The JSON that `webhook` posts instead. Its texts are templates over the status.")
     params: FreeForm = key("Values for the handler.", {})
     task_type: Text | None = key("A free label.")
     active: bool = key("False leaves the task out.", True)

@@ -3,7 +3,7 @@
 import os
 import traceback
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, lru_cache, partial
@@ -11,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from esker.config.escaping import SqlDialect, address_from, sql_from, url_from
+from esker.config.model_errors import Keys, Problems
 from esker.support.errors import ConfigError, Finding, Location, did_you_mean
 from esker.support.masking import MASK, remember, without_credentials
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     import jinja2
 
 NAMES = ("vars", "env", "run_date", "since")
+TASK_NAMES = ("vars", "env", "run_date")
+# A webhook's `body` also has the members of what would be posted without it.
+BODY_NAMES = (*TASK_NAMES, "text", "document", "pipeline", "run", "pause", "tasks", "blocked_by_failures")
 # Delimits each substituted value in a rendered template, so that it can be escaped. No value can contain it.
 _DELIMITER = uuid.uuid4().hex
 
@@ -236,3 +240,27 @@ def names_used(text: str) -> set[str]:
         if isinstance(node.node, nodes.Name) and node.node.name in ("vars", "env") and node not in optional:
             names.add(f"{node.node.name}.{node.attr}")
     return names - {node.name for node in optional if isinstance(node, nodes.Name)}
+
+
+def texts_in(value: Any, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    """Every text in an option, with the keys that lead to it."""
+    if isinstance(value, str):
+        yield keys, value
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from texts_in(item, (*keys, position) if len(value) > 1 else keys)
+    elif isinstance(value, dict) or hasattr(value, "model_fields_set"):
+        for name, item in dict(value).items():
+            yield from texts_in(item, (*keys, name.rstrip("_")))
+
+
+def undefined_names(value: Any, keys: Keys, known: Sequence[str]) -> Problems:
+    """The templates in an option that are malformed, or need a name that is not known."""
+    for place, text in texts_in(value, keys):
+        try:
+            unknown = sorted({used.partition(".")[0] for used in names_used(text)}.difference(known))
+        except ValueError as error:
+            yield place, str(error)
+        else:
+            if unknown:
+                yield place, f"{unknown[0]!r} is not defined; templates here have {', '.join(known)}"

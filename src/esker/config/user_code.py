@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from esker.support.errors import ConfigError, EskerError, Location, did_you_mean
+from esker.support.masking import likely_secrets_in_environment, remember
 
 FUNCTION = re.compile(r"(.+\.py):([A-Za-z_]\w*)")
 FUNCTION_FORM = "file.py:function"
@@ -180,6 +181,8 @@ def load_function(
     path = folder / match[1]
     if not path.is_file():
         raise ConfigError(f"{match[1]} is not beside the pipeline", where=where)
+    for secret in likely_secrets_in_environment():
+        remember(secret)
     importer = _importer(path.parent, root, build) if build else IsolatedImporter(path.parent, root)
     with blaming_user_code(root, where):
         module = importer.run(path)

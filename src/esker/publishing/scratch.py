@@ -1,5 +1,7 @@
 """Folders for a build's working files, on the project's own disk."""
 
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +11,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from esker.config.project import Project
+from esker.support.errors import EskerError
+
+# DuckDB and Arrow pass on only the system's words.
+_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+
+
+class DiskFull(EskerError):
+    pass
 
 
 @contextmanager
@@ -24,7 +34,8 @@ def scratch_folder(project: Project) -> Iterator[Path]:
         alive = FileLock(folder / "alive")
         alive.acquire()
     try:
-        yield folder
+        with _naming_full_disk(root, "free some space, or link that folder to a larger disk"):
+            yield folder
     finally:
         with FileLock(root / "guard"):
             alive.release()
@@ -34,5 +45,19 @@ def scratch_folder(project: Project) -> Iterator[Path]:
 @contextmanager
 def traceless_folder() -> Iterator[Path]:
     """For commands that write nothing in the project."""
-    with tempfile.TemporaryDirectory(prefix="esker-", ignore_cleanup_errors=True) as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="esker-", ignore_cleanup_errors=True) as folder,
+        _naming_full_disk(Path(folder).parent, "free some space, or set TMPDIR to a folder on a larger disk"),
+    ):
         yield Path(folder)
+
+
+@contextmanager
+def _naming_full_disk(folder: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, EskerError) or not any(words in str(error) for words in _FULL):
+            raise
+        what = f"a disk is full; the working files are in {folder}"
+        raise DiskFull(what, details=[f"{type(error).__name__}: {error}"], remedy=remedy) from error

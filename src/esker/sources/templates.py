@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from esker.config.source_rules import source_problems, texts_in
-from esker.config.templating import is_template, names_used
+from esker.config.source_rules import source_problems
+from esker.config.templating import is_template, names_used, texts_in
 from esker.sources.chunks import Reading
 from esker.support.errors import ConfigError
 

@@ -2,10 +2,12 @@
 
 import sqlite3
 from pathlib import Path
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
 from esker.support.errors import MissingExtra
+from esker.support.masking import DATABASE_LOGIN
 
 _WAIT_SECONDS = 60
 _CONNECT_SECONDS = 10
@@ -15,6 +17,10 @@ _ADVISORY_LOCK = int.from_bytes(b"esker")
 def parse_url(address: str) -> sa.URL | None:
     """None if the address is not a database URL."""
     try:
+        if login := DATABASE_LOGIN.match(address):
+            # SQLAlchemy would end the password at its first @, and take the rest of it for the host.
+            url = sa.make_url(f"{address[: login.start('password')]}@{address[login.end() :]}")
+            return url.set(password=unquote(login["password"]))
         return sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
         return None
@@ -32,7 +38,9 @@ def sqlite_engine(file: Path, read_only: bool = False) -> sa.Engine:
                 raise sqlite3.OperationalError(f"its folder cannot be made: {error.strerror}") from error
         # Even a reader opens it for writing, since it may have to undo what a killed writer left half done.
         uri = f"{file.as_uri()}?mode={'rw' if read_only else 'rwc'}"
-        connection = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         connection.execute(f"PRAGMA query_only = {read_only}")
         return connection
 
@@ -45,9 +53,13 @@ def postgres_engine(address: str, purpose: str, max_overflow: int = -1) -> sa.En
         return None
     url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(_CONNECT_SECONDS), **url.query})
     try:
-        return sa.create_engine(url, pool_pre_ping=True, max_overflow=max_overflow)
+        engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=max_overflow)
     except ImportError:
         raise MissingExtra(f"a PostgreSQL {purpose} database", "postgres") from None
+    from esker.support.postgres import WatchedConnection
+
+    sa.event.listen(engine, "do_connect", lambda dialect, record, _, parameters: WatchedConnection.open(parameters))
+    return engine
 
 
 def write_lock_statements(engine: sa.Engine) -> tuple[str, ...]:

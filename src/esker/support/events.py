@@ -17,6 +17,7 @@ DoubtName = Literal[
     "older_row",
     "partial_reply",
     "rounded_floats",
+    "secret_in_data",
     "stale_input",
     "total_changed",
     "total_row",

@@ -7,18 +7,31 @@ So `mask` is for display. What is published is masked with the `Secrets` of its 
 import base64
 import html
 import json
+import os
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from urllib.parse import unquote_plus
+from typing import Any
+from urllib.parse import unquote, unquote_plus
 
 MASK = "***"
 # Masking "1" or "eu" wherever it occurs would garble every message and hide nothing.
 _SHORTEST = 4
+# A name such as sort_key proves little, and hiding a short word everywhere would garble every message.
+SHORTEST_GUESS = 8
+# From this length a text is unlikely to occur by chance, whatever it is called.
+DISTINCTIVE = 12
 _SECRET_WORDS = re.compile(r"key|token|signature|passw|secret|credential|^(sig|pwd|pass|auth)$", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#\s]*@")
+# A database's password may hold @ and /, so it ends at the last @ before the options.
+DATABASE_LOGIN = re.compile(
+    r"(?P<scheme>(?:postgres|mysql|mariadb|mssql|oracle|redshift|cockroachdb|snowflake)[\w+]*://)"
+    r"[^:/]*:(?P<password>[^@]*(?:@(?:(?!\?\w+=)[^@])*)*)@",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"[\w+.-]+://(?:[^/:]*:(?P<password>[^/]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
 _QUERY_VALUE = re.compile(r"(?<=[?&;])([^=&#\s]+)=([^&#\s]*)")
 
 # A pattern for each encoding of a secret, with that encoding's length.
@@ -43,12 +56,61 @@ class Secrets:
             text = form.sub(MASK, text)
         return _CREDENTIALS.sub(f"{MASK}@", text)
 
+    def mask_all(self, value: Any) -> Any:
+        """`mask` for every text in a nested value. What holds no secret is returned as it is."""
+        masked = value
+        if isinstance(value, dict):
+            masked = {self.mask_all(name): self.mask_all(item) for name, item in value.items()}
+        elif isinstance(value, list):
+            masked = [self.mask_all(item) for item in value]
+        elif isinstance(value, str):
+            masked = self.mask(value)
+        return value if masked == value else masked
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression, which Arrow can run too, for any of these secrets. Empty if there are none."""
+        return "|".join(sorted(form.pattern for _, form in self.forms))
+
 
 def remember(secret: str) -> None:
-    """Mask this value from now on."""
+    """Mask this value from now on and, if it is a URL, its secret parts."""
     global _forms
     with _forms_lock:
-        _forms |= _forms_of(secret)
+        _forms |= Secrets.of([secret, *secret_parts(secret)]).forms
+
+
+def secret_parts(secret: str) -> Iterator[str]:
+    """What a server or a driver may echo of a secret URL: its password, and long path segments and query values."""
+    if not (url := _URL.match(secret.strip())):
+        return
+    if password := password_of(secret):
+        yield password
+    for segment in map(unquote, url["path"].split("/")):
+        if len(segment) >= DISTINCTIVE:
+            yield segment
+    for pair in url["query"].split("&"):
+        name, _, value = pair.partition("=")
+        shortest = SHORTEST_GUESS if value and is_secret_name(name) else DISTINCTIVE
+        yield from (text for text in {unquote(value or name), unquote_plus(value or name)} if len(text) >= shortest)
+
+
+def password_of(url: str) -> str:
+    """Empty if the text is no URL, or has none."""
+    login = DATABASE_LOGIN.match(url.strip()) or _URL.match(url.strip())
+    return unquote(login["password"] or "") if login else ""
+
+
+def named_like_secrets(values: Mapping[str, str]) -> Iterator[str]:
+    return (value for name, value in values.items() if is_secret_name(name) and len(value) >= SHORTEST_GUESS)
+
+
+def likely_secrets_in_environment() -> list[str]:
+    """What users' programs may read without Esker seeing it: values named like secrets, and URLs' passwords."""
+    # PWD is the working directory.
+    variables = {name: value for name, value in os.environ.items() if name != "PWD"}
+    passwords = (password for password in map(password_of, variables.values()) if len(password) >= SHORTEST_GUESS)
+    return [*named_like_secrets(variables), *passwords]
 
 
 def _forms_of(secret: str) -> _Forms:
@@ -83,6 +145,11 @@ def mask(text: str) -> str:
     return Secrets(_forms).mask(text)
 
 
+def mask_all(value: Any) -> Any:
+    """`mask` for every text in a nested value."""
+    return Secrets(_forms).mask_all(value)
+
+
 def is_secret_name(name: str) -> bool:
     """Whether a parameter or variable is named like a key, token, signature or password."""
     return bool(_SECRET_WORDS.search(name))
@@ -99,4 +166,6 @@ def without_credentials(url: str) -> str:
     def masked(pair: re.Match[str]) -> str:
         return f"{pair[1]}={MASK}" if is_secret_name(unquote_plus(pair[1])) else pair[0]
 
+    if login := DATABASE_LOGIN.match(url):
+        url = login["scheme"] + url[login.end() :]
     return _QUERY_VALUE.sub(masked, _CREDENTIALS.sub("", url))

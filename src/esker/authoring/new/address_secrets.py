@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from urllib.parse import quote, unquote, unquote_plus
+from urllib.parse import unquote, unquote_plus
 
-from esker.config.secrets import SHORTEST_GUESS
 from esker.support.events import Events
 from esker.support.files import replace_text
-from esker.support.masking import MASK, is_secret_name, remember
+from esker.support.masking import MASK, SHORTEST_GUESS, Secrets, is_secret_name, remember
 
 _LOGIN = re.compile(r"(?<=://)([^/?#:]*:)?([^/?#]+)(?=@)")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
@@ -61,10 +60,9 @@ def in_environment(secrets: dict[str, str]) -> Iterator[None]:
 
 def mask_in_files(secrets: dict[str, str], paths: Iterable[Path], events: Events) -> None:
     """An API may repeat its key in records, as in a link to each one, from where it would reach the fixtures."""
-    for path in paths:
-        for name, value in secrets.items():
-            text, spellings = path.read_text("utf-8"), "|".join(map(re.escape, (value, quote(value, safe=""))))
-            if len(value) >= SHORTEST_GUESS and re.search(spellings, text):
-                replace_text(path, re.sub(spellings, MASK, text))
-                what = f"the source repeats the secret {name}, which is masked in {path.name}"
-                events.warn(f"{what}; remove any field that would publish it")
+    long = {name: value for name, value in sorted(secrets.items()) if len(value) >= SHORTEST_GUESS}
+    for path in paths if long else ():
+        if MASK in (text := re.sub(Secrets.of(long.values()).pattern, MASK, path.read_text("utf-8"))):
+            replace_text(path, text)
+            what = f"the source repeats the secret {' or '.join(long)}, which is masked in {path.name}"
+            events.warn(f"{what}; remove any field that would publish it")

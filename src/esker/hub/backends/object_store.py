@@ -18,6 +18,7 @@ from esker.config.addresses import extra_for, scheme_of
 from esker.config.project import Project
 from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
+from esker.hub.backends.watched_filesystem import WatchedFilesystem
 from esker.hub.commit import causes
 from esker.hub.store import CHUNK_BYTES, Advance, Store, StoreItem
 from esker.support.errors import MissingExtra, PermanentError
@@ -47,7 +48,8 @@ def connect(url: str, project: Project) -> StorageHub:
     except (TypeError, ValueError) as error:
         raise BadHubAddress(f"{url}: {error}", remedy="check hub and hub_options in esker.yaml") from error
     single_writer, is_local = project.settings.hub_single_writer, isinstance(fs, LocalFileSystem)
-    store = FolderStore(Path(root), single_writer) if is_local else FsspecStore(fs, root, single_writer)
+    watched = WatchedFilesystem(fs, project.timeouts)
+    store = FolderStore(Path(root), single_writer) if is_local else FsspecStore(watched, root, single_writer)
     return StorageHub(store, mask_address(url).rstrip("/"))
 
 

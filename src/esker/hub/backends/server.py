@@ -62,7 +62,7 @@ class ProxyFailed(HubSaidNo):
 
 def connect(url: str, project: Project) -> StaticSiteHub:
     """A web address is a hub server if it says so, and a static site otherwise."""
-    if not (site := StaticSiteHub(url)).is_server():
+    if not (site := StaticSiteHub(url, project.timeouts)).is_server():
         return site
     site.client.close()
     return ServerHub(url, project)
@@ -75,8 +75,10 @@ class ServerHub(StaticSiteHub):
             token = credential.token
         self._token = token
         # A proxy would see a token that is meant to stay on this machine.
-        direct = {"http://": None} if urlsplit(url).scheme == "http" and is_loopback(url) else {}
-        super().__init__(url, auth=_BearerAuth(token if may_carry_token(url) else None), mounts=direct)
+        direct = urlsplit(url).scheme == "http" and is_loopback(url)
+        super().__init__(
+            url, project.timeouts, auth=_BearerAuth(token if may_carry_token(url) else None), direct_http=direct
+        )
 
     @cached_property
     def identity(self) -> Identity:

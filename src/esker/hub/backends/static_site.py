@@ -8,7 +8,6 @@ from typing import Any
 import httpx
 
 from esker import __version__
-from esker.config.project import http_timeout
 from esker.contract.references import Dataset, Reference
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, HubUnreachable, NotOnHub
@@ -16,7 +15,9 @@ from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub
 from esker.support.errors import EskerError
 from esker.support.masking import mask_address
+from esker.support.network import http_client
 from esker.support.retry import TryAgain, retrying
+from esker.support.waiting import Timeouts
 
 _LARGEST_DOCUMENT = 64 * 2**20
 _PAUSES = (0.2, 1.0)
@@ -39,11 +40,11 @@ class _PassingFailure(TryAgain):
 
 
 class StaticSiteHub(Hub):
-    def __init__(self, url: str, **client_options: Any) -> None:
+    def __init__(self, url: str, timeouts: Timeouts, **client_options: Any) -> None:
         self.url = mask_address(url).rstrip("/")
-        self.client = httpx.Client(
+        self.client = http_client(
+            timeouts,
             base_url=url,
-            timeout=http_timeout(),
             follow_redirects=True,
             # A cached "no such entry" would hide a new release.
             headers={"User-Agent": f"esker/{__version__}", "Cache-Control": "no-cache"},

@@ -16,7 +16,7 @@ from esker.runs.execute.admission import Admission, Admitted
 from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.runner import INTERRUPTED, Runner
-from esker.runs.execute.webhook import post
+from esker.runs.execute.webhook import Webhook
 from esker.runs.graph import Edge, Graph
 from esker.runs.input_order import InputOrder
 from esker.runs.paths import log_folder
@@ -164,11 +164,14 @@ def _result_after(context: CommandContext, runner: Runner, pipeline: Pipeline) -
 
 def _notify_on_failure(context: CommandContext, run_ids: Sequence[int | None]) -> None:
     project = context.project
-    for run_id in filter(None, run_ids if project.settings.on_failure else ()):
+    if not (told := project.settings.on_failure):
+        return
+    for run_id in filter(None, run_ids):
         try:
             with context.database.reading() as session:
-                body = webhook_body(session, reads.run_by_id(session, run_id))
-            post(project.setting("on_failure", "webhook"), body, project.file.at("on_failure", "webhook"))
+                status = webhook_body(session, run := reads.run_by_id(session, run_id))
+            scope, where = project.scope(run.run_date), project.file.at("on_failure", "webhook")
+            Webhook(project, scope, told.webhook, told.body, where).post(status, retry=not context.stop.is_set())
         except EskerError as error:
             context.events.warn(f"on_failure was not told: {error.message}")
         except KeyboardInterrupt:

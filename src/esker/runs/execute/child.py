@@ -18,7 +18,7 @@ from esker.config.user_code import blaming_user_code, load_function
 from esker.runs.attempt import AttemptSpec, TaskOutput
 from esker.runs.execute.built_in import BuiltInTasks
 from esker.runs.execute.log import remember_secrets
-from esker.runs.execute.webhook import post
+from esker.runs.execute.webhook import Webhook
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.masking import mask
@@ -80,8 +80,10 @@ def _run(attempt: AttemptSpec, channel: Connection) -> TaskOutput:
     if attempt.task.python:
         return _call_function(attempt, Events(send))
     if attempt.task.webhook:
-        address = attempt.job.scope.render(attempt.task.webhook, attempt.where)
-        post(address, {**(attempt.body or {}), "params": attempt.params()}, attempt.where)
+        webhook = Webhook(
+            attempt.job.project, attempt.job.scope, attempt.task.webhook, attempt.task.body, attempt.where
+        )
+        webhook.post({**(attempt.body or {}), "params": attempt.params()})
         return TaskOutput()
     return BuiltInTasks(attempt.job).work_of(attempt, guard)(Events(send))
 

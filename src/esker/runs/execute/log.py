@@ -1,16 +1,22 @@
 """An attempt's log, and the secrets that are masked in it."""
 
 import codecs
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
-from esker.config.secrets import SHORTEST_GUESS, env_values, named_like_secrets
+from esker.config.secrets import env_values
 from esker.support.events import Event
-from esker.support.masking import MASK, mask, remember
+from esker.support.masking import (
+    MASK,
+    SHORTEST_GUESS,
+    likely_secrets_in_environment,
+    mask,
+    named_like_secrets,
+    remember,
+)
 
 _TAIL = 64_000
 _LONGEST_LINE = 1_000_000
@@ -74,6 +80,6 @@ def remember_secrets(project: Project, pipeline: Pipeline) -> None:
 
 def also_hidden_in_logs(project: Project, pipeline: Pipeline) -> list[str]:
     """More texts to mask: a child inherits the whole environment, and its output is masked a line at a time."""
-    values = [*env_values(project, pipeline), *named_like_secrets(os.environ)]
+    values = [*env_values(project, pipeline), *likely_secrets_in_environment()]
     lines = {line.strip() for value in values for line in value.splitlines()}
     return sorted((line for line in lines if len(line) >= SHORTEST_GUESS), key=len, reverse=True)

@@ -65,7 +65,8 @@ class Runner:
                     last_contact = time.monotonic()
                 except StateError:
                     # The database may come back while the lease lasts, unless it is unknown what was started.
-                    if self._starts or time.monotonic() - last_contact > TERM.total_seconds():
+                    lapsed = time.monotonic() - last_contact > TERM.total_seconds()
+                    if self._starts or lapsed or self._context.stop.is_set():
                         raise
                 self._unrecorded += self._remember(self.executor.wait(_POLL_SECONDS))
         except Exception as error:

@@ -21,7 +21,7 @@ from esker.support.masking import MASK, is_secret_name, mask_address
 
 # A pipeline's parts are kept as {"<table> <row>": JSON}, where the table is pipeline, task or dependency.
 Parts = dict[str, dict[str, Any]]
-_SETTINGS = ("params", "headers", "auth", "url_params", "json_body", "storage_options")
+_SETTINGS = ("params", "headers", "auth", "url_params", "json_body", "body", "storage_options")
 
 
 @contextmanager

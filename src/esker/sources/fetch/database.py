@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,8 +14,9 @@ from typing import Any
 
 import pyarrow as pa
 import sqlalchemy
-from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
+from esker.config.amounts import duration_text
 from esker.config.escaping import SqlDialect
 from esker.config.source import Database
 from esker.formats.database import QUERY_RESULT
@@ -24,9 +26,11 @@ from esker.formats.parts import PART_RECORDS
 from esker.sources.chunks import Reading
 from esker.sources.fetch.sql_since import with_sql_since
 from esker.sources.inputs import Fetched, published_path, scratch_path, with_values_named
-from esker.support.errors import ConfigError, MissingExtra
+from esker.support.database import parse_url
+from esker.support.errors import ConfigError, LimitExceeded, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import remember
+from esker.support.waiting import Overdue, Watchdog
 
 _MYSQL = ("mysql", "mariadb")
 # Column types in MySQL's protocol.
@@ -54,37 +58,59 @@ def _run_query(reading: Reading, events: Events, database: Database, values: dic
         address = f"sqlite:///{published_path(reading, path)}"
     folder = scratch_path(reading)
     folder.mkdir()
-    digest, size = hashlib.sha256(), 0
-    with (
-        _connected(reading, url, address) as connection,
-        events.progress(f"querying {address}", unit="rows") as advance,
-    ):
-        query = with_sql_since(scope, reading.pipeline, database.query).render_sql(
-            database.query, _dialect(connection), reading.at("database", "query")
-        )
-        for number, batch in enumerate(_batches(connection, query, events)):
-            digest.update(content := arrow_folder.write(folder, number, batch))
-            size += len(content)
-            advance(batch.num_rows)
+    engine, digest = _engine(reading, url), hashlib.sha256()
+    silence, longest = reading.project.timeouts.seconds, reading.project.settings.limits.query_wait
+    watchdog, connected = Watchdog(silence), threading.Event()
+
+    def save_rows() -> int:
+        with (
+            _connected(reading, engine, address) as connection,
+            events.progress(f"querying {address}", unit="rows") as advance,
+        ):
+            watchdog.allow(longest.total_seconds())
+            connected.set()
+            query = with_sql_since(scope, reading.pipeline, database.query).render_sql(
+                database.query, _dialect(connection), reading.at("database", "query")
+            )
+            size = 0
+            for number, batch in enumerate(_batches(connection, query, events)):
+                watchdog.allow(longest.total_seconds())
+                digest.update(content := arrow_folder.write(folder, number, batch))
+                size += len(content)
+                advance(batch.num_rows)
+        return size
+
+    remedy = "check the server; ESKER_HTTP_TIMEOUT allows more seconds"
+    silent = FetchError(f"{address} did not answer in {silence:g}s", remedy=remedy, where=where)
+    try:
+        size = watchdog.run(save_rows, partial(_require_answer, engine, silence, silent), every=silence)
+    except Overdue:
+        what = f"{address} gave no rows for {duration_text(longest)}"
+        raise LimitExceeded(what, "query_wait", where=where) if connected.is_set() else silent from None
     label = with_values_named(address, values)
     return Fetched(folder, "", label, address, digest.hexdigest(), size, format=QUERY_RESULT, values=values)
 
 
 def _parsed(reading: Reading, text: str) -> sqlalchemy.URL:
-    try:
-        url = sqlalchemy.make_url(text)
-    except (ArgumentError, ValueError):
+    if not (url := parse_url(text)):
         remedy = "write one such as sqlite:///data.db or postgresql://user@host/name"
-        raise ConfigError("database.url is not a SQLAlchemy URL", remedy=remedy, where=reading.at("database")) from None
+        raise ConfigError("database.url is not a SQLAlchemy URL", remedy=remedy, where=reading.at("database"))
     remember(url.password or "")
     if url.drivername in _MYSQL and not find_spec("MySQLdb"):
         return url.set(drivername=f"{url.drivername}+pymysql")
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 
 
-@contextmanager
-def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[sqlalchemy.Connection]:
-    """A connection whose transaction is never committed."""
+def _require_answer(engine: sqlalchemy.Engine, seconds: float, otherwise: FetchError) -> None:
+    """A second connection tells a slow query from a frozen server. A refusal is an answer too."""
+    try:
+        with suppress(SQLAlchemyError):
+            Watchdog(seconds).run(lambda: engine.connect().close())
+    except Overdue:
+        raise otherwise from None
+
+
+def _engine(reading: Reading, url: sqlalchemy.URL) -> sqlalchemy.Engine:
     where = reading.at("database", "url")
     try:
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
@@ -97,10 +123,17 @@ def _connected(reading: Reading, url: sqlalchemy.URL, address: str) -> Iterator[
         raise ConfigError(message, remedy="install it with pip", where=where) from error
     if engine.driver == "pymysql":
         sqlalchemy.event.listen(engine, "handle_error", _abandon_result)
+    return engine
+
+
+@contextmanager
+def _connected(reading: Reading, engine: sqlalchemy.Engine, address: str) -> Iterator[sqlalchemy.Connection]:
+    """A connection whose transaction is never committed."""
+    where = reading.at("database", "url")
     try:
         with engine.connect() as connection:
             where = reading.at("database", "query")
-            if engine.driver == "psycopg":
+            if engine.name == "postgresql":
                 _prepare_postgres(connection)
             elif engine.name in _MYSQL:
                 connection.exec_driver_sql("SET time_zone = '+00:00'")
@@ -125,21 +158,24 @@ def _dialect(connection: sqlalchemy.Connection) -> SqlDialect:
     if name in _MYSQL:
         mode = connection.exec_driver_sql("SELECT @@sql_mode").scalar_one()
         return SqlDialect("mysql", backslashes="NO_BACKSLASH_ESCAPES" not in mode)
-    if connection.engine.driver == "psycopg":
-        driver: Any = connection.connection.driver_connection
-        return SqlDialect(name, backslashes=driver.info.parameter_status("standard_conforming_strings") == "off")
+    if name == "postgresql":
+        conforming = connection.exec_driver_sql("SELECT current_setting('standard_conforming_strings')").scalar_one()
+        return SqlDialect(name, backslashes=conforming == "off")
     return SqlDialect(name)
 
 
 def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
-    from psycopg.types.string import TextLoader
+    if connection.engine.driver == "psycopg":
+        from psycopg.types.string import TextLoader
 
-    driver: Any = connection.connection.driver_connection
-    # As text, JSON keeps the spelling of its numbers, an interval its months, and a time its offset.
-    for kind in ("json", "jsonb", "interval", "timetz"):
-        driver.adapters.register_loader(kind, TextLoader)
+        driver: Any = connection.connection.driver_connection
+        # As text, JSON keeps the spelling of its numbers, an interval its months, and a time its offset.
+        for kind in ("json", "jsonb", "interval", "timetz"):
+            driver.adapters.register_loader(kind, TextLoader)
     connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
+    # psycopg reads a timestamptz in no other style. The order of day and month in the query's own dates stays.
+    connection.exec_driver_sql("SET LOCAL DateStyle = ISO")
 
 
 def _batches(connection: sqlalchemy.Connection, query: str, events: Events) -> Iterator[pa.RecordBatch]:

@@ -13,13 +13,12 @@ import httpx
 
 from esker.config.addresses import is_http
 from esker.config.amounts import duration_text
-from esker.config.project import http_timeout
 from esker.config.source_rules import seconds_between
 from esker.formats.errors import FetchError, FetchRefused
 from esker.sources.chunks import Reading
 from esker.sources.fetch.archives import DAMAGE, OPENERS, Unpacker
 from esker.sources.fetch.http_cache import CacheEntry
-from esker.sources.fetch.http_headers import next_link, requested_wait
+from esker.sources.fetch.http_headers import is_passing, next_link, requested_wait
 from esker.sources.fetch.oauth import AccessTokens
 from esker.sources.fetch.request import Request, is_same_origin, without_params
 from esker.sources.inputs import Input, batch_of, scratch_path
@@ -27,6 +26,7 @@ from esker.support.errors import LimitExceeded
 from esker.support.events import Events
 from esker.support.files import sha256_of
 from esker.support.masking import mask, mask_address
+from esker.support.network import TooSlow, Untrusted, http_client
 from esker.support.retry import TryAgain, retrying
 
 # The pauses before the second and later attempts, in seconds.
@@ -57,10 +57,10 @@ class Client:
     def __init__(self, reading: Reading, events: Events) -> None:
         self.reading, self.events = reading, events
         headers = {"user-agent": f"esker/{version('esker')}", "accept": "*/*", "accept-encoding": "gzip"}
-        self._client = httpx.Client(timeout=http_timeout(), headers=headers)
+        self._client = http_client(reading.project.timeouts, headers=headers)
         self._limits = reading.project.settings.limits
         self._where, self._last_sent = reading.at("url"), float("-inf")
-        self._tokens = AccessTokens(headers["user-agent"], self._require_success)
+        self._tokens = AccessTokens(self._client, self._require_success)
 
     def close(self) -> None:
         self._client.close()
@@ -74,8 +74,17 @@ class Client:
         def attempt() -> Reply:
             try:
                 return self._follow(request, url, label)
-            except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
+            except (
+                httpx.UnsupportedProtocol,
+                httpx.LocalProtocolError,
+                httpx.InvalidURL,
+                UnicodeError,
+                Untrusted,
+            ) as error:
                 raise FetchRefused(f"cannot fetch {label}: {error}", where=self._where) from None
+            except TooSlow as error:
+                remedy = "to wait for a slower source, lower limits: {min_bytes_per_second: ...} in esker.yaml"
+                raise FetchError(f"{label} is too slow: {error}", remedy=remedy, where=self._where) from None
             except httpx.TransportError as error:
                 raise TryAgain(f"{type(error).__name__}: {error}") from error
 
@@ -169,7 +178,7 @@ class Client:
         text = _quoted(response) if status < 500 else ""
         if pause is None and "secondary rate limit" in text:
             pause = _SECONDARY_LIMIT_PAUSE
-        if status in (408, 429) or status >= 500 or (status == 403 and pause is not None):
+        if is_passing(status, pause):
             if pause and pause > self._limits.retry_after.total_seconds():
                 longest = duration_text(self._limits.retry_after)
                 what = f"{label} asks for a wait of {pause:,.0f}s, over the limit of {longest}"

@@ -51,3 +51,8 @@ def timestamp(http_date: str) -> float | None:
 
 def _number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[0-9]*\.?[0-9]+", text) else None
+
+
+def is_passing(status: int, wait: float | None) -> bool:
+    """Whether a later request may succeed, given the status and the wait that its headers ask for."""
+    return status in (408, 429) or status >= 500 or (status == 403 and wait is not None)

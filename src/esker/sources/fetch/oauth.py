@@ -5,10 +5,11 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from urllib.parse import parse_qsl
 
 import httpx
 
-from esker.config.project import http_timeout
 from esker.formats.errors import FetchRefused
 from esker.sources.fetch.request import ClientCredentials
 from esker.support.masking import mask_address, remember
@@ -26,8 +27,8 @@ class _AccessToken:
 class AccessTokens:
     """The tokens of one HTTP client. `require_success` raises for a failed response, given a name for it."""
 
-    def __init__(self, user_agent: str, require_success: Callable[[httpx.Response, str], None]) -> None:
-        self._user_agent, self._require_success = user_agent, require_success
+    def __init__(self, client: httpx.Client, require_success: Callable[[httpx.Response, str], None]) -> None:
+        self._client, self._require_success = client, require_success
         self._tokens: dict[ClientCredentials, _AccessToken] = {}
 
     def get(self, credentials: ClientCredentials) -> str:
@@ -40,30 +41,26 @@ class AccessTokens:
         del self._tokens[credentials]
 
     def _fetch(self, credentials: ClientCredentials) -> _AccessToken:
-        from httpx_auth import GrantNotProvided, OAuth2ClientCredentials
-
         label, asked_at = f"an access token from {mask_address(credentials.token_url)}", time.monotonic()
-        with httpx.Client(
-            headers={"user-agent": self._user_agent, "accept": "application/json"},
-            event_hooks={"response": [lambda response: self._require_success(response, label)]},
-        ) as client:
-            # Only its request is used: its own cache is process-wide, and fails on a token with no stated lifetime.
-            grant = OAuth2ClientCredentials(
-                credentials.token_url,
-                credentials.client_id,
-                credentials.client_secret,
-                scope=credentials.scope,
-                client=client,
-                timeout=math.ceil(http_timeout()),
-            )
-            try:
-                _, text, *lifetime = grant.request_new_token()
-                seconds = float(lifetime[0]) if lifetime else math.inf
-            except (GrantNotProvided, ValueError, TypeError, AttributeError):
-                text = None
+        self._require_success(response := self._ask(credentials), label)
+        try:
+            is_form = response.headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+            grant = dict(parse_qsl(response.text)) if is_form else response.json()
+            text, seconds = grant.get("access_token"), float(grant.get("expires_in") or math.inf)
+        except (ValueError, TypeError, AttributeError):
+            text = None
         if not isinstance(text, str) or not re.fullmatch(r"[ -~]+", text):
             # The reply is not quoted, since it may hold other tokens.
             what = f"cannot fetch {label}: the reply is not JSON with an access_token"
             raise FetchRefused(what, remedy="check `token_url`")
         remember(text)
         return _AccessToken(text, asked_at + seconds * _USED_SHARE)
+
+    def _ask(self, credentials: ClientCredentials) -> httpx.Response:
+        """RFC 6749 has every provider take Basic authentication, but some take the id and secret only in the form."""
+        form = {"grant_type": "client_credentials"} | ({"scope": credentials.scope} if credentials.scope else {})
+        post = partial(self._client.post, credentials.token_url, headers={"accept": "application/json"})
+        response = post(data=form, auth=(credentials.client_id, credentials.client_secret))
+        if response.status_code not in (400, 401, 403, 422):
+            return response
+        return post(data=form | {"client_id": credentials.client_id, "client_secret": credentials.client_secret})

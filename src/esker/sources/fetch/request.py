@@ -14,7 +14,7 @@ from esker.config.templating import Scope
 from esker.sources.chunks import Reading
 from esker.sources.fetch.addresses import Address
 from esker.support.errors import ConfigError, Location
-from esker.support.masking import is_secret_name, mask_address, remember, without_credentials
+from esker.support.masking import DISTINCTIVE, is_secret_name, mask_address, remember, without_credentials
 
 Pairs = Sequence[tuple[str, str]]
 _PORTS = {"http": 80, "https": 443}
@@ -70,6 +70,9 @@ def request_for(reading: Reading, address: Address) -> Request:
         recorded = without_credentials(with_params(recorded, [(name, scope.recorded(text)) for name, text in written]))
     own = own_secrets(reading.project, reading.pipeline, reading.scope)
     secrets = [(name, value) for name, value in query_of(url) if is_secret_name(name) or own.mask(value) != value]
+    for _, value in secrets:
+        if len(value) >= DISTINCTIVE:
+            remember(value)
     body, headers = None, _headers(reading, address)
     if source.json_body is not None:
         body = json.dumps(scope.render_all(source.json_body, reading.at("json_body"))).encode()

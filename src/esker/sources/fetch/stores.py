@@ -1,9 +1,9 @@
 """Files in object stores and whatever else fsspec reaches."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import errno
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from esker.config.addresses import extra_for, scheme_of
 from esker.formats.errors import FetchError
@@ -11,7 +11,9 @@ from esker.sources.chunks import Reading
 from esker.support.errors import ConfigError, EskerError, MissingExtra
 from esker.support.events import Events
 from esker.support.masking import is_secret_name, mask_address, remember
+from esker.support.waiting import LISTING_TIMEOUTS, STORE_START_SECONDS, WAIT_LONGER, Overdue, Watchdog
 
+T = TypeVar("T")
 _BLOCK_BYTES = 8 * 2**20
 # The details, in the words of various stores, that change when a file is overwritten.
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "modify", "last_modified", "created")
@@ -37,25 +39,31 @@ def _filesystem(reading: Reading, url: str) -> tuple[Any, str]:
     return filesystem, path
 
 
-@contextmanager
-def _explained(reading: Reading, url: str) -> Iterator[None]:
+def _watched(reading: Reading, url: str, work: Callable[[Watchdog], T]) -> T:
+    """The result of some work on a store, whose library may have no timeouts. Its errors are explained."""
+    watchdog = Watchdog(reading.project.timeouts.seconds + STORE_START_SECONDS)
     try:
-        yield
-    except EskerError:
-        raise
+        return watchdog.run(lambda: work(watchdog))
     except Exception as error:
+        if isinstance(error, EskerError) or (isinstance(error, OSError) and error.errno == errno.ENOSPC):
+            raise
         message = f"cannot read {mask_address(url)}: {type(error).__name__}: {error}"
-        raise FetchError(message, remedy="check the address and storage_options", where=reading.at("url")) from error
+        remedy = WAIT_LONGER if isinstance(error, Overdue) else "check the address and storage_options"
+        raise FetchError(message, remedy=remedy, where=reading.at("url")) from error
 
 
 def matches(reading: Reading, url: str) -> list[str]:
     """The paths in the store that an address or glob matches."""
-    with _explained(reading, url):
+
+    def find(watchdog: Watchdog) -> list[str]:
         filesystem, path = _filesystem(reading, url)
         if filesystem.isfile(path):
             return [path]
-        if names := sorted(name for name, info in filesystem.glob(path, detail=True).items() if info["type"] == "file"):
-            return names
+        watchdog.allow(LISTING_TIMEOUTS * reading.project.timeouts.seconds)
+        return sorted(name for name, info in filesystem.glob(path, detail=True).items() if info["type"] == "file")
+
+    if names := _watched(reading, url, find):
+        return names
     raise FetchError(f"no file matches {mask_address(url)}", where=reading.at("url"))
 
 
@@ -67,17 +75,23 @@ def _version(filesystem: Any, path: str) -> dict[str, Any]:
 
 def download(reading: Reading, events: Events, url: str, path: str, target: Path) -> str:
     """Copies one of the matches of `url`, and returns its own URL."""
-    with _explained(reading, url):
+
+    def copy(watchdog: Watchdog) -> str:
         filesystem, pattern = _filesystem(reading, url)
         version = _version(filesystem, path)
         size = version["size"]
         progress = events.progress(f"fetching {path.rpartition('/')[2]}", size)
+        block_seconds = reading.project.timeouts.for_size(min(size or _BLOCK_BYTES, _BLOCK_BYTES))
+        watchdog.allow(block_seconds)
         with filesystem.open(path, "rb") as stream, target.open("wb") as file, progress as advance:
             while block := stream.read(_BLOCK_BYTES):
+                watchdog.allow(block_seconds)
                 advance(file.write(block))
         if _version(filesystem, path) != version:
             what = f"{mask_address(url)}: {path.rpartition('/')[2]} changed while it was being fetched"
             raise FetchError(what, remedy="run again once it is written", where=reading.at("url"))
         if size is not None and target.stat().st_size < size:
             raise OSError(f"only {target.stat().st_size:,} of {size:,} bytes came")
-    return url.replace(pattern.lstrip("/"), path.lstrip("/"), 1)
+        return url.replace(pattern.lstrip("/"), path.lstrip("/"), 1)
+
+    return _watched(reading, url, copy)
