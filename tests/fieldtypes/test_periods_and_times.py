@@ -188,7 +188,7 @@ def test_the_catalog_charts_both_types(esker):
     rows = "".join(f"{cell},9:{n:02}\n" for n, cell in enumerate(["2024-Q1", "2024-12", *range(2000, 2020)]))
     esker.dataset({"p": "period", "at": "time"}, "p,at\n" + rows)
     esker.build()
-    profiles = column_profiles(esker.root / "output/t.x.parquet")
+    profiles = column_profiles(esker.root / "output/t.x.parquet", esker.root)
     assert [(each.low, each.high) for each in profiles.values()] == [
         ("2000-01-01", "2024-12-01"),
         ("09:00:00", "09:21:00"),

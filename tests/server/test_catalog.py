@@ -156,7 +156,7 @@ def test_profiles_of_every_type_and_of_extreme_values(tmp_path):
     path = tmp_path / "k=[v]" / "data.parquet"
     path.parent.mkdir()
     pq.write_table(pa.table(columns | {"empty": pa.nulls(4, pa.int64())}), path)
-    profiles = column_profiles(path)
+    profiles = column_profiles(path, path.parent)
     assert {name: profile.nulls for name, profile in profiles.items()} == dict.fromkeys(columns, 1) | {"empty": 4}
     for name in list(columns)[:-1]:
         assert sum(bar.rows for bar in profiles[name].bins or profiles[name].top) == 3, name
@@ -169,7 +169,7 @@ def test_profiles_of_every_type_and_of_extreme_values(tmp_path):
     assert sample_rows(path)[0][-3:] == ("a" * 159 + "…", '{"a": 1}', None)
 
     pq.write_table(pa.table(columns).slice(0, 0), path)
-    assert (sample_rows(path), column_profiles(path)["date"].nulls) == ((), 0)
+    assert (sample_rows(path), column_profiles(path, path.parent)["date"].nulls) == ((), 0)
 
 
 @pytest.mark.parametrize(
