@@ -1,5 +1,6 @@
 """Bounded batches, the external sort, and the operations that rest on them. Peak memory is in benchmarks/."""
 
+import json
 import random
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from esker.build.sorting import external_sort, rows_at
 from esker.build.sql.engine import POSITION, OutOfMemory, select_batches
 from esker.config.project import find_project
 from esker.support import batches
-from esker.support.batches import read_batches, row_bytes
+from esker.support.batches import most_decoded_bytes, read_batches, row_bytes
 
 LONG = "x" * 30_000
 
@@ -26,8 +27,8 @@ def project(tmp_path):
     [
         ([LONG] * 300, {}),
         ([None] * 100 + [LONG] * 200, {}),
-        ([[LONG, LONG]] * 300, {}),
-        ([{"n": 1, "text": LONG}] * 300, {}),
+        ([[]] + [[LONG, LONG]] * 299, {}),
+        ([None] + [{"n": 1, "text": LONG}] * 299, {}),
         (pa.array([LONG] * 300).dictionary_encode(), {}),
         ([LONG] * 300, {"use_dictionary": False, "column_encoding": {"a.b": "DELTA_BYTE_ARRAY"}}),
         ([f"{n}{LONG}" for n in range(300)], {"use_dictionary": False}),
@@ -41,6 +42,7 @@ def test_batches_are_bounded_in_decoded_bytes(tmp_path, monkeypatch, values, opt
     pq.write_table(table, tmp_path / "f", **options)
     found = list(read_batches(tmp_path / "f", ["a.b"]))
     assert max(sum(row_bytes(batch).to_pylist()) for batch in found) <= 2**20
+    assert most_decoded_bytes(tmp_path / "f") >= sum(batch.nbytes for batch in found)
     assert pa.Table.from_batches(found).to_pydict() == table.select(["a.b"]).to_pydict()
 
 
@@ -48,6 +50,14 @@ def test_a_rows_size_counts_its_nested_values():
     table = pa.table({"n": [1, 2, None], "items": [[{"t": "abc"}, {"t": "de"}], None, [None, {"t": "f"}]]})
     assert row_bytes(table).to_pylist() == [13, 8, 9]
     assert row_bytes(table.slice(1)).to_pylist() == [8, 9]
+
+
+def test_long_rows_end_a_row_group_early(esker, monkeypatch):
+    monkeypatch.setattr("esker.build.parquet._GROUP_BYTES", 2500)
+    esker.dataset({"v": {"type": "list", "items": "string"}}, json.dumps([{"v": ["x" * 500] * 2}] * 7), file="in.json")
+    esker.build()
+    file = pq.read_metadata(next(esker.root.glob("output/*.parquet")))
+    assert [file.row_group(n).num_rows for n in range(file.num_row_groups)] == [3, 3, 1]
 
 
 def test_a_sort_of_many_runs(project, tmp_path):

@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,12 +15,13 @@ from esker.contract.arrow import arrow_schema
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
 from esker.contract.schema_json import schema_json
 from esker.fieldtypes.text import as_text
-from esker.formats.parquet.batches import BoundedReader
+from esker.support.batches import ParquetBatches, row_bytes
 
 GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.
 SCHEMA_KEY = "esker:schema"
-_GROUP_TEXT_BYTES = 256 * 2**20
+# A row group is held twice while it is written. This ends it early only if its rows average over 1.3 kB.
+_GROUP_BYTES = 160 * 2**20
 
 
 class DatasetWriter:
@@ -84,10 +84,10 @@ class DatasetWriter:
             if size is None and group.num_rows < GROUP_ROWS and not everything:
                 return
             group = group.slice(0, size).combine_chunks()
+            self._pending = self._pending.slice(group.num_rows)
             position = group.schema.get_field_index(LINEAGE_COLUMN)
             group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
             self._writer.write_table(group, row_group_size=GROUP_ROWS)
-            self._pending = self._pending.slice(group.num_rows)
 
 
 def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
@@ -97,21 +97,11 @@ def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
 
 
 def _rows_that_fit(group: pa.Table) -> int | None:
-    """How many rows fit in a row group when very long texts end it early, to bound memory. None if all fit."""
-    if group.nbytes <= _GROUP_TEXT_BYTES:
+    """How many rows fit in a row group when long rows end it early, to bound memory. None if all fit."""
+    if group.nbytes <= _GROUP_BYTES:
         return None
-    sizes = pa.repeat(0, group.num_rows)
-    for column in group.columns:
-        if pa.types.is_string(column.type):
-            sizes = pc.add(sizes, pc.binary_length(column).fill_null(0))
-    first_beyond: int = pc.index(pc.greater(pc.cumulative_sum(sizes), _GROUP_TEXT_BYTES), True).as_py()
+    first_beyond: int = pc.index(pc.greater(pc.cumulative_sum(row_bytes(group)), _GROUP_BYTES), True).as_py()
     return None if first_beyond < 0 else first_beyond + 1
-
-
-def row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            yield file.read_row_group(group, columns)
 
 
 def stored_schema(path: Path) -> str | None:
@@ -127,7 +117,7 @@ def data_hash(parquet: Path) -> str:
     """
     names = [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")]
     streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-    with closing(BoundedReader(parquet)) as reader:
+    with ParquetBatches(parquet) as reader:
         for name in names:
             for batch in reader.batches([name]):
                 for stream, content in _streams(name, batch.column(0)):

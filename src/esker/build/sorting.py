@@ -6,7 +6,7 @@ Let DuckDB join and group on narrow values and row numbers, then get the rows th
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ def external_sort(project: Project, scratch: Path, tables: Iterable[pa.Table], c
     run_bytes = min(project.settings.memory_limit // _RUNS_IN_MEMORY_LIMIT, _LONGEST_RUN)
     runs = _sorted_runs(tables, column, run_bytes)
     run, is_last = next(runs)
-    if is_last:
+    if is_last or not run:
         yield from _split(run, BATCH_BYTES) if run else ()
         return
     with tempfile.NamedTemporaryFile(dir=scratch, prefix="sort-") as spill:
@@ -66,16 +66,22 @@ def external_sort(project: Project, scratch: Path, tables: Iterable[pa.Table], c
 
 
 def _sorted_runs(tables: Iterable[pa.Table], column: str, run_bytes: int) -> Iterator[tuple[pa.Table | None, bool]]:
-    """Each run, and whether it is the last. The last may be None."""
+    """Each run, and whether it is the last. The only run of no rows is None."""
     held, size = list[pa.Table](), 0
-    for table in chain(filter(len, tables), [None]):
-        if table is None or size >= run_bytes:
-            run, held, size = pa.concat_tables(held).combine_chunks() if held else None, [], 0
-            run = run and run.sort_by(column)
-            yield run, table is None
-        if table is not None:
-            held.append(table)
-            size += table.nbytes
+    for table in filter(len, tables):
+        if size >= run_bytes:
+            yield _sorted_run(held, column), False
+            size = 0
+        held.append(table)
+        size += table.nbytes
+    yield _sorted_run(held, column) if held else None, True
+
+
+def _sorted_run(held: list[pa.Table], column: str) -> pa.Table:
+    """Empties `held` first, so that its rows are not in memory a third time."""
+    run = pa.concat_tables(held).combine_chunks()
+    held.clear()
+    return run.sort_by(column)
 
 
 def _split(table: pa.Table, size: int) -> Iterator[pa.Table]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import islice
@@ -19,9 +18,9 @@ from esker.build.sql.macros import PERIOD_MACROS
 from esker.contract.schema_json import parse_schema, shape_of
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.values import json_value
-from esker.formats.parquet.batches import BoundedReader
 from esker.server.uploads.engine import inspection_engine
 from esker.server.uploads.profile import Bar, ColumnStats
+from esker.support.batches import ParquetBatches
 
 SAMPLE_ROWS = 10
 BINS = 24
@@ -38,7 +37,7 @@ class _ParquetColumn:
     """One column, as the table `c(v)`. DuckDB's own reader would parse a wide file's footer anew for each query."""
 
     engine: duckdb.DuckDBPyConnection
-    reader: BoundedReader
+    reader: ParquetBatches
     field: pa.Field
     extent_sql: tuple[str, str] | None
 
@@ -57,18 +56,18 @@ class _ParquetColumn:
 
 
 def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
-    with closing(BoundedReader(parquet)) as reader:
-        batches = reader.batches([field.name for field in _declared(reader.file)])
+    with ParquetBatches(parquet) as reader:
+        batches = reader.batches([field.name for field in _declared(reader)])
         rows = (row for batch in batches for row in batch.slice(0, SAMPLE_ROWS).to_pylist())
         return tuple(tuple(map(_cell, row.values())) for row in islice(rows, SAMPLE_ROWS))
 
 
 def column_profiles(parquet: Path, scratch: Path) -> dict[str, ColumnStats]:
     fields = shape_of(parse_schema(schema.encode())).fields if (schema := stored_schema(parquet)) else {}
-    with closing(BoundedReader(parquet)) as reader, inspection_engine(scratch, parquet) as engine:
+    with ParquetBatches(parquet) as reader, inspection_engine(scratch, parquet) as engine:
         engine.execute(PERIOD_MACROS)
         extents = {name: type_of(field).spec.extent_sql for name, field in fields.items()}
-        columns = [_ParquetColumn(engine, reader, field, extents.get(field.name)) for field in _declared(reader.file)]
+        columns = [_ParquetColumn(engine, reader, field, extents.get(field.name)) for field in _declared(reader)]
         return {each.field.name: _profile(each, number < CHARTED_COLUMNS) for number, each in enumerate(columns)}
 
 

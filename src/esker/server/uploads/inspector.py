@@ -154,7 +154,7 @@ def _is_small(manifest: Manifest) -> bool:
 def _decodes_small(parquet: Path) -> bool:
     import pyarrow as pa
 
-    from esker.formats.parquet.batches import most_decoded_bytes
+    from esker.support.batches import most_decoded_bytes
 
     with suppress(pa.ArrowException, OSError):
         return most_decoded_bytes(parquet) <= _SMALL_DECODED_BYTES

@@ -1,7 +1,6 @@
 """Holds the rows of an upload to its schema.json and its lineage, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,14 +14,14 @@ from esker.fieldtypes.base import type_of
 from esker.fieldtypes.constraints import constraint_tests
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import literal
-from esker.formats.parquet.batches import BoundedReader
 from esker.server.uploads.engine import inspection_engine
+from esker.support.batches import ParquetBatches
 
 
 def row_faults(parquet: Path, shape: Shape, lineage: Lineage, scratch: Path) -> Iterator[str]:
     """What is wrong, as sentences about the file. Only the first can be relied on. They quote no values."""
     known = {batch.lineage_id for batch in lineage.batches}
-    with closing(BoundedReader(parquet)) as reader:
+    with ParquetBatches(parquet) as reader:
         for name, field in shape.columns().items():
             for batch in reader.batches([name]):
                 values = batch.column(0)
