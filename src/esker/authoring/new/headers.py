@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from esker.authoring.new.body import Body
-from esker.authoring.new.cells import LABEL_NAME, GridRow, is_sentence
+from esker.authoring.new.cells import LABEL_NAME, GridRow, Look, is_sentence
 from esker.authoring.new.regions import is_set_apart
 from esker.formats.names import fold
 from esker.formats.tabular.figures import is_total_label
@@ -64,16 +64,27 @@ def _is_first_record(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     row = rows[place]
     if not body.is_record(row) or row.label.endswith(":") or body.is_named_by_figures(row, _close_above(rows, place)):
         return False
-    if row.numbers_columns and (row.label[0] == "(" or row.figures - body.figure_columns or body.is_unlabelled(row)):
+    if _is_numbering(row, body):
         return False
-    return any(body.is_covered_by(other.filled) for other in rows[: place + 1])
+    covering = next((place for place, other in enumerate(rows) if body.is_covered_by(other.filled)), 0)
+    if covering >= place:
+        # No header is above it, so `x` or `missing` may be a name here, and a sparse row must lead on to records.
+        return bool(row.figures) and body.is_record(rows[covering]) and (covering == place or body.first in row.figures)
+    return True
+
+
+def _is_numbering(row: GridRow, body: Body) -> bool:
+    """A first record may well be `1, 2, 3`, but not in brackets, nor with a number or nothing for its label."""
+    numbers_label = body.first in row.figures and body.count(body.first, Look.NUMBER) < 2
+    is_odd = row.label[0] == "(" or body.is_unlabelled(row) or (numbers_label and body.first not in body.figure_columns)
+    return row.numbers_columns and is_odd
 
 
 def _is_odd_record(row: GridRow, above: Sequence[GridRow], body: Body) -> bool | None:
     """Whether a row just above the first proven record is one too, or a heading. None if it may be either."""
     headers = [other for other in above if _may_be_header(other, body) and body.is_covered_by(other.filled)]
     clashes, agreements = body.clashes(row), body.agreements(row)
-    if not headers or row.numbers_columns or row.is_units(_value_columns(body)):
+    if not headers or _is_numbering(row, body) or row.is_units(_value_columns(body)):
         return False
     if body.is_named_by_figures(row, _close_above([*above, row], len(above))):
         return False
