@@ -11,13 +11,13 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
 from esker.config.secrets import secrets_to_withhold
 from esker.fieldtypes.parsing.context import ParseContext, ValueFault
 from esker.fieldtypes.text import as_text
 from esker.sources.chunks import Chunk
+from esker.support.batches import read_batches
 from esker.support.errors import PermanentError
 from esker.support.masking import mask
 
@@ -200,7 +200,7 @@ def write_rejected(plan: Plan, files: Sequence[Path], path: Path) -> None:
     def numbered() -> Iterator[tuple[int, dict[str, Any]]]:
         nonlocal number
         for reject_file in files:
-            for batch in pq.ParquetFile(reject_file).iter_batches(4096):
+            for batch in read_batches(reject_file, max_rows=4096):
                 for fault in batch.to_pylist():
                     number += fault["first"]
                     yield number, fault

@@ -94,7 +94,7 @@ def _naming_memory_limit() -> Iterator[None]:
         yield
     # An error in a streamed result arrives through Arrow, without its class.
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        if isinstance(error, duckdb.OutOfMemoryException) or str(error).startswith("Out of Memory Error"):
+        if isinstance(error, duckdb.OutOfMemoryException) or "Out of Memory Error" in str(error):
             raise OutOfMemory(error) from error
         raise
 

@@ -151,7 +151,7 @@ def evaluate(
         # Selecting a plain column too makes an aggregate an error.
         *results, _ = engine.select([*(expression.sql for expression in expressions), '"row"'], columns, values)
         return [Evaluated(result) for result in results]
-    except (duckdb.OutOfMemoryException, duckdb.InterruptException):
+    except duckdb.InterruptException:
         raise
     except duckdb.Error as error:
         if len(expressions) > 1:
