@@ -89,3 +89,12 @@ def test_a_range_equals_its_days_run_one_by_one(tmp_path, seed, replace_by, key)
         daily_files(esker, days, replace_by, key=key, where="n >= 0")
         results.append([esker.build("--run-date", dates) for dates in ("2025-01-01", *later)][-1])
     assert results[0] == results[1] != []
+
+
+@pytest.mark.parametrize(("parameters", "code"), [("since", 1), ("values", 1), ("**values", 1), ("run_date", 0)])
+def test_a_function_that_is_given_since_may_replace_only_by_the_cursor(esker, parameters, code):
+    incremental = {"field": "day", "start": "2025-01-01", "replace_by": "n"}
+    source = {"python": "fetch.py:rows"}
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields=FIELDS, key=["k"], incremental=incremental)
+    esker.write("pipelines/t.x/fetch.py", f"def rows({parameters}):\n    yield dict(k='a', day='2025-01-02', n=1)")
+    assert ("only some of the rows" in esker("run", "t.x", code=code).err) == bool(code)

@@ -164,7 +164,9 @@ def test_tick_runs_an_input_first_and_waits_while_it_has_failed(shop, source):
     shop("tick", "--push", *days_on(0))
     stock(shop, "nut,many", cadence="daily")
     shop("tick", "--push", *days_on(1), code=1)
-    assert "t.stock did not succeed" in shop("tick", "--push", *days_on(1)).out
+    for flags in (["--dry-run"], []):
+        assert "t.stock did not succeed" in shop("tick", "--push", *days_on(1), *flags).out
+    assert "did not succeed" not in shop("tick", "--push", *days_on(2), "--dry-run").out
     stock(shop, "nut,8", cadence="daily")
     shop("push", "t.stock")
     shop("tick", "--push", *days_on(1))
@@ -235,3 +237,72 @@ def test_the_stored_build_record_is_read(esker):
     esker("run", "a.report")
     stock(esker, factor=3)
     assert "[stale_input]" in esker("run", "a.report", code=1).err
+
+
+@pytest.fixture
+def gathering(shop):
+    """The report reads a model that gathers every item that the stock has had."""
+    reader(shop, "m.model", publish=False, incremental={"field": "qty", "start": 0})
+    reader(shop, reads="m.model")
+    assert "only on this machine" in shop("push", "--all").err
+    stock(shop, "bolt,5")
+    return shop
+
+
+def test_an_incremental_model_keeps_live_rows_and_drops_yanked_ones(gathering):
+    gathering("push", "--all")
+    stock(gathering, "pin,7")
+    gathering("push", "--all")
+    assert sorted(quantities(gathering)) == [2, 5, 7]
+    gathering("yank", "acme/t.stock@1.0.0+r2", "--reason", "miscounted")
+    assert "+r2, which was yanked" in gathering("push", "a.report").err
+    assert quantities(gathering) == [7]
+
+
+@pytest.mark.parametrize("command", ["run", "push"])
+def test_an_incremental_model_drops_an_experiment_upstream(gathering, command):
+    gathering("run", "t.stock")
+    gathering(command, "m.model")
+    stock(gathering)
+    gathering("run", "t.stock")
+    gathering(command, "m.model")
+    gathering("push", "a.report")
+    assert quantities(gathering) == [2]
+
+
+@pytest.mark.parametrize(
+    ("cadence", "expected"), [(None, 3), ("daily", 3), (f"0 0 1 {(datetime.now(UTC).month + 5) % 12 + 1} *", 2)]
+)
+def test_a_push_fetches_a_model_again_when_it_is_due(esker, cadence, expected):
+    keys = {"cadence": cadence} if cadence else {}
+    reader(esker, "t.stock", source={"python": "fetch.py:rows"}, publish=False, **keys)
+    code = f"def rows():\n    yield {{'item': 'nut', 'qty': open({str(esker.root / 'remote')!r}).read()}}"
+    esker.write("pipelines/t.stock/fetch.py", code)
+    reader(esker)
+    for count in "23":
+        esker.write("remote", count)
+        esker("push", "a.report")
+        assert quantities(esker) == [2]
+    lineage, now = esker.lineage("t.stock"), datetime.now(UTC)
+    lineage["build"]["began_at"] = (now - timedelta(days=1)).isoformat()
+    esker.write("output/t.stock.lineage.json", json.dumps(lineage))
+    esker("push", "a.report")
+    assert quantities(esker) == [expected]
+
+
+@pytest.mark.parametrize("choice", [["a.report"], ["--select", "a.*"]])
+def test_with_upstream_follows_a_dataset_of_the_project(shop, choice):
+    reader(shop, source={"dataset": "acme/t.stock"})
+    shop("push", *choice, "--with-upstream")
+    assert quantities(shop) == [2]
+
+
+def test_a_yank_reaches_a_release_that_took_for_each_values(shop):
+    reader(shop, source={"url": "{{ name }}.csv", "for_each": {"name": {"pipeline": "t.stock", "field": "item"}}})
+    shop.write("pipelines/a.report/nut.csv", "item,qty\nnut,9\n")
+    shop("push", "--all")
+    assert "acme/a.report@1.0.0+r1" in shop("yank", "acme/t.stock@1.0.0+r1", "--reason", "miscounted").text
+
+
+def test_check_says_when_nothing_is_selected(shop):
+    assert "was selected" in shop("check", "--select", "z.*").text

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import ROOT
+from harness.tasks import finish, held, holding
 
 FIELDS = {"k": "string", "n": "integer"}
 HEARTBEAT = "hub/acme/t.x/_log/heartbeat.json"
@@ -68,6 +69,19 @@ def test_each_state_and_its_reason(shared):
     assert found["t.late"][1].endswith("00:00:00 UTC; no tick for 5 days")
     assert "moving house" in found["t.paused"][1]
     shared("status", "--check", code=1)
+
+
+@pytest.mark.slow
+def test_a_live_run_is_running(esker, background):
+    esker.pipeline("t.x", tasks={"wait": held()})
+    process = background("run", "t.x")
+    _, child = holding(esker)
+    assert health(esker)["t.x"][0] == "running"
+    esker("status", "--check")
+    child.kill()
+    esker.write("go", "")
+    finish(process, 0)
+    assert health(esker)["t.x"][0] == "ok"
 
 
 @pytest.mark.parametrize(("days", "code"), [(1, 0), (2, 1)])

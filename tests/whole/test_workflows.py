@@ -49,6 +49,12 @@ def test_publishing_needs_a_hub_that_lasts(started, hub, code):
     run_step(started, "publish.yml", "Require a hub", code, ESKER_HUB_URL=hub)
 
 
+@pytest.mark.parametrize(("hub", "code"), [("s3://acme-data/hub", 0), ("hub  # or s3://x", 1), ("file:///hub", 1)])
+def test_the_project_file_may_name_the_lasting_hub(started, hub, code):
+    started.write("esker.yaml", f"hub: {hub}\n")
+    run_step(started, "publish.yml", "Require a hub", code, ESKER_HUB_URL="")
+
+
 @pytest.mark.slow
 def test_a_first_push_a_pull_request_and_its_merge(started):
     commit(started)

@@ -8,7 +8,7 @@ from typing import Literal
 from esker.api._document import Document, Problem
 from esker.api._reports import OnReport, Reports, RunReport, raise_failure, reporting
 from esker.api._types import Folder
-from esker.config.project import Project, find_project
+from esker.config.project import find_project
 from esker.config.registry import Registry
 from esker.publishing.options import check_jobs
 from esker.runs.execute.batch import RunBatch
@@ -80,7 +80,7 @@ def tick(
     registry, actor = Registry(found := find_project(project)), current_actor(scheduled=True)
     selection = select_many(registry)
     if dry_run:
-        return _dry_tick(found, selection, moment, push, on_report, events)
+        return _dry_tick(registry, selection, moment, push, on_report, events)
     with StateDatabase(found) as database:
         with database.writing() as session:
             database.prepare(session)
@@ -97,10 +97,11 @@ def tick(
 
 
 def _dry_tick(
-    project: Project, selection: SelectedPipelines, now: datetime, push: bool, on_report: OnReport, events: Events
+    registry: Registry, selection: SelectedPipelines, now: datetime, push: bool, on_report: OnReport, events: Events
 ) -> TickDocument:
-    with snapshot(project) as session:
-        results = preview_tick(session, due_requests(session, project, selection.pipelines, now, push, events))
+    with snapshot(project := registry.project) as session:
+        requests = due_requests(session, project, selection.pipelines, now, push, events)
+        results = preview_tick(session, registry, requests, selection.invalid)
     reports = tuple(RunReport.of(result, project, dry_run=True) for result in results)
     for report in reports:
         if on_report:

@@ -121,6 +121,8 @@ def check(
     """Compare a pipeline's schema with the published one."""
     document = api.check(id, all=all, owner=owner, events=out.events, **choice)
     out.show(document, lambda checked: _check_lines(checked, out.verbose))
+    if not (document.datasets or document.problems):
+        out.events.note("no dataset that is published was selected")
     for verdict in document.datasets:
         if verdict.outcome == "major":
             out.events.note(f"pushing {verdict.id} needs --force-major")

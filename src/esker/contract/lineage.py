@@ -51,6 +51,9 @@ class RecordedInput(Record):
     name: str
     on_hub: bool
     hashes: tuple[str, ...]
+    for_each: Upstream | None = key(
+        "Set if a `for_each` took its values from it, since then no batch names it.", exclude_if=lambda one: not one
+    )
 
 
 class BuildRecord(Record):
@@ -63,6 +66,7 @@ class BuildRecord(Record):
     inputs: tuple[RecordedInput, ...]
     # A model is refreshed by its readers, so it also keeps a digest of its local source files.
     local_files: str | None = None
+    for_push: bool = key("A model that was built by a command that publishes.", False, exclude_if=lambda on: not on)
 
 
 class Lineage(Record):
@@ -83,6 +87,13 @@ class Lineage(Record):
         if self.build:
             return self.build.began_at
         return max((batch.fetched_at for batch in self.batches), default=datetime.min.replace(tzinfo=UTC))
+
+    @property
+    def upstreams(self) -> tuple[Upstream, ...]:
+        """The datasets that gave it rows or `for_each` values, and the releases behind the models among them."""
+        recorded = self.build.inputs if self.build else ()
+        named = filter(None, (*(batch.upstream for batch in self.batches), *(one.for_each for one in recorded)))
+        return tuple(dict.fromkeys(each for upstream in named for each in (upstream, *upstream.built_from)))
 
     def source_digest(self) -> str:
         hashes = "\n".join(batch.sha256 for batch in self.batches if not batch.inputs)

@@ -72,5 +72,4 @@ def _releases_since(hub: Hub, dataset: Dataset, since: datetime) -> Iterator[Der
         yanked = summary_of(head).yanked.get(release.number)
         if not (yanked and yanked.purged):
             lineage = Lineage.model_validate_json(read_artifact(hub, release, LINEAGE))
-            named = [batch.upstream for batch in lineage.batches if batch.upstream]
-            yield Derived(release, yanked, (*named, *(each for model in named for each in model.built_from)))
+            yield Derived(release, yanked, lineage.upstreams)

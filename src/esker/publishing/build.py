@@ -67,7 +67,7 @@ def build(
     doubt_empty_fixtures(job, events)
     if job.options.feeds_push and not job.options.force_untested:
         refuse_failing_fixtures(job.project, job.pipeline)
-    base, overridden = base_of(job, last)
+    base, overridden = base_of(job, last, events)
     plan = plan_of(job, base)
     upstreams = upstreams or Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:

@@ -18,12 +18,12 @@ from esker.build.incremental import (
 from esker.build.keys import refuse_repeated
 from esker.build.parquet import stored_schema
 from esker.build.plan import Plan
-from esker.config.definition import definition_of
-from esker.contract.lineage import Batch, Lineage
+from esker.contract.lineage import Batch
 from esker.fieldtypes.base import type_of
 from esker.publishing.job import Job
+from esker.publishing.model_outputs import why_start_afresh
 from esker.publishing.outputs import NoOutput, output_of
-from esker.support.events import Events
+from esker.support.events import SILENT, Events
 from esker.support.models import Record
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class _Fetched(Record):
     since: str | None = None
 
 
-def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
+def base_of(job: Job, last: "CachedRelease | None", events: Events = SILENT) -> tuple[Base | None, bool]:
     """The data that fetched rows are merged into, and whether it was built with `--source`.
 
     A push starts from the hub's release, and a run from the local output.
@@ -51,7 +51,9 @@ def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
             lineage = output.lineage()
         except NoOutput as error:
             raise CannotMerge(job.pipeline, error.message) from error
-        if not job.pipeline.publish and _is_experiment(job, lineage):
+        model, publishes = job.pipeline, job.options.feeds_push
+        if not model.publish and (reason := why_start_afresh(job, model, lineage, publishes=publishes)):
+            events.warn(f"{model.id} starts afresh, without the rows that it had gathered: {reason}")
             return None, False
         base = Base(job.project.shown(output.parquet), output.parquet, lineage.batches)
         overridden = lineage.source_overridden
@@ -59,13 +61,6 @@ def base_of(job: Job, last: "CachedRelease | None") -> tuple[Base | None, bool]:
         return None, False
     refuse_incompatible(job.pipeline, base)
     return base, overridden
-
-
-def _is_experiment(job: Job, lineage: Lineage) -> bool:
-    """Whether a model's output has rows that it would not give today. No release shields its readers from them."""
-    definition = definition_of(job.project, job.pipeline, rows_only=True).digest
-    is_edited = lineage.build is not None and lineage.build.definition != definition
-    return is_edited or (lineage.source_overridden and job.options.feeds_push)
 
 
 @dataclass(frozen=True)

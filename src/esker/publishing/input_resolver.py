@@ -24,6 +24,7 @@ from esker.hub.client.reader import Reader
 from esker.hub.releases import Release
 from esker.publishing.input_releases import HashedOutput, InputReleases
 from esker.publishing.job import Job
+from esker.publishing.model_outputs import has_local_history, is_fetch_due, why_start_afresh
 from esker.publishing.outputs import NoOutput, local_output
 from esker.sources.local_files import local_files_digest
 from esker.support.errors import EskerError, PermanentError
@@ -207,8 +208,14 @@ class InputResolver:
         self._refuse_sample(pipeline.id, output.lineage)
         found, inputs = output.as_input(pipeline.id), [now for _, now in self._inputs_now(pipeline, output.lineage)]
         upstream = found.upstream.model_copy(update={"built_from": _published_among(inputs)})
-        doubts = tuple(doubt for one in inputs for doubt in one.doubts if doubt[0] not in pipeline.accept)
-        return replace(found, upstream=upstream, doubts=doubts)
+        doubts = [doubt for one in inputs for doubt in one.doubts]
+        if self._publishes and has_local_history(self._job.project, pipeline):
+            doubt = (
+                f"the rows that {pipeline.id} has gathered are only on this machine, and any other starts without them"
+            )
+            doubts.append(("unpublished_input", doubt, "publish it, or have its source fetch from {{ since }}"))
+        kept = tuple(doubt for doubt in doubts if doubt[0] not in pipeline.accept)
+        return replace(found, upstream=upstream, doubts=kept)
 
     def _reusable_output(self, pipeline: Pipeline) -> _Output | None:
         job, output = self._job, None
@@ -220,9 +227,11 @@ class InputResolver:
         is_dated = definition_of(job.project, pipeline, rows_only=True).uses_run_date
         if is_dated and lineage.build and lineage.build.run_date != job.run_date:
             return None
-        if (self._publishes and lineage.source_overridden) or self.change_since(pipeline, lineage):
+        if self._publishes and (lineage.source_overridden or is_fetch_due(job, pipeline, lineage)):
             return None
-        return output
+        if pipeline.incremental and why_start_afresh(job, pipeline, lineage, publishes=self._publishes):
+            return None
+        return None if self.change_since(pipeline, lineage) else output
 
     @contextmanager
     def _building(self, pipeline: Pipeline) -> Iterator[None]:

@@ -8,7 +8,7 @@ from esker.build.dataset import reading_of
 from esker.build.plan import Plan
 from esker.config.definition import definition_of
 from esker.config.pipeline import LONE_SOURCE
-from esker.contract.lineage import BuildRecord, RecordedInput
+from esker.contract.lineage import BuildRecord, RecordedInput, Upstream
 from esker.publishing.input_resolver import Builder, InputResolver
 from esker.publishing.job import Job
 from esker.sources.chunks import LocalDataset, Reading
@@ -30,6 +30,7 @@ class Upstreams:
         self._definition = definition_of(job.project, job.pipeline, rows_only=True).digest
         self._local_files = None if job.pipeline.publish else local_files_digest(job.project, job.pipeline)
         self._recorded: dict[str, RecordedInput] = {}
+        self._for_each: dict[str, Upstream] = {}
 
     def readings(self, plan: Plan, scratch: Path) -> dict[str, Reading]:
         if self.job.options.backfill:
@@ -52,7 +53,9 @@ class Upstreams:
 
     def _for_each_datasets(self, reading: Reading) -> dict[str, LocalDataset]:
         pipelines = reading.source.for_each_pipelines
-        return {name: self._resolve(id, None, reading.at("for_each", name)) for name, id in pipelines.items()}
+        datasets = {name: self._resolve(id, None, reading.at("for_each", name)) for name, id in pipelines.items()}
+        self._for_each |= {dataset.upstream.id: dataset.upstream for dataset in datasets.values()}
+        return datasets
 
     def references(self) -> dict[int, Path]:
         """The files that `references` checks look in. A check on the pipeline itself has none."""
@@ -69,8 +72,11 @@ class Upstreams:
             definition=self._definition,
             run_date=self.job.run_date,
             began_at=ingested_at,
-            inputs=tuple(self._recorded.values()),
+            inputs=tuple(
+                one.model_copy(update={"for_each": self._for_each.get(name)}) for name, one in self._recorded.items()
+            ),
             local_files=self._local_files,
+            for_push=self.job.options.feeds_push,
         )
 
     def _resolve(self, id: str | None, reference: str | None, where: Location) -> LocalDataset:

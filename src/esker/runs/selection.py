@@ -27,7 +27,8 @@ def select_one(registry: Registry, id: str, *, with_upstream: bool = False) -> S
     for name in names:
         try:
             found[name] = found.get(name) or registry.get(name)
-            names += sorted(upstreams_of(found[name]).difference(names))
+            above = _dependencies_of(registry, [found[name]])[name] if with_upstream else upstreams_of(found[name])
+            names += sorted(above.difference(names))
         except ConfigError as error:
             broken[name] = error
         except UnknownName:
@@ -47,7 +48,7 @@ def select_many(
     """The active pipelines, or those of them with any of these tags, or only those `among` these names."""
     every = {pipeline.id: pipeline for pipeline in registry.pipelines}
     names = [id for id in _tagged(registry, tags) if every[id].active and (among is None or id in among)]
-    wanted = _closure(names, {id: upstreams_of(p) for id, p in every.items()}) if with_upstream else set(names)
+    wanted = _closure(names, _dependencies_of(registry, registry.pipelines)) if with_upstream else set(names)
     names += sorted((wanted & every.keys()).difference(names))
     broken: dict[str, ConfigError] = {}
     for entry in registry.broken:
@@ -117,11 +118,16 @@ def _tagged(registry: Registry, tags: Sequence[str]) -> list[str]:
 
 def dependencies(registry: Registry, *, gates: bool = True) -> dict[str, set[str]]:
     """By id, the pipelines that each one reads or, with `gates`, needs. Invalid ones count as far as they parse."""
+    invalid = [entry.remainder for entry in registry.broken if entry.remainder]
+    named = {p.id: {*p.reads, *(upstreams_of(p) if gates else ())} for p in invalid}
+    return named | _dependencies_of(registry, registry.pipelines, gates=gates)
+
+
+def _dependencies_of(registry: Registry, pipelines: Sequence[Pipeline], *, gates: bool = True) -> dict[str, set[str]]:
     from esker.runs.input_order import InputOrder
 
-    pipelines = [*(entry.remainder for entry in registry.broken if entry.remainder), *registry.pipelines]
-    order = InputOrder(registry, registry.pipelines)
-    return {p.id: {*p.reads, *order.read_by(p.id), *(upstreams_of(p) if gates else ())} for p in pipelines}
+    order = InputOrder(registry, pipelines)
+    return {p.id: {*order.read_by(p.id), *(upstreams_of(p) if gates else ())} for p in pipelines}
 
 
 def with_dependents(names: Iterable[str], upstreams: Mapping[str, set[str]]) -> set[str]:

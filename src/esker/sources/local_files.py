@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.config.source import Source
 from esker.config.templating import Scope, names_used
 from esker.support.errors import ConfigError
 from esker.support.files import sha256_of
@@ -27,12 +28,24 @@ def local_source_files(project: Project, pipeline: Pipeline) -> dict[str, Path]:
     files = {}
     for name, source in pipeline.named_sources.items():
         folder = pipeline.folder_of(pipeline.source_keys(name)[0])
-        for template in source.url or ([source.database.url] if source.database else []):
+        for template in _addresses(source):
             if pattern := _local_pattern(project.scope(), template):
                 for found in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
                     if (path := Path(os.path.normpath(folder / found))).is_file():
                         files[found] = path
     return files
+
+
+def has_remote_source(project: Project, pipeline: Pipeline) -> bool:
+    """Whether a source can change while all local files stay the same. A Python source may read anything."""
+    return any(
+        source.python or not all(_local_pattern(project.scope(), template) for template in _addresses(source))
+        for source in pipeline.named_sources.values()
+    )
+
+
+def _addresses(source: Source) -> list[str]:
+    return list(source.url or ([source.database.url] if source.database else []))
 
 
 def _local_pattern(scope: Scope, template: str) -> str | None:

@@ -1,17 +1,19 @@
 """What `tick` has to do about each pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal
 
 from esker.config.cadence import newest_instant
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.config.registry import Registry
 from esker.contract.heartbeat import Heartbeat
 from esker.publishing.heartbeat import heartbeats_of
 from esker.publishing.options import RunOptions
 from esker.runs.execute import gates
 from esker.runs.graph import waves
+from esker.runs.input_order import InputOrder
 from esker.runs.model import PipelineRun
 from esker.runs.request import RunRequest, RunResult
 from esker.runs.state import reads
@@ -88,22 +90,38 @@ def _is_done(instant: datetime | None, heartbeat: Heartbeat | None) -> bool:
     return bool(instant and heartbeat and heartbeat.done_until and instant <= heartbeat.done_until)
 
 
-def preview_tick(session: Session, requests: Sequence[RunRequest]) -> list[RunResult]:
+def preview_tick(
+    session: Session, registry: Registry, requests: Sequence[RunRequest], invalid: Collection[str]
+) -> list[RunResult]:
     """What a tick would do, upstream first. Gates are left out, since they depend on the runs before them."""
-    results = []
     by_id = {request.pipeline.id: request for request in requests}
-    for wave in waves({id: by_id.keys() & upstreams_of(request.pipeline) for id, request in by_id.items()}):
-        for request in map(by_id.__getitem__, wave):
-            move, run = next_move(session, request.pipeline.id, request.instant) or ("start", None)
-            reason = {
-                "start": request.instant and instant_key(request.instant),
-                "held": run and f"{run.run_key}, if its gates admit it: {run.reason}",
-                "continue": run and f"to continue run {run.id}",
-                "give up": run and f"to end the abandoned run {run.id} as failed",
-                "busy": run and f"run {run.id} is still active",
-            }[move]
-            if pause := reads.pause_of(session, request.pipeline.id):
-                results.append(RunResult(request.pipeline, "SKIPPED", f"paused: {pause.reason}"))
+    order = InputOrder(registry, [request.pipeline for request in requests])
+    results: dict[str, RunResult] = {}
+    stopped = set(invalid)
+
+    def has_failed(id: str) -> bool:
+        runs_again = id in results and results[id].status == "DUE"
+        return id in stopped or (not runs_again and reads.last_run_failed(session, id))
+
+    for wave in waves({id: set(upstreams) for id, upstreams in order.upstreams.items()}):
+        for id in wave:
+            if failed := list(filter(has_failed, order.inputs_of(id))):
+                stopped.add(id)
+                results[id] = RunResult(by_id[id].pipeline, "SKIPPED", f"{', '.join(failed)} did not succeed")
             else:
-                results.append(RunResult(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(reason)))
-    return results
+                results[id] = _preview_move(session, by_id[id])
+    return list(results.values())
+
+
+def _preview_move(session: Session, request: RunRequest) -> RunResult:
+    if pause := reads.pause_of(session, request.pipeline.id):
+        return RunResult(request.pipeline, "SKIPPED", f"paused: {pause.reason}")
+    move, run = next_move(session, request.pipeline.id, request.instant) or ("start", None)
+    reason = {
+        "start": request.instant and instant_key(request.instant),
+        "held": run and f"{run.run_key}, if its gates admit it: {run.reason}",
+        "continue": run and f"to continue run {run.id}",
+        "give up": run and f"to end the abandoned run {run.id} as failed",
+        "busy": run and f"run {run.id} is still active",
+    }[move]
+    return RunResult(request.pipeline, "SKIPPED" if move == "busy" else "DUE", str(reason))

@@ -123,6 +123,11 @@ def newest_finished(session: Session, edge: Edge) -> PipelineRun | None:
     return find_run(session, *_seen_by_gate(edge))
 
 
+def last_run_failed(session: Session, pipeline: str) -> bool:
+    run = newest_finished(session, Edge(None, pipeline, None, "success"))
+    return bool(run and run.status == "FAILED")
+
+
 def newest_with_data(session: Session, edge: Edge, after: int) -> int | None:
     whose = task_runs.c.task == edge.upstream_task if edge.upstream_task else runs.c.status == "SUCCESS"
     query = sa.select(runs.c.id).where(*_seen_by_gate(edge), runs.c.id > after, _has_task(whose, task_runs.c.has_data))

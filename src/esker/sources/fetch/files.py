@@ -28,6 +28,7 @@ from esker.sources.inputs import (
     with_values_named,
 )
 from esker.sources.templates import filled
+from esker.support.errors import ConfigError
 from esker.support.events import Events
 from esker.support.masking import without_credentials
 
@@ -98,12 +99,15 @@ def _function_results(reading: Reading, events: Events, values: dict[str, Any]) 
     reference, where, root = reading.source.python or "", reading.at("python"), reading.project.root
     function = load_function(reference, reading.folder, root, where, reading.scratch)
     path, arguments = scratch_path(reading), reading.scope.with_values(**values).values()
+    positional, named = _arguments_for(function, arguments)
+    if positional or "since" in named:
+        _refuse_partial_replacement(reading)
     with (
         path.open("w", encoding="utf-8") as file,
         events.progress(f"running {reference}", unit="rows") as advance,
         blaming_user_code(root, where),
     ):
-        records = _call(function, arguments)
+        records = function(*positional, **named)
         if records is None or isinstance(records, Mapping | str):
             raise TypeError(f"{reference} must yield dicts, or return a list of them")
         for number, record in enumerate(records, 1):
@@ -117,12 +121,23 @@ def _function_results(reading: Reading, events: Events, values: dict[str, Any]) 
     return replace(batch, format=PYTHON_RECORDS, label=with_values_named(reference, values), values=values)
 
 
-def _call(function: Callable[..., Any], values: dict[str, Any]) -> Any:
-    """Gives the function the values that it names; or all of them, as keywords or as its one other argument."""
+def _refuse_partial_replacement(reading: Reading) -> None:
+    """The rule that `validate` applies to `{{ since }}`, for a function that is given it."""
+    incremental = reading.pipeline.incremental
+    if incremental and (name := incremental.replace_by) and name != incremental.field:
+        raise ConfigError(
+            f"{reading.source.python} is given since, so it may bring only some of the rows of one {name}",
+            remedy=f"replace by {incremental.field!r}, or have the function name only the other values that it needs",
+            where=reading.pipeline.at("incremental", "replace_by"),
+        )
+
+
+def _arguments_for(function: Callable[..., Any], values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """A function gets the values that it names; or all of them, as keywords or as its one other argument."""
     parameters = inspect.signature(function).parameters.values()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         named = values
     else:
         named = {parameter.name: values[parameter.name] for parameter in parameters if parameter.name in values}
     others = [p for p in parameters if p.name not in values and p.default is p.empty and p.kind is not p.VAR_KEYWORD]
-    return function(values) if len(others) == 1 and not named else function(**named)
+    return [values] if len(others) == 1 and not named else [], named

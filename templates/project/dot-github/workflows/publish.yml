@@ -25,15 +25,16 @@ jobs:
       ESKER_HUB_URL: ${{ vars.ESKER_HUB_URL }}
       ESKER_TOKEN: ${{ secrets.ESKER_TOKEN }}
     steps:
-      - name: Require a hub that outlives this job
-        run: |
-          if [[ "$ESKER_HUB_URL" != *://* ]]; then
-            echo "::error::Set the variable ESKER_HUB_URL to a bucket or a hub server."
-            exit 1
-          fi
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+      - name: Require a hub that outlives this job
+        run: |
+          hub=${ESKER_HUB_URL:-$(sed -n 's/ #.*//; s/^hub://p' esker.yaml)}
+          if [[ "$hub" != *://* || "$hub" == *file://* ]]; then
+            echo "::error::Set the variable ESKER_HUB_URL, or hub in esker.yaml, to a bucket or a hub server."
+            exit 1
+          fi
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
