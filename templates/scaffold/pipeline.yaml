@@ -17,10 +17,18 @@ strict: true
 accept: {{ yaml(draft.accept) }}
 {% endif %}
 
+{% if draft.inputs is defined %}
+sources:
+{% for name, id in draft.inputs.items() %}
+  {{ yaml(name) }}: {pipeline: {{ yaml(id) }}}
+{% endfor %}
+query_file: {{ yaml(draft.query_file) }}
+{% else %}
 source:
 {% for name, value in draft.source.items() %}
   {{ name }}: {{ yaml(value) }}
 {% endfor %}
+{% endif %}
 {% if draft.where %}
 
 where: {{ yaml(draft.where) }}

@@ -304,5 +304,14 @@ def test_a_yank_reaches_a_release_that_took_for_each_values(shop):
     assert "acme/a.report@1.0.0+r1" in shop("yank", "acme/t.stock@1.0.0+r1", "--reason", "miscounted").text
 
 
-def test_check_says_when_nothing_is_selected(shop):
-    assert "was selected" in shop("check", "--select", "z.*").text
+@pytest.mark.parametrize("command", ["check", "test"])
+def test_an_empty_selection_is_said(shop, command):
+    assert "was selected" in shop(command, "--select", "z.*").err
+
+
+def test_preview_builds_its_inputs_and_keeps_none(shop):
+    reader(shop, "b.summary", "a.report")
+    assert "--with-upstream" in shop("preview", "b.summary", code=1).err
+    assert "--with-upstream" not in shop("capture", "b.summary", code=1).err
+    assert shop.json("preview", "b.summary", "--with-upstream")["tables"][0]["rows"] == [{"item": "nut", "qty": 2}]
+    assert not (shop.root / "output").exists()

@@ -102,3 +102,18 @@ def test_a_definition_ignores_comments_and_unused_vars(shop):
 
     assert digest() == digest("-- why\nselect\n  '{{ vars.wanted }} a'", "N=1  # why", unused="y")
     assert len({digest(), digest("select '{{ vars.wanted }}  a'"), digest(helper="N = 2"), digest(wanted="y")}) == 4
+
+
+def test_new_drafts_a_pipeline_from_a_query(shop):
+    shop.dataset({"item": "string", "cents": "integer"}, "item,cents\nnut,30\n", id="t.prices", publish=False)
+    shop.push(id="t.stock")
+    arguments = ("new", "t.worth", "--query", "worth.sql", "--input", "s=t.stock", "--input", "p=t.prices")
+    shop.write("worth.sql", "select item,\nprice from s")
+    assert "worth.sql:2" in shop(*arguments, code=1).err
+    assert not (shop.root / "pipelines/t.worth").exists()
+    shop.write("worth.sql", "select item, sum(qty * cents) as worth from s left join p using (item) group by item")
+    drafted = shop.json(*arguments)
+    assert (drafted["fields"], drafted["key"]) == ({"item": "string", "worth": "integer"}, ["item"])
+    shop("push", "t.worth")
+    assert shop.table("t.worth")["worth"].to_pylist() == [60, None]
+    shop("new", "t.other", "--query", "worth.sql", code=2)

@@ -3,6 +3,7 @@
 Each function imports what it needs, so that `list` loads no heavy library.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -56,7 +57,9 @@ def init(folder: Folder = None, *, events: Events = DEFAULT_EVENTS) -> InitDocum
 def new(
     id: str,
     *,
-    source: str,
+    source: str | None = None,
+    query: str | os.PathLike[str] | None = None,
+    inputs: Mapping[str, str] | None = None,
     records: str | None = None,
     member: str | None = None,
     sheet: str | None = None,
@@ -67,15 +70,23 @@ def new(
 ) -> NewDocument:
     """Read a whole source, and write a pipeline with fixtures that `push` accepts unless it has `doubts`.
 
-    No file is overwritten.
+    In place of a source, `query` is a SQL file and `inputs` names the pipeline behind each of its tables. No file is
+    overwritten.
     """
-    from esker.authoring.new.create import create_pipeline
+    from esker.authoring.new.create import create_from_query, create_pipeline
 
     if not DATASET_ID.fullmatch(id):
         raise UsageError(f"{id!r} is not {DATASET_ID_FORM}")
     found = find_project(project)
     options = {"member": member, "records": records, "sheet": sheet}
-    draft, pipeline, fixtures = create_pipeline(found, id, source, options, events, table=table, keep_wide=keep_wide)
+    if source is not None and query is None and not inputs:
+        draft, pipeline, fixtures = create_pipeline(
+            found, id, source, options, events, table=table, keep_wide=keep_wide
+        )
+    elif query is not None and inputs and not (source or table or keep_wide or any(options.values())):
+        draft, pipeline, fixtures = create_from_query(found, id, Path(query), inputs, events)
+    else:
+        raise UsageError("new needs --source and its options, or else --query FILE and --input NAME=PIPELINE")
     return NewDocument(
         id=id,
         file=found.shown(draft.path),
@@ -228,6 +239,7 @@ def preview(
     *,
     limit: int = 10,
     raw: bool = False,
+    with_upstream: bool = False,
     source: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
     project: Folder = None,
@@ -244,7 +256,7 @@ def preview(
     pipeline = Registry(found).get(id)
     collector = DoubtCollector(pipeline, events)
     events = collector.events
-    with trial(found, pipeline, source_overrides(pipeline, source), events) as ready:
+    with trial(found, pipeline, source_overrides(pipeline, source), events, with_upstream) as ready:
         if raw:
             tables = tuple(first_cells(name, reading, limit, events) for name, reading in ready.readings.items())
             return PreviewDocument(id=id, version=pipeline.version, tables=tables, doubts=collector.warn_if_strict())

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from esker.build.plan import Plan
 from esker.build.rejects import BadRows, RowCounts
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.config.registry import Registry
 from esker.fieldtypes.text import json_rows
 from esker.fieldtypes.values import json_value
 from esker.publishing.build import build, plan_of
@@ -24,6 +26,8 @@ from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Job
 from esker.publishing.options import RunOptions
 from esker.publishing.scratch import traceless_folder
+from esker.runs.selection import select_one
+from esker.runs.upstreams import upstreams_of
 from esker.sources.chunks import Reading
 from esker.sources.reader import SourceReader, open_source
 from esker.support.errors import EskerError, UsageError
@@ -44,15 +48,36 @@ class Trial:
 
 
 @contextmanager
-def trial(project: Project, pipeline: Pipeline, sources: dict[str, str], events: Events) -> Iterator[Trial]:
-    """An incremental pipeline is read from its `start`, so that there is something to see."""
+def trial(
+    project: Project, pipeline: Pipeline, sources: dict[str, str], events: Events, with_upstream: bool | None = None
+) -> Iterator[Trial]:
+    """An incremental pipeline is read from its `start`, so that there is something to see.
+
+    `with_upstream` is None under a command that lacks the flag, so that no remedy names it.
+    """
     if not pipeline.is_dataset:
         raise UsageError(f"{pipeline.id} has tasks only, so it has no rows")
     with traceless_folder() as scratch:
-        options = RunOptions(source_paths=sources, dry_run=True, output=scratch / "output")
+        id = None if with_upstream is None else pipeline.id
+        options = RunOptions(id=id, source_paths=sources, dry_run=True, output=scratch / "output")
         job = Job(project, pipeline, options, str(uuid.uuid4()), project.scope().run_date)
+        if with_upstream:
+            job = _after_its_inputs(job, events)
         plan = plan_of(job, None)
         yield Trial(plan, Upstreams(job, events, build).readings(plan, scratch), scratch)
+
+
+def _after_its_inputs(job: Job, events: Events) -> Job:
+    """Builds the datasets above the job's pipeline in its folder, and returns the job that reads them."""
+    above = select_one(Registry(job.project), job.pipeline.id, with_upstream=True)
+    for error in above.invalid.values():
+        raise error
+    by_id = {pipeline.id: pipeline for pipeline in above.pipelines}
+    for id in TopologicalSorter({id: upstreams_of(pipeline) for id, pipeline in by_id.items()}).static_order():
+        if id != job.pipeline.id and by_id[id].is_dataset:
+            build(replace(job, pipeline=by_id[id], options=replace(job.options, source_paths={})), events)
+            job = replace(job, options=replace(job.options, built=job.options.built | {id}))
+    return job
 
 
 def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCounts]:

@@ -34,7 +34,9 @@ def new(
     out: Output,
     id: Annotated[str, "The new dataset's id, such as us.sec.companies."],
     *,
-    source: Annotated[str, "The path, glob or URL of the data."],
+    source: Annotated[str | None, "The path, glob or URL of the data."] = None,
+    query: Annotated[str | None, "In place of --source: a file with a SELECT over other pipelines."] = None,
+    input: Annotated[Sequence[str], "NAME=PIPELINE: a table of the query. May be repeated."] = (),
     records: Annotated[str | None, "Where the records are in a JSON or XML file."] = None,
     member: Annotated[str | None, "Which file of a zip to read."] = None,
     sheet: Annotated[str | None, "Which sheet of a workbook to read."] = None,
@@ -45,6 +47,8 @@ def new(
     document = api.new(
         id,
         source=source,
+        query=query,
+        inputs=pairs("--input", input),
         records=records,
         member=member,
         sheet=sheet,
@@ -96,11 +100,20 @@ def preview(
     *,
     limit: Annotated[int, "How many rows to show."] = 10,
     raw: Annotated[bool, "Show the source's columns and cells."] = False,
+    with_upstream: Annotated[bool, "First build the datasets that it reads, and keep none of them."] = False,
     source: Source = (),
     var: Var = (),
 ) -> Shown:
     """Show a pipeline's first rows and any bad ones, writing nothing."""
-    document = api.preview(id, limit=limit, raw=raw, source=source, variables=pairs("--var", var), events=out.events)
+    document = api.preview(
+        id,
+        limit=limit,
+        raw=raw,
+        with_upstream=with_upstream,
+        source=source,
+        variables=pairs("--var", var),
+        events=out.events,
+    )
     yield document
     yield f"{document.id}@{document.version}"
     if document.read is not None:
@@ -278,6 +291,8 @@ def test(
     """Run the pipelines' fixtures, offline."""
     document = api.test(id, all=all, update=update, **choice)
     yield document
+    if not (document.pipelines or document.problems):
+        out.events.note("no pipeline was selected")
     for position, tested in enumerate(document.pipelines):
         if position:
             yield ""

@@ -88,7 +88,7 @@ class RunOptions(PipelineChoice):
 
     @property
     def chooses(self) -> bool:
-        """False under the commands that build but have none of these flags, such as `tick` and `preview`."""
+        """False under the commands that build but have none of these flags, such as `tick` and `capture`."""
         return self.id is not None or self.all or bool(self.tags) or self.has_filter
 
     def upstream_remedy(self, command: str, id: str) -> str:
