@@ -17,7 +17,7 @@ from esker.runs.execute.context import CommandContext, current_actor
 from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.runner import INTERRUPTED, Runner
 from esker.runs.execute.webhook import Webhook
-from esker.runs.graph import Edge, Graph
+from esker.runs.graph import Graph
 from esker.runs.input_order import InputOrder
 from esker.runs.paths import log_folder
 from esker.runs.request import RunRequest, RunResult, result_of, retry_command
@@ -110,8 +110,7 @@ class RunBatch:
 
     def _last_run_failed(self, id: str) -> bool:
         with self.context.database.reading() as session:
-            run = reads.newest_finished(session, Edge(None, id, None, "success"))
-        return bool(run and run.status == "FAILED")
+            return reads.last_run_failed(session, id)
 
     def _recorded_failure(self, id: str) -> bool:
         result = self.results.get(id)
