@@ -1,10 +1,13 @@
 """The records that the authoring commands return. This module imports nothing heavy, so that `list` stays quick."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
 
 from esker.config.tasks import Outcome
 from esker.contract.fixtures import Case
+from esker.support.masking import mask_all
 from esker.support.models import Record
 
 
@@ -83,7 +86,8 @@ class Tested(Record):
 class Table(Record):
     name: str
     columns: tuple[str, ...]
-    rows: tuple[dict[str, Any], ...]
+    # They are for display, and a source may repeat a secret in them.
+    rows: tuple[dict[str, Annotated[Any, AfterValidator(mask_all)]], ...]
 
 
 class RowRange(Record):

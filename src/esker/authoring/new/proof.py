@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -17,7 +16,6 @@ from esker.authoring.new.survey import EmptySource, Survey, UnsettledTable, surv
 from esker.authoring.new.table_source import SourceColumn
 from esker.authoring.new.wide import wide_columns
 from esker.authoring.preview import Trial, first_table, trial
-from esker.authoring.results import Table
 from esker.build.dataset import read_here
 from esker.build.keys import count_repeated
 from esker.build.parts import ROWS, BuiltPart
@@ -30,7 +28,6 @@ from esker.sources.fetch.files import fetch
 from esker.sources.inputs import Fetched
 from esker.sources.reader import SourceReader
 from esker.support.events import SILENT, Event, Events
-from esker.support.masking import mask
 
 _FIXTURES, _PREVIEWED_ROWS = 2, 5
 # How many of the first labels are tried, for keys of one, two and three fields; and the most that a key may have.
@@ -69,20 +66,8 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                     if field.remark:
                         events.warn(f"{name} is drafted as text\n{field.remark}")
                 draft.doubts = collector.warn_if_strict()
-                draft.preview = _masked(first_table(attempt.plan.pipeline, part.folder / ROWS, _PREVIEWED_ROWS))
+                draft.preview = first_table(attempt.plan.pipeline, part.folder / ROWS, _PREVIEWED_ROWS)
                 return draft.save(), capture_fixtures(attempt, {LONE_SOURCE: reader}, _FIXTURES, SILENT)
-
-
-def _masked(table: Table) -> Table:
-    """An API may repeat its key in the records."""
-    rows = ({name: _masked_value(value) for name, value in row.items()} for row in table.rows)
-    return table.model_copy(update={"rows": tuple(rows)})
-
-
-def _masked_value(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_masked_value, value))
-    return mask(value) if isinstance(value, str) else value
 
 
 def _draft_fields(draft: Draft, found: Survey, files: Sequence[Fetched], events: Events) -> None:
