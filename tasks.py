@@ -62,4 +62,19 @@ def versions(context, only="", tests="-n auto"):
     raise Exit(code=int(not all(results)))
 
 
-namespace.add_collection(Collection("dev", bench, check, schemas, versions))
+@task(help={"only": "one target, such as csv", "seconds": "of processor time for each target"})
+def fuzz(context, only="", seconds=120):
+    """Fuzz Esker's own parsers with atheris, which this installs. Inputs that fail are kept in .tools/fuzz."""
+    from fuzz.targets import TARGETS
+
+    if only and only not in TARGETS:
+        raise Exit(f"--only is one of {', '.join(TARGETS)}", code=2)
+    python = shlex.quote(sys.executable)
+    commands = [f"{python} -m fuzz {name} {seconds} .tools/fuzz" for name in ([only] if only else TARGETS)]
+    with context.cd(ROOT):
+        context.run(f"{python} -m pip install -q atheris", echo=True, in_stream=False)
+        results = [context.run(command, echo=True, warn=True, in_stream=False) for command in commands]
+    raise Exit(code=int(not all(results)))
+
+
+namespace.add_collection(Collection("dev", bench, check, fuzz, schemas, versions))

@@ -80,7 +80,8 @@ def _after(node: Node, rest: str, path: KeyPath, loose: bool) -> Iterator[Match]
     if not rest:
         yield Match(path, node)
     elif index := _INDEX.match(rest):
-        if item := node.item(int(index[1])):
+        # A key that is spelled like a position is listed like one.
+        if item := node.children.get(index[0]) or node.item(int(index[1])):
             yield from _after(item, rest[index.end() :], (*path, index[0]), loose)
     elif rest[0] in "./":
         yield from _below(node, rest[1:], path, loose)

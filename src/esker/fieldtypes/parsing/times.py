@@ -19,8 +19,10 @@ _WALL, _INSTANT, _TIME = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.time6
 _PARTS = (
     r"(?is)^(?P<day>.+?)(?:(?:T|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})0*)?)?[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)? ?"
-    r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<zone_hours>[01]\d)(?::?(?P<zone_minutes>[0-5]\d))?)?)?$"
+    r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<zone_hours>[01]\d|2[0-3])(?::?(?P<zone_minutes>[0-5]\d))?)?)?$"
 )
+# Arrow's cast of a whole column reads an ISO time without minutes, so the patterns must too.
+_HOUR_ALONE = r"^(\d{4}-\d\d-\d\d[T ]\d\d)($|[Z+-])"
 _DIRECTIVES = {
     **dict.fromkeys("YG", r"\d{4}"),
     **dict.fromkeys("aAbBp", "[a-z]+"),
@@ -194,7 +196,7 @@ def _by_evidence(texts: pa.Array, encoded: pa.Array, field: Field, context: Pars
 
 def _free_form(texts: pa.Array) -> tuple[_Moments, _Moments]:
     """Each text read day first and month first. Only the distinct calendar dates pass through Python."""
-    parts = pc.extract_regex(texts, _PARTS)
+    parts = pc.extract_regex(pc.replace_substring_regex(texts, _HOUR_ALONE, r"\1:00\2"), _PARTS)
 
     def part(name: str) -> pa.Array:
         return pc.struct_field(parts, name)
