@@ -10,7 +10,6 @@ import pytest
 from harness.sources import workbook, zipped
 
 from esker.formats import parts, text
-from esker.formats.tabular import grid
 
 PORTS = "port,kind,n\nWest\nOban,ferry,8\n,cargo,2\nNorth,,\nWick,,7\n,cargo,1\n"
 STEPS = {"sections": "coast", "fill_down": ["port", "kind"]}
@@ -42,8 +41,7 @@ def records(request, read):
 @pytest.mark.parametrize("size", [1, 2, 1000])
 def test_headings_and_cells_are_carried_down(records, monkeypatch, size):
     monkeypatch.setattr(text, "BLOCK_BYTES", 8 * size)
-    for module in (parts, grid):
-        monkeypatch.setattr(module, "PART_RECORDS", size)
+    monkeypatch.setattr(parts, "PART_RECORDS", size)
     cells = records("coast,port,kind,n", PORTS, extra_columns="fail", **STEPS)
     assert cells.rows == [
         ("West", "Oban", "ferry", "8"),

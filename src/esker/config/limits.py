@@ -12,6 +12,7 @@ MIB, GIB = 2**20, 2**30
 
 class Limits(Written):
     document_bytes: Size = key("The size of a JSON document, web page or workbook that is read whole.", 2 * GIB)
+    expansion_bytes: Size = key("What repeats, spans and empty cells add to an xls, ods or HTML file.", 512 * MIB)
     cell_bytes: Size = key("The size of one cell.", 64 * MIB)
     columns: PositiveInt = key("The number of columns in a source.", 20_000)
     transposed_cells: PositiveInt = key("The number of cells in a table under `transpose`.", 5_000_000)

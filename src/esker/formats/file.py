@@ -13,6 +13,9 @@ from esker.formats.options import ReadOptions
 from esker.support.errors import LimitExceeded, Location, close_matches
 from esker.support.events import Events
 
+# What a cell counts for against a limit, filled or not. Calamine sets this much aside for each.
+CELL_BYTES = 32
+
 
 @dataclass(frozen=True)
 class Column:
@@ -64,6 +67,8 @@ class ReadLimits(Protocol):
     def columns(self) -> int: ...
     @property
     def document_bytes(self) -> int: ...
+    @property
+    def expansion_bytes(self) -> int: ...
     @property
     def nesting(self) -> int: ...
     @property
@@ -123,6 +128,11 @@ class SourceFile:
         unit = " bytes" if key.endswith("_bytes") else ""
         text = f"{self.label}: {what} is over the limit of {getattr(self.limits, key):,}{unit}"
         return LimitExceeded(text, key, where=self.at("url"))
+
+    def check_expansion(self, what: str, added: int) -> None:
+        """Raises if the cells that a file implies, without writing them out, take too many bytes."""
+        if added > self.limits.expansion_bytes:
+            raise self.over_limit(what, "expansion_bytes")
 
     def chosen_table(self, names: Sequence[str]) -> str:
         """The one that `table` gives by name or by number. By default, the first."""

@@ -53,6 +53,10 @@ class Node(ABC):
     def children(self) -> Mapping[str, "Node"]:
         return {}
 
+    def copied_bytes(self) -> pa.Array | None:
+        """The size of each cell, if `cells` would copy them from elsewhere and so could take any amount of memory."""
+        return None
+
     def item(self, position: int) -> "Node | None":
         """The item at this position of the lists here, if any has one."""
         return None
@@ -164,10 +168,21 @@ class Taken(Node):
     """Some records of another node, in any order and any number of times. A null index gives a null."""
 
     def __init__(self, node: Node, indices: pa.Array) -> None:
-        self.node, self.indices, self.size = node, indices, len(indices)
+        # The inner node's copies are never made, since they may be far larger than these.
+        if isinstance(node, Taken):
+            node, indices = node.node, node.indices.take(indices)
+        self.node: Node = node
+        self.indices: pa.Array = indices
+        self.size = len(indices)
 
     def cells(self) -> pa.Array:
         return self.node.cells().take(self.indices)
+
+    def copied_bytes(self) -> pa.Array:
+        cells = self.node.cells()
+        if cells.type not in (pa.string(), pa.binary()):
+            return pa.repeat(cells.nbytes // max(len(cells), 1), self.size)
+        return pc.binary_length(cells).take(self.indices).fill_null(0).cast(pa.int64())
 
     def values(self) -> list[Any]:
         values = self.node.values()

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import reduce
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +15,9 @@ from esker.formats.errors import AmbiguousColumn
 from esker.formats.file import SourceFile
 from esker.formats.json_values import dump
 from esker.formats.nodes import Node, Taken, Values
+from esker.support.batches import BATCH_BYTES
+
+T = TypeVar("T")
 
 CHUNK_ROWS = 122_880
 # Records that are Python objects take many times their size in the file, so few are held at once.
@@ -52,6 +58,22 @@ class Part:
         return replace(
             self, node=Taken(self.node, indices), rows=self.rows.take(indices), lines=lambda: lines().take(indices)
         )
+
+    def slice(self, span: range) -> "Part":
+        """These records. The bad rows go with the first."""
+        if len(span) == self.node.size:
+            return self
+        return replace(self.take(pa.arange(span.start, span.stop)), bad=() if span.start else self.bad)
+
+    def spans(self, columns: Iterable[Node]) -> list[range]:
+        """Runs of records in which the cells that reshaping copies into these columns take about BATCH_BYTES."""
+        size = self.node.size
+        sizes = [each for column in columns if (each := column.copied_bytes()) is not None]
+        if not sizes or not size:
+            return [range(size)]
+        ends = pc.cumulative_sum(reduce(pc.add, sizes))
+        cuts = pc.search_sorted(ends, integers(range(BATCH_BYTES, ends[-1].as_py(), BATCH_BYTES))).to_pylist()
+        return [range(start, stop) for start, stop in pairwise(sorted({0, *cuts, size}))]
 
     def split(self, row: int) -> tuple["Part", "Part"]:
         """The records up to number `row`, and those after it."""
@@ -139,15 +161,21 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
 
 def record_parts(file: SourceFile, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
     """Batches records into parts. Each record comes with its line and its rough size."""
-    held: list[Any] = []
-    lines: list[int | None] = []
-    first_row, size = 1, 0
-    for record, line, length in records:
+    first_row = 1
+    for some in part_sized(records, itemgetter(2)):
+        yield record_part(file, [record for record, _, _ in some], [line for _, line, _ in some], first_row)
+        first_row += len(some)
+
+
+def part_sized(records: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Runs of records, each as many as one part holds."""
+    held: list[T] = []
+    size = 0
+    for record in records:
         held.append(record)
-        lines.append(line)
-        size += length
+        size += size_of(record)
         if len(held) >= PART_RECORDS or size >= PART_BYTES:
-            yield record_part(file, held, lines, first_row)
-            held, lines, first_row, size = [], [], first_row + len(held), 0
+            yield held
+            held, size = [], 0
     if held:
-        yield record_part(file, held, lines, first_row)
+        yield held

@@ -1,6 +1,7 @@
 """Selects the columns that the pipeline reads from reshaped parts, and reports missing and extra ones."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from esker.formats.errors import ExtraColumns
 from esker.formats.file import Column
 from esker.formats.names import fold, listed, unique
-from esker.formats.nodes import KeyPath, Node
+from esker.formats.nodes import Absent, KeyPath, Node, Taken
 from esker.formats.parts import FileGroup, Part
 from esker.formats.paths import dotted, exact_match, loose_matches
 from esker.sources.chunks import Chunk
@@ -39,24 +40,25 @@ class ColumnSelector:
             if len(self._known) <= file.limits.columns and not self._checked:
                 self._known |= dict.fromkeys(node.columns())
             if self._reading.columns is None:
-                names, cells = self._everything(file, node)
+                names, columns = self._everything(file, node)
             else:
                 names = tuple(column.names[0] for column in self._reading.columns)
-                cells = tuple(self._cells(shaped, column) for column in self._reading.columns)
+                columns = [self._matches(shaped, column) for column in self._reading.columns]
             if shaped.complete and strict:
                 self.finish()
-            for name, array in zip(names, cells, strict=True):
-                _check_size(file, name, array)
-            yield Chunk(names, cells, *group.origins(shaped), shaped.bad)
+            for span in shaped.spans(chain.from_iterable(columns)):
+                piece, cells = shaped.slice(span), tuple(_cells(nodes, span) for nodes in columns)
+                for name, array in zip(names, cells, strict=True):
+                    _check_size(file, name, array)
+                yield Chunk(names, cells, *group.origins(piece), piece.bad)
 
-    def _cells(self, part: Part, column: Column) -> pa.Array:
+    def _matches(self, part: Part, column: Column) -> list[Node]:
         size = part.node.size
         # Records, unlike the rows under a header, may each use another of the column's names.
         matches = self._finder.find(part.node, column, first_only=part.complete) if size or part.complete else []
-        arrays = [match.node.cells() for match in matches] or [pa.nulls(size, pa.string())]
-        return pc.coalesce(*arrays) if len(arrays) > 1 else arrays[0]
+        return [match.node for match in matches] or [Absent(size)]
 
-    def _everything(self, file: Input, node: Node) -> tuple[tuple[str, ...], tuple[pa.Array, ...]]:
+    def _everything(self, file: Input, node: Node) -> tuple[tuple[str, ...], list[list[Node]]]:
         paths = node.columns()
         if len(paths) > file.limits.columns:
             raise file.over_limit(f"the number of columns, {len(paths):,},", "columns")
@@ -72,7 +74,7 @@ class ColumnSelector:
         self._finder.read.update(hinted)
         own = set(map(dotted, nodes))
         names = [hinted.get(path) or self._spelling(dotted(path), own) for path in nodes]
-        return tuple(unique(names)), tuple(column.cells() for column in nodes.values())
+        return tuple(unique(names)), [[column] for column in nodes.values()]
 
     def _spelling(self, name: str, own: set[str]) -> str:
         earlier = self._spellings.setdefault(fold(name), name)
@@ -111,6 +113,13 @@ class ColumnSelector:
             and not path[0].startswith("esker_")
             and not any(path[:length] in read for length in range(1, len(path) + 1))
         ]
+
+
+def _cells(nodes: list[Node], span: range) -> pa.Array:
+    """For these records, the first of the nodes' cells that is not null."""
+    if len(span) < nodes[0].size:
+        nodes = [Taken(node, pa.arange(span.start, span.stop)) for node in nodes]
+    return pc.coalesce(*(node.cells() for node in nodes)) if len(nodes) > 1 else nodes[0].cells()
 
 
 def _check_size(file: Input, name: str, cells: pa.Array) -> None:

@@ -22,8 +22,6 @@ from esker.sources.chunks import Reading
 from esker.sources.column_finder import ColumnFinder
 from esker.sources.splitting import exploded, split_cells
 
-_UNPIVOTED_BYTES = 64 * 2**20
-
 
 def with_values(part: Part, values: Mapping[str, Any]) -> Part:
     """The part with a column for each value of `for_each` and `columns_from_path`."""
@@ -60,8 +58,18 @@ class Reshaper:
 
     def reshape(self, part: Part, values: Mapping[str, Any], batch: int) -> Iterator[Part]:
         part = self._transformed(part, values, self._transform) if self._transform else with_values(part, values)
-        split, explode, unpivot = self._source.split, self._source.explode, self._source.unpivot
         part = self.carried_down(part)
+        for span in part.spans(self._carried_columns(part.node)):
+            yield from self._spread(part.slice(span), batch)
+
+    def _carried_columns(self, node: Node) -> list[Node]:
+        paths = [self._paths[name] for name in self._filled_columns if name in self._paths]
+        paths += [(self._source.sections,)] if self._source.sections else []
+        return [node.at(path) for path in paths] if node.size else []
+
+    def _spread(self, part: Part, batch: int) -> Iterator[Part]:
+        """The part after `split`, `explode` and `unpivot`."""
+        split, explode, unpivot = self._source.split, self._source.explode, self._source.unpivot
         part = self._split(part, split, batch) if split else part
         for piece in _pieces(self._exploded(part, explode, batch)) if explode else [part]:
             yield from self._unpivoted(piece, unpivot) if unpivot and (piece.node.size or piece.complete) else [piece]
@@ -160,9 +168,14 @@ class Reshaper:
             kept.add(self._paths[split.column])
         moved = [path for path in paths if _moves(path, kept, unpivot)]
         self._matched |= bool(moved)
-        gone = {path[0] for path in moved if len(path) == 1}
-        rest = NamedColumns(node.size, {key: child for key, child in node.children.items() if key not in gone})
         self.read.update(moved)
+        for span in part.spans(map(node.at, moved)):
+            yield from self._with_moved(part.slice(span), moved, unpivot)
+
+    def _with_moved(self, part: Part, moved: list[KeyPath], unpivot: Unpivot) -> Iterator[Part]:
+        """A row for each cell of the columns that `unpivot` moves."""
+        node, gone = part.node, {path[0] for path in moved if len(path) == 1}
+        rest = NamedColumns(node.size, {key: child for key, child in node.children.items() if key not in gone})
         self._refuse_duplicate(rest, unpivot.name, "unpivot", "name")
         self._refuse_duplicate(rest, unpivot.value, "unpivot", "value")
         for group in unpivot.groups:
@@ -171,11 +184,8 @@ class Reshaper:
         cells = Joined([node.at(path) for path in moved] or [Absent(0)])
         labels = _labels([dotted(path).strip() for path in moved], unpivot)
         filled = None if unpivot.keep_nulls else self._filled(cells.cells())
-        # A kept cell is copied into every row that its record gives.
-        row_bytes = sum(node.at(path).cells().nbytes for path in kept & set(paths)) // max(node.size, 1)
-        step = max(1, min(CHUNK_ROWS, _UNPIVOTED_BYTES // max(row_bytes, 1)))
-        for start in range(0, cells.size or 1, step):
-            order = pa.arange(start, min(start + step, cells.size))
+        for start in range(0, cells.size or 1, CHUNK_ROWS):
+            order = pa.arange(start, min(start + CHUNK_ROWS, cells.size))
             records = pc.divide(order, len(moved) or 1)
             columns = pc.subtract(order, pc.multiply(records, len(moved)))
             places = pc.add(pc.multiply(columns, node.size), records)
@@ -197,8 +207,7 @@ class Reshaper:
 def _pieces(part: Part) -> Iterator[Part]:
     """Splits an exploded part to bound memory, since a record's cells are copied into each of its rows."""
     for start in range(0, part.node.size or 1, PART_RECORDS):
-        piece = part.take(pa.arange(start, min(start + PART_RECORDS, part.node.size)))
-        yield replace(piece, bad=()) if start else piece
+        yield part.slice(range(start, min(start + PART_RECORDS, part.node.size)))
 
 
 def _moves(path: KeyPath, kept: set[KeyPath], unpivot: Unpivot) -> bool:

@@ -70,7 +70,7 @@ def _bad_rows(part: Part, batch: int, texts: Mapping[int, str], reason: str, rem
 
 
 def _plain(node: Node) -> Node:
-    return _plain(node.node) if isinstance(node, Taken) else node
+    return node.node if isinstance(node, Taken) else node
 
 
 def _texts(column: Node) -> tuple[pa.Array, dict[int, str]]:

@@ -249,10 +249,8 @@ class FastReader:
                 cells[place] = pa.concat_arrays([array, more]).take(order)
 
         lines = block.lines(total, first_line, cells.values())
-        bad = tuple(
-            bad_row(file, header, row, numbers[place].as_py(), lines()[place].as_py())
-            for place, row in rows.items()
-            if place not in whole
-        )
+        uneven = [place for place in rows if place not in whole]
+        origins = (array.take(integers(uneven)).to_pylist() for array in (numbers, lines())) if uneven else ()
+        bad = tuple(bad_row(file, header, rows[place], *at) for place, *at in zip(uneven, *origins, strict=True))
         table, last = self._layout.table(len(places), cells), self._layout.record(block.last_cells(header))
         return Part(table, numbers.take(places), lambda: lines().take(places), bad, complete=True, last_record=last)

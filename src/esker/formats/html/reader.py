@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from esker.formats.file import SourceFile
+from esker.formats.file import CELL_BYTES, SourceFile
 from esker.formats.html.cells import is_hidden, shown_text
 from esker.formats.parts import Part
 from esker.formats.tabular.grid import Grids, read_grids
@@ -59,8 +59,9 @@ class PageTables(Grids):
         return names if self._file.options.table is None else [self._file.chosen_table(names)]
 
     def rows(self, grid: str) -> Iterator[list[str]]:
-        number = 0
-        for group in _row_groups(self._tables[grid]):
+        number, groups = 0, _row_groups(self._tables[grid])
+        self._file.check_expansion("what the spans of a table add", CELL_BYTES * sum(map(_spanned_cells, groups)))
+        for group in groups:
             spanning: dict[int, RowSpan] = {}
             for row in group:
                 number += 1
@@ -117,6 +118,17 @@ def _row_groups(table: Any) -> list[list[Any]]:
     by_group = groupby(_own_elements(table, "tr"), lambda row: next(row.iterancestors(*_GROUP_ORDER)))
     groups = [(_GROUP_ORDER[group.tag], list(rows)) for group, rows in by_group]
     return [rows for _, rows in sorted(groups, key=lambda group: group[0])]
+
+
+def _spanned_cells(group: list[Any]) -> int:
+    """How many cells the spans of these rows add to those that are written."""
+    added = 0
+    for above, row in enumerate(group):
+        left = len(group) - above
+        for cell in _own_elements(row, "td", "th"):
+            if "colspan" in cell.attrib or "rowspan" in cell.attrib:
+                added += (_span(cell, "colspan") or 1) * min(_span(cell, "rowspan") or left, left) - 1
+    return added
 
 
 def _span(cell: Any, name: str) -> int:

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.formats.file import ChoiceNeeded, SourceFile
+from esker.formats.file import CELL_BYTES, ChoiceNeeded, SourceFile
 from esker.formats.json.reader import read_document
 from esker.formats.json_values import as_cell, text_array
 from esker.formats.names import listed
 from esker.formats.nodes import cleaned
 from esker.formats.parts import CHUNK_ROWS, Part, typed_part
 from esker.formats.tabular.header import Header, Layout
-
-# What a cell counts for against `document_bytes`, since a sparse file of a few lines can describe a cube of any size.
-_CELL_BYTES = 32
+from esker.support.batches import BATCH_BYTES
 
 
 class Dimension(NamedTuple):
@@ -35,20 +33,23 @@ def read(file: SourceFile) -> Iterator[Part]:
     try:
         dimensions = _dimensions(dataset, file.options.trim)
         count = prod(len(dimension.codes) for dimension in dimensions)
-        if count * _CELL_BYTES > file.limits.document_bytes:
+        # A sparse file of a few lines can describe a cube of any size.
+        if count * CELL_BYTES > file.limits.document_bytes:
             raise file.over_limit(f"the size of its cube, with {count:,} cells,", "document_bytes")
-        values, statuses = dataset["value"], _statuses(dataset, count)
+        values, statuses = dataset["value"], dataset.get("status") or {}
         _check_cells("value", values, count)
-        _check_cells("status", statuses, count)
+        if (common := _common_status(statuses)) is None:
+            _check_cells("status", statuses, count)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise file.error(f"it is not valid JSON-stat: {fault}", "get the file again, or tell its publisher") from error
     names = [name + suffix for name, _, _ in dimensions for suffix in ("", ".label")]
     layout = Layout(file, Header([*names, "value", "status"], 0, "", 0))
-    for start in range(0, count or 1, CHUNK_ROWS):
-        cells = range(start, min(start + CHUNK_ROWS, count))
-        figures = [cleaned(text_array(_texts(each, cells)), file.options.trim) for each in (values, statuses)]
-        columns = [*_categories(dimensions, cells), *figures]
+    step = _rows_at_once(dimensions, common or "")
+    for start in range(0, count or 1, step):
+        cells = range(start, min(start + step, count))
+        texts = _texts(values, cells), _texts(statuses, cells) if common is None else [common] * len(cells)
+        columns = [*_categories(dimensions, cells), *(cleaned(text_array(each), file.options.trim) for each in texts)]
         yield typed_part(layout.table(len(cells), dict(enumerate(columns))), start + 1)
 
 
@@ -107,12 +108,18 @@ def _codes(name: str, category: dict[str, Any]) -> list[str]:
     return sorted(index, key=lambda code: int(index[code]))
 
 
-def _statuses(dataset: dict[str, Any], count: int) -> Any:
+def _common_status(status: Any) -> str | None:
     """A text, or a list of one, is the status of every cell."""
-    status = dataset.get("status") or {}
-    if isinstance(status, str):
-        return [status] * count
-    return status * count if isinstance(status, list) and len(status) == 1 else status
+    if isinstance(status, list) and len(status) == 1:
+        return as_cell(status[0]) or ""
+    return status if isinstance(status, str) else None
+
+
+def _rows_at_once(dimensions: list[Dimension], status: str) -> int:
+    """Every row repeats a code and a label of each dimension, and the common status."""
+    texts = [each for _, codes, labels in dimensions for each in (codes, labels)]
+    longest: int = len(status) + sum(4 + (pc.max(pc.binary_length(each)).as_py() or 0) for each in texts)
+    return max(1, min(CHUNK_ROWS, BATCH_BYTES // max(longest, 1)))
 
 
 def _check_cells(key: str, cells: Any, count: int) -> None:

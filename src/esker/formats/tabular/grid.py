@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, islice
 
 from esker.formats.file import SourceFile
-from esker.formats.parts import PART_RECORDS, Part
+from esker.formats.parts import Part, part_sized
 from esker.formats.tabular.cuts import SAMPLE_ROWS, doubt_dropped_start, table_parts
 from esker.formats.tabular.header import (
     Header,
@@ -22,6 +22,9 @@ from esker.formats.tabular.header import (
 from esker.formats.tabular.region import DataEnd, doubt_start, find_start
 from esker.formats.tabular.rows import Row, rows_part
 from esker.formats.tabular.transpose import transposed
+
+# A lower `cell_bytes` is meant for cells alone.
+_LONGEST_ROW = 64 * 2**20
 
 
 class Grids(ABC):
@@ -75,7 +78,16 @@ def read_grids(file: SourceFile, grids: Grids) -> Iterator[Part]:
 
 def filled_rows(file: SourceFile, grids: Grids, grid: str, after: int = 0) -> Iterator[Row]:
     rows = islice(enumerate(grids.rows(grid), 1), max(after, file.options.skip_lines), None)
-    return (Row(number, cells, "") for number, cells in rows if not is_blank(cells))
+    for row in (Row(number, cells, "") for number, cells in rows if cells):
+        if _size(row) > max(file.limits.cell_bytes, _LONGEST_ROW):
+            raise file.over_limit(f"the size of row {row.line:,}", "cell_bytes")
+        if not is_blank(row.cells):
+            yield row
+
+
+def _size(row: Row) -> int:
+    """Roughly what a row takes once decoded. The file may hold its texts only once, for any number of cells."""
+    return sum(map(len, filter(None, row.cells))) + 8 * len(row.cells)
 
 
 def _headers(file: SourceFile, grids: Grids) -> Iterator[Header]:
@@ -106,7 +118,7 @@ def _parts(file: SourceFile, grids: Grids) -> Iterator[Part]:
         above = (Row(header.end, cells, "") for cells in islice(grids.rows(grid), max(header.end - 1, 0), header.end))
         doubt_dropped_start(file, next(above, None), sample)
     rows = grids.body(layout, _records(file, header, sample, rows))
-    while some := list(islice(rows, PART_RECORDS)):
+    for some in part_sized(rows, _size):
         yield rows_part(file, layout, some, count + 1, 0)
         count += len(some)
     if not count:

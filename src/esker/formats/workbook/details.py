@@ -3,13 +3,16 @@
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import cache
+from typing import IO, Any, Protocol
 
-from esker.formats.file import SourceFile
+from lxml import etree
 
-# What calamine sets aside for each cell of a sheet's bounding box, filled or not.
-_CELL_BYTES = 32
+from esker.formats.file import CELL_BYTES, SourceFile
+from esker.formats.names import shortened
+
 # In a number format: colours and locales, spacers, and the separators of codes such as 00000-0000.
 _DECORATION = re.compile(r"""\[[^\]<>=]*\]|_.|[-\\" ]""")
 SAFE_XML: dict[str, Any] = {"resolve_entities": False, "no_network": True, "huge_tree": True}
@@ -41,10 +44,42 @@ class SheetDetails:
     uncalculated: CellNumbers = field(default_factory=CellNumbers)
     # The first and last cell of each merged range, where calamine has none.
     merged: list[tuple[tuple[int, int], tuple[int, int]]] = field(default_factory=list)
+    # The sheet's cells, if calamine must not load it as it is.
+    packed: "SheetCells | None" = None
+
+
+class SheetCells(Protocol):
+    """The values of a sheet, as calamine gives them: every row from the first, and columns from that of `start`."""
+
+    @property
+    def start(self) -> tuple[int, int] | None: ...
+    @property
+    def merged_cell_ranges(self) -> list[tuple[tuple[int, int], tuple[int, int]]] | None: ...
+    def iter_rows(self) -> Iterator[Sequence[Any]]: ...
 
 
 class Markup(Protocol):
     def details(self, sheet: str) -> SheetDetails: ...
+
+
+@cache
+def column_number(letters: str) -> int:
+    """The position of a column such as AB, from 0."""
+    if not re.fullmatch("[A-Za-z]{1,3}", letters):
+        raise ValueError(f"there is no column {shortened(letters)}")
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters.upper()))) - 1
+
+
+def xlsx_cells(stream: IO[bytes]) -> Iterator[tuple[int, int, Any]]:
+    """The row, column and element of each cell of a worksheet's XML."""
+    number = -1
+    for _, row in etree.iterparse(stream, tag="{*}row", **SAFE_XML):
+        number, column = int(row.get("r", number + 2)) - 1, -1
+        for cell in row.iterchildren("{*}c"):
+            letters = (name := cell.get("r", "")).rstrip("0123456789")
+            column = column_number(letters) if letters else column + 1
+            yield int(name[len(letters) :] or number + 1) - 1, column, cell
+        discard(row)
 
 
 def padded_digits(number_format: str) -> int:
@@ -64,10 +99,15 @@ def check_zip_size(file: SourceFile, archive: zipfile.ZipFile) -> None:
         raise file.over_limit("its unzipped size", "document_bytes")
 
 
-def check_sheet_size(file: SourceFile, sheet: str, height: int, width: int) -> None:
-    if height * width * _CELL_BYTES > file.limits.document_bytes:
+def check_sheet_size(file: SourceFile, sheet: str, height: int, width: int, size: int | None = None) -> None:
+    """By default the size is that of the sheet's bounding box, for all of which calamine sets memory aside."""
+    if (height * width * CELL_BYTES if size is None else size) > file.limits.document_bytes:
         what = f"the size of the sheet {sheet!r}, with cells as far as row {height:,} and column {width:,},"
         raise file.over_limit(what, "document_bytes")
+
+
+def check_expansion(file: SourceFile, added: int) -> None:
+    file.check_expansion("what its repeated cells, and the empty ones as far as a stray one, add in memory", added)
 
 
 def discard(element: Any) -> None:

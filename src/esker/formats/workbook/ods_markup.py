@@ -8,11 +8,21 @@ from typing import Any
 
 from lxml import etree
 
-from esker.formats.file import SourceFile
-from esker.formats.workbook.details import SAFE_XML, SheetDetails, check_sheet_size, check_zip_size, discard
+from esker.formats.file import CELL_BYTES, SourceFile
+from esker.formats.workbook.details import (
+    SAFE_XML,
+    SheetDetails,
+    check_expansion,
+    check_sheet_size,
+    check_zip_size,
+    discard,
+)
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
+# Besides its texts, what each repeat of a cell may take, in calamine and among the details.
+_COPY_BYTES = 64
 # LibreOffice's own attribute, and the only one that marks an error.
 _CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
 _DURATION = re.compile(r"(-?)PT([0-9]+)H([0-9]+)M([0-9]+)(?:[.,]([0-9]+))?S")
@@ -27,6 +37,9 @@ class OdsMarkup:
         self._details: dict[str, SheetDetails] = defaultdict(SheetDetails)
         heights: dict[str, int] = defaultdict(int)
         self._widths: dict[str, int] = defaultdict(int)
+        # The cells in each sheet's bounding box, and what calamine will take beyond the cells that are written out.
+        self._areas: dict[str, int] = defaultdict(int)
+        self._added = 0
         with zipfile.ZipFile(file.path) as archive:
             check_zip_size(file, archive)
             with archive.open("content.xml") as stream:
@@ -47,7 +60,18 @@ class OdsMarkup:
             if len(cell) or cell.get(f"{_OFFICE}value-type") or cell.get(f"{_TABLE}formula"):
                 self._widths[sheet] = max(self._widths[sheet], columns.stop)
                 check_sheet_size(self._file, sheet, rows.stop, self._widths[sheet])
+                self._count_added(sheet, rows.stop * self._widths[sheet], len(rows) * len(columns), cell)
                 _note_cells(self._details[sheet], rows, columns, cell)
+
+    def _count_added(self, sheet: str, area: int, copies: int, cell: Any) -> None:
+        self._added += (area - self._areas[sheet] - 1) * CELL_BYTES
+        self._areas[sheet] = area
+        # One element stands for any number of spaces.
+        self._added += copies * sum(abs(int(run.get(f"{_TEXT}c", 1))) for run in cell.iter(f"{_TEXT}s"))
+        if copies > 1:
+            texts = sum(map(len, cell.itertext())) + sum(map(len, cell.values()))
+            self._added += (copies - 1) * (texts + _COPY_BYTES)
+        check_expansion(self._file, self._added)
 
 
 def _count(element: Any, name: str) -> int:

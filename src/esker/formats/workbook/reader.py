@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import Any
 
 from lxml import etree
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from xlrd import XLRDError
 from xlrd.compdoc import CompDocError
 
@@ -25,7 +25,7 @@ from esker.formats.tabular.header import Layout
 from esker.formats.tabular.rows import Row
 from esker.formats.tabular.survey import first_rows, has_table
 from esker.formats.workbook import XLS, text_format
-from esker.formats.workbook.details import Markup, SheetDetails
+from esker.formats.workbook.details import Markup, SheetCells, SheetDetails
 from esker.formats.workbook.ods_markup import OdsMarkup
 from esker.formats.workbook.xls_markup import XlsMarkup
 from esker.formats.workbook.xlsx_markup import XlsxMarkup
@@ -61,7 +61,7 @@ def _number_text(value: float) -> str:
 class Sheet:
     """One worksheet. Lines count from 1, and a cell's place counts from the first column in use."""
 
-    def __init__(self, cells: CalamineSheet, details: SheetDetails) -> None:
+    def __init__(self, cells: SheetCells, details: SheetDetails) -> None:
         self._cells, self._details = cells, details
         starts = [min(texts) for texts in details.texts.values()] + ([cells.start[1]] if cells.start else [])
         self._left = min(starts, default=0)
@@ -72,7 +72,7 @@ class Sheet:
         margin = [""] * (start[1] - left if start else 0)
         rows = self._cells.iter_rows() if start else ()
         for number, (values, _) in enumerate(zip_longest(rows, range(max(texts, default=-1) + 1))):
-            cells = margin + [cell_text(value) for value in values or ()]
+            cells = margin + [each if type(each) is str else cell_text(each) for each in values] if values else []
             for column, text in texts.get(number, {}).items():
                 cells += [""] * (column - left + 1 - len(cells))
                 cells[column - left] = text
@@ -131,7 +131,7 @@ class Workbook:
             self._loaded.clear()
             with self._explained():
                 details = self._markup.details(name)
-                self._loaded[name] = Sheet(self._book.get_sheet_by_name(name), details)
+                self._loaded[name] = Sheet(details.packed or self._book.get_sheet_by_name(name), details)
         return self._loaded[name]
 
     def rows(self, name: str) -> Iterator[list[str]]:

@@ -169,8 +169,9 @@ class XmlFile:
             closed = stack.pop()
             if closed.matches and not closed.holds_record:
                 record = self._record(element)
-                record |= _inherited(element, stack, names)
-                yield record, element.sourceline + self._blank_lines, self._fed - fed
+                record |= (inherited := _inherited(element, stack, names))
+                copied = sum(map(len, inherited.values())) + 32 * len(inherited)
+                yield record, element.sourceline + self._blank_lines, self._fed - fed + copied
                 found, fed, candidates = found + 1, self._fed, 0
                 for outer in stack:
                     outer.holds_record = True
