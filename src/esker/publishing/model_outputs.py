@@ -9,7 +9,7 @@ from esker.config.definition import definition_of
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.registry import Registry
-from esker.config.source_rules import texts_in
+from esker.config.templating import texts_in
 from esker.contract.lineage import Lineage
 from esker.contract.log import summary_of
 from esker.contract.references import Dataset
