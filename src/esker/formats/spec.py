@@ -83,6 +83,8 @@ class FormatSpec:
     sample: "Callable[[SourceFile], list[GridSample]] | None" = None
     # Parses a page of an API whole, given the first page. Without it, `next` and `has_more` do not apply.
     read_page: "Callable[[SourceFile, ParsedPage | None], ParsedPage] | None" = None
+    # The first error that a reply to a query lists, as GraphQL's do with status 200.
+    listed_error: "Callable[[SourceFile], str | None]" = lambda file: None
     # Joins small files to read them faster. It is given `parts` for those that it leaves alone.
     group: "Callable[[Iterable[SourceFile], Reader], Iterator[FileGroup]] | None" = None
 

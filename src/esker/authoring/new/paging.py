@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from esker.authoring.new.paging_guesses import SourceKeys, guesses, is_socrata, records_path, size_asked_for
+from esker.authoring.new.paging_guesses import SourceKeys, guesses, is_socrata, size_asked_for
 from esker.config.addresses import is_http
 from esker.config.source import Source
 from esker.formats.json_values import dump, from_python
@@ -74,7 +74,8 @@ def _first_page(client: Client, reading: Reading) -> Page | None:
         return None
     page, format = Page(file, reply, None), file.format()
     if format.read_page and file.size <= file.limits.document_bytes:
-        if path := file.options.records or records_path(file):
+        survey = file.format().survey
+        if path := file.options.records or (survey and survey(file).get("records")):
             page.file = Input.of(_with_keys(reading, {"records": path}), SILENT, file.fetched)
     elif not (signals_in_headers(reply.headers, reply.next_link) or is_socrata(page) or size_asked_for(page)):
         return None

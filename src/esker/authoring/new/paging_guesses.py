@@ -1,23 +1,17 @@
-"""What the first reply of an API suggests: where its records are, and how the next page may be asked for."""
+"""What the first reply of an API suggests: how the next page may be asked for."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from esker.formats.file import ChoiceNeeded
-from esker.formats.json import JSON
-from esker.formats.json.reader import read_document, record_paths
 from esker.formats.paths import ABSENT, path_steps
 from esker.formats.signals import Signal
 from esker.sources.fetch.page import Page
 from esker.sources.fetch.request import query_of
-from esker.sources.inputs import Input
 
 SourceKeys = dict[str, Any]
 
-# Lists that describe a reply, beside its records: CKAN and ArcGIS have `fields`, and OGC has `links`.
-_NOT_RECORDS = re.compile(r"(^|\.)_?(fields|columns|links?|(search_)?facets|warnings|messages|meta(data)?)(\.|$)")
 _SIZES = re.compile(r"[$_]?(limit|top|rows|size|perpage|pagesize|maxresults|resultrecordcount)")
 _CURSORS = ("cursor", "after", "pageToken", "page_token", "start_cursor", "pagination_token", "token", "next")
 _PAGE_NUMBERS = ("page", "pageNumber", "page_number", "page[number]", "pageNo", "p")
@@ -27,18 +21,6 @@ _LAST_IDS = ("starting_after", "after", "after_id", "since_id")
 _OTHER_STARTS = (("page", "page", 0), ("page", "pageNumber", 0), ("offset", "start", 1), ("offset", "startIndex", 1))
 _SOCRATA_PATH = re.compile(r"/resource/[a-z0-9]{4}-[a-z0-9]{4}(\.\w+)?$")
 _SOCRATA_LIMIT = 1_000
-
-
-def records_path(file: Input) -> str | None:
-    """The survey's path of the records. Of several lists, it is the only one that does not describe the reply."""
-    format = file.format()
-    try:
-        return format.survey(file).get("records") if format.survey else None
-    except ChoiceNeeded:
-        paths = record_paths(read_document(file)) if format is JSON else {}
-        if len(lists := [path for path in paths if not _NOT_RECORDS.search(path)]) != 1:
-            raise
-        return lists[0]
 
 
 def is_socrata(page: Page) -> bool:

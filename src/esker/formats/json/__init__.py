@@ -22,4 +22,5 @@ JSON = FormatSpec(
     survey=Lazy("esker.formats.json.survey:survey"),
     sample=Lazy("esker.formats.json.survey:sample"),
     read_page=Lazy("esker.formats.json.reader:read_page"),
+    listed_error=Lazy("esker.formats.json.reader:listed_error"),
 )

@@ -76,6 +76,13 @@ def read_document(file: SourceFile) -> Any:
     return _Stream(file).document()
 
 
+def listed_error(file: SourceFile) -> str | None:
+    document = read_document(file)
+    if not (isinstance(document, dict) and isinstance(errors := document.get("errors"), list) and errors):
+        return None
+    return dump(errors[0].get("message", errors[0]) if isinstance(errors[0], dict) else errors[0])
+
+
 def read_page(file: SourceFile, first: ParsedPage | None) -> ParsedPage:
     value, path = read_document(file), file.options.records or ""
     page = ParsedPage(value, value, signals=signals_in(value, path_steps(path)))

@@ -13,6 +13,8 @@ from esker.formats.text import Text
 
 # A longer top-level array is taken for the records without being parsed whole.
 _PARSED_BYTES = 16 * 2**20
+# Lists that describe a reply, beside its records: CKAN and ArcGIS have `fields`, and OGC has `links`.
+_NOT_RECORDS = re.compile(r"(^|\.)_?(fields|columns|links?|(search_)?facets|warnings|messages|meta(data)?)(\.|$)")
 _NAMES_KEY = re.compile("col|field|head|name", re.IGNORECASE)
 
 
@@ -25,6 +27,9 @@ def survey(file: SourceFile) -> dict[str, Any]:
     if _holds_records(document):
         return {}
     paths = list(record_paths(document))
+    # Only in a server's reply: in a saved file, `links` may be a table of its own.
+    if file.content_type and len(candidates := [path for path in paths if not _NOT_RECORDS.search(path)]) == 1:
+        paths = candidates
     if not paths and isinstance(document, dict):
         paths = [key for key, value in document.items() if isinstance(value, dict) and _holds_records(value)]
     if not paths and isinstance(document, dict):

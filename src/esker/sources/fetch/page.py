@@ -9,8 +9,6 @@ from typing import Any
 from esker.formats.document import ParsedPage, announced_total, check_total
 from esker.formats.empty import EMPTY_FILE
 from esker.formats.errors import FetchError
-from esker.formats.json import JSON
-from esker.formats.json.reader import read_document
 from esker.formats.json_values import as_cell, dump
 from esker.formats.names import listed, shortened
 from esker.formats.paths import ABSENT
@@ -49,8 +47,9 @@ class Page:
         if format is EMPTY_FILE or (self.first and self.reply.status == 204):
             return
         if format.read_page:
-            if paginate and paginate.in_ == "body" and format is JSON:
-                self._require_no_errors()
+            if paginate and paginate.in_ == "body" and (error := format.listed_error(file)):
+                # GraphQL leaves null or leaves out the data that an error concerns.
+                raise self.error(f"it reports errors, and the first is {mask(error)[:_QUOTED_LENGTH]}")
             self.document = format.read_page(file, self.first.document if self.first else None)
             self.signals += self.document.signals
             self.records = list(map(dump, self.document.records))
@@ -104,13 +103,6 @@ class Page:
             return None
         total = announced_total(self.file, self.document.value)
         return None if self.first and not total else total
-
-    def _require_no_errors(self) -> None:
-        """GraphQL reports errors with status 200, and leaves null or leaves out the data that they concern."""
-        document = read_document(self.file)
-        if isinstance(document, dict) and isinstance(errors := document.get("errors"), list) and errors:
-            first = errors[0].get("message", errors[0]) if isinstance(errors[0], dict) else errors[0]
-            raise self.error(f"it reports errors, and the first is {mask(dump(first))[:_QUOTED_LENGTH]}")
 
     def _require_no_failure(self) -> None:
         """Raises if an empty page reports an error, which would otherwise be taken for the end."""
