@@ -125,7 +125,8 @@ class Workspace:
         return json.loads((self.root / f"output/{id}.lineage.json").read_text())
 
     def build(self, *args, id="t.x"):
-        self("run", id, *args)
+        """The rows of a real build. A skipped one would make any comparison of two builds pass."""
+        self("run", id, "--rebuild", *args)
         return declared(self.table(id))
 
     def fails(self, *args, id="t.x"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -68,6 +69,7 @@ def tick(
     now: datetime | str | None = None,
     dry_run: bool = False,
     jobs: int | None = None,
+    rebuild: bool = False,
     on_report: OnReport = None,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
@@ -86,9 +88,10 @@ def tick(
             database.prepare(session)
         with database.reading() as session:
             requests = due_requests(session, found, selection.pipelines, moment, push, events)
+    requests = [replace(request, options=replace(request.options, rebuild=rebuild)) for request in requests]
     for request in requests:
         remember_secrets(found, request.pipeline)
-    arguments = {"push": push, "now": now and moment, "jobs": jobs}
+    arguments = {"push": push, "now": now and moment, "jobs": jobs, "rebuild": rebuild}
     with audited(registry, actor, "tick", arguments, [request.pipeline.id for request in requests]) as database:
         context = CommandContext(found, database, actor, events, log_folder(found), jobs)
         batch = RunBatch(context, requests, selection.invalid)

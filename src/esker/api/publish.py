@@ -43,6 +43,7 @@ class RunFlags(TypedDict, total=False):
     source: Sequence[str]
     variables: Mapping[str, str]
     full_refresh: bool
+    rebuild: bool
     dry_run: bool
     run_key: str | None
     run_date: date | str | None

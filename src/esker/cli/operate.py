@@ -8,7 +8,7 @@ from esker.cli._command import OPERATING, command, pairs
 from esker.cli._output import Dim, Output, Shown, joined
 from esker.cli.inspect import PipelineCode, WhichRun
 from esker.cli.publish import Reporter
-from esker.publishing.options import Jobs
+from esker.publishing.options import Jobs, Rebuild
 
 Reason = Annotated[str, "Why. It is recorded, and shown to whoever looks."]
 
@@ -21,9 +21,12 @@ def tick(
     now: Annotated[str | None, "Act as at this ISO time, which is UTC unless it has an offset."] = None,
     dry_run: Annotated[bool, "Say what is due; run and record nothing."] = False,
     jobs: Jobs = None,
+    rebuild: Rebuild = False,
 ) -> None:
     """Run whatever is due, upstream first. Call it from cron or CI."""
-    Reporter(out, several=True).show("nothing is due", api.tick, push=push, now=now, dry_run=dry_run, jobs=jobs)
+    Reporter(out, several=True).show(
+        "nothing is due", api.tick, push=push, now=now, dry_run=dry_run, jobs=jobs, rebuild=rebuild
+    )
 
 
 @command("retry", changes=True, exits=OPERATING)

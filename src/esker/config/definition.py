@@ -20,7 +20,7 @@ from esker.config.user_code import FUNCTION
 from esker.contract.manifest import DESCRIPTIVE
 from esker.support.errors import ConfigError
 
-_NO_EFFECT_ON_ROWS = {*DESCRIPTIVE, "pipeline_version", "owner", "tags", "active", "publish", "consumers", "sla"}
+NO_EFFECT_ON_ROWS = {*DESCRIPTIVE, "pipeline_version", "owner", "tags", "active", "publish", "consumers", "sla"}
 _SQL_KEYS = ("query", "where", "expr", "sql", "assert")
 _SQL_TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/|\{\#.*?\#\})
@@ -56,7 +56,7 @@ class Definition:
 
 def definition_of(project: Project, pipeline: Pipeline, *, rows_only: bool = False) -> Definition:
     """`rows_only` leaves out the keys that cannot change a row, such as `title` and `cadence`."""
-    left_out = _NO_EFFECT_ON_ROWS if rows_only else set()
+    left_out = NO_EFFECT_ON_ROWS if rows_only else set()
     keys = _normalised(pipeline.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=left_out))
     files = {project.shown(path): code for path, code in _code_files(project, pipeline)}
     texts = [text for _, text in texts_in(keys, ())]

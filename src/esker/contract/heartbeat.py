@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from esker.contract.names import VersionText
+from esker.contract.outcome import BuildOutcome
 from esker.support.models import Record, key
 
 
@@ -16,6 +17,10 @@ class Heartbeat(Record):
     checked_at: AwareDatetime = key("When the push ended.", ...)
     changed_at: AwareDatetime = key("When the release that it made, or found unchanged, was published.", ...)
     done_until: AwareDatetime | None = key("The cadence's instants up to this time need no further run.")
+    outcome: BuildOutcome | None = key(
+        "What lets the next push skip its build, if the release's own record does not.",
+        exclude_if=lambda outcome: outcome is None,
+    )
 
     def text(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

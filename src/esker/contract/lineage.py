@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, date, datetime
 from typing import Literal
 
+from esker.contract.outcome import BuildOutcome
 from esker.support.models import Record, key
 
 _NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a54-e5ce7b0a11d1")
@@ -66,6 +67,7 @@ class BuildRecord(Record):
     inputs: tuple[RecordedInput, ...]
     # A model is refreshed by its readers, so it also keeps a digest of its local source files.
     local_files: str | None = None
+    outcome: BuildOutcome | None = key("Absent if the build can never be skipped.", exclude_if=lambda it: it is None)
     for_push: bool = key("A model that was built by a command that publishes.", False, exclude_if=lambda on: not on)
 
 
@@ -94,6 +96,12 @@ class Lineage(Record):
         recorded = self.build.inputs if self.build else ()
         named = filter(None, (*(batch.upstream for batch in self.batches), *(one.for_each for one in recorded)))
         return tuple(dict.fromkeys(each for upstream in named for each in (upstream, *upstream.built_from)))
+
+    def result_digest(self) -> str:
+        """Of all that every build from the same files and definition gives alike."""
+        batches = {"__all__": set(Batch.model_fields) - {"fetched_at", "upstream"}}
+        text = self.model_dump_json(include={"content_hash": True, "columns": True, "batches": batches})
+        return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
     def source_digest(self) -> str:
         hashes = "\n".join(batch.sha256 for batch in self.batches if not batch.inputs)

@@ -66,7 +66,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         ingested_at=built.ingested_at,
         record_count=built.record_count,
         content_hash=built.content_hash,
-        data_hash=data_hash(built.parquet),
+        data_hash=built.data_hash or data_hash(built.parquet),
         source_id=pipeline.id,
         source_digest=lineage.source_digest(),
         produced_by=producer(job.project.root),

@@ -1,25 +1,28 @@
 """Builds a dataset: resolves its inputs, reads and checks the rows, and only then replaces the output files."""
 
 import json
+import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pyarrow.parquet as pq
 
 from esker.build.backfill import as_one_dataset, join_days
 from esker.build.checks import AGAINST_RELEASE, Others, run_checks
 from esker.build.dataset import BuiltDataset, assemble, read_here, reading_of
-from esker.build.incremental import Base, Changes, doubt_gaps, since
+from esker.build.incremental import Base, Changes, batches_in_use, doubt_gaps, since
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.plan import Plan, make_plan
 from esker.config.pipeline import Pipeline
 from esker.contract.lineage import Batch, BuildRecord, Lineage
+from esker.contract.outcome import BuildOutcome
 from esker.hub.errors import DamagedHub
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.increments import Increment, base_of
@@ -28,8 +31,8 @@ from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
 from esker.publishing.outputs import output_of
 from esker.publishing.scratch import scratch_folder, traceless_folder
+from esker.publishing.skipping.skipper import ReusedBuild, Skipper, may_skip
 from esker.publishing.source_columns import compare_columns
-from esker.sources.chunks import Reading
 from esker.sources.reader import open_source
 from esker.support.encoding import decode
 from esker.support.errors import EskerError
@@ -39,18 +42,23 @@ from esker.support.files import flush_to_disk, sha256_of
 if TYPE_CHECKING:
     from esker.hub.client.cache import CachedRelease
 
+# Reads the sources of a plan into a folder.
+_Read = Callable[[Plan, Path], list[BuiltPart]]
+
 
 @dataclass(frozen=True)
 class _NewOutput:
-    """A complete dataset in the scratch folder, with what its lineage records."""
+    """A complete dataset in the scratch folder. `fetched` leaves out the batches that an incremental base brought."""
 
     path: Path
-    batches: Sequence[Batch]
     rejected: Path | None
+    lineage: Lineage
     counts: Counts
-    ingested_at: datetime
-    overridden: bool
-    record: BuildRecord | None
+    fetched: Sequence[Batch] = ()
+    outcome: BuildOutcome | None = None
+
+    def with_record(self, record: BuildRecord | None, overridden: bool) -> Self:
+        return replace(self, lineage=self.lineage.model_copy(update={"build": record, "source_overridden": overridden}))
 
 
 def build(
@@ -72,22 +80,16 @@ def build(
     upstreams = upstreams or Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:
         references = upstreams.references()
-        if job.pipeline.incremental:
-            dataset, changes = _fetch_changes(job, plan, base, upstreams, scratch, events)
-            increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
-            increment.save(plan, dataset, changes)
-            path, batches = increment.merge_into(plan, base, scratch, events)
-        else:
-            dataset = _assemble(plan, _read(plan, upstreams.readings(plan, scratch), scratch, events), scratch, events)
-            path, batches = dataset.path, list(dataset.batches)
+        new = _new_output(job, plan, base, last, upstreams, scratch, events)
         if last:
             readings = [reading_of(plan, name, scratch) for name in job.pipeline.named_sources]
-            compare_columns(readings, dataset.batches, last, events)
-        run_checks(plan, path, _others(job, references, last), scratch, events)
+            compare_columns(readings, new.fetched, last, events)
+        run_checks(plan, new.path, _others(job, references, last, new), scratch, events)
         doubts = collector.enforce()
-        record = upstreams.record(ingested_at)
-        new = _NewOutput(path, batches, dataset.rejected, _counts(dataset), ingested_at, upstreams.overridden, record)
-        built = _install(job, plan, new, scratch, guard)
+        record = upstreams.record(ingested_at).model_copy(update={"outcome": new.outcome})
+        built = _install(job, new.with_record(record, upstreams.overridden), ingested_at, scratch, guard)
+    if last and last.manifest.content_hash == built.content_hash:
+        built = built.model_copy(update={"data_hash": last.manifest.data_hash})
     _note_counts(job, built.counts, events)
     seconds = time.monotonic() - started
     return built.model_copy(update={"seconds": seconds, "started_from": last and last.number, "doubts": doubts})
@@ -115,8 +117,9 @@ def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events,
             if rejected:
                 rejected.write_bytes(output.rejected.read_bytes())
             old = output.lineage()
-            new = _NewOutput(path, batches, rejected, built.counts, built.ingested_at, old.source_overridden, old.build)
-            built = _install(job, plan, new, scratch, guard).model_copy(update=kept)
+            new = _NewOutput(path, rejected, _lineage_of(job, plan, path, batches), built.counts)
+            new = new.with_record(old.build, old.source_overridden)
+            built = _install(job, new, built.ingested_at, scratch, guard).model_copy(update=kept)
     else:
         with _scratch(job) as scratch:
             run_checks(plan, built.parquet, _others(job, {}, last), scratch, events, only=AGAINST_RELEASE)
@@ -133,8 +136,54 @@ def _scratch(job: Job) -> AbstractContextManager[Path]:
     return traceless_folder() if job.options.dry_run else scratch_folder(job.project)
 
 
+def _new_output(
+    job: Job,
+    plan: Plan,
+    base: Base | None,
+    last: "CachedRelease | None",
+    upstreams: Upstreams,
+    scratch: Path,
+    events: Events,
+) -> _NewOutput:
+    """Builds the rows, or takes those of an earlier build that this one would only repeat."""
+    if not may_skip(job, plan):
+        return _from_sources(job, plan, base, partial(_read, upstreams, events), scratch, events)
+    skipper = Skipper(job, plan, base, upstreams.readings(plan, scratch), events)
+    if reused := skipper.reuse(last, scratch):
+        return _from_earlier(job, base, reused)
+
+    def read(plan: Plan, folder: Path) -> list[BuiltPart]:
+        return read_here(plan, skipper.readers(), folder, skipper.events)
+
+    new = _from_sources(job, plan, base, read, scratch, skipper.events)
+    return replace(new, outcome=skipper.record(new.lineage, new.counts, new.rejected))
+
+
+def _from_sources(job: Job, plan: Plan, base: Base | None, read: _Read, scratch: Path, events: Events) -> _NewOutput:
+    if job.pipeline.incremental:
+        dataset, changes = _fetch_changes(job, plan, base, read, scratch, events)
+        increment = Increment.kept_for(job) if job.options.push else Increment(scratch / "increment" / "rows")
+        increment.save(plan, dataset, changes)
+        path, batches = increment.merge_into(plan, base, scratch, events)
+    else:
+        dataset = _assemble(plan, read(plan, scratch), scratch, events)
+        path, batches = dataset.path, list(dataset.batches)
+    return _NewOutput(path, dataset.rejected, _lineage_of(job, plan, path, batches), _counts(dataset), dataset.batches)
+
+
+def _from_earlier(job: Job, base: Base | None, reused: ReusedBuild) -> _NewOutput:
+    batches = reused.fetched
+    if job.pipeline.incremental:
+        batches = batches_in_use(base, reused.fetched, reused.path)
+        # A push that loses a race must not merge what an earlier attempt of this run fetched.
+        shutil.rmtree(Increment.kept_for(job).folder, ignore_errors=True)
+    lineage = reused.lineage.model_copy(update={"run_id": job.run_id, "batches": tuple(batches)})
+    outcome = reused.outcome.model_copy(update={"result": lineage.result_digest()})
+    return _NewOutput(reused.path, reused.rejected, lineage, Counts(**outcome.counts), reused.fetched, outcome)
+
+
 def _fetch_changes(
-    job: Job, plan: Plan, base: Base | None, upstreams: Upstreams, scratch: Path, events: Events
+    job: Job, plan: Plan, base: Base | None, read: _Read, scratch: Path, events: Events
 ) -> tuple[BuiltDataset, Changes]:
     """Reads an incremental pipeline's sources for the run's date, or for each day of a backfill with one `since`."""
     datasets, changes = [], []
@@ -142,7 +191,7 @@ def _fetch_changes(
         (folder := scratch / str(day)).mkdir()
         daily = plan if day == job.run_date else make_plan(job.project, job.pipeline, replace(plan.scope, run_date=day))
         try:
-            parts = _read(daily, upstreams.readings(daily, folder), folder, events)
+            parts = read(daily, folder)
             datasets.append(_assemble(daily, parts, folder, events))
         except EskerError:
             if job.options.backfill:
@@ -157,7 +206,8 @@ def _fetch_changes(
     return as_one_dataset(datasets, joined.rows, scratch), joined
 
 
-def _read(plan: Plan, readings: Mapping[str, Reading], scratch: Path, events: Events) -> list[BuiltPart]:
+def _read(upstreams: Upstreams, events: Events, plan: Plan, scratch: Path) -> list[BuiltPart]:
+    readings = upstreams.readings(plan, scratch)
     if plan.project.settings.cluster and not plan.query:
         from esker.build.cluster import read_on_cluster
 
@@ -175,13 +225,15 @@ def _assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, events: Eve
     return dataset
 
 
-def _others(job: Job, references: Mapping[int, Path], last: "CachedRelease | None") -> Others:
+def _others(
+    job: Job, references: Mapping[int, Path], last: "CachedRelease | None", new: _NewOutput | None = None
+) -> Others:
     if not last:
         return Others(references)
     data = None
     if any(check.max_changed for check in job.pipeline.checks):
         try:
-            data = last.data()
+            data = new.path if new and new.lineage.content_hash == last.manifest.content_hash else last.data()
         except DamagedHub:
             last.events.warn(f"max_changed is not checked: the rows of {last.release} are damaged or missing")
     return Others(references, last.manifest.record_count, data)
@@ -198,18 +250,19 @@ def _counts(dataset: BuiltDataset) -> Counts:
     )
 
 
-def _install(job: Job, plan: Plan, new: _NewOutput, scratch: Path, guard: Guard) -> Built:
-    """Writes the lineage, and moves the new files into the output folder."""
-    lineage = Lineage(
+def _lineage_of(job: Job, plan: Plan, path: Path, batches: Sequence[Batch]) -> Lineage:
+    return Lineage(
         run_id=job.run_id,
-        content_hash=f"sha256:{sha256_of(new.path)}",
+        content_hash=f"sha256:{sha256_of(path)}",
         # The same file named twice is one batch.
-        batches=tuple({batch.lineage_id: batch for batch in new.batches}.values()),
-        columns=_column_lineage(plan, new.batches),
-        source_overridden=new.overridden,
-        build=new.record,
+        batches=tuple({batch.lineage_id: batch for batch in batches}.values()),
+        columns=_column_lineage(plan, batches),
     )
-    lineage_path = scratch / "lineage.json"
+
+
+def _install(job: Job, new: _NewOutput, ingested_at: datetime, scratch: Path, guard: Guard) -> Built:
+    """Writes the lineage, and moves the new files into the output folder."""
+    lineage, lineage_path = new.lineage, scratch / "lineage.json"
     lineage_path.write_bytes(lineage.model_dump_json(indent=2).encode() + b"\n")
     output = output_of(job)
     built = Built(
@@ -219,8 +272,9 @@ def _install(job: Job, plan: Plan, new: _NewOutput, scratch: Path, guard: Guard)
         lineage_hash=f"sha256:{sha256_of(lineage_path)}",
         record_count=pq.read_metadata(new.path).num_rows,
         counts=new.counts,
-        ingested_at=new.ingested_at,
+        ingested_at=ingested_at,
         seconds=0,
+        outcome=new.outcome,
     )
     output.replace(new.path, lineage_path, new.rejected, guard)
     return built

@@ -9,6 +9,7 @@ from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.manifest import Manifest
+from esker.contract.outcome import BuildOutcome
 from esker.hub.backends.table import open_hub
 from esker.hub.heartbeat import read_heartbeat
 from esker.publishing.destination import Destination, destination
@@ -17,7 +18,9 @@ from esker.support.errors import EskerError
 from esker.support.events import Events
 
 
-def leave_heartbeat(job: Job, target: Destination, live: Manifest, began: datetime, events: Events) -> None:
+def leave_heartbeat(
+    job: Job, target: Destination, live: Manifest, began: datetime, events: Events, outcome: BuildOutcome | None = None
+) -> None:
     """`live` is the release that the push made or found unchanged. The push has succeeded, so a failure only warns."""
     if not job.project.settings.heartbeat or job.options.dry_run:
         return
@@ -29,6 +32,7 @@ def leave_heartbeat(job: Job, target: Destination, live: Manifest, began: dateti
             checked_at=datetime.now(UTC),
             changed_at=live.published_at,
             done_until=max(filter(None, times), default=None),
+            outcome=outcome,
         )
         target.hub.write_heartbeat(target.dataset, heartbeat)
     except EskerError as error:

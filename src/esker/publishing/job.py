@@ -8,6 +8,7 @@ from pathlib import Path
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.config.templating import Scope
+from esker.contract.outcome import BuildOutcome
 from esker.publishing.options import RunOptions
 from esker.support.models import Record
 
@@ -73,6 +74,9 @@ class Built(Record):
     # The hub's newest live release of the dataset when a push began to build; None if it had none.
     started_from: int | None = None
     doubts: tuple[Doubt, ...] = ()
+    # Known without a pass over the rows when the file is the last release's, byte for byte.
+    data_hash: str | None = None
+    outcome: BuildOutcome | None = None
 
 
 class Published(Record):

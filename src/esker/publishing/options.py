@@ -18,7 +18,8 @@ PUSH_ONLY = ("owner", "force_major", "force_untested")
 _LONGEST_KEY = 500
 _LONGEST_BACKFILL_DAYS = 36_600
 
-# Other commands take these two as well.
+# Other commands take these as well.
+Rebuild = Annotated[bool, "Build even if nothing that the build depends on has changed."]
 Jobs = Annotated[int | None, "How many pipelines, and tasks of each, at once. Default: 1 pipeline, 4 tasks."]
 Source = Annotated[Sequence[str], "[NAME=]PATH: read this path or glob in place of the source's address."]
 
@@ -36,6 +37,7 @@ class RunOptions(PipelineChoice):
     ] = None
     source: Source = ()
     full_refresh: Annotated[bool, "Build an incremental dataset from its start."] = False
+    rebuild: Rebuild = False
     dry_run: Annotated[bool, "Build in a scratch folder; upload nothing and record nothing."] = False
     run_key: Annotated[str | None, "A name for the run. Repeating a key that succeeded does nothing."] = None
     run_date: Annotated[

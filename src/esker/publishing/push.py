@@ -23,6 +23,7 @@ from esker.publishing.heartbeat import leave_heartbeat
 from esker.publishing.job import Built, Guard, Job, Published, unguarded
 from esker.publishing.outputs import is_intact
 from esker.publishing.scratch import traceless_folder
+from esker.publishing.skipping.fixtures import FixturePass
 from esker.support.errors import EskerError, PermanentError
 from esker.support.events import Events
 
@@ -162,7 +163,9 @@ class ReleasePublisher:
             if not self.job.options.dry_run:
                 self.hub.require_no_loss(self.dataset, head)
                 self.hub.repair_copies(self.dataset, self.version, self.events)
-            leave_heartbeat(self.job, self.target, same.manifest, self.built.ingested_at, self.events)
+            leave_heartbeat(
+                self.job, self.target, same.manifest, self.built.ingested_at, self.events, self.built.outcome
+            )
             return _published_as(same.manifest, None if self.job.options.dry_run else same.number, new=False)
         if last and moved:
             self._refuse_if_older_than(last.release)
@@ -238,6 +241,18 @@ class Untested(PermanentError):
 def _require_fixtures(job: Job, events: Events) -> None:
     """Raises unless the pipeline has fixtures, they pass, and they test something."""
     pipeline = job.pipeline
+    _require_passing_fixtures(job)
+    # The build raises this doubt, for the manifest. A strict push is stopped here, before any task starts.
+    if pipeline.strict:
+        collector = DoubtCollector(pipeline, events)
+        doubt_empty_fixtures(job, collector.events)
+        collector.enforce()
+
+
+def _require_passing_fixtures(job: Job) -> None:
+    pipeline, passed = job.pipeline, FixturePass.of(job)
+    if passed.is_recorded() and not job.options.rebuild:
+        return
     cases = run_fixtures(job.project, pipeline)
     if not cases:
         bypass = ", or pass --force-untested" if job.options.id == pipeline.id else ""
@@ -246,8 +261,4 @@ def _require_fixtures(job: Job, events: Events) -> None:
         raise Untested(
             f"{len(cases) - failed:,} passed · {failed:,} failed", remedy=f"see why with 'esker test {pipeline.id}'"
         )
-    # The build raises this doubt, for the manifest. A strict push is stopped here, before any task starts.
-    if pipeline.strict:
-        collector = DoubtCollector(pipeline, events)
-        doubt_empty_fixtures(job, collector.events)
-        collector.enforce()
+    passed.record()

@@ -203,7 +203,8 @@ class _FixtureReader(SourceReader):
             yield format, FileGroup([file], [part])
 
 
-def _without_repeats(events: Events) -> Events:
+def without_repeats(events: Events) -> Events:
+    """Passes on each note and warning once, though a file may be read several times."""
     said: set[Event] = set()
 
     def callback(event: Event) -> None:
@@ -217,13 +218,13 @@ def _without_repeats(events: Events) -> Events:
 
 def open_source(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> SourceReader:
     """A reader for a source, or for `only` some of its `addresses`."""
-    events = _without_repeats(events)
+    events = without_repeats(events)
     return SourceReader(reading, events, fetch(reading, events, only))
 
 
 def open_records(reading: Reading, records: list[dict[str, Any]], events: Events) -> SourceReader:
     """A `raw_` fixture: it is reshaped, nothing is fetched, and no column counts as missing."""
-    return _FixtureReader(reading, _without_repeats(events), records)
+    return _FixtureReader(reading, without_repeats(events), records)
 
 
 def parse_records(text: str) -> Any:

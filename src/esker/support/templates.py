@@ -5,10 +5,27 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 from jinja2.sandbox import SandboxedEnvironment
 
 from esker.support.errors import ConfigError, Location
 from esker.support.files import shipped
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Keeps compiled templates for the whole process. Jinja compares each with the checksum of today's text."""
+
+    def __init__(self) -> None:
+        self._code: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(self._code.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key] = bucket.bytecode_to_string()
+
+
+_COMPILED = _CompiledTemplates()
 
 
 class TemplateFiles:
@@ -17,6 +34,7 @@ class TemplateFiles:
         self.environment = SandboxedEnvironment(
             loader=jinja2.FileSystemLoader([*([self._own] if self._own else []), shipped("templates")]),
             autoescape=jinja2.select_autoescape(["html", "svg"]),
+            bytecode_cache=_COMPILED,
             undefined=jinja2.StrictUndefined,
             keep_trailing_newline=True,
             trim_blocks=True,

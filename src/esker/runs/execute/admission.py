@@ -23,7 +23,7 @@ from esker.runs.times import zone_of
 from esker.support.errors import PermanentError, UsageError
 from esker.support.masking import is_secret_name, mask_address
 
-_KEPT_OPTIONS = ("push", "owner", "full_refresh", "force_major", "force_untested", "dry_run")
+_KEPT_OPTIONS = ("push", "owner", "full_refresh", "force_major", "force_untested", "dry_run", "rebuild")
 
 
 class KeyUsed(PermanentError):
@@ -177,7 +177,7 @@ def _restored_job(project: Project, pipeline: Pipeline, run: PipelineRun) -> Job
         raise UsageError(message, remedy=remedy)
     stored = run.flags["options"]
     options = RunOptions(
-        **{name: stored[name] for name in _KEPT_OPTIONS},
+        **{name: stored[name] for name in _KEPT_OPTIONS if name in stored},
         output=stored["output"] and project.root / stored["output"],
         source_paths={name: a if "://" in a else str(project.root / a) for name, a in stored["sources"].items()},
         backfill=tuple(map(date.fromisoformat, run.flags.get("backfill", ()))),

@@ -22,10 +22,30 @@ def _columns(table: sa.Table, model: Any) -> list[sa.Column[Any]]:
     return [table.c[field.name] for field in fields(model) if field.name in table.c]
 
 
+# Made once, since a runner reads its run at every step, and making a statement costs more than running it.
+_RUN_IDS = sa.bindparam("ids", expanding=True, type_=sa.Integer)
+_RUNS = sa.select(*_columns(runs, PipelineRun)).order_by(runs.c.id.desc())
+_RUN_BY_ID = _RUNS.where(runs.c.id == sa.bindparam("id"))
+_TASKS = sa.select(*_columns(task_runs, TaskRun)).where(task_runs.c.pipeline_run_id.in_(_RUN_IDS))
+_TASKS = _TASKS.order_by(task_runs.c.id)
+_ATTEMPTS = (
+    sa.select(*(column for column in attempts.c if column.name != "log"))
+    .join(task_runs)
+    .where(task_runs.c.pipeline_run_id.in_(_RUN_IDS))
+    .order_by(attempts.c.number)
+)
+_GATES = sa.select(gates.c.pipeline_run_id, gates.c.edge, *_columns(gates, Gate))
+_GATES = _GATES.where(gates.c.pipeline_run_id.in_(_RUN_IDS))
+_PAUSE = sa.select(pauses).where(pauses.c.pipeline == sa.bindparam("pipeline"))
+
+
 def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[PipelineRun]:
     """Newest first, with their tasks and gates."""
-    query = sa.select(*_columns(runs, PipelineRun)).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
-    rows = session.execute(query).mappings().all()
+    return _load_runs(session, _RUNS.where(*conditions).limit(limit), {})
+
+
+def _load_runs(session: Session, query: sa.Executable, values: dict[str, Any]) -> list[PipelineRun]:
+    rows = session.execute(query, [values]).mappings().all()
     found = [PipelineRun(**{**row, "definition": Graph.model_validate(row["definition"])}) for row in rows]
     # Databases limit the number of values in one statement.
     for start in range(0, len(found), 500):
@@ -34,20 +54,13 @@ def find_runs(session: Session, *conditions: Condition, limit: int = 1) -> list[
 
 
 def _load_tasks_and_gates(session: Session, by_id: dict[int, PipelineRun]) -> None:
-    ours = task_runs.c.pipeline_run_id.in_(by_id)
+    ids = [{"ids": list(by_id)}]
     attempts_of = defaultdict(list)
-    query = (
-        sa.select(*(column for column in attempts.c if column.name != "log"))
-        .join(task_runs)
-        .where(ours)
-        .order_by(attempts.c.number)
-    )
-    for attempt in session.execute(query):
+    for attempt in session.execute(_ATTEMPTS, ids):
         attempts_of[attempt.task_run_id].append(AttemptView(**attempt._mapping))
-    for task in session.execute(sa.select(*_columns(task_runs, TaskRun)).where(ours).order_by(task_runs.c.id)):
+    for task in session.execute(_TASKS, ids):
         by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(attempts_of[task.id]))
-    query = sa.select(gates.c.pipeline_run_id, gates.c.edge, *_columns(gates, Gate))
-    for run_id, edge, *gate in session.execute(query.where(gates.c.pipeline_run_id.in_(by_id))):
+    for run_id, edge, *gate in session.execute(_GATES, ids):
         by_id[run_id].gates[edge] = Gate(*gate)
 
 
@@ -56,7 +69,7 @@ def find_run(session: Session, *conditions: Condition) -> PipelineRun | None:
 
 
 def run_by_id(session: Session, run_id: int | None) -> PipelineRun:
-    (run,) = find_runs(session, runs.c.id == run_id)
+    (run,) = _load_runs(session, _RUN_BY_ID, {"id": run_id})
     return run
 
 
@@ -140,7 +153,7 @@ def last_consumed(session: Session, pipeline: str, edge: Edge) -> int:
 
 
 def pause_of(session: Session, pipeline: str) -> PauseView | None:
-    row = session.execute(sa.select(pauses).where(pauses.c.pipeline == pipeline)).first()
+    row = session.execute(_PAUSE, [{"pipeline": pipeline}]).first()
     return PauseView(**row._mapping) if row else None
 
 

@@ -1,0 +1,1 @@
+"""Skips a build when nothing that it depends on has changed."""
