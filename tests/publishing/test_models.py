@@ -117,3 +117,12 @@ def test_new_drafts_a_pipeline_from_a_query(shop):
     shop("push", "t.worth")
     assert shop.table("t.worth")["worth"].to_pylist() == [60, None]
     shop("new", "t.other", "--query", "worth.sql", code=2)
+
+
+def test_a_request_parameter_called_query_is_not_taken_for_sql(shop):
+    def digest(text):
+        report(shop, source={"url": "http://127.0.0.1/search", "url_params": {"query": text}})
+        project = find_project(shop.root)
+        return definition_of(project, Registry(project).get("a.report")).digest
+
+    assert len({digest("2020--2024"), digest("2020--2025"), digest("a-b"), digest("a -b")}) == 4

@@ -22,6 +22,8 @@ from esker.support.errors import ConfigError
 
 NO_EFFECT_ON_ROWS = {*DESCRIPTIVE, "pipeline_version", "owner", "tags", "active", "publish", "consumers", "sla"}
 _SQL_KEYS = ("query", "where", "expr", "sql", "assert")
+# The names below these are a service's, so a `query` there need not be SQL.
+_REQUEST_KEYS = ("url_params", "json_body", "headers", "storage_options")
 _SQL_TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/|\{\#.*?\#\})
     |\{\{.*?\}\}|\{%.*?%\}|[eE]'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|"(?:[^"]|"")*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
@@ -64,6 +66,8 @@ def definition_of(project: Project, pipeline: Pipeline, *, rows_only: bool = Fal
 
 
 def _normalised(value: Any, key: str = "") -> Any:
+    if key in _REQUEST_KEYS:
+        return value
     if isinstance(value, dict):
         items = {name: _normalised(item, name) for name, item in value.items()}
         # The order of these decides the order of columns and rows.
