@@ -4,6 +4,7 @@ import pytest
 from fuzz.targets import TARGETS
 
 FOUND = {
+    "tables": ["nam,3,,C,x,3,,C,y\nnote\ntr,th,z\nnote\ntr,th,z"],
     "paths": ["a.b\na\tb\na\t[0]\tc"],
     "dates": ["2024-01-31 10", "2024-01-31T10Z", "2024-01-31T10+0530", "2024-01-31T10:00+23:00"],
 }

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from esker.authoring.capture import capture_fixtures
 from esker.authoring.new.draft import Draft
 from esker.authoring.new.fields import CODE_NAME, DraftField, field_name, profile_columns, text_fields, typed_fields
+from esker.authoring.new.id_keys import with_record_columns
 from esker.authoring.new.path_columns import path_pattern
 from esker.authoring.new.survey import EmptySource, Survey, UnsettledTable, survey
 from esker.authoring.new.table_source import SourceColumn
@@ -81,7 +82,7 @@ def _draft_fields(draft: Draft, found: Survey, files: Sequence[Fetched], events:
         draft.fields = text_fields(columns, may_be_absent=len(files) > 1) if columns else draft.fields
         with trial(draft.project, draft.save(), {}, events) as attempt:
             reading = attempt.readings[LONE_SOURCE]
-            reader = SourceReader(reading if columns else replace(reading, columns=None), events, files)
+            reader = SourceReader(reading if columns else with_record_columns(reading, files), events, files)
             profiles = profile_columns(attempt, reader, watched)
         batches = [batch for batch in reader.batches() if batch.record_count]
         if not batches or not profiles.by_name:

@@ -143,7 +143,10 @@ def _readings(rows: list[GridRow], start: int, body: Body) -> Iterator[FoundTabl
         totals = below[end - 1 : end] if end > 1 and _is_total(below[end - 1], below[: end - 1], profile) else []
         if records := below[: end - len(totals)]:
             profile = Body(records)
-            yield _with_headings(FoundTable(top, records, profile if profile.size else body, totals))
+            table = _with_headings(FoundTable(top, records, profile if profile.size else body, totals))
+            # Headings and repeats of the header are all that some have.
+            if table.records:
+                yield table
 
 
 def _is_total(row: GridRow, above: list[GridRow], body: Body) -> bool:
