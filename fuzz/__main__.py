@@ -3,8 +3,10 @@
 The folder keeps the inputs that reached new code, for the next run, and any input that broke a property.
 """
 
+import os
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 import atheris
@@ -17,15 +19,18 @@ target, corpus = TARGETS[name], Path(folder, name)
 corpus.mkdir(parents=True, exist_ok=True)
 for number, seed in enumerate(target.seeds):
     (corpus / f"seed-{number}").write_bytes(seed.encode())
-deadline = time.process_time() + float(seconds)
+deadline, tried = time.process_time() + float(seconds), count()
 
 
 def run_one(data):
     if time.process_time() > deadline:
-        sys.exit(0)
+        print(f"{name}: every property held for {next(tried):,} inputs", flush=True)  # noqa: T201
+        # libFuzzer reports any orderly exit as a crash.
+        os._exit(0)
+    next(tried)
     target.check(data.decode(errors="ignore"))
 
 
 options = [f"-artifact_prefix={corpus}-", f"-max_len={target.longest}", "-timeout=20", "-verbosity=0"]
-atheris.Setup([sys.argv[0], *options, "-print_final_stats=1", str(corpus)], run_one)
+atheris.Setup([sys.argv[0], *options, str(corpus)], run_one)
 atheris.Fuzz()

@@ -170,7 +170,8 @@ class Taken(Node):
     def __init__(self, node: Node, indices: pa.Array) -> None:
         # The inner node's copies are never made, since they may be far larger than these.
         if isinstance(node, Taken):
-            node, indices = node.node, node.indices.take(indices)
+            indices = node.indices.take(indices)
+            node = node.node
         self.node: Node = node
         self.indices: pa.Array = indices
         self.size = len(indices)

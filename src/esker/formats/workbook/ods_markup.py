@@ -21,7 +21,7 @@ from esker.formats.workbook.details import (
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
-# Besides its texts, what each repeat of a cell may take, in calamine and among the details.
+# Besides two copies of its texts, what each repeat of a cell may take, in calamine and among the details.
 _COPY_BYTES = 64
 # LibreOffice's own attribute, and the only one that marks an error.
 _CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
@@ -70,7 +70,7 @@ class OdsMarkup:
         self._added += copies * sum(abs(int(run.get(f"{_TEXT}c", 1))) for run in cell.iter(f"{_TEXT}s"))
         if copies > 1:
             texts = sum(map(len, cell.itertext())) + sum(map(len, cell.values()))
-            self._added += (copies - 1) * (texts + _COPY_BYTES)
+            self._added += (copies - 1) * (2 * texts + _COPY_BYTES)
         check_expansion(self._file, self._added)
 
 

@@ -34,7 +34,7 @@ class XlsMarkup:
         digits = {key: padded_digits(each.format_str or "") for key, each in book.format_map.items()}
         self._digits = {style.xf_index: digits.get(style.format_key, 0) for style in book.xf_list}
         self._details: dict[str, SheetDetails] = defaultdict(SheetDetails)
-        added = -file.path.stat().st_size
+        added = -2 * file.path.stat().st_size
         for number, sheet in enumerate(book.sheet_names()):
             cells = book.sheet_by_index(number)
             check_sheet_size(file, sheet, cells.nrows, cells.ncols)
@@ -60,10 +60,10 @@ class XlsMarkup:
 
 
 def _unwritten_bytes(cells: Any) -> int:
-    """What calamine spends on a sheet's empty cells, and on a copy of its text for each cell."""
+    """What calamine spends on a sheet's empty cells, and on two copies of its text for each cell."""
     height = width = count = texts = 0
     for row in range(cells.nrows):
         if filled := {column: value for column, value in enumerate(cells.row_values(row)) if value != ""}:
             height, width, count = row + 1, max(width, max(filled) + 1), count + len(filled)
             texts += sum(len(value) for value in filled.values() if isinstance(value, str))
-    return (height * width - count) * CELL_BYTES + texts
+    return (height * width - count) * CELL_BYTES + 2 * texts
