@@ -5,6 +5,7 @@ import json
 
 import pytest
 from harness.sources import workbook, zipped
+from openpyxl.utils import get_column_letter
 
 from esker.formats import text
 from esker.formats.json import reader as json_file
@@ -94,7 +95,8 @@ def test_an_object_with_a_key_for_each_record_is_one_column(read):
 
 
 def test_a_workbook_s_size(read):
-    assert "limits: {document_bytes" in read.error("a", workbook(S={"A1": "a", "XFD1048576": 1}), "in.xlsx")
+    sparse = {"A1": "a", "XFD1048576": 1} | {f"{get_column_letter(column)}2": 1 for column in range(1, 600)}
+    assert "limits: {document_bytes" in read.error("a", workbook(S=sparse), "in.xlsx")
     read.limits(document_bytes="10kB")
     assert "unzipped size" in read.error("a", workbook(S=[["a"], [1]]), "in.xlsx")
 
