@@ -147,3 +147,8 @@ def test_a_dressed_table_gives_its_rows_back_whatever_the_blocks(read, monkeypat
         csv.writer(content := io.StringIO(), **dialect).writerows([*titles, ["", "x"], *units, *rows, *end])
         cells = read("#1,x", content.getvalue().encode(), **YEARS)
         assert (cells.rows, cells.bad, read.said) == (rows, [], [])
+
+
+def test_a_formula_with_no_result_is_doubted_under_transpose(read):
+    read("n", workbook(data=[["port", "Oban"], ["m", 1], ["n", "=B2*2"]]), "in.xlsx", transpose=True)
+    assert "[uncalculated_formulas]" in read.said[0]

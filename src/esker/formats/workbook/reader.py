@@ -198,7 +198,10 @@ class Sheets(Grids):
 
     def doubt_uncalculated(self, part: Part) -> None:
         """Raises the doubt once the formula's row is in a part, and so has proved to be no footer."""
-        if self._formula_line and len(part.rows) and self._formula_line <= part.lines()[-1].as_py():
+        if not (self._formula_line and len(part.rows)):
+            return
+        # A transposed part's lines are columns of the sheet.
+        if self._file.options.transpose or self._formula_line <= part.lines()[-1].as_py():
             self._formula_line = 0
             self._file.events.doubt(
                 "uncalculated_formulas",
