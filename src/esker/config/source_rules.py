@@ -118,7 +118,7 @@ def _text_problems(source: Source) -> Problems:
             " ".encode(source.encoding)
         except (LookupError, ValueError):
             yield ("encoding",), f"{source.encoding!r} is not an encoding such as utf-8, cp1252 or utf-16-le"
-    for option, lengths in (("delimiter", (1,)), ("quote", (0, 1))):
+    for option, lengths in (("delimiter", (1,)), ("quote", (0, 1)), ("escape", (1,))):
         mark = getattr(source, option)
         if (option, mark) == ("delimiter", WHITESPACE):
             continue
@@ -127,6 +127,10 @@ def _text_problems(source: Source) -> Problems:
     if source.delimiter == ('"' if source.quote is None else source.quote) or source.quote in (" ", "\t"):
         option = "delimiter" if source.quote is None else "quote"
         yield (option,), "the quote must differ from the delimiter, and be visible"
+    if source.escape and source.escape in (source.delimiter, '"' if source.quote is None else source.quote):
+        yield ("escape",), "must differ from the delimiter and the quote; a doubled quote needs no escape"
+    if source.escape and source.is_aligned:
+        yield ("escape",), "does not go with column_spans or delimiter: whitespace"
     if source.comment_prefix == "":
         yield ("comment_prefix",), "is empty"
     if source.decimal_mark and source.decimal_mark == source.thousands_mark:

@@ -40,6 +40,8 @@ class ReadOptions(Written):
     delimiter: Annotated[Text, AfterValidator(_tab_for_its_name)] | None = key("One character, tab, or whitespace.")
     column_spans: dict[str, Span] | None = key("Fixed-width text: each column's characters, from 1, such as 1-4.")
     quote: Text | None = key("The character around cells; '' for none.")
+    escape: Text | None = key("The character, such as a backslash, that makes a quote or delimiter after it text.")
+    allow_short_rows: bool = key("Let a CSV row leave out cells at its end, which are then empty.", False)
     comment_prefix: Text | None = key("Lines that start with this are dropped.")
     skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
     skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)

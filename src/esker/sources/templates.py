@@ -13,8 +13,8 @@ from esker.support.errors import ConfigError
 
 RESHAPING = ("transform", "sections", "fill_down", "split", "explode", "unpivot", "null_values")
 _READING = (
-    *("member", "encoding", "delimiter", "quote", "comment_prefix", "column_names", "expect_text", "sheet"),
-    *("table", "records", "total", "data_from", "data_until", "columns_from_path", *RESHAPING),
+    *("member", "encoding", "delimiter", "quote", "escape", "comment_prefix", "column_names", "expect_text"),
+    *("sheet", "table", "records", "total", "data_from", "data_until", "columns_from_path", *RESHAPING),
 )
 _FETCHING = ("python", "method", "rate_limit", "paginate")
 

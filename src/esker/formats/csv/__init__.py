@@ -3,13 +3,15 @@
 from esker.formats.options import TABLE_OPTIONS, TEXT_OPTIONS
 from esker.formats.spec import FormatSpec, Lazy
 
+_OWN_OPTIONS = {"delimiter", "quote", "escape", "allow_short_rows", "comment_prefix", "column_spans"}
+
 CSV = FormatSpec(
     name="csv",
     extensions=("csv", "tsv", "tab", "psv"),
     content_type=r"csv|(tab|comma)-separated",
     # Any text is a table of one column at least.
     sniff=lambda start: True,
-    options=TEXT_OPTIONS | TABLE_OPTIONS | {"delimiter", "quote", "comment_prefix", "column_spans"},
+    options=TEXT_OPTIONS | TABLE_OPTIONS | _OWN_OPTIONS,
     record="text row",
     read=Lazy("esker.formats.csv.reader:read"),
     sample=Lazy("esker.formats.csv.survey:sample"),

@@ -9,6 +9,8 @@ from esker.formats.tabular.header import Header, is_blank
 from esker.formats.tabular.rows import Row
 
 LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+# A pattern that never matches.
+_NOTHING = "(?!)"
 
 
 @dataclass(eq=False)
@@ -23,6 +25,8 @@ class Dialect:
     delimiter: str
     quote: str
     comment: str | None
+    # It makes a quote, a delimiter or itself an ordinary character. Before any other it is one itself.
+    escape: str | None = None
 
     @property
     def padding(self) -> str:
@@ -30,14 +34,27 @@ class Dialect:
         return " \t".replace(self.delimiter, "")
 
     @cached_property
+    def _escaped(self) -> str:
+        """A pattern for the escape and the character that it applies to."""
+        escape = re.escape(self.escape or "")
+        return f"{escape}[{escape}{re.escape(self.quote + self.delimiter)}]"
+
+    def _text_without(self, ends: str) -> str:
+        """A pattern for a piece of a cell, in which the characters `ends` must be escaped."""
+        escape = re.escape(self.escape or "")
+        return f"[^{ends}{escape}]++|{self._escaped}|{escape}" if escape else f"[^{ends}]++"
+
+    @cached_property
     def _opened(self) -> re.Pattern[str]:
-        quote = re.escape(self.quote)
-        return re.compile(rf"[{self.padding}]*+{quote}((?:[^{quote}]++|{quote}{quote})*+)")
+        quote = re.escape(self.quote) or _NOTHING
+        inside = self._text_without(re.escape(self.quote)) if self.quote else _NOTHING
+        return re.compile(rf"[{self.padding}]*+{quote}((?:{inside}|{quote}{quote})*+)")
 
     @cached_property
     def _cell(self) -> re.Pattern[str]:
-        quote, delimiter, pad = re.escape(self.quote), re.escape(self.delimiter), f"[{self.padding}]*+"
-        bare = rf"(?!{pad}{quote})([^{delimiter}\r\n]*+)"
+        quote, delimiter, pad = re.escape(self.quote) or _NOTHING, re.escape(self.delimiter), f"[{self.padding}]*+"
+        text = self._text_without(rf"{delimiter}\r\n")
+        bare = f"(?!{pad}{quote})((?:{text})*+)"
         return re.compile(rf"(?:{self._opened.pattern}{quote}{pad}|{bare})(?:({delimiter})|\r\n?|\n|\Z)")
 
     def record(self, text: str, start: int) -> tuple[list[str], int]:
@@ -46,12 +63,16 @@ class Dialect:
         assert line
         if self.comment and line[1].startswith(self.comment):
             return [], line.end()
-        if not self.quote or self.quote not in line[1]:
+        if not (self.quote and self.quote in line[1]) and not (self.escape and self.escape in line[1]):
             return line[1].split(self.delimiter), line.end()
         cells = []
         while cell := self._cell.match(text, start):
             quoted, bare, more = cell.groups()
-            cells.append(bare if quoted is None else quoted.replace(self.quote * 2, self.quote))
+            if self.escape and self.escape in cell[0]:
+                pairs = self._escaped if quoted is None else f"{self._escaped}|{re.escape(self.quote * 2)}"
+                cells.append(re.sub(pairs, lambda pair: pair[0][1], bare if quoted is None else quoted))
+            else:
+                cells.append(bare if quoted is None else quoted.replace(self.quote * 2, self.quote))
             start = cell.end()
             if not more:
                 return cells, start

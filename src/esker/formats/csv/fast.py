@@ -18,7 +18,7 @@ from esker.formats.nodes import cleaned
 from esker.formats.parts import Part, integers
 from esker.formats.tabular.header import Header, Layout, is_blank
 from esker.formats.tabular.region import DataEnd
-from esker.formats.tabular.rows import Row, bad_row, is_whole, with_heading_padded
+from esker.formats.tabular.rows import Row, bad_row, is_whole, padded_if_allowed
 from esker.formats.text import as_array, contains, count_lines, physical_lines
 
 _CUTS_TRIED = 64
@@ -90,6 +90,8 @@ class Block:
         data, dialect = self.data, self.dialect
         # Arrow drops a byte order mark at the start of any block.
         if not (dialect.delimiter + dialect.quote).isascii() or data.startswith(b"\xef\xbb\xbf") or 0 in data:
+            return False
+        if dialect.escape and dialect.escape.encode() in data:
             return False
         comment = (dialect.comment or "").encode()
         if comment and (data.startswith(comment) or b"\n" + comment in data or b"\r" + comment in data):
@@ -233,7 +235,7 @@ class FastReader:
             places, cells = places.filter(filled), {place: array.filter(filled) for place, array in cells.items()}
         rows = {place: Row(0, block.dialect.record(text, 0)[0], text) for place, text in odd.items()}
         rows = {
-            place: with_heading_padded(file, header, row)
+            place: padded_if_allowed(file, header, row)
             for place, row in rows.items()
             if is_record(row, header, block.dialect)
         }

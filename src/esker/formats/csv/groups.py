@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.formats.csv.fast import Block
-from esker.formats.csv.reader import CsvFile
+from esker.formats.csv.head import CsvFile
 from esker.formats.file import SourceFile
 from esker.formats.parts import PART_BYTES, FileGroup, Part, Reader, integers
 from esker.formats.tabular.figures import is_total_label

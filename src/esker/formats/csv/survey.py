@@ -8,7 +8,7 @@ from itertools import islice
 
 from esker.formats.csv.alignment import aligned_rows, blank_separated_rows
 from esker.formats.csv.exact import LINE, Dialect, Splitter, dialect_of
-from esker.formats.csv.reader import DELIMITERS
+from esker.formats.csv.head import DELIMITERS
 from esker.formats.file import SourceFile
 from esker.formats.tabular.figures import kind_of
 from esker.formats.tabular.rows import Row
@@ -31,15 +31,19 @@ def sample(file: SourceFile) -> list[GridSample]:
     samples = {mark: text.judged(dialect_of(mark, quote, None)) for mark in (*DELIMITERS, *_RARE_DELIMITERS)}
     delimiter = max(DELIMITERS, key=lambda mark: _evenness(samples[mark]))
     even_rows = _evenness(samples[delimiter])[0]
-    if blank_separated_rows(lines.rows[:_JUDGED_ROWS]) > 2 * even_rows:
+    if even_rows < len(lines.rows[:_JUDGED_ROWS]) and _is_split_by_spaces(text, lines.rows[:_JUDGED_ROWS], quote):
+        delimiter = " "
+    elif blank_separated_rows(lines.rows[:_JUDGED_ROWS]) > 2 * even_rows:
         rows, spans = aligned_rows(lines.rows)
         return [replace(lines, options={"delimiter": "whitespace"}, rows=rows, spans=spans)]
-    if not even_rows:
+    elif not even_rows:
         # Or it has one column, and then its delimiter is one that splits nothing.
         idle = min(DELIMITERS, key=lambda mark: sum(len(row.cells) > 1 for row in samples[mark]))
         delimiter = next((mark for mark in _RARE_DELIMITERS if _splits_all(samples[mark])), idle)
+    escape = _escape(text, dialect_of(delimiter, quote, None))
     options = {"delimiter": delimiter} | ({} if quote == '"' else {"quote": quote})
-    return [replace(text.sample(dialect_of(delimiter, quote, None)), options=options)]
+    options |= {"escape": escape} if escape else {}
+    return [replace(text.sample(dialect_of(delimiter, quote, None, escape)), options=options)]
 
 
 class _TextEnds:
@@ -99,6 +103,20 @@ def _quote(text: _TextEnds, lines: Sequence[Row]) -> str:
         return "'"
     leading = re.compile(r'(?:^|[,;\t|])"[^"]*" ?[^"\s,;|]')
     return "" if any(leading.search(line.text) for line in lines[1:]) and not text.head.startswith('"') else '"'
+
+
+def _escape(text: _TextEnds, dialect: Dialect) -> str | None:
+    """A backslash, if more rows split evenly when it is the escape."""
+    if not any(f"\\{mark}" in text.head for mark in dialect.quote + dialect.delimiter):
+        return None
+    plain, escaped = (_evenness(list(_rows(text.head, replace(dialect, escape=mark), 1))) for mark in (None, "\\"))
+    return "\\" if escaped[0] > plain[0] else None
+
+
+def _is_split_by_spaces(text: _TextEnds, lines: Sequence[Row], quote: str) -> bool:
+    """Whether single spaces part every line alike, and quotes guard the cells that hold one."""
+    rows = text.judged(dialect_of(" ", quote, None))
+    return len(rows) == len(lines) and _splits_all(rows) and any(" " in cell for row in rows for cell in row.cells)
 
 
 def _cuts_decimals(row: Row) -> bool:

@@ -23,16 +23,20 @@ def is_whole(cells: Sequence[str], header: Header) -> bool:
     return len(cells) >= header.width and (len(cells) <= len(header.names) or is_blank(cells[len(header.names) :]))
 
 
-def with_heading_padded(file: SourceFile, header: Header, row: Row) -> Row:
-    """A heading for `sections` may leave out its empty cells."""
-    if file.wanted.headings and 0 < len(row.cells) < header.width and is_blank(row.cells[1:]):
-        return row._replace(cells=[row.cells[0], *[""] * (header.width - 1)])
+def padded_if_allowed(file: SourceFile, header: Header, row: Row) -> Row:
+    """A heading for `sections` may leave out its empty cells, and so may any row under `allow_short_rows`."""
+    is_allowed = file.options.allow_short_rows or (file.wanted.headings and is_blank(row.cells[1:]))
+    if is_allowed and 0 < len(row.cells) < header.width:
+        return row._replace(cells=[*row.cells, *[""] * (header.width - len(row.cells))])
     return row
 
 
 def bad_row(file: SourceFile, header: Header, row: Row, number: int, line: int) -> BadRow:
     if len(row.cells) < header.width:
-        remedy = "if notes follow the data, drop them with data_until, skip_footer or comment_prefix"
+        remedy = (
+            "if notes follow the data, drop them with data_until, skip_footer or comment_prefix; "
+            "if records leave out their last cells, add allow_short_rows: true"
+        )
     elif header.width == 1:
         remedy = "if each line is one cell, set `delimiter` to a character that the file does not use"
     else:
