@@ -2,6 +2,7 @@ import pytest
 from harness.sources import workbook, zipped
 
 from esker.authoring.new.survey import survey
+from esker.sources.fetch.files import fetch
 from esker.support.errors import EskerError
 
 BODY = "Oban,12,1.5\nWick,7,2.5\nAyr,9,3.5\n"
@@ -10,7 +11,8 @@ TABLE = "port,ships,depth\n" + BODY
 
 def surveyed(read, content, file="in.csv", **source):
     with read.esker.inside():
-        return survey(read.reading(None, content, file, **source), read.events)
+        reading = read.reading(None, content, file, **source)
+        return survey(reading, read.events, next(fetch(reading, read.events)))
 
 
 def roles(found):

@@ -154,3 +154,36 @@ def test_a_long_file_comes_in_even_chunks(read):
     cells = read("a", "a\n" + "1\n" * 400_000)
     assert [len(chunk) for chunk in cells.chunks] == [133_334, 133_334, 133_332]
     assert cells.chunks[-1].lines()[-1].as_py() == 400_001
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "cells"),
+    [
+        (r'"say \"hi\", then",2', {}, ('say "hi", then', "2")),
+        (r'"C:\\dir\\","a""b"', {}, ("C:\\dir\\", 'a"b')),
+        (r"Ayr\, North,\N", {}, ("Ayr, North", r"\N")),
+        (r'"Ayr\,,x""y', {"quote": ""}, ('"Ayr,', 'x""y')),
+    ],
+)
+def test_an_escape_makes_a_quote_a_delimiter_or_itself_text(read, row, options, cells):
+    assert read("a,b", f"a,b\n{row}\nx,y\n", escape="\\", **options).rows == [cells, ("x", "y")]
+
+
+@pytest.mark.parametrize("comment", ["", "# a comment, which takes the exact reader\n"])
+def test_short_rows_can_be_allowed_but_not_long_ones(read, comment):
+    cells = read("a,c", f"a,b,c\n1,2,3\n{comment}4,5\n6\n7,8,9,0\n", allow_short_rows=True, comment_prefix="#")
+    assert (cells.rows, [row.text for row in cells.bad]) == ([("1", "3"), ("4", None), ("6", None)], ["7,8,9,0"])
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "key"),
+    [
+        ("in.csv", 'a,b\n"say \\"hi\\"",2\n', "escape: '\\'"),
+        ("in.csv", "a,b\n1\n2,3\n", "allow_short_rows"),
+        ("in.json", " \n", "allow_empty"),
+    ],
+)
+def test_a_refusal_names_the_key_that_accepts_the_file(esker, file, content, key):
+    source = {"url": str(esker.write(file, content))}
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields={"a": "string", "b": "string"})
+    assert key in esker("run", "t.x", code=1).err

@@ -15,6 +15,7 @@ from esker.formats.csv import groups as csv_runs
 from esker.formats.csv import reader as csv_file
 from esker.formats.jsonl import fast as json_fast
 from esker.formats.jsonl import reader as json_lines
+from esker.formats.tabular import header as header_search
 from esker.sources.reader import open_source
 from esker.support.errors import EskerError
 from esker.support.events import SILENT
@@ -69,7 +70,13 @@ def random_csv(chance, header=None, ragged=None):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "options"),
-    [("a,b,c", {}), ("c", {"trim": False}), ("b,a", {"comment_prefix": "#", "skip_footer": 2}), ("a", {"quote": ""})],
+    [
+        ("a,b,c", {}),
+        ("c", {"trim": False}),
+        ("b,a", {"comment_prefix": "#", "skip_footer": 2}),
+        ("a", {"quote": ""}),
+        ("a,c", {"allow_short_rows": True}),
+    ],
 )
 def test_csv(read, monkeypatch, columns, options):
     monkeypatch.setattr(csv_fast, "_TIDY_BYTES", 1)
@@ -82,7 +89,7 @@ def test_csv(read, monkeypatch, columns, options):
             assert outcome(reading) == exact, repr(content)
             with (
                 mock.patch.object(text, "BLOCK_BYTES", chance.randrange(8, 90)),
-                mock.patch.object(csv_file, "SEARCHED_LINES", 1),
+                mock.patch.object(header_search, "SEARCHED_LINES", 1),
             ):
                 assert outcome(reading) == exact, repr(content)
     assert parse.call_count > 120

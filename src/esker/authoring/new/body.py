@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 
-from esker.authoring.new.cells import FIGURES, GridRow, Look, is_sentence
+from esker.authoring.new.cells import FIGURES, LABEL_NAME, GridRow, Look, is_sentence
 
 _LONGEST_LABEL = 60
 
@@ -22,6 +22,8 @@ class Body:
         self._texts: Counter[tuple[int, str]] = Counter()
         self._figure_columns: set[int] | None = None
         self._starts_whole = False
+        # The first two rows that have a whole number after their first cell.
+        self._with_whole: set[GridRow] = set()
         for row in rows:
             self.add(row)
 
@@ -33,6 +35,8 @@ class Body:
         self._lengths[len(row.cells)] += 1
         self._filled.update(row.filled)
         self._starts_whole |= row.label.isdecimal()
+        if len(self._with_whole) < 2 and any(cell.lstrip("-").isdecimal() for cell in row.cells[1:]):
+            self._with_whole.add(row)
         for place, look in row.looks.items():
             if row.figures:
                 self._looks[place][look] += 1
@@ -87,7 +91,8 @@ class Body:
     def is_covered_by(self, places: set[int]) -> bool:
         """Whether these are most of the usual columns, or all but the first."""
         usual = self.usual
-        return 2 * len(places & usual) > len(usual) or (bool(places) and places == usual - {self.first})
+        others = usual - {self.first}
+        return 2 * len(places & usual) > len(usual) or (bool(others) and places >= others)
 
     def is_record(self, row: GridRow) -> bool:
         """Whether its figures prove that the row is one."""
@@ -106,6 +111,8 @@ class Body:
         if row.numbers_columns and not above:
             counts_from_zero = row.label == "0" and len(figures) > 2 and not self._starts_whole
             return self.is_unlabelled(row) or row.has_label_name or counts_from_zero
+        if not above and self.first not in figures and row.counts_upwards and self._is_unlike_records(row):
+            return True
         if not figures or self.first in figures or any(row.looks[place] is Look.NUMBER for place in figures):
             return False
         if any(2 * self.count(place, row.looks[place]) > self._filled[place] for place in figures):
@@ -117,11 +124,18 @@ class Body:
         is_proven = len(years) < len(figures) or is_series or self.is_unlabelled(row)
         return is_proven or not above or not self.is_covered_by(above.filled)
 
+    def _is_unlike_records(self, row: GridRow) -> bool:
+        """For a row of whole numbers."""
+        over_fractions = self._figured > 2 and self._with_whole <= {row}
+        return self.is_unlabelled(row) or bool(LABEL_NAME.fullmatch(row.label)) or over_fractions
+
     def is_note(self, row: GridRow) -> bool:
         """For a row at the table's end. A record may be as sparse as a note, so the wording counts too."""
         clashes, agreements = self.clashes(row), self.agreements(row)
         is_short = len(row.cells) < self._lengths.most_common(1)[0][0] if self.size else False
         is_prose = len(row.filled) <= 2 and (any(map(is_sentence, row.cells)) or (is_short and ", " in row.text))
+        if row.is_lone and row.looks.get(0) is Look.NUMBER and self.count(0, Look.YEAR) == self.size > 2:
+            return True
         if agreements and clashes <= {self.first}:
             is_labelled = row.starts_like_note or row.is_metadata
             is_apart = row.after_gap or row.label.endswith(":") or bool(clashes)

@@ -36,7 +36,8 @@ _NOTE = re.compile(
 )
 _METADATA = re.compile(
     r".*[:=]$|(data )?(sources?|notes?|units?( of measure\w*)?|frequency|multiplier|currency|scale|period|office)\b"
-    r"|.*\b(updated?|released?|publi(shed|cation)|generated|created|extracted|downloaded|notes|preunit|contents)\b",
+    r"|.*\b(updated?|released?|publish(ed|ing ?date)|publication|generated|created|extracted|downloaded|notes)\b"
+    r"|.*\b(preunit|contents|series (start|end|type))\b|(start|end) of .*series|(data type|decimals|stand vom)$",
     re.IGNORECASE,
 )
 _UNITS_LABEL = re.compile(r"(units?( of measure\w*)?|einheit|unit[ée]s?|unidad(es)?)\W*", re.IGNORECASE)
@@ -54,9 +55,10 @@ _SENTENCE = re.compile(
     r"(.*\b(are|is|were|was|may|see|(in|ex)clude[sd]?|based|rounded|provisional)\b|.*: \S|(\S+\s+){4}.*\.$)",
     re.DOTALL,
 )
+TIME_NAME = re.compile("dat|time|period|year|y{2}|quarter|month|week|day", re.IGNORECASE)
 # The words that head a column of labels, codes or periods.
 LABEL_NAME = re.compile(
-    r"(?:^|[\W_])(id|key|code|no|nr|name|label|year|yyyy|yr|jahr|ann[ée]e|a[ñn]o|quarter|month|mm|mo|monat|week|day|dd|hour|"
+    r"(?:^|[\W_])(id|key|code|no|nr|name|labels?\)?|year|yyyy|yr|jahr|ann[ée]e|a[ñn]o|quarter|month|mm|mo|monat|week|day|dd|hour|"
     r"date|time|period|age|rank|index|zip|fips|plz|area|region|country|state|category|item|type)$",
     re.IGNORECASE,
 )
@@ -146,6 +148,18 @@ class GridRow:
         """Whether it counts its cells, as `(1), (2), (3)` does."""
         numbers = [self.cells[place].strip("()") for place in sorted(self.figures)]
         return len(numbers) > 1 and numbers in ([str(n + first) for n in range(len(numbers))] for first in (0, 1))
+
+    @property
+    def counts_upwards(self) -> bool:
+        """Whether the cells after its first are whole numbers that rise, as ages or sizes in a header do."""
+        cells = [cell for cell in self.cells[1:] if cell]
+        is_whole = len(cells) > 1 and all(cell.isdecimal() and len(cell) < 10 for cell in cells)
+        return is_whole and all(int(earlier) < int(later) for earlier, later in pairwise(cells))
+
+    @property
+    def gives_formats(self) -> bool:
+        """Whether each cell is a column's width and type, such as `15s` or `14n`."""
+        return all(re.fullmatch(r"\d+[sdn]", cell) for cell in self.cells)
 
     @property
     def comment_prefix(self) -> str | None:

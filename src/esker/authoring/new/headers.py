@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from esker.authoring.new.body import Body
-from esker.authoring.new.cells import LABEL_NAME, GridRow, Look, is_sentence
+from esker.authoring.new.cells import LABEL_NAME, TIME_NAME, GridRow, Look, is_sentence
 from esker.authoring.new.regions import is_set_apart
 from esker.formats.names import fold
 from esker.formats.tabular.figures import is_total_label
@@ -69,7 +69,10 @@ def _is_first_record(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     covering = next((place for place, other in enumerate(rows) if body.is_covered_by(other.filled)), 0)
     if covering >= place:
         # No header is above it, so `x` or `missing` may be a name here, and a sparse row must lead on to records.
-        return bool(row.figures) and body.is_record(rows[covering]) and (covering == place or body.first in row.figures)
+        # The years that the table covers, as in `1948 2024`, are no record.
+        is_range = len(row.figures) > 1 and all(look is Look.YEAR for look in row.looks.values())
+        leads_on = body.first in row.figures and not is_range
+        return bool(row.figures) and body.is_record(rows[covering]) and (covering == place or leads_on)
     return True
 
 
@@ -84,12 +87,13 @@ def _is_odd_record(row: GridRow, above: Sequence[GridRow], body: Body) -> bool |
     """Whether a row just above the first proven record is one too, or a heading. None if it may be either."""
     headers = [other for other in above if _may_be_header(other, body) and body.is_covered_by(other.filled)]
     clashes, agreements = body.clashes(row), body.agreements(row)
-    if not headers or _is_numbering(row, body) or row.is_units(_value_columns(body)):
+    if not headers or _is_numbering(row, body) or row.gives_formats or row.is_units(_value_columns(body)):
         return False
     if body.is_named_by_figures(row, _close_above([*above, row], len(above))):
         return False
     if not clashes and not row.figures:
-        return not _completes(row, above[-1], body) and bool(row.filled & body.used)
+        names_labels = row.is_lone and row.has_label_name and row.label.endswith(")")
+        return not names_labels and not _completes(row, above[-1], body) and bool(row.filled & body.used)
     if body.first in clashes:
         if not agreements or row.is_metadata:
             return False
@@ -122,6 +126,11 @@ def _top_of_figures(rows: Sequence[GridRow], body: Body) -> TableTop:
     possible = [place for place in reversed(range(len(rows))) if _may_be_header(rows[place], body)]
     covering = [place for place in possible if body.is_covered_by(rows[place].filled)]
     plain = [place for place in possible if _is_plain_header(rows, place, body)]
+    if body.first in body.figure_columns and any(row.is_metadata and not row.is_lone for row in rows):
+        # Beside metadata about each series, the header is the row that tells them apart best.
+        block = [place for place in plain if not any(row.after_gap for row in rows[place + 1 :])]
+        if block and not TIME_NAME.search(rows[block[0]].label):
+            plain.sort(key=lambda place: (place not in block, _faults(["#", *rows[place].cells[1:]], body)))
     # A row such as `cm-1, %T` or `size, 10, 20` is the header where no other is. `Points, 1000` is a setting.
     fallbacks = [place for place in covering if len(rows[place].filled) > 2 or not rows[place].figures]
     for last in [*plain[:1], *(place for place in plain if place in covering), *fallbacks]:
@@ -139,6 +148,8 @@ def _top_of_figures(rows: Sequence[GridRow], body: Body) -> TableTop:
 def _is_plain_header(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     row = rows[place]
     if row.numbers_columns or (body.agreements(row) and not body.is_named_by_figures(row, None)):
+        return False
+    if row.gives_formats and _close_above(rows, place):
         return False
     if row.is_metadata and body.first in body.figure_columns and not LABEL_NAME.fullmatch(row.label):
         return False
@@ -159,6 +170,8 @@ def _header_start(rows: Sequence[GridRow], last: int, body: Body) -> int:
         row, faults = rows[place], _faults(names, body)
         is_prose = ", " in row.text and len(row.cells) != len(rows[last].cells)
         if not faults or not _may_be_header(row, body) or row.label.endswith(":") or is_prose:
+            break
+        if row.is_metadata and rows[place + 1].after_gap:
             break
         # Labels often have no name, which is no reason to reach for a distant row.
         if faults == 1 and not names[body.first] and (rows[place + 1].after_gap or row.is_metadata):

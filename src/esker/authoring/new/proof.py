@@ -13,7 +13,7 @@ from esker.authoring.new.draft import Draft
 from esker.authoring.new.fields import CODE_NAME, DraftField, field_name, profile_columns, text_fields, typed_fields
 from esker.authoring.new.id_keys import with_record_columns
 from esker.authoring.new.path_columns import path_pattern
-from esker.authoring.new.survey import EmptySource, Survey, UnsettledTable, survey
+from esker.authoring.new.survey import EmptySource, Survey, UnsettledTable, survey_files
 from esker.authoring.new.table_source import SourceColumn
 from esker.authoring.new.wide import wide_columns
 from esker.authoring.preview import Trial, first_table, trial
@@ -39,12 +39,12 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
     """Finds the source's options, its fields and a key, saving the draft as it goes. Then adds fixtures."""
     # The survey's options may settle a doubt, so only those raised after it count.
     undoubting = Events(lambda event: None if event.doubt else events.callback(event))
-    with trial(draft.project, draft.save(), {}, events) as first:
-        found = survey(replace(first.readings[LONE_SOURCE], columns=None, drafting=True), undoubting, draft.table)
-    draft.source, draft.account = draft.source | found.options, found.account
     collector = DoubtCollector(draft.save(), events)
     with trial(draft.project, draft.save(), {}, events) as fetching:
-        files = list(fetch(replace(fetching.readings[LONE_SOURCE], columns=None), collector.events, None))
+        reading = replace(fetching.readings[LONE_SOURCE], columns=None, drafting=True)
+        files = list(fetch(reading, collector.events, None))
+        found = survey_files(reading, undoubting, files, draft.table)
+        draft.source, draft.account = draft.source | found.options, found.account
         _draft_fields(draft, found, files, undoubting)
         while True:
             # A build that leads to a change may have doubts that the next has not.
@@ -74,7 +74,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
 def _draft_fields(draft: Draft, found: Survey, files: Sequence[Fetched], events: Events) -> None:
     """Reads every cell as text to infer the types, and again if another file has more columns, or to unpivot."""
     columns, settled, may_unpivot = found.columns, dict[str, FieldKeys](), not draft.keep_wide
-    watched = [column.name for column in columns or () if column.holds_figures and found.records is None]
+    watched = [column.name for column in columns or () if column.holds_figures and 0 not in found.records]
     while True:
         if columns and may_unpivot:
             columns, settled = _unpivoted(draft, columns, stacked=found.header_rows > 1)
@@ -194,12 +194,14 @@ def _add_path_columns(draft: Draft, files: Sequence[Fetched]) -> bool:
 
 def _check_account(draft: Draft, found: Survey, reader: SourceReader, events: Sequence[Event]) -> None:
     """Refuses a draft that reads other rows than those that were taken for data, or leaves some out."""
-    read = reader.batches()[0].record_count
     details = [f"rows {run.first:,} to {run.last:,}: {run.role}" for run in found.account[:20]]
     remedy = "write the pipeline by hand; data_from and data_until say where the data is"
-    if found.records not in (None, read):
-        what = f"{found.records:,} rows look like data, but the options that were drafted for them read {read:,}"
-        raise UnsettledTable(what, details=details, remedy=remedy)
+    for place, batch in enumerate(reader.batches()):
+        if (seen := found.records.get(place, read := batch.record_count)) != read:
+            what = f"{seen:,} rows look like data, but the options that were drafted for them read {read:,}"
+            if place:
+                raise UnsettledTable(f"{batch.source_url} is laid out unlike the first file: {what}", remedy=remedy)
+            raise UnsettledTable(what, details=details, remedy=remedy)
     if dropped := next((event.text for event in events if event.doubt == "dropped_data"), None):
         if not found.is_chosen:
             raise UnsettledTable(dropped.partition(" [dropped_data]")[0], details=details, remedy=remedy)

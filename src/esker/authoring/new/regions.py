@@ -1,10 +1,13 @@
 """Stage 2: a grid's rows as regions, each of which starts at a row that names the columns of those below."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from esker.authoring.new.body import Body
 from esker.authoring.new.cells import GridRow
+
+_TABLE_TITLE = re.compile(r"(tab(le|elle|leau|la|ela|ell?)?|cuadro)\.? ?\d", re.IGNORECASE)
 
 
 def split_regions(rows: Sequence[GridRow]) -> list[list[GridRow]]:
@@ -31,6 +34,8 @@ def _starts_region(row: GridRow, above: GridRow, body: Body) -> bool:
         distinct = len(set(row.cells) - {""}) == len(row.filled)
         return apart and not row.figures and distinct and row.filled >= body.usual
     if row.figures and body.is_named_by_figures(row, None if apart else above):
+        return True
+    if above.is_lone and _TABLE_TITLE.match(above.label) and row.counts_upwards:
         return True
     clashes = body.clashes(row)
     if len(clashes) <= 2 * len(body.agreements(row)) or 2 * len(clashes) < len(body.figure_columns & body.usual):

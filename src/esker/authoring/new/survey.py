@@ -1,6 +1,7 @@
 """Works out the source options of an unknown file, and what each of its rows is."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -9,6 +10,7 @@ from esker.authoring.new.cells import GridRow, grid_rows, without_comments
 from esker.authoring.new.headers import TableTop, table_tops
 from esker.authoring.new.table_source import SourceColumn, TableSource
 from esker.authoring.new.tables import FoundTable, find_tables
+from esker.authoring.new.uneven import damaged_row
 from esker.authoring.results import RowRange
 from esker.formats.file import SourceFile
 from esker.formats.names import MOST_LISTED, shortened
@@ -17,11 +19,14 @@ from esker.formats.tabular.grid import filled_rows
 from esker.formats.tabular.survey import GridSample, has_table, sampled
 from esker.formats.text import Text
 from esker.sources.chunks import Reading
-from esker.sources.fetch.files import fetch
-from esker.sources.inputs import Input
+from esker.sources.inputs import Fetched, Input
 from esker.support.errors import PermanentError, UsageError
-from esker.support.events import Events
+from esker.support.events import SILENT, Events
 from esker.support.masking import mask
+
+_SURVEYED_FILES = 5
+# Options that one file of several may need, and that should do the others no harm.
+_SHARED_OPTIONS = ("comment_prefix", "escape", "allow_short_rows", "data_from", "data_until")
 
 
 class EmptySource(PermanentError):
@@ -39,12 +44,16 @@ class Survey:
     options: dict[str, Any]
     columns: list[SourceColumn] | None = None
     account: list[RowRange] = field(default_factory=list)
-    # How many records the first file has, if all of them were seen.
-    records: int | None = None
+    # How many records each file has, by its place, if all of them were seen.
+    records: dict[int, int] = field(default_factory=dict)
     header_rows: int = 1
     # Whether the author chose the table among several, and whether it stands beside another.
     is_chosen: bool = False
     is_beside: bool = False
+
+    @property
+    def has_notes(self) -> bool:
+        return any(run.role in ("notes", "total") for run in self.account)
 
 
 @dataclass(frozen=True)
@@ -65,9 +74,26 @@ class _Choice:
         return f"--table {self.name}  rows {table.rows[0].line:,} to {table.rows[-1].line:,}  {title}{header}"
 
 
-def survey(reading: Reading, events: Events, table: str | None = None) -> Survey:
-    """What the source's first file needs. `table` chooses among several."""
-    file = Input.of(reading, events, next(fetch(reading, events)))
+def survey_files(reading: Reading, events: Events, files: Sequence[Fetched], table: str | None) -> Survey:
+    """The first file's survey, with what the next and the last files need besides: one may have notes, say."""
+    first = survey(reading, events, files[0], table)
+    places = range(1, len(files)) if first.columns else range(0)
+    for place in sorted({*places[:_SURVEYED_FILES], *places[-_SURVEYED_FILES:]}):
+        with suppress(EmptySource):
+            other = survey(reading, SILENT, files[place], table)
+            first.records |= {place: other.records[0]} if other.records else {}
+            first.options |= {
+                key: other.options[key] for key in _SHARED_OPTIONS if key in other.options.keys() - first.options.keys()
+            }
+            ends = dict.fromkeys(filter(None, (each.options.get("data_until") for each in (first, other))))
+            if len(ends) > 1 and other.has_notes and other.options["data_until"] not in first.options["data_until"]:
+                first.options["data_until"] = "|".join(ends)
+    return first
+
+
+def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None = None) -> Survey:
+    """What one file needs. `table` chooses among several."""
+    file = Input.of(reading, events, fetched)
     format = file.format()
     found: dict[str, Any] = {"format": format.name}
     if format.is_text:
@@ -90,6 +116,12 @@ def survey(reading: Reading, events: Events, table: str | None = None) -> Survey
             raise UsageError(f"--table is for rows and columns, and {file.label} holds {format.name} records")
         return Survey(found)
     choices = [choice for grid in grids for choice in _choices(grid)]
+    if choices and choices[0].grid.is_delimited and (damage := damaged_row(choices[0].rows)):
+        row, fault = damage
+        raise UnsettledTable(
+            f"line {row.line:,} of {file.label} {fault}: {shortened(mask(row.text))!r}",
+            remedy="mend the line; or draft from a copy without it, and set it aside with max_bad_rows",
+        )
     choice = _chosen(file, grids, choices, table)
     source = TableSource(choice.grid, choice.rows, choice.comments, choice.table)
     for note in source.notes:
@@ -99,7 +131,7 @@ def survey(reading: Reading, events: Events, table: str | None = None) -> Survey
         found | source.options,
         source.columns,
         list(_account(choice, others)),
-        None if choice.grid.cut_after else len(choice.table.records) + len(choice.table.headings),
+        {} if choice.grid.cut_after else {0: len(choice.table.records) + len(choice.table.headings)},
         len(choice.table.top.header),
         is_chosen=bool(others),
         is_beside=bool(choice.table.only),

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from esker.authoring.new.cells import LABEL_NAME, GridRow, Look
+from esker.authoring.new.cells import LABEL_NAME, TIME_NAME, GridRow, Look
 from esker.authoring.new.patterns import end_pattern, start_pattern
 from esker.authoring.new.tables import FoundTable
+from esker.authoring.new.uneven import leaves_out_last_cells
 from esker.formats.csv.alignment import split_at_blanks
 from esker.formats.names import fold, unique
 from esker.formats.tabular.header import SEARCHED_LINES, joined_names
 from esker.formats.tabular.survey import GridSample
-
-_TIME_NAME = re.compile("dat|time|period|year|y{2}|quarter|month|week|day", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,12 +60,17 @@ class TableSource:
         else:
             names = self._by_name()
         self.columns = self._columns(names, titles)
+        self._short_row_options(names)
         self._end_options()
         self._grouping_options()
 
     @property
     def _width(self) -> int:
-        return max(self.table.body.used | {len(self.table.top.names) - 1}) + 1
+        """A few records that are longer than the header make no column: a cell of theirs may hold the delimiter."""
+        table, named = self.table, len(self.table.top.names)
+        if named and self.grid.is_delimited and 2 * sum(len(row.cells) > named for row in table.rows) < len(table.rows):
+            return named
+        return max(table.body.used | {named - 1}) + 1
 
     @property
     def _is_blank_separated(self) -> bool:
@@ -104,12 +108,19 @@ class TableSource:
         return list(row.cells[: max(row.filled) + 1]) == split_at_blanks(row.text)
 
     def _needs_spans(self) -> bool:
-        """Blanks cannot part the cells if one is empty, or holds a blank itself."""
-        return bool(self.grid.spans) and not all(map(self._is_split_at_blanks, self.table.records))
+        """Blanks cannot part the cells if one is empty, or holds a blank itself.
+
+        A later file's empty cell moves the others left. That fails the build, unless the last column may be empty.
+        """
+        if not self.grid.spans:
+            return False
+        records, last = self.table.records, self._width - 1
+        may_end_empty = any(row.looks.get(last, Look.PLACEHOLDER) is Look.PLACEHOLDER for row in records)
+        return (may_end_empty and last < len(self.grid.spans)) or not all(map(self._is_split_at_blanks, records))
 
     def _has_readable_header(self) -> bool:
         top = self.table.top
-        if not top.header or any(row in self.comments for row in top.header):
+        if not top.header or {row.line for row in self.comments} & {row.line for row in top.header}:
             return False
         if not self._is_blank_separated:
             return True
@@ -195,9 +206,18 @@ class TableSource:
         """Beside metadata the first column labels those rows, so its cell in the header is no name for the periods."""
         top = self.table.top
         has_metadata = any(row.is_metadata and not row.is_lone for row in [*top.titles[-2:], *top.between])
-        if not top.header or not self._is_dated or (title and (not has_metadata or _TIME_NAME.search(title))):
+        is_named = title and (not has_metadata or (TIME_NAME.search(title) and "series" not in title.lower()))
+        if not top.header or not self._is_dated or is_named:
             return title
         return "period" if self.table.body.count(0, Look.DATE) else "year"
+
+    def _short_row_options(self, names: Sequence[str]) -> None:
+        titles = self.table.top.names
+        # Where it has the same length, the header shows which names are blank.
+        names = titles if len(titles) >= len(names) else names
+        if self.grid.is_delimited and leaves_out_last_cells(self.table.records, names):
+            self.options["allow_short_rows"] = True
+            self.notes.append("some records have fewer cells than there are columns, so their last are taken for empty")
 
     def _end_options(self) -> None:
         """A table with titles may get a note next month, even if it has none today."""

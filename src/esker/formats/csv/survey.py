@@ -36,6 +36,8 @@ def sample(file: SourceFile) -> list[GridSample]:
     elif blank_separated_rows(lines.rows[:_JUDGED_ROWS]) > 2 * even_rows:
         rows, spans = aligned_rows(lines.rows)
         return [replace(lines, options={"delimiter": "whitespace"}, rows=rows, spans=spans)]
+    elif even_rows < len(samples[delimiter]) and "::" in lines.rows[0].text and _splits_all(samples[":"]):
+        delimiter = ":"
     elif not even_rows:
         # Or it has one column, and then its delimiter is one that splits nothing.
         idle = min(DELIMITERS, key=lambda mark: sum(len(row.cells) > 1 for row in samples[mark]))
@@ -97,10 +99,14 @@ def _quote(text: _TextEnds, lines: Sequence[Row]) -> str:
         whole_cell = re.compile(rf"(?:^|[,;\t|]) ?{mark}[^{mark}]*{mark}(?:[,;\t|]|$)")
         return sum(bool(whole_cell.search(line.text)) for line in lines)
 
-    if quoting('"') or any(line.text.count('"') % 2 or '""' in line.text for line in lines):
-        return '"'
-    if 2 * quoting("'") >= len(lines):
+    if 2 * quoting("'") >= len(lines) and quoting("'") > 2 * quoting('"'):
         return "'"
+    if quoting('"') or any(line.text.count('"') % 2 or '""' in line.text for line in lines):
+        # Tab-separated text often has no quoting at all.
+        unquoted, quoted = (text.judged(dialect_of("\t", mark, None)) for mark in ("", '"'))
+        spans_lines = any("\n" in row.text or "\r" in row.text for row in quoted)
+        is_plain = not quoting('"') and not spans_lines and _splits_all(unquoted)
+        return "" if is_plain and _evenness(unquoted) > _evenness(quoted) else '"'
     leading = re.compile(r'(?:^|[,;\t|])"[^"]*" ?[^"\s,;|]')
     return "" if any(leading.search(line.text) for line in lines[1:]) and not text.head.startswith('"') else '"'
 

@@ -186,7 +186,7 @@ class _Stream:
         while self._grow():
             pass
         if not self.peek():
-            raise file.error("it is empty")
+            raise file.error("it is empty", "if it may be, set `allow_empty: true`")
         value, _ = self._value(depth=0)
         self._end()
         return value

@@ -40,7 +40,10 @@ def bad_row(file: SourceFile, header: Header, row: Row, number: int, line: int) 
     elif header.width == 1:
         remedy = "if each line is one cell, set `delimiter` to a character that the file does not use"
     else:
-        remedy = "a cell that holds the delimiter must be quoted"
+        remedy = (
+            "a cell that holds the delimiter must be quoted; "
+            f"for a column that only some rows have, use from: '#{len(row.cells)}' and allow_short_rows: true"
+        )
     count = len(row.cells)
     reason = f"has {count} cell{'s' * (count != 1)}, but the header has {header.width}"
     return BadRow(file.batch, number, line, reason, remedy, row.text)

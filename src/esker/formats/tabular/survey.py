@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from esker.formats.options import WHITESPACE
 from esker.formats.tabular.rows import Row
 
 # A grid with more cells is judged by its start and its end.
@@ -24,8 +25,12 @@ class GridSample:
     name: str = ""
     # In text that is aligned with blanks: each column's first position from 0, and the position after its last.
     spans: Sequence[tuple[int, int]] = ()
-    # Whether `comment_prefix` applies, and a row can be too short or too long.
+    # Whether `comment_prefix` applies.
     is_text: bool = False
+
+    @property
+    def is_delimited(self) -> bool:
+        return self.is_text and self.options.get("delimiter") != WHITESPACE
 
 
 def first_rows(rows: Iterator[Row]) -> list[Row]:

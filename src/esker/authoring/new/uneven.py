@@ -1,0 +1,90 @@
+"""Rows of delimited text with more or fewer cells than the records: those that are damaged, and those only short."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from esker.authoring.new.cells import FIGURES, GridRow, Look, look_of
+from esker.formats.csv.exact import Splitter, dialect_of
+from esker.formats.csv.head import DELIMITERS
+
+_FEWEST_RECORDS = 3
+
+
+def _kind(cell: str) -> Look:
+    return Look.NUMBER if (look := look_of(cell.strip())) in FIGURES else look
+
+
+def _figures(cells: Sequence[str]) -> int:
+    return sum(_kind(cell) is Look.NUMBER for cell in cells)
+
+
+class _ColumnKinds:
+    """Whether each column of some records is ever empty, a figure, or words."""
+
+    def __init__(self, records: Sequence[GridRow]) -> None:
+        self.kinds = [set(map(_kind, set(cells))) for cells in zip(*(row.cells for row in records), strict=False)]
+
+    def misfits(self, cells: Sequence[str], start: int = 0) -> list[int]:
+        pairs = enumerate(zip(map(_kind, cells), self.kinds[start:], strict=False))
+        return [place for place, (kind, known) in pairs if kind not in known and kind is not Look.PLACEHOLDER]
+
+    def is_shifted(self, cells: Sequence[str]) -> bool:
+        """Whether the cells are a record with a delimiter too many or too few, after which they fit from the right."""
+        surplus = len(cells) - len(self.kinds)
+        if abs(surplus) != 1 or not (misfits := self.misfits(cells)):
+            return False
+        before, after = cells[: misfits[0]], cells[misfits[0] + 1 :]
+        is_proven = surplus > 0 or _figures([*before, *after]) > 1
+        return is_proven and not self.misfits(after, len(self.kinds) - len(after))
+
+    def is_split_otherwise(self, text: str) -> bool:
+        """Whether the line is a record with another delimiter."""
+        readings = (row.cells for mark in (" ", *DELIMITERS) for row in Splitter(text, dialect_of(mark, '"', None)))
+        return any(
+            0 <= len(self.kinds) - len(cells) <= 1 and _figures(cells) > 1 and not self.misfits(cells)
+            for cells in readings
+        )
+
+
+def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
+    """The first record that would be misread, or taken for a note or a header; and what is wrong with it."""
+    lengths = Counter(len(row.cells) for row in rows if row.figures)
+    width, count = max(lengths.items(), key=lambda pair: pair[1], default=(0, 0))
+    if width < 2 or count < _FEWEST_RECORDS:
+        return None
+    records = [row for row in rows if row.figures and len(row.cells) == width]
+    columns, even = _ColumnKinds(records), set(records)
+    for above, row, below in zip(rows, rows[1:], [*rows[2:], None], strict=False):
+        follows = above in even and not row.after_gap
+        leads = below is not None and below in even and not below.after_gap and len(above.cells) == width
+        if len(row.cells) != width and (follows or leads):
+            if row.figures and columns.is_shifted(row.cells):
+                return row, f"has {len(row.cells)} cells, not {width}, so that its values are in the wrong columns"
+            if 2 * len(row.cells) <= width + 1 and columns.is_split_otherwise(row.text):
+                return row, "looks like a record, but has another delimiter than the rest"
+    return None
+
+
+def leaves_out_last_cells(records: Sequence[GridRow], names: Sequence[str]) -> bool:
+    """Whether the records that are shorter than the header lack only their last cells.
+
+    Several such records are the writer's habit. A single one must end in the last figure that it could have,
+    and not end the file, which may have been cut off.
+    """
+    width = max((place + 1 for place, name in enumerate(names) if name), default=0)
+    short = [row for row in records if len(row.cells) < width]
+    full = [row for row in records if len(row.cells) >= width]
+    if not short or any(row.is_lone for row in short):
+        return False
+    if not full:
+        return all(names[1:width]) and len(short) > 1
+    columns = _ColumnKinds(full)
+    if any(
+        row.cells[place] and columns.kinds[place] != {Look.EMPTY}
+        for row in short
+        for place in columns.misfits(row.cells)
+    ):
+        return False
+    last = len(short[0].cells) - 1
+    has_all_figures = last in short[0].figures and not any(Look.NUMBER in kinds for kinds in columns.kinds[last + 1 :])
+    return len(short) > 1 or (has_all_figures and short[0] is not records[-1])

@@ -1,0 +1,94 @@
+"""`new` on odd dialects, uneven rows, blocks of metadata, and files that differ from their first."""
+
+import pytest
+import yaml
+from harness.sources import workbook
+
+
+def draft(esker, content, file="in.csv"):
+    esker("new", "t.x", "--source", esker.write(file, content))
+    return yaml.safe_load((esker.root / "pipelines/t.x/pipeline.yaml").read_text())
+
+
+def refusal(esker, content):
+    return esker("new", "t.x", "--source", esker.write("in.csv", content), code=1).err
+
+
+ROWS = {
+    "escaped quotes": ('k,t\n1,"a \\"b\\", c"\n2,"d"\n', [(1, 'a "b", c'), (2, "d")]),
+    "escaped commas": ("t,n\nAyr\\, N,1\nUig\\, S,2\nOban,3\n", [("Ayr, N", 1), ("Uig, S", 2), ("Oban", 3)]),
+    "backslashes as text": ('k,t\n1,"C:\\a\\"\n2,"D:\\"\n', [(1, "C:\\a\\"), (2, "D:\\")]),
+    "apostrophes": ("k,t\n1,'a, 5\" b'\n2,'c'\n", [(1, 'a, 5" b'), (2, "c")]),
+    "spaces": ('k t u\n1 "a, b" x\n2 "c, d" y\n3  z\n', [(1, "a, b", "x"), (2, "c, d", "y"), (3, None, "z")]),
+    "tabs without quoting": ('k\tt\n1\t"a" b\n2\t"c\n', [(1, '"a" b'), (2, '"c')]),
+    "two colons": ("1::a|b\n2::c|d\n3::e\n", [(1, "a|b"), (2, "c|d"), (3, "e")]),
+    "short rows": ("k,n,t\na,1,x\nb,2\nc,3\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, None)]),
+    "one short row": ("k,n,t\na,1,x\nb,2\nc,3,y\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, "y")]),
+    "a range of years": (
+        "2021 2023\n2021 1 2 3 4\n2022 5 6 7 8\n2023 9 8 7 6\n-99\n",
+        [(2021, 1, 2, 3, 4), (2022, 5, 6, 7, 8), (2023, 9, 8, 7, 6)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_the_rows(esker, name):
+    draft(esker, ROWS[name][0])
+    assert esker.build() == ROWS[name][1]
+
+
+DAYS = "2024-01-01,4,\n2024-01-02,.,shut\n2024-01-03,6,\n2024-01-04,7,\n"
+NAMES = {
+    "in a comment": ("# Tides\n# day,high,note\n" + DAYS, ["day", "high", "note"]),
+    "above formats": ("port,high,note\n5s,4n,9s\nAyr,4,x\nUig,5,y\n", ["port", "high", "note"]),
+    "above metadata": (",high,flag\nUnit,m,\nCategory,sea,\n" + DAYS, ["period", "high", "flag"]),
+    "under settings": ("Cube,tides\nPublishingDate,2024-03-01\n\nday,high,note\n" + DAYS, ["day", "high", "note"]),
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_header(esker, name):
+    assert [field for field in draft(esker, NAMES[name][0])["fields"] if "_mark" not in field] == NAMES[name][1]
+
+
+def test_a_header_does_not_reach_across_a_gap_to_metadata(esker):
+    rows = [["Unit of measure", None, "Tonnes"], [], ["TIME", "2022", None, "2023"], ["PORT (Labels)"]]
+    draft(esker, workbook(data=[*rows, ["Ayr", 1, "p", 2], ["Uig", 3, None, 4]]), "in.xlsx")
+    esker("run", "t.x")
+    assert esker.table()["value"].to_pylist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("place", [0, 2, 4])
+@pytest.mark.parametrize("line", ["2024-01-09,,Ayr,4,1.5", "2024-01-09Ayr,4,1.5", "2024-01-09 Ayr 4 1.5"])
+def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
+    lines = [f"2024-01-0{day},Uig,{day},2.5" for day in range(1, 5)]
+    lines.insert(place, line)
+    assert f"line {place + 2} of in.csv" in refusal(esker, "\n".join(["day,port,n,depth", *lines, ""]))
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("k,n\na,1\nb,2,x\nc,3\n", "has 3 cells, but the header has 2"),
+        ("k,n,m\na,1,2\nb,3,4\nc,5", "allow_short_rows"),
+        ("port,cod,ling\nAyr,5,2\nUig,6,3\n\n,10,20\nAyr,4,5\nUig,6,7\n", "has 2 tables"),
+        ("port,cod,ling\nAyr,5,2\nUig,6,3\nTable 2\nnet,10,20\nAyr,4,5\nUig,6,7\n", "has 2 tables"),
+        ("port,cod,ling\nAyr,5,2\nUig,6,3\n\nnet,10,20\nAyr,4.5,5.5\nUig,6.5,7.5\nWick,1.5,2.5\n", "has 2 tables"),
+    ],
+)
+def test_refusals(esker, content, said):
+    assert said in refusal(esker, content)
+
+
+def test_a_later_gap_among_aligned_columns_moves_no_cell(esker):
+    text = "year   jan   feb   mar\n2021    11    12    13\n2022    21    22    23\n2023    31    32\n"
+    draft(esker, text, "in.txt")
+    esker.write("in.txt", text + "2024    41          43\n")
+    assert "feb" in esker("run", "t.x", code=1).err
+
+
+def test_a_note_in_a_later_file_is_no_record(esker):
+    esker.write("in/a.xlsx", workbook(data=[["port", "n"], ["Ayr", 1], ["Uig", 2]]))
+    esker.write("in/b.xlsx", workbook(data=[["port", "n"], ["Oban", 3], ["Wick", 4], ["Source: the log"]]))
+    esker("new", "t.x", "--source", "in/*.xlsx")
+    assert esker.build() == [("Ayr", 1), ("Uig", 2), ("Oban", 3), ("Wick", 4)]
