@@ -1,4 +1,4 @@
-"""Reading published data: get, path, pull, manifest, schema, view, releases, search, export, diff and trace.
+"""Reading published data: get, path, pull, manifest, schema, view, releases, search, export, diff, changes and trace.
 
 Each function imports what it needs, so that `path` loads neither Arrow nor DuckDB.
 """
@@ -8,15 +8,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import Field
+
 from esker.api._document import Document, Problem
 from esker.api._types import Address, Folder
 from esker.config.project import find_project
-from esker.contract.compatibility import Change, changes
+from esker.contract import compatibility
 from esker.contract.manifest import DATA, SCHEMA, Manifest
 from esker.contract.schema_json import parse_schema, schema_json, shape_of
 from esker.hub.client.reader import Reader
 from esker.reading.pull import copy_release
-from esker.reading.results import DescribedField, FoundDataset, ListedRelease, Origin, RowChanges
+from esker.reading.results import ChangeFile, DescribedField, FoundDataset, ListedRelease, Origin, RowChanges
 from esker.support.errors import UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 
@@ -173,12 +175,14 @@ def view(
 
 
 def releases(
-    ref: str, *, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
+    ref: str, *, limit: int | None = None, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> ReleasesDocument:
-    """A dataset's releases, yanked ones too. A version or a range in `ref` narrows the list."""
+    """A dataset's releases, yanked ones too. A version, range or moment in `ref` narrows the list, as does `limit`."""
     from esker.reading.describe import list_releases
 
-    dataset, listed = list_releases(reader_for(hub, project, events), ref)
+    if limit is not None and limit < 1:
+        raise UsageError("--limit is at least 1")
+    dataset, listed = list_releases(reader_for(hub, project, events), ref, limit)
     return ReleasesDocument(dataset=str(dataset), releases=tuple(listed))
 
 
@@ -241,13 +245,14 @@ def export(
 class _SchemaDiff(Document):
     old: str
     new: str
-    schema_changes: tuple[Change, ...]
+    schema_changes: tuple[compatibility.Change, ...]
 
 
 class DiffDocument(RowChanges, _SchemaDiff):
     """What differs between two releases, or between a release and the local output."""
 
     document: Literal["esker/diff/1"] = "esker/diff/1"
+    output: ChangeFile | None = Field(None, exclude_if=lambda file: file is None)
 
 
 class TraceDocument(Document):
@@ -263,18 +268,43 @@ def diff(
     ref: str,
     other: str | None = None,
     *,
+    output: Folder = None,
     owner: str | None = None,
     hub: Address = None,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> DiffDocument:
-    """Compare `ref` with `other`. With `ref` alone, compare the last release with the pipeline's local output."""
-    from esker.reading.diff import diff_operands, diff_rows
+    """Compare `ref` with `other`. With `ref` alone, compare the last release with the pipeline's local output.
 
+    `output` is a .parquet, .csv or .jsonl file to write every added, changed and removed row to.
+    """
+    from esker.reading.changes import write_changes
+    from esker.reading.diff import diff_operands, diff_rows
+    from esker.reading.export import file_form
+
+    if file := None if output is None else Path(output).expanduser():
+        file_form(file)
     reader = reader_for(hub, project, events, needs_project=other is None)
     old, new = diff_operands(reader, ref, other, owner)
     rows = diff_rows(reader.project, old.data, new.data, (shape_of(old.schema).key, shape_of(new.schema).key))
-    return DiffDocument(old=old.name, new=new.name, schema_changes=tuple(changes(old.schema, new.schema)), **dict(rows))
+    return DiffDocument(
+        old=old.name,
+        new=new.name,
+        schema_changes=tuple(compatibility.changes(old.schema, new.schema)),
+        output=write_changes(reader.project, old, new, file, events) if file else None,
+        **dict(rows),
+    )
+
+
+def changes(
+    a: str, b: str, hub: Address = None, *, project: Folder = None, events: Events = DEFAULT_EVENTS
+) -> "pa.Table":
+    """The rows that turn release `a` into release `b`. `esker_change` says added, changed or removed."""
+    from esker.reading.changes import read_changes
+    from esker.reading.diff import diff_operands
+
+    reader = reader_for(hub, project, events)
+    return read_changes(reader.project, *diff_operands(reader, a, b, None))
 
 
 def trace(

@@ -94,7 +94,7 @@ class Command(Task[Function]):
                 if option.required and values.get(option.parameter) is None:
                     missing = option.flag.upper() if option.positional else f"--{option.flag}"
                     raise UsageError(f"{self.full_name} needs {missing}", remedy=f"see 'esker {self.full_name} --help'")
-            if context.config.run.dry and self.changes:
+            if context.config.run.dry and (self.changes or values.get("output")):
                 output.remark([Dim(f"--dry: {self.full_name} was not run")])
                 return
             with _terminate_as_interrupt(), ignoring_broken_pipe():
@@ -120,7 +120,7 @@ def report(output: Output, error: EskerError, exit_code: int) -> None:
 def command(
     name: str, *, changes: bool, exits: Exits | None = None, formats: Sequence[str] = (), indent: bool = True
 ) -> Callable[[Function], Command]:
-    """`changes` says whether the command may write anything, so that `invoke --dry` can leave it out.
+    """`changes` says whether the command may write anything without --output, so that `invoke --dry` can leave it out.
 
     `exits` overrides the exit codes of errors, and `formats` adds to text and json. `indent` is for yielded lines.
     """

@@ -12,7 +12,7 @@ from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined
 if TYPE_CHECKING:
     from esker.reading.results import Samples
 
-Ref = Annotated[str, "owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7, or the id of a locked dataset."]
+Ref = Annotated[str, "owner/id, alone or with @1.2.0, @^1.2, @1.2.0+r7 or @2026-11-03; or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
 HubFlag = Annotated[str | None, "The hub's folder or URL, in place of the project's."]
 
@@ -89,9 +89,11 @@ def view(
 
 
 @command("releases", changes=False)
-def releases(out: Output, ref: Ref, *, hub: HubFlag = None) -> Shown:
+def releases(
+    out: Output, ref: Ref, *, limit: Annotated[int | None, "List only the newest so many."] = None, hub: HubFlag = None
+) -> Shown:
     """List a dataset's releases, newest first."""
-    document = api.releases(ref, hub=hub, events=out.events)
+    document = api.releases(ref, limit=limit, hub=hub, events=out.events)
     yield document
     rows = []
     for release in document.releases:
@@ -143,11 +145,12 @@ def diff(
     ref: Annotated[str, "The older release. Alone, it may be a pipeline's id."],
     other: Annotated[str | None, "The newer release. Default: the pipeline's local output."] = None,
     *,
+    output: Annotated[str | None, "A .parquet, .csv or .jsonl file to write every change to."] = None,
     owner: Annotated[str | None, "With a pipeline's id: the handle that it is published under."] = None,
     hub: HubFlag = None,
 ) -> Shown:
     """Show how the schema and the rows differ between two releases, or from the local output."""
-    document = api.diff(ref, other, owner=owner, hub=hub, events=out.events)
+    document = api.diff(ref, other, output=output, owner=owner, hub=hub, events=out.events)
     yield document
     yield f"{document.old} → {document.new}"
     yield from (change.message for change in document.schema_changes)
@@ -157,6 +160,8 @@ def diff(
     if document.changed_by_field:
         yield Dim("changed: " + joined(*(f"{name} {count:,}" for name, count in document.changed_by_field.items())))
     yield from (f"! {finding}" for finding in document.findings)
+    if file := document.output:
+        yield f"wrote {counted(file.record_count, 'row')} to {file.path}"
     if document.added or document.removed or document.changed:
         yield ""
     yield from sample_lines(document.samples)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from esker.contract.manifest import ARTIFACTS
@@ -16,8 +17,9 @@ _PART = r"(?:0|[1-9][0-9]{0,17})"
 _SELECTOR = re.compile(
     rf"\^(?P<range>{_PART}(?:\.{_PART}){{0,2}})"
     rf"|(?P<version>{_PART}\.{_PART}\.{_PART})(?:\+r(?P<release>[1-9][0-9]{{0,17}}))?"
+    r"|(?P<moment>[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9]{2}:[0-9:.]+(?:Z|[+-][0-9:]+)?)?)"
 )
-_FORMS = "write owner/id, owner/id@1.2.0, owner/id@^1.2 or owner/id@1.2.0+r7"
+_FORMS = "write owner/id, owner/id@1.2.0, owner/id@^1.2, owner/id@1.2.0+r7 or owner/id@2026-11-03"
 
 
 class BadReference(PermanentError):
@@ -63,12 +65,18 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Reference:
-    """Selects a release: `owner/id`, optionally followed by `@version`, `@^range` or `@version+rN`."""
+    """Selects a release: `owner/id`, optionally followed by `@version`, `@^range`, `@version+rN` or `@moment`."""
 
     dataset: Dataset
     version: str | None = None
     release: int | None = None
     range: str | None = None
+    # A day or an instant, as it was written.
+    moment: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.moment:
+            _instant_of(self.moment)
 
     @classmethod
     def parse(cls, text: str) -> "Reference":
@@ -80,7 +88,16 @@ class Reference:
         if not match:
             return cls(Dataset(owner, id))
         release = int(match["release"]) if match["release"] else None
-        return cls(Dataset(owner, id), match["version"], release, match["range"])
+        return cls(Dataset(owner, id), match["version"], release, match["range"], match["moment"])
+
+    @property
+    def instant(self) -> datetime | None:
+        return _instant_of(self.moment) if self.moment else None
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no push or yank can change which release it means."""
+        return bool(self.release or (self.instant and self.instant < datetime.now(UTC)))
 
     def admits(self, version: str) -> bool:
         """Whether the version fits. A range stays within its major version, even for 0.x."""
@@ -90,5 +107,17 @@ class Reference:
         return self.version in (None, version)
 
     def __str__(self) -> str:
-        selector = f"@^{self.range}" if self.range else f"@{self.version}" if self.version else ""
-        return f"{self.dataset}{selector}{f'+r{self.release}' if self.release else ''}"
+        selector = f"^{self.range}" if self.range else self.version or self.moment
+        return f"{self.dataset}{f'@{selector}' if selector else ''}{f'+r{self.release}' if self.release else ''}"
+
+
+def _instant_of(moment: str) -> datetime:
+    """A day stands for its end in UTC."""
+    try:
+        instant = datetime.fromisoformat(moment if "T" in moment else f"{moment}T23:59:59.999999Z")
+    except ValueError:
+        remedy = "write it as 2026-11-03 (year, month, day) or 2026-11-03T12:00:00Z"
+        raise BadReference(f"{moment!r} is not a day or an instant", remedy=remedy) from None
+    if not instant.tzinfo:
+        raise BadReference(f"{moment!r} has no time zone", remedy=f"write {moment}Z for UTC, or add an offset")
+    return instant

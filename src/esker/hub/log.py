@@ -65,6 +65,13 @@ def parse_entry(stored: bytes, dataset: Dataset, number: int) -> Entry:
     return entry
 
 
+def require_entry(dataset: Dataset, number: int, entry: Entry | None) -> Entry:
+    """An entry that was read from before the log's head, and so must exist."""
+    if entry is None:
+        raise DamagedHub(f"the log chain of {dataset} is broken: entry {number} is missing", remedy=VERIFY)
+    return entry
+
+
 def require_link(dataset: Dataset, earlier: Entry | None, later: Entry) -> None:
     """Raises unless `later` holds the hash of `earlier`."""
     if earlier is None or later.previous != earlier.sha256:

@@ -1,4 +1,4 @@
-"""Finds the release that a reference means, in a constant number of reads, and reads its files verified."""
+"""Finds the release that a reference means, without reading the whole log, and reads its files verified."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,9 +11,11 @@ from esker.contract.manifest import MANIFEST, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, NotOnHub
-from esker.hub.log import VERIFY, require_link
+from esker.hub.log import VERIFY, require_entry, require_link
+from esker.hub.moments import entry_at
 from esker.hub.protocol import Hub
 from esker.support.errors import EskerError, did_you_mean
+from esker.support.events import SILENT, Events
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,33 @@ def newest_entry(hub: Hub, dataset: Dataset) -> Entry:
     )
 
 
-def resolve(hub: Hub, reference: Reference, head: Entry | None = None) -> Release:
+def resolve(hub: Hub, reference: Reference, head: Entry | None = None, events: Events = SILENT) -> Release:
     head = head or newest_entry(hub, reference.dataset)
     if reference.release:
         release = exact_release(hub, reference, head)
-        if (yanked := head.summary.yanked.get(release.number)) and yanked.purged:
-            raise NotOnHub(f"{release} was yanked and purged, so its files are gone: {yanked.reason}")
-        return release
+    else:
+        release = _highest_live(hub, reference, head_as_of(hub, reference, head, events))
+    if (yanked := head.summary.yanked.get(release.number)) and yanked.purged:
+        raise NotOnHub(f"{release} was yanked and purged, so its files are gone: {yanked.reason}")
+    return release
+
+
+def head_as_of(hub: Hub, reference: Reference, head: Entry, events: Events) -> Entry:
+    """The newest entry at the reference's moment, or `head` if it names none."""
+    if not reference.instant:
+        return head
+    then = entry_at(hub, reference.dataset, head, reference.instant, events)
+    if not then or not then.summary.versions:
+        raise NotOnHub(
+            f"{reference.dataset} had no release yet at {reference.moment}",
+            remedy=f"'esker releases {reference.dataset}' shows when each was published",
+        )
+    if not reference.is_final:
+        events.warn(f"{reference.moment} has not passed yet, so {reference} may come to mean another release")
+    return then
+
+
+def _highest_live(hub: Hub, reference: Reference, head: Entry) -> Release:
     live = head.summary.live
     if version := highest(filter(reference.admits, live)):
         return listed_release(hub, reference.dataset, head, version, live[version])
@@ -115,9 +137,7 @@ def _linked_entry(hub: Hub, dataset: Dataset, head: Entry, number: int) -> Entry
         return head if number == head.number else None
     entry = hub.entry(dataset, number)
     following = head if number + 1 == head.number else hub.entry(dataset, number + 1)
-    if following is None:
-        raise DamagedHub(f"the log chain of {dataset} is broken: entry {number + 1} is missing", remedy=VERIFY)
-    require_link(dataset, entry, following)
+    require_link(dataset, entry, require_entry(dataset, number + 1, following))
     return entry
 
 

@@ -1,6 +1,7 @@
 """Describes a dataset for `schema`, `view` and `releases`: its local pipeline and output, fields and history."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from esker.config.pipeline import Pipeline
@@ -12,7 +13,7 @@ from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import bounds, enum_values
 from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
-from esker.hub.releases import history
+from esker.hub.releases import Release, entries_back, head_as_of
 from esker.publishing.outputs import NoOutput, local_output
 from esker.reading.results import DescribedField, ListedRelease
 from esker.support.errors import UnknownName
@@ -53,13 +54,20 @@ def describe_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[D
         yield from describe_fields(field.fields or {}, f"{prefix}{name}.")
 
 
-def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease]]:
+def list_releases(reader: Reader, ref: str, limit: int | None) -> tuple[Dataset, list[ListedRelease]]:
     """The dataset that `ref` names, and its releases that `ref` admits, newest first."""
     if "/" in ref:
         reference, url = Reference.parse(ref), None
     else:
         locked = reader.locked(ref)
         reference, url = Reference(locked.dataset), reader.hub_of(locked)
+    hub, head = reader.hub(url), reader.head(reference, url)
+    entries = entries_back(hub, reference.dataset, head_as_of(hub, reference, head, reader.events))
+    admitted = (
+        (release, head.summary.yanked.get(release.number))
+        for release in map(Release.of, entries)
+        if release and reference.admits(release.version) and reference.release in (None, release.number)
+    )
     listed = [
         ListedRelease(
             reference=str(release),
@@ -68,8 +76,7 @@ def list_releases(reader: Reader, ref: str) -> tuple[Dataset, list[ListedRelease
             reason=yanked.reason if yanked else None,
             **release.manifest.model_dump(include=set(ListedRelease.model_fields)),
         )
-        for release, yanked in history(reader.hub(url), reference.dataset, reader.head(reference, url))
-        if reference.admits(release.version) and reference.release in (None, release.number)
+        for release, yanked in islice(admitted, limit and min(limit, head.number))
     ]
     if not listed:
         raise NotOnHub(f"no release matches {reference}", remedy=f"'esker releases {reference.dataset}' lists them all")

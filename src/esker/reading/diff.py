@@ -67,19 +67,19 @@ def diff_operands(reader: Reader, ref: str, other: str | None, owner: str | None
 
 
 @dataclass(frozen=True)
-class _ParquetSide:
+class ParquetSide:
     alias: str
     path: Path
     types: dict[str, pa.DataType]
     rows: int
 
     @classmethod
-    def of(cls, alias: str, path: Path) -> "_ParquetSide":
+    def of(cls, alias: str, path: Path) -> "ParquetSide":
         with parquet_file(path) as file:
             types = {field.name: field.type for field in file.schema_arrow if not field.name.startswith("esker_")}
             return cls(alias, path, types, file.metadata.num_rows)
 
-    def table(self, names: Sequence[str], other: "_ParquetSide") -> str:
+    def table(self, names: Sequence[str], other: "ParquetSide") -> str:
         """SQL for each row's POSITION, and short values of these fields that are equal where the other side's are."""
         columns = [POSITION]
         for name in names:
@@ -90,11 +90,11 @@ class _ParquetSide:
         return f"(SELECT {', '.join(columns)} FROM {numbered(self.path)}) AS {self.alias}"
 
 
-_Fetch = Callable[[_ParquetSide, Sequence[int], Sequence[str]], list[Row]]
+_Fetch = Callable[[ParquetSide, Sequence[int], Sequence[str]], list[Row]]
 
 
 def _fetch(
-    project: Project, scratch: Path, side: _ParquetSide, positions: Sequence[int], names: Sequence[str]
+    project: Project, scratch: Path, side: ParquetSide, positions: Sequence[int], names: Sequence[str]
 ) -> list[Row]:
     """These fields of the rows at these positions, in their JSON form."""
     tables = rows_at(project, scratch, side.path, [pa.record_batch({POSITION: pa.array(positions, pa.int64())})])
@@ -105,25 +105,30 @@ def _fetch(
 def diff_rows(
     project: Project, old: Path, new: Path, keys: tuple[Sequence[str], Sequence[str]], samples: int = 5
 ) -> RowChanges:
-    """`keys` are the old and the new side's own. The first of new and old that is a key on both sides is used."""
-    before, after = _ParquetSide.of("old_rows", old), _ParquetSide.of("new_rows", new)
+    """`keys` are the old and the new side's own."""
+    before, after = ParquetSide.of("old_rows", old), ParquetSide.of("new_rows", new)
     shared = [name for name in after.types if name in before.types]
     with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [old, new]) as sql:
         fetch = partial(_fetch, project, Path(scratch))
-        for key in reversed(keys):
-            sides = zip((before, after), (after, before), keys, strict=True)
-            if key and set(key) <= set(shared) and all(_is_key(sql, key, *side) for side in sides):
-                fields = [name for name in shared if name not in key]
-                rows = _by_key(sql, fetch, before, after, tuple(key), fields, samples)
-                break
+        if key := shared_key(sql, before, after, keys):
+            rows = _by_key(sql, fetch, before, after, key, [name for name in shared if name not in key], samples)
         else:
             rows = _by_whole_rows(sql, fetch, before, after, shared, samples)
         return rows.model_copy(update={"findings": find_suspicious(sql, old, new, rows)})
 
 
-def _is_key(
-    sql: Connection, key: Sequence[str], side: _ParquetSide, other: _ParquetSide, own_key: Sequence[str]
-) -> bool:
+def shared_key(
+    sql: Connection, old: ParquetSide, new: ParquetSide, keys: tuple[Sequence[str], Sequence[str]]
+) -> tuple[str, ...]:
+    """The first of the new and the old side's keys that is a key on both sides, if any."""
+    for key in reversed(keys):
+        sides = zip((old, new), (new, old), keys, strict=True)
+        if key and set(key) <= old.types.keys() & new.types.keys() and all(_is_key(sql, key, *side) for side in sides):
+            return tuple(key)
+    return ()
+
+
+def _is_key(sql: Connection, key: Sequence[str], side: ParquetSide, other: ParquetSide, own_key: Sequence[str]) -> bool:
     if own_key and set(own_key) <= set(key) and all(side.types[name] == other.types[name] for name in key):
         return True
     repeated = f"SELECT 1 FROM {side.table(key, other)} GROUP BY {', '.join(map(quoted, key))} HAVING count(*) > 1"
@@ -133,8 +138,8 @@ def _is_key(
 def _by_key(
     sql: Connection,
     fetch: _Fetch,
-    old: _ParquetSide,
-    new: _ParquetSide,
+    old: ParquetSide,
+    new: ParquetSide,
     key: tuple[str, ...],
     fields: list[str],
     samples: int,
@@ -158,7 +163,7 @@ def _by_key(
     """
     added, removed, changed = _groups(sql, query, "added", "removed", "changed")
 
-    def rows(side: _ParquetSide, group: dict[str, Any]) -> list[Row]:
+    def rows(side: ParquetSide, group: dict[str, Any]) -> list[Row]:
         return fetch(side, [pair["old" if side is old else "new"] for pair in group["samples"]], list(side.types))
 
     def sample(pair: dict[str, Any], old_row: Row, new_row: Row) -> ChangedRow:
@@ -182,7 +187,7 @@ def _by_key(
 
 
 def _by_whole_rows(
-    sql: Connection, fetch: _Fetch, old: _ParquetSide, new: _ParquetSide, fields: list[str], samples: int
+    sql: Connection, fetch: _Fetch, old: ParquetSide, new: ParquetSide, fields: list[str], samples: int
 ) -> RowChanges:
     added: dict[str, Any] = {"n": new.rows, "samples": []}
     removed: dict[str, Any] = {"n": old.rows, "samples": []}
@@ -231,7 +236,9 @@ def _struct(members: dict[str, str]) -> str:
 
 
 def _comparable(value: str, own: pa.DataType, other: pa.DataType, depth: int = 0) -> str:
-    """A value in a form that is equal on both sides if only its type changed."""
+    """A value in a form that is equal on both sides if only its type changed. The null type is a missing field."""
+    if pa.types.is_null(own):
+        return "NULL::VARCHAR"
     if own == other:
         return value
     if pa.types.is_struct(own) and pa.types.is_struct(other):

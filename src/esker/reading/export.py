@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +13,6 @@ import pyarrow as pa
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.data_package import DATA_FILE, data_package
-from esker.contract.fields import Shape
 from esker.contract.manifest import Artifact
 from esker.contract.schema_json import shape_of
 from esker.fieldtypes.base import type_of
@@ -20,6 +20,7 @@ from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
 from esker.support.batches import read_batches
+from esker.support.errors import UsageError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
 from esker.support.sql import sql_text
@@ -41,7 +42,7 @@ def export_release(
     manifest, shape = release.manifest, shape_of(release.schema())
     data, path = release.data(), None
     with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
-        rows = _RowWriter(sql, data, shape)
+        rows = _RowWriter(sql, data, shape.columns())
         guarded = {} if form == "jsonl" else rows.formulas()
         pieces = rows.jsonl() if form == "jsonl" else rows.csv()
         if callable(output):
@@ -61,10 +62,35 @@ def export_release(
     return path, sum(guarded.values())
 
 
-def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
+def file_form(path: Path) -> str:
+    """The form that a file's name asks for."""
+    if (form := path.suffix.lower().removeprefix(".")) not in ("parquet", "csv", "jsonl"):
+        raise UsageError(f"{path} does not end in .parquet, .csv or .jsonl", remedy="give it one of those endings")
+    return form
+
+
+def export_file(project: Project, data: Path, columns: Mapping[str, Field], path: Path, events: Events) -> int:
+    """Writes a Parquet file in the form that `path` asks for. Returns how many cells were guarded."""
+    if (form := file_form(path)) == "parquet":
+        with _destination(path) as target, data.open("rb") as source, target.open("wb") as file:
+            shutil.copyfileobj(source, file)
+        return 0
+    with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
+        rows = _RowWriter(sql, data, columns)
+        guarded = {} if form == "jsonl" else rows.formulas()
+        _write(path, rows.jsonl() if form == "jsonl" else rows.csv(), events)
+    if guarded:
+        events.note(f"cells of {', '.join(guarded)} that a spreadsheet would run start with '; .jsonl is exact")
+    return sum(guarded.values())
+
+
+def _destination(path: Path) -> AbstractContextManager[Path]:
     # A device or a pipe, such as /dev/stdout, must be written and not replaced.
-    destination = nullcontext(path) if path.exists() and not path.is_file() else replacing(path.resolve())
-    with events.progress(f"writing {path.name}") as advance, destination as target, target.open("wb") as file:
+    return nullcontext(path) if path.exists() and not path.is_file() else replacing(path.resolve())
+
+
+def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
+    with events.progress(f"writing {path.name}") as advance, _destination(path) as target, target.open("wb") as file:
         for piece in pieces:
             advance(file.write(piece.encode()))
 
@@ -72,8 +98,8 @@ def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
 class _RowWriter:
     """Turns the rows of a Parquet file into text, in DuckDB."""
 
-    def __init__(self, sql: Connection, data: Path, shape: Shape) -> None:
-        self._sql, self._data, self._scan, self._columns = sql, data, parquet_scan(data), shape.columns()
+    def __init__(self, sql: Connection, data: Path, columns: Mapping[str, Field]) -> None:
+        self._sql, self._data, self._scan, self._columns = sql, data, parquet_scan(data), columns
 
     def jsonl(self) -> Iterator[str]:
         members = ", ".join(f"{quoted(n)} := {quoted(n)}" for n in self._columns)

@@ -1,6 +1,7 @@
 """The records that the reading commands return. This module imports nothing heavy, so that `esker.get` stays quick."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from esker.support.models import Record
@@ -47,6 +48,14 @@ class RowChanges(Record):
     findings: tuple[DataFinding, ...] = ()
 
 
+class ChangeFile(Record):
+    """The file of every change. `guarded_cells` counts the CSV cells given an apostrophe."""
+
+    path: Path
+    record_count: int
+    guarded_cells: int
+
+
 class Origin(Record):
     """One batch on a row's way. `depth` is 0 for the release asked about, and grows with each step back."""
 
@@ -57,6 +66,23 @@ class Origin(Record):
     sha256: str
     record: int | None
     note: str | None = None
+
+
+class RowVersion(Record):
+    """A value that a row had, from the release that brought it. `row` and `origin` are null while it was absent.
+
+    `changed` names the fields that differ from the value before, and `yanked` is the reason if the release is yanked.
+    """
+
+    reference: str
+    version: str
+    release: int
+    published_at: datetime
+    yanked: str | None
+    change: Literal["added", "changed", "removed"]
+    changed: tuple[str, ...]
+    row: Row | None
+    origin: Origin | None
 
 
 class DescribedField(Record):

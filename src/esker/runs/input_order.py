@@ -82,7 +82,7 @@ class InputOrder:
             with suppress(EskerError):
                 reference = Reference.parse(text)
                 locked = self._lock.get(reference.dataset)
-                is_pinned = reference.release or (locked and reference.admits(locked.version))
+                is_pinned = reference.is_final or (locked and locked.fits(reference))
                 other = None if is_pinned else self._pipeline(reference.dataset.id)
                 if other and other.publish and other.is_dataset and reference.admits(other.version):
                     # With no owner set, it is whoever is signed in, which only the hub knows.

@@ -60,6 +60,12 @@ class Locked(Record):
     def exact(self) -> Reference:
         return Reference(self.dataset, self.version, self.release)
 
+    def fits(self, reference: Reference) -> bool:
+        """Whether a source with this reference reads the locked release. A moment must be the one that was locked."""
+        if reference.moment:
+            return reference.instant == Reference.parse(self.reference).instant
+        return reference.admits(self.version) and reference.release in (None, self.release)
+
     def pins(self, release: Release) -> bool:
         return self == Locked.of(Reference.parse(self.reference), self.hub, release)
 

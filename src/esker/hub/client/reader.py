@@ -64,9 +64,10 @@ class Reader:
             return self.from_lock(self.locked(text))
         reference = Reference.parse(text)
         if prefer_lock and (locked := self.lock.get(reference.dataset)):
-            if reference.admits(locked.version) and reference.release in (None, locked.release):
+            if locked.fits(reference):
                 return self.from_lock(locked)
-            self.events.warn(f"{LOCK_FILE} holds {locked.exact}, which is not {reference}; reading the hub instead")
+            held = locked.reference if reference.moment else locked.exact
+            self.events.warn(f"{LOCK_FILE} holds {held}, which is not {reference}; reading the hub instead")
         return self.from_hub(reference)
 
     def locked(self, name: str) -> Locked:
@@ -89,7 +90,7 @@ class Reader:
         url = self.project.hub_url(url or self.flag)
         try:
             head = self.head(reference, url)
-            release = resolve(self.hub(url), reference, head)
+            release = resolve(self.hub(url), reference, head, self.events)
         except HubUnreachable:
             # What an exact reference means can never change.
             if not reference.release or not (known := self.cache.lookup(reference, mask_address(url))):

@@ -81,7 +81,7 @@ class Catalog:
         )
 
     def dataset_page(self, links: Links, reference: Reference) -> str:
-        if reference.release:
+        if reference.release or reference.moment:
             raise NotOnHub("a version has a page, and a release has only its files")
         head = newest_entry(self.data.hub, reference.dataset)
         release = resolve(self.data.hub, reference, head)

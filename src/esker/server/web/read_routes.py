@@ -20,7 +20,7 @@ from esker.server.web.downloads import CORS, download
 from esker.server.web.service import TheDataset, TheService
 
 F = TypeVar("F", bound=Callable[..., Any])
-Name = Annotated[str, Path(description="An id, alone or with @1.2.0, @^1.2 or @1.2.0+r7.")]
+Name = Annotated[str, Path(description="An id, alone or with @1.2.0, @^1.2, @1.2.0+r7 or @2026-11-03.")]
 router = APIRouter()
 
 
