@@ -49,19 +49,23 @@ class BuiltInTasks:
         return TaskOutput(built.counts.read, built.counts.written, built.counts.written > 0, _product(self._job, built))
 
     def _publish(self, attempt: AttemptSpec, guard: Guard, events: Events) -> TaskOutput:
-        from esker.publishing.outputs import is_intact
-
         job, push, product = self._job, self._push, attempt.build
         assert product
         built = built_of(product, job.project.root)
         published = push.already_published(attempt.run_started - _CLOCK_SKEW, events) if attempt.number > 1 else None
         if published is None:
-            if product["definition"] != _fingerprint(job) or not is_intact(built) or self._is_outdated():
+            if product["definition"] != _fingerprint(job) or self._is_altered(built) or self._is_outdated():
                 events.note(f"{job.pipeline.id} has changed since this run built it, so it is built again")
                 built = push.build(events, guard, delayed=True)
             published, built = push.publish(built, events, guard)
         product = {**_product(job, built), "published": published.model_dump(mode="json")}
         return TaskOutput(built.record_count, built.record_count if published.new else 0, published.new, product)
+
+    def _is_altered(self, built: Built) -> bool:
+        """Files that were written a moment ago, with no task in between, are not hashed again until their upload."""
+        from esker.publishing.outputs import is_intact
+
+        return (not self._has_built or bool(self._job.pipeline.tasks)) and not is_intact(built)
 
     def _is_outdated(self) -> bool:
         """Whether the SQL, the Python or an input has changed since an earlier command built the output."""
