@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
-from esker.contract.lineage import Batch, Upstream
+from esker.contract.lineage import Batch, Lineage, Upstream
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import shape_of
 from esker.fieldtypes.values import literal
@@ -23,6 +23,9 @@ from esker.reading.rows import parquet_file, row_at
 from esker.support.batches import ParquetBatches
 from esker.support.errors import PermanentError, UsageError
 
+# The fields that pick a row, with their values as they are typed.
+Wanted = dict[str, str]
+
 
 class NoSuchRow(PermanentError):
     pass
@@ -30,24 +33,36 @@ class NoSuchRow(PermanentError):
 
 def find_row(release: CachedRelease, values: Sequence[str]) -> Row:
     """The one row that the --key values identify."""
+    if not (found := locate(release, candidates := interpretations(release, values))):
+        raise NoSuchRow(f"no row of {release.release} has {described(candidates[0])}")
+    return found[1]
+
+
+def locate(release: CachedRelease, candidates: Sequence[Wanted]) -> tuple[Wanted, Row] | None:
+    """The first of the candidates that matches a row, and that row."""
     shape = shape_of(release.schema())
-    if not (interpretations := list(_interpretations(shape, values))):
-        if shape.key:
-            example = " ".join(f"--key {name.upper()}" for name in shape.key)
-            raise UsageError(f"the key of {release.release} is [{', '.join(shape.key)}]", remedy=f"give {example}")
-        raise NoSuchRow(f"{release.release} has no key", remedy="pick a row with --key FIELD=VALUE, once or more")
     with parquet_file(release.data()) as file:
-        for wanted in interpretations:
-            count, position = _find_matches(file, shape, wanted)
+        for wanted in candidates:
+            count, position = find_matches(file, shape, wanted)
             if count > 1:
-                raise NoSuchRow(f"{count:,} rows have {_described(wanted)}", remedy="add another --key FIELD=VALUE")
+                raise NoSuchRow(f"{count:,} rows have {described(wanted)}", remedy="add another --key FIELD=VALUE")
             if count and (row := row_at(file, position)):
-                return row
-    raise NoSuchRow(f"no row of {release.release} has {_described(interpretations[0])}")
+                return wanted, row
+    return None
 
 
-def _interpretations(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, str]]:
-    """What the --key values may mean, the plainest first."""
+def interpretations(release: CachedRelease, values: Sequence[str]) -> list[Wanted]:
+    """What the --key values may mean, the plainest first. Raises if they can mean nothing."""
+    shape = shape_of(release.schema())
+    if found := list(_interpretations(shape, values)):
+        return found
+    if shape.key:
+        example = " ".join(f"--key {name.upper()}" for name in shape.key)
+        raise UsageError(f"the key of {release.release} is [{', '.join(shape.key)}]", remedy=f"give {example}")
+    raise NoSuchRow(f"{release.release} has no key", remedy="pick a row with --key FIELD=VALUE, once or more")
+
+
+def _interpretations(shape: Shape, values: Sequence[str]) -> Iterator[Wanted]:
     named = dict(value.partition("=")[::2] for value in values if "=" in value)
     is_named = bool(named) and len(named) == len(values) and set(named) <= set(shape.fields)
     if shape.key and len(values) == len(shape.key):
@@ -61,7 +76,7 @@ def _interpretations(shape: Shape, values: Sequence[str]) -> Iterator[dict[str, 
             yield dict(zip(shape.key, parts, strict=True))
 
 
-def _find_matches(file: ParquetBatches, shape: Shape, wanted: dict[str, str]) -> tuple[int, int]:
+def find_matches(file: ParquetBatches, shape: Shape, wanted: Wanted) -> tuple[int, int]:
     """How many rows match, and the position of one."""
     try:
         scalars = {
@@ -81,7 +96,7 @@ def _find_matches(file: ParquetBatches, shape: Shape, wanted: dict[str, str]) ->
     return count, position
 
 
-def _described(wanted: dict[str, str]) -> str:
+def described(wanted: Wanted) -> str:
     return " and ".join(f"{name} = {text!r}" for name, text in wanted.items())
 
 
@@ -90,27 +105,35 @@ def origins(reader: Reader, release: CachedRelease, row: Row) -> Iterator[Origin
     seen = set()
     for depth in itertools.count():
         seen.add(str(release.release))
-        batches = {batch.lineage_id: batch for batch in release.lineage().batches}
-        if (batch := batches.get(row.get(LINEAGE_COLUMN, ""))) is None:
-            raise DamagedHub(f"lineage.json of {release.release} does not list the batch that the row names")
-        record = row.get(ROW_COLUMN)
+        lineage = release.lineage()
+        batch, record = batch_of(release.release, lineage, row), row.get(ROW_COLUMN)
         if batch.inputs:
-            yield _origin(depth, release, batch, record, "made by a query, from these inputs")
-            yield from (_origin(depth + 1, release, batches[id], None) for id in batch.inputs if id in batches)
+            batches = {batch.lineage_id: batch for batch in lineage.batches}
+            yield origin_of(depth, release.release, batch, record, "made by a query, from these inputs")
+            yield from (
+                origin_of(depth + 1, release.release, batches[id], None) for id in batch.inputs if id in batches
+            )
             return
         upstream = _upstream_release(reader, release, batch.upstream) if batch.upstream and record else None
         if not record or not upstream or str(upstream.release) in seen:
             note = "this build of the upstream is not on the hub, so the trace ends here" if batch.upstream else None
-            yield _origin(depth, release, batch, record, note if record else None)
+            yield origin_of(depth, release.release, batch, record, note if record else None)
             return
-        yield _origin(depth, release, batch, record)
+        yield origin_of(depth, release.release, batch, record)
         with parquet_file(upstream.data()) as file:
             release, row = upstream, row_at(file, record - 1) or {}
 
 
-def _origin(depth: int, release: CachedRelease, batch: Batch, record: int | None, note: str | None = None) -> Origin:
+def batch_of(release: Release, lineage: Lineage, row: Row) -> Batch:
+    for batch in lineage.batches:
+        if batch.lineage_id == row.get(LINEAGE_COLUMN):
+            return batch
+    raise DamagedHub(f"lineage.json of {release} does not list the batch that the row names")
+
+
+def origin_of(depth: int, release: Release, batch: Batch, record: int | None, note: str | None = None) -> Origin:
     facts = batch.model_dump(include={"source_url", "fetched_at", "sha256"})
-    return Origin(depth=depth, release=str(release.release), record=record, note=note, **facts)
+    return Origin(depth=depth, release=str(release), record=record, note=note, **facts)
 
 
 def _upstream_release(reader: Reader, downstream: CachedRelease, upstream: Upstream) -> CachedRelease | None:
