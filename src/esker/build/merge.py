@@ -1,6 +1,6 @@
 """Merges fetched rows into a base, by walking both in key order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -24,8 +24,21 @@ def merge_files(plan: Plan, base: Path | None, fetched: Path, removed: Path, pat
         in_order = partial(_in_key_order, plan, engine, path.parent)
         streams = [in_order(base) if base else (), in_order(fetched), in_order(removed)]
         values = partial(sort_keys, engine, names=list(plan.pipeline.shape.fields))
-        merged = (_merged(old, new, gone, values) for old, new, gone in aligned(streams, SORT_KEY) if old or new)
+        merged = (_merged(old, new, gone, values) for old, new, gone in _ranges(streams) if old or new)
         return write_tables(plan, merged, path)
+
+
+def _ranges(streams: Iterable[Iterable[pa.Table]]) -> Iterator[tuple[pa.Table | None, ...]]:
+    """The old, new and gone rows of each range of keys.
+
+    A base from before there was a key may repeat one across ranges. All its rows go if it was fetched or removed.
+    """
+    superseded: list[pa.Table] = []
+    for old, new, gone in aligned(streams, SORT_KEY):
+        for last in superseded:
+            old = old and _without(old, last)
+        superseded = [rows.slice(len(rows) - 1) for rows in (new, gone) if rows] or superseded
+        yield old, new, gone
 
 
 def _in_key_order(plan: Plan, engine: RowEngine, scratch: Path, path: Path) -> Iterator[pa.Table]:
