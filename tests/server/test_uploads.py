@@ -306,3 +306,12 @@ def test_two_servers_share_a_store_and_accounts(start_hub, parcel, postgres):
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(commit, [one, two] * 2, uploads)) == [1, 2, 3, 4]
     one.admin("hub.verify", "--store", one.store)
+
+
+def test_an_exact_release_comes_from_the_cache_when_the_server_is_damaged(hub, esker):
+    hub.connect(esker).dataset({"k": "string"}, "k\na\n")
+    esker.push()
+    esker("pull", "acme/t.x@1.0.0+r1")
+    next(hub.store.rglob("00000001.json")).write_text("{")
+    assert "hub 500" in esker("pull", "acme/t.x", code=1).err
+    assert "read from the cache" in esker("pull", "acme/t.x@1.0.0+r1").err

@@ -15,6 +15,12 @@ class DamagedHub(PermanentError):
     """The hub's files contradict one another or their hashes."""
 
 
+class ServerDamaged(DamagedHub):
+    """A hub server found its own files damaged."""
+
+    named = False
+
+
 class NotOnHub(PermanentError):
     """No such dataset, version or release."""
 

@@ -27,6 +27,7 @@ from esker.hub.errors import (
     OutcomeUnknown,
     Overtaken,
     Refused,
+    ServerDamaged,
     UploadGone,
 )
 from esker.hub.protocol import Proposal
@@ -48,12 +49,6 @@ class AlreadyThere(Refused):
 
 class NoSuchRoute(Refused):
     """The server is an older Esker, which cannot do this."""
-
-
-class ServerDamaged(DamagedHub):
-    """The server found its own files damaged."""
-
-    named = False
 
 
 class ProxyFailed(HubSaidNo):

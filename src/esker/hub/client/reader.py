@@ -10,7 +10,7 @@ from esker.contract.references import BadReference, Reference, highest
 from esker.hub.backends.table import open_hub
 from esker.hub.client.cache import Cache, CachedRelease
 from esker.hub.client.lockfile import LOCK_FILE, Lock, Locked, locked_hub, read_lock
-from esker.hub.errors import DamagedHub, HubUnreachable
+from esker.hub.errors import DamagedHub, HubUnreachable, ServerDamaged
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, newest_entry, resolve
 from esker.support.errors import EskerError, PermanentError, did_you_mean
@@ -91,7 +91,7 @@ class Reader:
         try:
             head = self.head(reference, url)
             release = resolve(self.hub(url), reference, head, self.events)
-        except HubUnreachable:
+        except (HubUnreachable, ServerDamaged):
             # What an exact reference means can never change.
             if not reference.release or not (known := self.cache.lookup(reference, mask_address(url))):
                 raise
