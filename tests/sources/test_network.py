@@ -6,9 +6,12 @@ import ssl
 import subprocess
 import threading
 import time
+from unittest import mock
 from urllib.parse import parse_qs
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from harness.services import find_program
 
 from esker.hub.backends import watched_filesystem
@@ -144,3 +147,30 @@ def test_a_store_that_never_answers(esker, monkeypatch):
         assert "no whole answer came" in esker("pull", "acme/t.x", "--hub", "memory://hub", code=1).err
     finally:
         released.set()
+
+
+def test_a_store_that_stalls_in_a_file(esker, monkeypatch):
+    released = threading.Event()
+    esker.dataset(FIELDS, "a\n1\n")
+    esker.env["ESKER_HUB_URL"] = "memory://stalling"
+    esker.push()
+    fsspec.filesystem("memory").pipe_file("/stalling/in.csv", bytes(2**20))
+    opened = MemoryFileSystem._open
+
+    def stalling(self, path, *arguments, **options):
+        if not path.endswith((".csv", ".parquet")):
+            return opened(self, path, *arguments, **options)
+        file = mock.MagicMock(size=2**30, read=lambda *_: released.wait())
+        file.__enter__.return_value = file
+        return file
+
+    monkeypatch.setattr(MemoryFileSystem, "_open", stalling)
+    monkeypatch.setattr(watched_filesystem, "STORE_START_SECONDS", 0)
+    esker.env["ESKER_HTTP_TIMEOUT"] = "0.05"
+    esker.dataset(FIELDS, file="memory://stalling/in.csv")
+    try:
+        assert "no whole answer came" in esker.fails()
+        assert "no whole answer came" in esker("pull", "acme/t.x", code=1).err
+    finally:
+        released.set()
+        fsspec.filesystem("memory").rm("/stalling", recursive=True)

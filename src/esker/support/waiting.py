@@ -12,7 +12,7 @@ T = TypeVar("T")
 _LOOK_SECONDS = 0.25
 # An object store's library loads, finds its credentials and retries inside one call.
 STORE_START_SECONDS = 15
-# A listing takes many requests, and shows no progress. It is given this many timeouts.
+# A listing, or a block of a file, shows no progress until it is whole. It is given this many timeouts.
 LISTING_TIMEOUTS = 10
 WAIT_LONGER = "to wait longer, raise ESKER_HTTP_TIMEOUT, or lower limits: {min_bytes_per_second: ...} in esker.yaml"
 
@@ -29,6 +29,10 @@ class Timeouts:
         if not size:
             return self.seconds
         return self.seconds + size / self.bytes_per_second if self.bytes_per_second else math.inf
+
+    def for_block(self, size: int) -> float:
+        """As `for_size`, for one block of a download. A stall shows only at its end, so the wait is capped."""
+        return min(self.for_size(size), self.seconds * LISTING_TIMEOUTS) if self.bytes_per_second else math.inf
 
 
 class Overdue(TimeoutError):

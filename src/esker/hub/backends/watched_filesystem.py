@@ -36,7 +36,7 @@ class WatchedFilesystem:
 
     def open(self, path: str, mode: str, **options: Any) -> "_WatchedFile":
         file = _watched(self._timeouts.seconds, self._fs.open, path, mode, **options)
-        return _WatchedFile(file, self._timeouts.for_size(min(getattr(file, "size", 0) or CHUNK_BYTES, CHUNK_BYTES)))
+        return _WatchedFile(file, self._timeouts.for_block(min(getattr(file, "size", 0) or CHUNK_BYTES, CHUNK_BYTES)))
 
 
 class _WatchedFile:

@@ -81,9 +81,13 @@ def download(reading: Reading, events: Events, url: str, path: str, target: Path
         version = _version(filesystem, path)
         size = version["size"]
         progress = events.progress(f"fetching {path.rpartition('/')[2]}", size)
-        block_seconds = reading.project.timeouts.for_size(min(size or _BLOCK_BYTES, _BLOCK_BYTES))
+        block_seconds = reading.project.timeouts.for_block(min(size or _BLOCK_BYTES, _BLOCK_BYTES))
         watchdog.allow(block_seconds)
-        with filesystem.open(path, "rb") as stream, target.open("wb") as file, progress as advance:
+        with (
+            filesystem.open(path, "rb", block_size=_BLOCK_BYTES) as stream,
+            target.open("wb") as file,
+            progress as advance,
+        ):
             while block := stream.read(_BLOCK_BYTES):
                 watchdog.allow(block_seconds)
                 advance(file.write(block))
