@@ -98,7 +98,7 @@ def test_the_site_is_a_hub_that_follows_pushes_and_purges(esker, static):
     assert "_esker.json" not in site
     esker("yank", "acme/t.x@1.0.0+r1", "--reason", "oops")
     esker("hub.site", "site")
-    assert [name for name in files(esker.root / "site") if name.endswith(".html")] == ["index.html"]
+    assert {name for name in files(esker.root / "site") if name.endswith(".html")} == {"404.html", "index.html"}
 
 
 def test_pages_can_be_laid_over_the_store(esker):
