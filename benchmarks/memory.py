@@ -10,7 +10,7 @@ from measuring import ESKER, Targets, measure
 
 TARGET_MIB = 1228
 # The rows of each shape, and the characters of text in each row.
-SHAPES = {"short": (5_000_000, 24), "long": (100_000, 10_000)}
+SHAPES = {"short": (5_000_000, 24), "medium": (500_000, 1_000), "long": (100_000, 10_000)}
 PIPELINES = {
     "feed": """
 source: {url: feed.parquet}
@@ -43,7 +43,7 @@ def write_source(path: Path, select: str) -> None:
     subprocess.run([sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", quiet + sql], check=True)
 
 
-def write_project(project: Path, rows: int, characters: int) -> None:
+def write_project(project: Path, rows: int, characters: int, steps: list[str]) -> None:
     folder = project / "pipelines"
     folder.mkdir()
     (project / "esker.yaml").write_text("owner: bench\nhub: hub\n")
@@ -54,7 +54,8 @@ def write_project(project: Path, rows: int, characters: int) -> None:
     text = f"left(repeat(md5(i::text), {characters // 32 + 1}), {characters})"
     select = f"SELECT i * 7919 % {rows} AS k, 1 AS u, {text} AS v FROM range({rows}) numbers(i)"
     write_source(folder / "feed.parquet", select)
-    write_source(folder / "all.parquet", f"FROM '{folder / 'feed.parquet'}' UNION ALL SELECT 1, 2, 'repeated'")
+    if {"query", "duplicates"} & set(steps):
+        write_source(folder / "all.parquet", f"FROM '{folder / 'feed.parquet'}' UNION ALL SELECT 1, 2, 'repeated'")
 
 
 def main() -> None:
@@ -67,7 +68,7 @@ def main() -> None:
         rows, characters = int(SHAPES[shape][0] * times), SHAPES[shape][1]
         with tempfile.TemporaryDirectory() as name:
             project = Path(name)
-            write_project(project, rows, characters)
+            write_project(project, rows, characters, options.steps)
             for step in dict.fromkeys(["first", "merge", *options.steps]):
                 if step == "merge":
                     write_source(project / "pipelines/feed.parquet", "SELECT 1 AS k, 2 AS u, 'new' AS v")
