@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from esker.authoring.results import BadValue, Table
 from esker.build.dataset import assemble, read_here
@@ -30,6 +29,7 @@ from esker.runs.selection import select_one
 from esker.runs.upstreams import upstreams_of
 from esker.sources.chunks import Reading
 from esker.sources.reader import SourceReader, open_source
+from esker.support.batches import read_batches
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import Events
 from esker.support.masking import mask
@@ -94,9 +94,11 @@ def first_rows(trial: Trial, limit: int, events: Events) -> tuple[Table, RowCoun
 
 
 def first_table(pipeline: Pipeline, path: Path, limit: int) -> Table:
-    with pq.ParquetFile(path) as file:
-        first = next(file.iter_batches(max(limit, 1), columns=list(pipeline.shape.fields)), None)
-    rows = json_rows(first.slice(0, limit)) if first else []
+    rows: list[dict[str, Any]] = []
+    for batch in read_batches(path, list(pipeline.shape.fields), max(limit, 1)):
+        rows += json_rows(batch.slice(0, limit - len(rows)))
+        if len(rows) >= limit:
+            break
     return Table(name=pipeline.id, columns=tuple(pipeline.shape.fields), rows=tuple(rows))
 
 
