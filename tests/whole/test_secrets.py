@@ -3,6 +3,8 @@
 import pytest
 from harness import free_port
 
+from esker.support.database import parse_url
+
 SECRET = "zq8Xv2+Lm4Tn7Rb1"
 
 
@@ -44,6 +46,59 @@ def test_a_database_password_with_separators(esker, password):
     results += [esker("history", "t.x", code=1)]
     assert all(f"port {host.partition(':')[2]}" in result.err for result in results)
     assert not [word for word in ("first", "third") if word in everything(esker, *results)]
+
+
+@pytest.mark.parametrize(
+    ("tail", "password", "host", "database", "query"),
+    [
+        ("pw@h/shop@eu", "pw", "h", "shop@eu", {}),
+        ("pw@h:5432/shop@eu?a=b@c", "pw", "h", "shop@eu", {"a": "b@c"}),
+        ("pw@h/shop?ssl-key=me@x/y", "pw", "h", "shop", {"ssl-key": "me@x/y"}),
+        ("pw@h?user=me@x", "pw", "h", None, {"user": "me@x"}),
+        ("p@w@h/shop@eu", "p@w", "h", "shop@eu", {}),
+        ("p@w?x@h", "p@w?x", "h", None, {}),
+        ("p@w/x@h:5432", "p@w/x", "h", None, {}),
+        ("p@w/x@y@[::1]/shop?a=b@c/d", "p@w/x@y", "::1", "shop", {"a": "b@c/d"}),
+    ],
+)
+def test_where_a_database_password_ends(esker, tail, password, host, database, query):
+    with esker.inside():
+        url = parse_url(f"postgresql://me:{tail}")
+    assert (url.password, url.host, url.database, url.query) == (password, host, database, query)
+
+
+def test_a_password_that_reads_as_a_host_and_a_database(esker):
+    esker.env["ESKER_STATE_URL"] = f"postgresql://me:first@127.0.0.1:{free_port()}/third@db"
+    esker.dataset({"a": "integer"}, "a\n1\n")
+    said = esker("history", "t.x", code=1).text
+    assert not [word for word in ("first", "127.0.0.1", "third") if word in said]
+
+
+def test_what_python_prints(esker):
+    esker.env["SHOP_TOKEN"] = SECRET
+    code = """import os, sys
+print('loading', os.environ['SHOP_TOKEN'])
+def rows():
+    sys.stderr.writelines(['asking ', os.environ['SHOP_TOKEN']])
+    yield {'a': 1}
+"""
+    esker.write("pipelines/t.x/make.py", code)
+    esker.pipeline("t.x", schema_version="1.0.0", source={"python": "make.py:rows"}, fields={"a": "integer"})
+    result = esker("run", "t.x")
+    assert "loading ***" in result.out
+    assert "asking ***" in result.err
+
+
+def test_an_access_token_that_records_echo(esker, web):
+    token = f"{'header.' * 30}{SECRET}"
+    records = [{"a": a, "seen": token} for a in (1, "bad")]
+    web.reply = lambda request: {"access_token": token} if request.path == "/token" else records
+    source = {"auth": {"oauth2": {"token_url": f"{web.url}/token", "client_id": "me", "client_secret": "hush"}}}
+    esker.dataset({"a": "integer", "seen": "string"}, file=f"{web.url}/a.json", source=source, max_bad_rows=1)
+    said = everything(esker, esker("run", "t.x"), esker("capture", "t.x"))
+    assert "the field seen holds one of the pipeline's secrets" in said
+    assert '"seen": "***"' in (esker.root / "output/t.x.rejected.jsonl").read_text()
+    assert "Lm4Tn7Rb1" not in said
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def capture_fixtures(trial: Trial, readers: Mapping[str, SourceReader], rows: in
         varied = first(rows)[name]
         return chain(varied, (record for record in sources[name]() if record not in varied))
 
-    writer = _FixtureWriter(plan, trial.scratch, secrets_to_withhold(plan.project, pipeline, trial.plan.scope))
+    writer = _FixtureWriter(plan, trial.scratch, partial(secrets_to_withhold, plan.project, pipeline, trial.plan.scope))
     if not pipeline.has_query:
         (found,) = candidates.values()
         writer.add_each(found[: 5 * rows + 10], rows)
@@ -95,9 +95,10 @@ def _records(reader: SourceReader, unread: set[str]) -> Iterator[SourceRecord]:
 class _FixtureWriter:
     """Writes fixtures, leaving out those that exist, that fail, or that give no rows."""
 
-    def __init__(self, plan: Plan, scratch: Path, secrets: Secrets) -> None:
+    def __init__(self, plan: Plan, scratch: Path, secrets: Callable[[], Secrets]) -> None:
         self._plan, self._folder, self._draft = plan, plan.pipeline.fixtures_folder, scratch / "raw_draft.json"
         self._existing = {path.read_bytes().strip() for path in self._folder.glob("raw_*.json")}
+        # Reading more records may bring a new access token.
         self._secrets = secrets
         self.written: list[Path] = []
         # `has_case` is whether a fixture was written, or found to be there already.
@@ -127,7 +128,7 @@ class _FixtureWriter:
         return rows_of(self._plan, self._draft)
 
     def _add(self, records: Any, even_empty: bool) -> None:
-        masked = self._secrets.mask_all(records) if self._secrets.forms else records
+        masked = secrets.mask_all(records) if (secrets := self._secrets()).forms else records
         text = dump_records(masked).strip()
         try:
             expected = self._expected(text)

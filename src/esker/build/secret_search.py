@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from esker.build.plan import Plan
-from esker.config.secrets import secrets_in_records
+from esker.config.secrets import secrets_to_search_for
 from esker.support.batches import read_batches
 from esker.support.events import Event, Events
+from esker.support.masking import issued_tokens
 
 
 def holds_secret(plan: Plan, path: Path) -> bool:
@@ -20,16 +21,26 @@ def holds_secret(plan: Plan, path: Path) -> bool:
     return bool(found)
 
 
+def _uses_oauth(plan: Plan) -> bool:
+    return any(source.auth and source.auth.oauth2 for source in plan.pipeline.named_sources.values())
+
+
 class SecretSearch:
     """Raises the doubt `secret_in_data`, once for each field. A pipeline with no long secret pays nothing."""
 
     def __init__(self, plan: Plan, events: Events) -> None:
-        self._pattern = secrets_in_records(plan.project, plan.pipeline, plan.scope).pattern.encode(errors="replace")
-        self.fields = list(plan.pipeline.shape.fields) if self._pattern else []
-        self._events = events
+        self._plan, self._events = plan, events
+        self._collect_secrets()
+        self.fields = list(plan.pipeline.shape.fields) if self._pattern or _uses_oauth(plan) else []
+
+    def _collect_secrets(self) -> None:
+        plan, self._tokens = self._plan, issued_tokens()
+        self._pattern = secrets_to_search_for(plan.project, plan.pipeline, plan.scope).pattern.encode(errors="replace")
 
     def look_in(self, rows: pa.Table) -> None:
-        for name in [name for name in self.fields if self._holds_secret(rows[name])]:
+        if self._tokens != issued_tokens():
+            self._collect_secrets()
+        for name in [name for name in self.fields if self._pattern and self._holds_secret(rows[name])]:
             self.fields.remove(name)
             remedy = "leave the field out, or cut the secret from it with `expr`"
             self._events.doubt("secret_in_data", f"the field {name} holds one of the pipeline's secrets", remedy)

@@ -14,12 +14,15 @@ from esker.support.masking import (
     SHORTEST_GUESS,
     Secrets,
     is_secret_name,
+    issued_tokens,
     likely_secrets_in_environment,
     named_like_secrets,
     password_of,
     secret_parts,
 )
 
+# A long fetch may use many tokens of a kilobyte each, which whole would make too large a pattern.
+_SEARCHED_END = 96
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[\dT :.+Z-]*")
 _ENV_NAME = re.compile(r"""\benv\s*(?:\.\s*|\[\s*\\?["'])(\w+)""")
 
@@ -34,22 +37,28 @@ def own_secrets(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
     return Secrets.of(_own_values(project, pipeline, scope))
 
 
-def secrets_in_records(project: Project, pipeline: Pipeline, scope: Scope, shortest: int = DISTINCTIVE) -> Secrets:
-    """The pipeline's secrets that a source may echo. Addresses, short values and dates are too often plain data."""
-    values = _own_values(project, pipeline, scope)
-    if any(source.python or source.transform for source in pipeline.named_sources.values()):
-        values += likely_secrets_in_environment()
-    values += [part for value in values for part in secret_parts(value)]
-    return Secrets.of(
-        value
-        for value in map(str.strip, values)
-        if len(value) >= shortest and not ("://" in value or _DATE.fullmatch(value) or os.path.exists(value))  # noqa: PTH110
-    )
+def secrets_to_search_for(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
+    """What must not be in a published field."""
+    return Secrets.of(value[-_SEARCHED_END:] for value in _echoed_values(project, pipeline, scope, DISTINCTIVE))
 
 
 def secrets_to_withhold(project: Project, pipeline: Pipeline, scope: Scope) -> Secrets:
     """What is masked in source records that are written to a file, such as fixtures and rejected rows."""
-    return secrets_in_records(project, pipeline, scope, SHORTEST_GUESS)
+    return Secrets.of(_echoed_values(project, pipeline, scope, SHORTEST_GUESS))
+
+
+def _echoed_values(project: Project, pipeline: Pipeline, scope: Scope, shortest: int) -> list[str]:
+    """The pipeline's secrets that a source may echo. Addresses, short values and dates are too often plain data."""
+    values = _own_values(project, pipeline, scope)
+    values += [token for client_secret, token in issued_tokens() if client_secret in values]
+    if any(source.python or source.transform for source in pipeline.named_sources.values()):
+        values += likely_secrets_in_environment()
+    values += [part for value in values for part in secret_parts(value)]
+    return [
+        value
+        for value in map(str.strip, values)
+        if len(value) >= shortest and not ("://" in value or _DATE.fullmatch(value) or os.path.exists(value))  # noqa: PTH110
+    ]
 
 
 def _own_values(project: Project, pipeline: Pipeline, scope: Scope) -> list[str]:

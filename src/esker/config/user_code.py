@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from esker.support.errors import ConfigError, EskerError, Location, did_you_mean
+from esker.support.masked_output import masking_output
 from esker.support.masking import likely_secrets_in_environment, remember
 
 FUNCTION = re.compile(r"(.+\.py):([A-Za-z_]\w*)")
@@ -151,9 +152,10 @@ class UserCodeError(EskerError):
 
 @contextmanager
 def blaming_user_code(root: Path, fallback: Location) -> Iterator[None]:
-    """Turns an exception into an error that points at the innermost line inside the project."""
+    """Turns an exception into an error that points at the innermost line inside the project. Prints are masked."""
     try:
-        yield
+        with masking_output():
+            yield
     except EskerError:
         raise
     except (Exception, SystemExit) as error:

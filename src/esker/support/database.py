@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from esker.support.errors import MissingExtra
-from esker.support.masking import DATABASE_LOGIN
+from esker.support.masking import DATABASE_LOGIN, remember
 
 _WAIT_SECONDS = 60
 _CONNECT_SECONDS = 10
@@ -20,6 +20,10 @@ def parse_url(address: str) -> sa.URL | None:
         if login := DATABASE_LOGIN.match(address):
             # SQLAlchemy would end the password at its first @, and take the rest of it for the host.
             url = sa.make_url(f"{address[: login.start('password')]}@{address[login.end() :]}")
+            if url.database and "@" in url.database:
+                # In `me:a@b/c@d`, the host b and the database c@d may have been meant as the password a@b/c.
+                remember(url.host or "")
+                remember(url.database.rpartition("@")[0])
             return url.set(password=unquote(login["password"]))
         return sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):

@@ -25,10 +25,11 @@ SHORTEST_GUESS = 8
 DISTINCTIVE = 12
 _SECRET_WORDS = re.compile(r"key|token|signature|passw|secret|credential|^(sig|pwd|pass|auth)$", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#\s]*@")
-# A database's password may hold @ and /, so it ends at the last @ before the options.
+# A database's password may hold @ and /, but so may its name and options. So the password goes on past its first @
+# only to a later one that is followed by a host with a port or a database, or that no / comes before.
 DATABASE_LOGIN = re.compile(
     r"(?P<scheme>(?:postgres|mysql|mariadb|mssql|oracle|redshift|cockroachdb|snowflake)[\w+]*://)"
-    r"[^:/]*:(?P<password>[^@]*(?:@(?:(?!\?\w+=)[^@])*)*)@",
+    r"[^:/]*:(?P<password>[^@]*(?:@(?:(?!\?[^@]*=).)*(?=@[^@/?]*(?:/|:\d))|@(?:(?!\?[^@]*=)[^/])*)?)@",
     re.IGNORECASE,
 )
 _URL = re.compile(r"[\w+.-]+://(?:[^/:]*:(?P<password>[^/]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
@@ -38,6 +39,8 @@ _QUERY_VALUE = re.compile(r"(?<=[?&;])([^=&#\s]+)=([^&#\s]*)")
 _Forms = frozenset[tuple[int, re.Pattern[str]]]
 _forms: _Forms = frozenset()
 _forms_lock = threading.Lock()
+# Each access token that was fetched, after the client secret that it was issued for.
+_tokens: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,18 @@ def remember(secret: str) -> None:
     global _forms
     with _forms_lock:
         _forms |= Secrets.of([secret, *secret_parts(secret)]).forms
+
+
+def remember_token(token: str, client_secret: str) -> None:
+    """As `remember`. The token also becomes a secret of every pipeline that has this client secret."""
+    global _tokens
+    remember(token)
+    with _forms_lock:
+        _tokens |= {(client_secret, token)}
+
+
+def issued_tokens() -> frozenset[tuple[str, str]]:
+    return _tokens
 
 
 def secret_parts(secret: str) -> Iterator[str]:

@@ -21,6 +21,7 @@ from esker.runs.execute.log import remember_secrets
 from esker.runs.execute.webhook import Webhook
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
+from esker.support.masked_output import MaskedStream
 from esker.support.masking import mask
 
 
@@ -31,14 +32,6 @@ class RunContext(dict[str, Any]):
         if name not in self:
             raise AttributeError(f"the run's context has no {name!r}; it has {', '.join(self)}")
         return self[name]
-
-
-class _MaskedOutput(io.TextIOWrapper):
-    """Masks the child's output. Only this process knows the secrets that the user's function reads."""
-
-    def write(self, text: str) -> int:
-        super().write(mask(text))
-        return len(text)
 
 
 def _call_function(attempt: AttemptSpec, events: Events) -> TaskOutput:
@@ -90,7 +83,9 @@ def _run(attempt: AttemptSpec, channel: Connection) -> TaskOutput:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout = sys.stderr = _MaskedOutput(sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True)
+    # Only this process knows the secrets that the user's function reads.
+    output = io.TextIOWrapper(sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True)
+    sys.stdout = sys.stderr = MaskedStream(output)
     channel = Connection(int(sys.argv[1]))
     os.set_inheritable(channel.fileno(), False)
     attempt: AttemptSpec = channel.recv()

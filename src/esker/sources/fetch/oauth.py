@@ -12,7 +12,7 @@ import httpx
 
 from esker.formats.errors import FetchRefused
 from esker.sources.fetch.request import ClientCredentials
-from esker.support.masking import mask_address, remember
+from esker.support.masking import mask_address, remember_token
 
 # The share of its lifetime for which a token is used, so that it does not expire on the way.
 _USED_SHARE = 0.9
@@ -53,7 +53,7 @@ class AccessTokens:
             # The reply is not quoted, since it may hold other tokens.
             what = f"cannot fetch {label}: the reply is not JSON with an access_token"
             raise FetchRefused(what, remedy="check `token_url`")
-        remember(text)
+        remember_token(text, credentials.client_secret)
         return _AccessToken(text, asked_at + seconds * _USED_SHARE)
 
     def _ask(self, credentials: ClientCredentials) -> httpx.Response:
