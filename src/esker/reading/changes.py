@@ -143,6 +143,9 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
         own = dict(zip(values.type.names, values.flatten(), strict=True))
         members = [_cast(own[m.name], m.type) if m.name in own else pa.nulls(len(values), m.type) for m in kind]
         return pa.StructArray.from_arrays(members, fields=list(kind), mask=values.is_null())
+    # Arrow refuses an integer for a decimal of few digits by its type, and a text only by its value.
+    if pa.types.is_decimal(kind) and pa.types.is_integer(values.type):
+        values = values.cast(pa.string())
     return values.cast(kind)
 
 
