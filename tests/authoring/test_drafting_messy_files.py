@@ -24,6 +24,11 @@ ROWS = {
     "two colons": ("1::a|b\n2::c|d\n3::e\n", [(1, "a|b"), (2, "c|d"), (3, "e")]),
     "short rows": ("k,n,t\na,1,x\nb,2\nc,3\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, None)]),
     "one short row": ("k,n,t\na,1,x\nb,2\nc,3,y\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, "y")]),
+    "a name that starts with a line break": ('"\nk",n\na,1\nb,2\n', [("a", 1), ("b", 2)]),
+    "a first record of missing values": ("NA,NA\n4,7\n5,8\n", [(None, None), (4, 7), (5, 8)]),
+    "a first record that counts": ("a,b,c\n1,2,3\nAyr,5,6\n", [("1", 2, 3), ("Ayr", 5, 6)]),
+    "dashes for units": ("k,n,m\n,-,-\na,4,1\nb,7,2\n", [("a", 4, 1), ("b", 7, 2)]),
+    "a fence": ("```csv\nk,n\na,4\nb,7\n```\n", [("a", 4), ("b", 7)]),
     "a range of years": (
         "2021 2023\n2021 1 2 3 4\n2022 5 6 7 8\n2023 9 8 7 6\n-99\n",
         [(2021, 1, 2, 3, 4), (2022, 5, 6, 7, 8), (2023, 9, 8, 7, 6)],
@@ -56,6 +61,7 @@ def test_a_header_does_not_reach_across_a_gap_to_metadata(esker):
     draft(esker, workbook(data=[*rows, ["Ayr", 1, "p", 2], ["Uig", 3, None, 4]]), "in.xlsx")
     esker("run", "t.x")
     assert esker.table()["value"].to_pylist() == [1, 2, 3, 4]
+    assert esker.table().column_names[:4] == ["time", "beside_2022", "year", "value"]
 
 
 @pytest.mark.parametrize("place", [0, 2, 4])

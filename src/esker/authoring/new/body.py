@@ -9,6 +9,11 @@ from esker.authoring.new.cells import FIGURES, LABEL_NAME, GridRow, Look, is_sen
 _LONGEST_LABEL = 60
 
 
+def _is_no_word(text: str) -> bool:
+    """Whether it is several words, or only signs."""
+    return " " in text or not any(map(str.isalnum, text))
+
+
 class Body:
     """A profile of some rows, column by column. Rows of one cell say nothing about it."""
 
@@ -146,7 +151,7 @@ class Body:
             return True
         if row.is_lone:
             goes_on_above = min(row.filled) in self.used - {self.first}
-            is_wordy = is_prose or len(row.label) > _LONGEST_LABEL or (is_short and " " in row.label)
+            is_wordy = is_prose or len(row.label) > _LONGEST_LABEL or (is_short and _is_no_word(row.label))
             return bool(clashes) or (is_wordy and not goes_on_above)
         words = {row.cells[place] for place in clashes}
         return is_short or (is_prose and bool(clashes)) or (len(words) > 1 and not agreements)

@@ -158,8 +158,8 @@ class GridRow:
 
     @property
     def gives_formats(self) -> bool:
-        """Whether each cell is a column's width and type, such as `15s` or `14n`."""
-        return all(re.fullmatch(r"\d+[sdn]", cell) for cell in self.cells)
+        """Whether each cell is a column's width and type, such as `15s`, or dashes: a rule, or no unit."""
+        return all(re.fullmatch(r"\d+[sdn]|-+|\[-\]", cell) for cell in self.cells if cell)
 
     @property
     def comment_prefix(self) -> str | None:

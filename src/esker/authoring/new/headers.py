@@ -64,7 +64,7 @@ def _is_first_record(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     row = rows[place]
     if not body.is_record(row) or row.label.endswith(":") or body.is_named_by_figures(row, _close_above(rows, place)):
         return False
-    if _is_numbering(row, body):
+    if _is_numbering(row, body) or row.gives_formats:
         return False
     covering = next((place for place, other in enumerate(rows) if body.is_covered_by(other.filled)), 0)
     if covering >= place:
@@ -72,13 +72,14 @@ def _is_first_record(rows: Sequence[GridRow], place: int, body: Body) -> bool:
         # The years that the table covers, as in `1948 2024`, are no record.
         is_range = len(row.figures) > 1 and all(look is Look.YEAR for look in row.looks.values())
         leads_on = body.first in row.figures and not is_range
-        return bool(row.figures) and body.is_record(rows[covering]) and (covering == place or leads_on)
+        has_values = bool(row.figures) or len(set(row.cells)) == 1 < len(row.cells)
+        return has_values and body.is_record(rows[covering]) and (covering == place or leads_on)
     return True
 
 
 def _is_numbering(row: GridRow, body: Body) -> bool:
     """A first record may well be `1, 2, 3`, but not in brackets, nor with a number or nothing for its label."""
-    numbers_label = body.first in row.figures and body.count(body.first, Look.NUMBER) < 2
+    numbers_label = body.first in row.figures and body.count(body.first, Look.NUMBER) < 2 < body.size
     is_odd = row.label[0] == "(" or body.is_unlabelled(row) or (numbers_label and body.first not in body.figure_columns)
     return row.numbers_columns and is_odd
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -123,7 +123,13 @@ def _unpivoted(
     draft.source["unpivot"] = wide.unpivot
     units = {column.unit for column in columns if column.name in wide.moved}
     *labels, value = wide.made
-    kept = [column for column in columns if column.name not in wide.moved]
+    # A column without a name beside one period says nothing about the others, so it is named after that one.
+    beside = {right: left.name for left, right in pairwise(columns) if left.name in wide.moved and right.name[0] == "#"}
+    kept = [
+        replace(column, title=f"beside {beside[column]}") if column in beside else column
+        for column in columns
+        if column.name not in wide.moved
+    ]
     made = [
         *(SourceColumn(name, name) for name in labels),
         SourceColumn(value, value, units.pop() if len(units) == 1 else None),

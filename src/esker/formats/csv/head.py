@@ -172,7 +172,8 @@ class CsvFile:
             searched += not (options.comment_prefix and line[1].startswith(options.comment_prefix))
             if searched > searched_lines(self._file):
                 return
-            if line[1].replace('"', "").strip().strip("".join(delimiters)):
+            # A lone quote opens a name that starts on the next line.
+            if line[1].count('"') % 2 or line[1].replace('"', "").strip().strip("".join(delimiters)):
                 for delimiter in delimiters:
                     splitter = Splitter(head, self.dialect(delimiter), line.start())
                     rows = list(islice(splitter.filled(), options.header_rows))
