@@ -165,7 +165,8 @@ def test_yanked_data_stays_out_until_a_new_major_version(esker):
 
 
 def test_the_address_and_the_warning_in_ci(esker, tmp_path):
-    assert publish(esker, 1).err == "  note: acme/t.x is at hub/acme/t.x\n"
+    notes = ["  note: the new release is acme/t.x@1.0.0+r1", "  note: acme/t.x is at hub/acme/t.x"]
+    assert publish(esker, 1).err.splitlines() == notes
     esker.env |= {"CI": "true", "ESKER_WEB_URL": "https://data.example.org/"}
     said = publish(esker, 2).err
     assert "https://data.example.org/acme/t.x" in said

@@ -39,8 +39,12 @@ class FolderStore(Store):
         items = []
         with suppress(FileNotFoundError), os.scandir(self._full(folder)) as found:
             for item in found:
+                # An owner's folder may hold thousands of others, and every push lists it.
+                if item.is_dir():
+                    items.append(StoreItem(item.name, True, 0))
+                    continue
                 with suppress(FileNotFoundError):
-                    items.append(StoreItem(item.name, item.is_dir(), item.stat().st_size))
+                    items.append(StoreItem(item.name, False, item.stat().st_size))
         return items
 
     def modified(self, path: str) -> datetime:
@@ -106,8 +110,10 @@ class FolderStore(Store):
         try:
             os.link(temporary, target)
         except OSError as error:
-            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS) or target.exists():
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
                 raise
             if not self.single_writer:
                 raise NotImplementedError("its file system has no hard links") from error
+            if target.exists():
+                raise FileExistsError(target) from error
             temporary.replace(target)
