@@ -23,6 +23,7 @@ from .author import new as new
 from .author import preview as preview
 from .author import test as test
 from .author import validate as validate
+from .hub import hub_compact as hub_compact
 from .hub import hub_gc as hub_gc
 from .hub import hub_repair as hub_repair
 from .hub import hub_serve as hub_serve

@@ -1,4 +1,4 @@
-"""Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.serve and hub.site."""
+"""Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.compact, hub.serve and hub.site."""
 
 import os
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from esker.config.credentials import is_loopback
 from esker.config.project import Project, find_project
 from esker.contract.log import Yank
 from esker.contract.references import Dataset, Reference
+from esker.hub.archive.compaction import Compaction
 from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
@@ -80,6 +81,23 @@ class HubGcDocument(MaintenanceReport):
 
     document: Literal["esker/hub-gc/1"] = "esker/hub-gc/1"
     deleted: tuple[str, ...]
+
+
+class WholeRelease(Record):
+    """A release that was due to be archived and was not."""
+
+    reference: str
+    reason: str
+
+
+class HubCompactDocument(MaintenanceReport):
+    """The releases that were archived. `other_bytes` has those that now restore without their `content_hash`."""
+
+    document: Literal["esker/hub-compact/1"] = "esker/hub-compact/1"
+    archived: tuple[str, ...]
+    other_bytes: tuple[str, ...]
+    left_whole: tuple[WholeRelease, ...]
+    bytes_freed: int
 
 
 def yank(
@@ -181,13 +199,14 @@ def hub_repair(
     local = partial(local_copies, found, output_folder=found.output_folder())
 
     def repair(one: Dataset) -> None:
-        problems.extend(map(Problem.of, restore_releases(hub, whole_log(hub, one), local, repaired, events)))
+        problems.extend(map(Problem.of, restore_releases(hub, one, whole_log(hub, one), local, repaired, events)))
         copies = Copies(hub, one)
         try:
             with hub.writing():
                 copies.refresh()
         finally:
             repaired.extend(copies.changed)
+        Compaction(hub, one, producer(found.root), events).purge()
 
     count = _for_each_dataset(hub, dataset, repair, problems)
     return HubRepairDocument(hub=hub.url, datasets=count, repaired=tuple(repaired), problems=tuple(problems))
@@ -204,6 +223,42 @@ def hub_gc(
     deleted: list[str] = []
     count = _for_each_dataset(hub, dataset, lambda one: deleted.extend(collect(hub, one, actor)), problems)
     return HubGcDocument(hub=hub.url, datasets=count, deleted=tuple(deleted), problems=tuple(problems))
+
+
+def hub_compact(
+    dataset: str | None = None,
+    *,
+    keep: int = 1,
+    store: Address = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> HubCompactDocument:
+    """Fold all but the newest `keep` live releases of each version into an archive, from which readers restore them."""
+    if keep < 1:
+        raise UsageError("--keep must be at least 1: the newest live release of a version always stays whole")
+    found = find_project(project, required=False)
+    record_request(found, "hub.compact", dataset, keep=keep, store=store)
+    hub, actor = _open_storage(found, store), producer(found.root)
+    problems: list[Problem] = []
+    done: list[Compaction] = []
+
+    def compact(one: Dataset) -> None:
+        whole_log(hub, one)
+        done.append(compaction := Compaction(hub, one, actor, events))
+        compaction.fold(keep)
+
+    count = _for_each_dataset(hub, dataset, compact, problems)
+    return HubCompactDocument(
+        hub=hub.url,
+        datasets=count,
+        archived=tuple(str(release) for each in done for release in each.archived),
+        other_bytes=tuple(str(release) for each in done for release in each.other_bytes),
+        left_whole=tuple(
+            WholeRelease(reference=ref, reason=why) for each in done for ref, why in each.left_whole.items()
+        ),
+        bytes_freed=sum(each.bytes_freed for each in done),
+        problems=tuple(problems),
+    )
 
 
 def _open_storage(project: Project, store: Address) -> StorageHub:

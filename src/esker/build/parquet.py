@@ -3,8 +3,9 @@
 import base64
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,22 +21,20 @@ from esker.support.batches import ParquetBatches, row_bytes
 GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.
 SCHEMA_KEY = "esker:schema"
+ARROW_SCHEMA_KEY = "ARROW:schema"
 # A row group is held twice while it is written. This ends it early only if its rows average over 1.3 kB.
 _GROUP_BYTES = 160 * 2**20
 
 
-class DatasetWriter:
-    """Takes tables of the published fields and the two lineage columns, and adds `esker_id`."""
+class GroupWriter:
+    """Writes a dataset's file from whole row groups. `statistics` names the columns that get them."""
 
-    def __init__(self, path: Path, shape: Shape, engine: RowEngine) -> None:
-        self.rows = 0
-        self._shape, self._engine = shape, engine
-        self._schema = arrow_schema(shape)
+    def __init__(self, path: Path, schema: pa.Schema, statistics: Iterable[str], schema_text: str | None) -> None:
+        self._schema, self._schema_text = schema, schema_text
         # A batch's id is the same for many rows, so it stays a dictionary until it is on disk.
-        position = self._schema.get_field_index(LINEAGE_COLUMN)
-        encoded = self._schema.field(position).with_type(pa.dictionary(pa.int32(), pa.string()))
-        self._written_schema = self._schema.set(position, encoded)
-        self._pending = self._written_schema.empty_table()
+        position = schema.get_field_index(LINEAGE_COLUMN)
+        encoded = schema.field(position).with_type(pa.dictionary(pa.int32(), pa.string()))
+        self._written_schema = schema.set(position, encoded)
         self._writer = pq.ParquetWriter(
             path,
             self._written_schema,
@@ -43,22 +42,48 @@ class DatasetWriter:
             # Level 2 is quicker than the usual 3, and no larger on pages of one column.
             compression_level=2,
             dictionary_pagesize_limit=64 * 1024,
-            write_statistics=[f.name for f in self._written_schema if f.type != pa.string() or f.name in shape.key],
+            write_statistics=list(statistics),
             store_schema=False,
         )
 
-    def __enter__(self) -> "DatasetWriter":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
             if not kind:
-                self._flush(everything=True)
-                stored = base64.b64encode(self._schema.serialize().to_pybytes()).decode()
-                self._writer.add_key_value_metadata({"ARROW:schema": stored})
-                self._writer.add_key_value_metadata({SCHEMA_KEY: schema_json(self._shape)})
+                self._finish()
         finally:
             self._writer.close()
+
+    def typed(self, table: pa.Table) -> pa.Table:
+        """The file's columns of a table, as `write_group` takes them."""
+        columns = [table[field.name].cast(field.type) for field in self._written_schema]
+        return pa.table(columns, schema=self._written_schema)
+
+    def write_group(self, group: pa.Table) -> None:
+        group = group.combine_chunks()
+        position = group.schema.get_field_index(LINEAGE_COLUMN)
+        group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
+        self._writer.write_table(group, row_group_size=GROUP_ROWS)
+
+    def _finish(self) -> None:
+        stored = base64.b64encode(self._schema.serialize().to_pybytes()).decode()
+        self._writer.add_key_value_metadata({ARROW_SCHEMA_KEY: stored})
+        if self._schema_text:
+            self._writer.add_key_value_metadata({SCHEMA_KEY: self._schema_text})
+
+
+class DatasetWriter(GroupWriter):
+    """Takes tables of the published fields and the two lineage columns, and adds `esker_id`."""
+
+    def __init__(self, path: Path, shape: Shape, engine: RowEngine) -> None:
+        schema = arrow_schema(shape)
+        texts = {field.name for field in schema if field.type == pa.string()} - {LINEAGE_COLUMN, *shape.key}
+        super().__init__(path, schema, [name for name in schema.names if name not in texts], schema_json(shape))
+        self.rows = 0
+        self._shape, self._engine = shape, engine
+        self._pending = self._written_schema.empty_table()
 
     def write(self, table: pa.Table) -> None:
         if not table.num_rows:
@@ -66,10 +91,13 @@ class DatasetWriter:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         if self._shape.entity_type:
             columns[ID_COLUMN] = self._entity_ids(table)
-        typed = [columns[field.name].cast(field.type) for field in self._written_schema]
-        self._pending = pa.concat_tables([self._pending, pa.table(typed, schema=self._written_schema)])
+        self._pending = pa.concat_tables([self._pending, self.typed(pa.table(columns))])
         self.rows += table.num_rows
         self._flush(everything=False)
+
+    def _finish(self) -> None:
+        self._flush(everything=True)
+        super()._finish()
 
     def _entity_ids(self, table: pa.Table) -> pa.Array:
         shape = self._shape
@@ -85,9 +113,7 @@ class DatasetWriter:
                 return
             group = group.slice(0, size).combine_chunks()
             self._pending = self._pending.slice(group.num_rows)
-            position = group.schema.get_field_index(LINEAGE_COLUMN)
-            group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
-            self._writer.write_table(group, row_group_size=GROUP_ROWS)
+            self.write_group(group)
 
 
 def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
@@ -111,17 +137,27 @@ def stored_schema(path: Path) -> str | None:
 
 
 def data_hash(parquet: Path) -> str:
-    """A hash of the declared fields' values in order, whatever their lineage, row groups or writer.
+    """A hash of the declared fields' values in order, whatever their lineage, row groups or writer."""
+    return _columns_hash(parquet, [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")])
 
-    Each column is a few byte streams (which values are null, their lengths, their bytes), which are hashed separately.
-    """
-    names = [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")]
-    streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+
+def lineage_columns_hash(parquet: Path) -> str:
+    """As `data_hash`, of the columns that it leaves out."""
+    return _columns_hash(parquet, [name for name in pq.read_schema(parquet).names if name.startswith("esker_")])
+
+
+def _columns_hash(parquet: Path, names: Sequence[str]) -> str:
     with ParquetBatches(parquet) as reader:
-        for name in names:
-            for batch in reader.batches([name]):
-                for stream, content in _streams(name, batch.column(0)):
-                    streams[stream].update(content)
+        return values_hash(names, (batch for name in names for batch in reader.batches([name])))
+
+
+def values_hash(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> str:
+    """Each column is a few byte streams (which values are null, their lengths, their bytes), hashed separately."""
+    streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+    for batch in batches:
+        for name, values in zip(batch.schema.names, batch.columns, strict=True):
+            for stream, content in _streams(name, values):
+                streams[stream].update(content)
     digests = [f"{stream} {streams[stream].hexdigest()}" for stream in sorted(streams)]
     return "sha256:" + hashlib.sha256("\n".join([*names, *digests]).encode()).hexdigest()
 
@@ -139,7 +175,7 @@ def _streams(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Buffer]]:
     elif pa.types.is_list(kind):
         yield f"{path} lengths", _fixed_width_bytes(pc.list_value_length(values))
         yield from _streams(f"{path}[]", values.flatten())
-    elif pa.types.is_string(kind):
+    elif kind in (pa.string(), pa.binary()):
         yield f"{path} lengths", _fixed_width_bytes(pc.binary_length(values))
         offsets = memoryview(values.buffers()[1]).cast("B").cast("i")
         start, end = offsets[values.offset], offsets[values.offset + len(values)]

@@ -1,4 +1,4 @@
-"""Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.serve and hub.site."""
+"""Looking after a hub: yank, hub.verify, hub.repair, hub.gc, hub.compact, hub.serve and hub.site."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Unpack
@@ -79,6 +79,35 @@ def hub_gc(out: Output, dataset: OneDataset = None, *, store: HubStoreFlag = Non
     yield document
     yield from (f"deleted {path}" for path in document.deleted)
     yield joined(counted(document.datasets, "dataset"), f"{len(document.deleted):,} deleted")
+
+
+@command("hub.compact", changes=True)
+def hub_compact(
+    out: Output,
+    dataset: OneDataset = None,
+    *,
+    keep: Annotated[int, "How many of each version's newest live releases stay whole."] = 1,
+    store: HubStoreFlag = None,
+    hub: StoreAlias = None,
+) -> Shown:
+    """Fold older releases into an archive that takes only the room of their changes."""
+    document = api.hub_compact(dataset, keep=keep, store=store or hub, events=out.events)
+    yield document
+    yield from (f"archived {reference}" for reference in document.archived)
+    yield from (f"{whole.reference} stays whole: {whole.reason}" for whole in document.left_whole)
+    archived = f"{counted(len(document.archived), 'release')} archived"
+    yield joined(counted(document.datasets, "dataset"), archived, f"{document.bytes_freed:,} bytes freed")
+    if document.archived:
+        out.events.note(
+            "an archived release is restored with its values, order and provenance proved; it has the bytes of its "
+            "content_hash only with the library versions that wrote it"
+        )
+        out.events.note("Esker 0.1.0 cannot read an archived release; it still reads the whole ones, and still pushes")
+    if document.other_bytes:
+        out.events.warn(
+            f"{counted(len(document.other_bytes), 'release')}, from {document.other_bytes[0]} on, came from other "
+            "library versions: restored here, their values are proved and their bytes differ"
+        )
 
 
 @command("hub.serve", changes=True)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, PositiveInt, PrivateAttr, model_validator
 
+from esker.contract.archive import ArchiveRecord
 from esker.contract.manifest import Hash, Manifest, Sha256
 from esker.contract.names import VersionText, matching
 from esker.support.models import Record, key
@@ -14,6 +15,8 @@ from esker.support.models import Record, key
 LOG_VERSION = 1
 UPLOAD_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,63}")
 UploadId = Annotated[str, *matching(UPLOAD_ID, "an upload id")]
+# A compaction lists this as an upload, with its own number: every Esker carries `collected` from entry to entry.
+_COMPACTION_MARK = re.compile(r"archive-([0-9]{1,18})")
 
 
 class VersionState(Record):
@@ -41,6 +44,16 @@ class Summary(Record):
         """Each version that has a live release, with the newest one's number."""
         return {version: state.live for version, state in self.versions.items() if state.live}
 
+    @property
+    def purged(self) -> set[int]:
+        return {number for number, record in self.yanked.items() if record.purged}
+
+    @property
+    def compacted_at(self) -> int | None:
+        """The number of the newest compaction, whose entry names the archives."""
+        marks = filter(None, map(_COMPACTION_MARK.fullmatch, reversed(self.collected)))
+        return next((int(mark[1]) for mark in marks), None)
+
 
 class Yank(Record):
     """What a yank asks for, and what its entry records."""
@@ -66,6 +79,7 @@ class Entry(Record):
     manifest: Manifest | None = key("A release's manifest.")
     yank: Yank | None = key("A yank's subject.")
     uploads: tuple[UploadId, ...] = key("The uploads that a gc deletes.", ())
+    archives: tuple[ArchiveRecord, ...] | None = key("For a gc that is a compaction: every archive from now on.")
     summary: Summary = key("The state of the dataset after this entry.", ...)
 
     _stored: bytes = PrivateAttr()
@@ -145,6 +159,13 @@ def yank_entry(head: Entry, yank: Yank, subject: Entry, live: int | None, actor:
 def gc_entry(head: Entry | None, uploads: tuple[str, ...], actor: str, at: datetime) -> Entry:
     changed = {"collected": summary_of(head).collected + uploads}
     return _next_entry(head, changed, kind="gc", at=at, actor=actor, uploads=uploads)
+
+
+def compaction_entry(head: Entry, archives: tuple[ArchiveRecord, ...], actor: str, at: datetime) -> Entry:
+    """To an Esker that knows no archives, this is a gc of an upload that does not exist."""
+    mark = (f"archive-{head.number + 1}",)
+    changed = {"collected": head.summary.collected + mark}
+    return _next_entry(head, changed, kind="gc", at=at, actor=actor, uploads=mark, archives=archives)
 
 
 def _next_entry(head: Entry | None, changed: dict[str, Any], **fields: Any) -> Entry:

@@ -9,9 +9,10 @@ from esker.contract.log import Entry, Summary, summary_of
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import parse_schema
+from esker.hub.archive.archives import read_file
 from esker.hub.errors import Refused
 from esker.hub.protocol import Hub
-from esker.hub.releases import listed_release, read_artifact
+from esker.hub.releases import listed_release
 from esker.support.models import Record
 
 Outcome = Literal["first", "same", "different", "major", "compatible", "incompatible", "no prior schema", "older"]
@@ -83,7 +84,7 @@ def judge(hub: Hub, dataset: Dataset, head: Entry | None, version: str, schema: 
     purged = bool(yanked and yanked.purged)
     found: Sequence[Change] | None = () if identical else None
     if listed and not identical and not purged:
-        found = changes(parse_schema(read_artifact(hub, prior, SCHEMA)), parse_schema(schema))
+        found = changes(parse_schema(read_file(hub, prior, SCHEMA)), parse_schema(schema))
     needed = None if found is None else required_bump(found)
     step = None if version == baseline else bump(baseline, version)
     update = {"outcome": _outcome(step, needed), "bump": step, "required_bump": needed, "changes": tuple(found or ())}

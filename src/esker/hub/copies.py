@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 
 from esker.contract.log import Entry
-from esker.contract.manifest import ARTIFACTS, MANIFEST, UPLOADED
+from esker.contract.manifest import ARTIFACTS, DATA, MANIFEST, UPLOADED
 from esker.contract.references import Dataset, highest
 from esker.hub import layout
-from esker.hub.errors import StoreFailed
+from esker.hub.archive.archives import fetch_file, is_restoration, scratch_folder
+from esker.hub.errors import DamagedHub, StoreFailed
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
@@ -64,7 +65,9 @@ class Copies:
             if artifact is None:
                 return name not in sizes
             manifest = f"{folder}/{MANIFEST}" if vouched else None
-            return is_sound(self.store, f"{folder}/{name}", sizes.get(name), artifact, manifest)
+            if is_sound(self.store, f"{folder}/{name}", sizes.get(name), artifact, manifest):
+                return True
+            return name == DATA and name in sizes and is_restoration(self.hub, release, f"{folder}/{name}")
 
         return [name for name in UPLOADED if not is_right(name)] + ([] if manifest_is_right else [MANIFEST])
 
@@ -102,13 +105,22 @@ class Copies:
             if release and name == MANIFEST:
                 self.store.replace(path, release.manifest.text().encode())
             elif release and name in release.manifest.artifacts:
-                self._verify_once(release, name)
-                self.store.copy(release.path(name), path)
+                self._copy(release, name, path)
             else:
                 self.store.delete(path)
             self.changed.append(path)
         if names and version and not release:
             self.store.delete(folder)
+
+    def _copy(self, release: Release, name: str, path: str) -> None:
+        try:
+            self._verify_once(release, name)
+            self.store.copy(release.path(name), path)
+        except (DamagedHub, FileNotFoundError):
+            # A yank can make an archived release the newest live one.
+            with scratch_folder(self.hub) as folder:
+                fetch_file(self.hub, release, name, folder / name)
+                self.store.overwrite(path, folder / name)
 
     def _verify_once(self, release: Release, name: str) -> None:
         if release.path(name) not in self._verified:

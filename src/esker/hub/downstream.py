@@ -12,8 +12,9 @@ from esker.contract.lineage import Lineage, Upstream
 from esker.contract.log import Yanked, summary_of
 from esker.contract.manifest import LINEAGE, Manifest
 from esker.contract.references import Dataset
+from esker.hub.archive.archives import Archives
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, entries_back, read_artifact
+from esker.hub.releases import Release, entries_back
 from esker.support.errors import EskerError, explain
 
 # Clocks differ, and a dataset may have been pushed shortly before the input that it was built from.
@@ -68,8 +69,9 @@ def built_from(hub: Hub, origin: Release) -> DownstreamReleases:
 def _releases_since(hub: Hub, dataset: Dataset, since: datetime) -> Iterator[Derived]:
     head = hub.state(dataset)
     entries = takewhile(lambda entry: entry.at >= since, entries_back(hub, dataset, head))
-    for release in filter(None, map(Release.of, entries)):
-        yanked = summary_of(head).yanked.get(release.number)
-        if not (yanked and yanked.purged):
-            lineage = Lineage.model_validate_json(read_artifact(hub, release, LINEAGE))
-            yield Derived(release, yanked, lineage.upstreams)
+    with Archives(hub, dataset, head) as archives:
+        for release in filter(None, map(Release.of, entries)):
+            yanked = summary_of(head).yanked.get(release.number)
+            if not (yanked and yanked.purged):
+                lineage = Lineage.model_validate_json(archives.read(release, LINEAGE))
+                yield Derived(release, yanked, lineage.upstreams)

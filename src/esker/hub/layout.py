@@ -1,5 +1,6 @@
 """The paths of a hub's files, relative to its root. Each part of a path is validated here."""
 
+from esker.contract.archive import ARCHIVE_FILES, ARCHIVE_ID
 from esker.contract.log import UPLOAD_ID
 from esker.contract.manifest import UPLOADED
 from esker.contract.names import VERSION
@@ -46,6 +47,22 @@ def upload_path(dataset: Dataset, upload_id: str, name: str) -> str:
     if name not in UPLOADED:
         raise BadReference(f"{name!r} is not one of a release's files: {', '.join(UPLOADED)}")
     return f"{upload_folder(dataset, upload_id)}/{name}"
+
+
+def archives_folder(dataset: Dataset) -> str:
+    return f"{dataset}/_archives"
+
+
+def archive_folder(dataset: Dataset, archive_id: str) -> str:
+    if not ARCHIVE_ID.fullmatch(archive_id):
+        raise BadReference(f"{archive_id!r} is not an archive id")
+    return f"{archives_folder(dataset)}/{archive_id}"
+
+
+def archive_path(dataset: Dataset, archive_id: str, name: str) -> str:
+    if name not in ARCHIVE_FILES:
+        raise BadReference(f"{name!r} is not one of an archive's files: {', '.join(ARCHIVE_FILES)}")
+    return f"{archive_folder(dataset, archive_id)}/{name}"
 
 
 def copies_folder(dataset: Dataset, version: str | None = None) -> str:

@@ -9,6 +9,9 @@ from esker.contract.log import UPLOAD_ID, Entry, Summary, gc_entry, number_of, r
 from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.archive.archives import Archives
+from esker.hub.archive.sweeping import dead_archives, delete_dead_archives, unnamed_archives
+from esker.hub.archive.verifying import check_archives, purged_remains
 from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, Overtaken
@@ -56,13 +59,21 @@ def _replayed(entries: list[Entry], entry: Entry) -> Summary | None:
 
 
 def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> Iterator[DamagedHub]:
-    """The damaged files of the releases in `entries`, then the stale plain copies."""
+    """The damaged archives and files of the releases in `entries`, then the stale plain copies."""
     yanked = summary_of(entries[-1] if entries else None).yanked
     purged = {number: record for number, record in yanked.items() if record.purged}
+    releases = list(filter(None, map(Release.of, entries)))
+    with Archives(hub, dataset, entries[-1] if entries else None) as archives, hub.reading():
+        archived = check_archives(archives, releases)
+        remains = list(purged_remains(archives, archived))
+    yield from archived.faults
+    if remains:
+        yield DamagedHub(f"a purge of {dataset} is not finished", details=remains, remedy="run 'esker hub.repair'")
+    fileless = purged.keys() | archived.held
     with events.progress(f"verifying {dataset}") as advance:
-        for release in filter(None, map(Release.of, entries)):
+        for release in releases:
             for name in UPLOADED:
-                if name in release.manifest.artifacts and release.number not in purged:
+                if name in release.manifest.artifacts and release.number not in fileless:
                     try:
                         for chunk in verified_chunks(hub, release, name):
                             advance(len(chunk))
@@ -81,15 +92,25 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
 
 
 def restore_releases(
-    hub: Hub, entries: list[Entry], local: Callable[[Release], LocalCopies], restored: list[str], events: Events
+    hub: Hub,
+    dataset: Dataset,
+    entries: list[Entry],
+    local: Callable[[Release], LocalCopies],
+    restored: list[str],
+    events: Events,
 ) -> Iterator[DamagedHub]:
     """Restores the files of every release that is not purged, and adds their paths to `restored`.
 
     A file with no copy is a fault if references resolve to its release, and otherwise a warning.
     """
     summary = summary_of(entries[-1] if entries else None)
-    for release in filter(None, map(Release.of, entries)):
-        if (yanked := summary.yanked.get(release.number)) and yanked.purged:
+    releases = list(filter(None, map(Release.of, entries)))
+    with Archives(hub, dataset, entries[-1] if entries else None) as archives:
+        archived = check_archives(archives, releases)
+    yield from archived.faults
+    needless = summary.purged | archived.proved
+    for release in releases:
+        if release.number in needless:
             continue
         outcome = restore(hub, release, local(release), thorough=True)
         restored.extend(map(release.path, outcome.restored))
@@ -122,6 +143,7 @@ def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
                 if upload_id in summary_of(head).collected and upload_id not in committed:
                     hub.store.delete_folder(folder := layout.upload_folder(dataset, upload_id))
                     deleted.append(folder)
+            deleted.extend(delete_dead_archives(hub, dataset, head))
             for path in _old_temporaries(hub, dataset, head):
                 hub.store.delete(path)
                 deleted.append(path)
@@ -134,13 +156,20 @@ def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
         unknown = [upload for upload in uploads if upload not in committed and upload not in summary_of(head).collected]
         with hub.reading():
             old = tuple(upload for upload in unknown if _is_abandoned(hub, layout.upload_folder(dataset, upload)))
-        if not old:
+            has_old_archive = _has_abandoned_archive(hub, dataset, head)
+        if not old and not has_old_archive:
             sweep(head, committed)
             return deleted
         entry = gc_entry(head, old, actor, datetime.now(UTC))
         with suppress(Overtaken):
             hub.append(dataset, entry, partial(sweep, entry, committed))
             return deleted
+
+
+def _has_abandoned_archive(hub: StorageHub, dataset: Dataset, head: Entry | None) -> bool:
+    """Whether an old archive could still be committed. Any gc entry ends that."""
+    folders = {layout.archive_folder(dataset, id) for id in unnamed_archives(hub, dataset, head)}
+    return bool(folders) and any(_is_abandoned(hub, each) for each in folders - {*dead_archives(hub, dataset, head)})
 
 
 def _is_abandoned(hub: StorageHub, folder: str) -> bool:

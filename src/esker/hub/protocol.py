@@ -1,16 +1,19 @@
 """The base class of every hub backend, and the request that commits a release."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import NonNegativeInt
 
+from esker.config.project import Project, find_project
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, UploadId, Yank, summary_of
 from esker.contract.manifest import Manifest
 from esker.contract.references import Dataset
+from esker.hub import layout
 from esker.hub.errors import HubUnreachable, Refused, StoreFailed
 from esker.hub.log import LogReader
 from esker.hub.lost_entries import listed_signs_of_loss, lost_entry, signs_of_loss
@@ -36,7 +39,7 @@ class Proposal(Record):
 class Hub(LogReader):
     """A place that datasets are published to and read from.
 
-    `read`, `open` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
+    `read`, `stream` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
     overrides `authenticate`, `probe`, `stage`, `commit`, `yank`, `write_heartbeat`, `repair_copies`,
     `restore_from_copies` and `restore_file`.
     """
@@ -45,6 +48,13 @@ class Hub(LogReader):
     url: str
     # The hub's files, if they can be listed and written directly.
     store: Store | None = None
+    # Where archives are unpacked, if not beside the reader's cache.
+    scratch: Path | None = None
+
+    @cached_property
+    def project(self) -> Project:
+        """The project that opened the hub, whose memory limit holds for work on archives."""
+        return find_project(required=False)
 
     @property
     def folder(self) -> Path | None:
@@ -52,8 +62,12 @@ class Hub(LogReader):
         return self.store.folder if self.store else None
 
     @abstractmethod
+    def stream(self, path: str) -> Generator[bytes, None, None]:
+        """A file of the hub, in chunks and not yet verified. Raises DamagedHub if it is absent."""
+
     def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
-        """One of a release's five files, in chunks and not yet verified."""
+        """One of a release's five files, as `stream` gives it."""
+        return self.stream(layout.upload_path(dataset, upload_id, name))
 
     @abstractmethod
     def datasets(self) -> list[Dataset]:
@@ -104,6 +118,10 @@ class Hub(LogReader):
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:
         """Commit a yank, or return None if the log already has it. A server takes the actor from the token."""
+        raise self._read_only()
+
+    def append(self, dataset: Dataset, entry: Entry, follow_up: Callable[[], object]) -> Entry:
+        """Commit an entry, then run `follow_up`. Only a hub with a store can."""
         raise self._read_only()
 
     def write_heartbeat(self, dataset: Dataset, heartbeat: Heartbeat) -> None:

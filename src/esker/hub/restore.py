@@ -9,6 +9,7 @@ from pathlib import Path
 from esker.contract.log import summary_of
 from esker.contract.manifest import UPLOADED, Artifact
 from esker.hub import layout
+from esker.hub.archive.archives import is_safely_archived
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, history
 from esker.hub.server_api import Restoration
@@ -40,8 +41,10 @@ def is_copy_of(artifact: Artifact, file: Path) -> bool:
 
 def restore_within(hub: Hub, store: Store, release: Release, thorough: bool) -> Restoration:
     """Restores a release's files from others in the same store."""
-    restored, lost = [], []
-    for name in _damaged(store, release, thorough):
+    restored, lost, damaged = [], [], _damaged(store, release, thorough)
+    if damaged and is_safely_archived(hub, release):
+        return Restoration()
+    for name in damaged:
         with tempfile.TemporaryDirectory() as scratch:
             # A copy is fetched before it is judged, since another writer may replace a plain copy at any moment.
             file, artifact = Path(scratch, name), release.manifest.artifacts[name]

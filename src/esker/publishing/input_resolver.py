@@ -48,6 +48,7 @@ class ResolvedInput:
     hashes: frozenset[str]
     release: Release | None = None
     overridden: bool = False
+    from_cache: bool = False
     # Why it is not current, if it is not.
     stale: str | None = None
     # Each as a name, what is wrong, and the remedy. A model passes on those of its own inputs.
@@ -154,7 +155,7 @@ class InputResolver:
             # `trace` needs the release's own bytes, so a push reads those where the two differ.
             if not self._publishes or held.manifest.content_hash == lineage.content_hash:
                 upstream = published.upstream.model_copy(update={"content_hash": lineage.content_hash})
-                published = replace(published, file=found.file, upstream=upstream, overridden=found.overridden)
+                published = replace(found, upstream=upstream, hashes=published.hashes, release=published.release)
             found = replace(published, hashes=published.hashes | found.hashes)
         if id not in options.built and (stale := self._staleness(pipeline, lineage)):
             remedy = options.upstream_remedy("push" if self._publishes else "run", id)
@@ -280,7 +281,8 @@ def _release_input(cached: CachedRelease) -> ResolvedInput:
         version=manifest.schema_version,
         release=manifest.release,
     )
-    return ResolvedInput(cached.data, upstream, frozenset([manifest.content_hash, manifest.data_hash]), cached.release)
+    hashes = frozenset([manifest.content_hash, manifest.data_hash])
+    return ResolvedInput(cached.data, upstream, hashes, cached.release, from_cache=True)
 
 
 def _published_among(inputs: Sequence[ResolvedInput]) -> tuple[Upstream, ...]:

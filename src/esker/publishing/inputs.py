@@ -92,4 +92,4 @@ class Upstreams:
         self.overridden |= found.overridden
         self._recorded[name] = RecordedInput(name=name, on_hub=not id, hashes=tuple(sorted(found.hashes)))
         # A pipeline's address is the same wherever its rows come from, so that every machine builds the same bytes.
-        return LocalDataset(path, f"pipeline:{name}" if id else str(found.release), found.upstream)
+        return LocalDataset(path, f"pipeline:{name}" if id else str(found.release), found.upstream, found.from_cache)

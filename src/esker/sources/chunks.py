@@ -35,6 +35,8 @@ class LocalDataset:
     path: Path
     address: str
     upstream: Upstream
+    # The reader's cache has verified it. A release from an archive may then have other bytes than its content_hash.
+    is_verified: bool = False
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,7 @@ class StaticSiteHub(Hub):
             return bytes(content)
         return None
 
-    def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
-        path = layout.upload_path(dataset, upload_id, name)
+    def stream(self, path: str) -> Generator[bytes, None, None]:
         try:
             yield from self._content(path)
         except FileNotFoundError:

@@ -13,6 +13,7 @@ from esker.contract.manifest import SCHEMA, UPLOADED, Artifact
 from esker.contract.names import HANDLE
 from esker.contract.references import BadReference, Dataset, Reference
 from esker.hub import layout
+from esker.hub.archive.compaction import Compaction
 from esker.hub.commit import Commit
 from esker.hub.compatibility import judge, refuse_yanked_data
 from esker.hub.copies import Copies
@@ -40,17 +41,16 @@ class StorageHub(Hub):
         with self.reading():
             return self.store.read(path)
 
-    def seekable(self, dataset: Dataset, upload_id: str, name: str) -> BinaryIO:
-        """One of a release's files, opened for random access."""
-        path = layout.upload_path(dataset, upload_id, name)
+    def seekable(self, path: str) -> BinaryIO:
+        """A file of the hub, opened for random access."""
         with self.reading():
             try:
                 return self.store.open(path)
             except FileNotFoundError:
                 raise DamagedHub(f"{path} is missing from {self.url}", remedy=VERIFY) from None
 
-    def open(self, dataset: Dataset, upload_id: str, name: str) -> Generator[bytes, None, None]:
-        with self.seekable(dataset, upload_id, name) as file, self.reading():
+    def stream(self, path: str) -> Generator[bytes, None, None]:
+        with self.seekable(path) as file, self.reading():
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
 
@@ -157,6 +157,7 @@ class StorageHub(Hub):
                 # Files that should be gone and are not are a failure, where a stale copy is only a warning.
                 with self.writing():
                     Copies(self, dataset, [yank.version]).refresh()
+                Compaction(self, dataset, actor, events).purge()
                 if self.store.retention:
                     events.warn(f"the store may still hold the purged bytes: {self.store.retention}")
             else:
@@ -170,7 +171,7 @@ class StorageHub(Hub):
         return None
 
     def append(self, dataset: Dataset, entry: Entry, follow_up: Callable[[], object]) -> Entry:
-        """Commit an entry, then run `follow_up`. Every entry of every log is written here."""
+        """Every entry of every log is written here."""
 
         def create() -> Entry:
             with self.writing():

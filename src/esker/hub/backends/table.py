@@ -20,11 +20,13 @@ class Backend:
 
     module: str
     accepts: Callable[[str], bool]
-    # Whether that Hub is a StorageHub, as hub.serve, hub.site, hub.repair and hub.gc need.
+    # Whether that Hub is a StorageHub, as hub.serve, hub.site, hub.repair, hub.gc and hub.compact need.
     is_storage: bool = True
 
     def connect(self, url: str, project: Project) -> Hub:
-        return cast(Hub, import_module(f"{__package__}.{self.module}").connect(url, project))
+        hub: Hub = import_module(f"{__package__}.{self.module}").connect(url, project)
+        hub.project = project
+        return hub
 
 
 # The first backend that accepts an address opens it.

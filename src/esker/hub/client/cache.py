@@ -13,11 +13,12 @@ from esker.contract.log import Entry
 from esker.contract.manifest import DATA, LINEAGE, SCHEMA, SHA256, UPLOADED, Manifest
 from esker.contract.references import Reference
 from esker.contract.schema_json import Schema, parse_schema
+from esker.hub.archive.archives import fetch_file
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, verified_chunks
+from esker.hub.releases import Release
 from esker.support.events import Events
-from esker.support.files import replace_text, replacing, sha256_of
+from esker.support.files import replace_text, replacing, sha256_of, temporary_name
 
 _ENTRY = "entry.json"
 
@@ -37,6 +38,26 @@ class Cache:
             if sha256_of(path := self.path(sha256, name)) == sha256:
                 return path
         return None
+
+    def restored(self, sha256: str) -> Path | None:
+        """The data that an archive gave for a file with this hash, if it has the file's values in other bytes."""
+        actual = self._read_pointer(self.folder / "restored" / sha256)
+        return self.verified(actual, DATA) if actual else None
+
+    def add(self, sha256: str, name: str, fetch: Callable[[Path], str]) -> Path:
+        """Stores what `fetch` writes for the file with this hash. It returns the hash of what it wrote."""
+        wanted = self.path(sha256, name)
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        temporary = wanted.with_name(temporary_name(name))
+        try:
+            actual = fetch(temporary)
+            with replacing(path := self.path(actual, name)) as target:
+                temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+        if actual != sha256:
+            replace_text(self.folder / "restored" / sha256, actual)
+        return path
 
     def release(self, entry_sha256: str) -> Release | None:
         path = self.verified(entry_sha256, _ENTRY)
@@ -92,14 +113,17 @@ class CachedRelease:
             raise NotOnHub(f"the manifest of {self.release} lists no {name}")
         if cached := self.cache.verified(artifact.sha256, name):
             return cached
-        hub, path = self.connect(), self.cache.path(artifact.sha256, name)
-        with (
-            self.events.progress(f"{self.release} {name}", artifact.bytes) as advance,
-            replacing(path) as temporary,
-            temporary.open("wb") as file,
-        ):
-            for chunk in verified_chunks(hub, self.release, name):
-                advance(file.write(chunk))
+        if not (path := self.cache.restored(artifact.sha256)):
+            hub = self.connect()
+            with self.events.progress(f"{self.release} {name}", artifact.bytes) as advance:
+                path = self.cache.add(
+                    artifact.sha256, name, lambda to: fetch_file(hub, self.release, name, to, advance)
+                )
+        if path != self.cache.path(artifact.sha256, name):
+            self.events.warn(
+                f"{self.release} was restored from an archive by other library versions than wrote it: "
+                "its values, order and provenance are proved, and its bytes differ from its content_hash"
+            )
         return path
 
     def files(self) -> dict[str, Path]:

@@ -14,9 +14,10 @@ from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.contract.schema_json import Schema, parse_schema, shape_of
+from esker.hub.archive.archives import read_file
 from esker.hub.heartbeat import read_heartbeat
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, entries_back, read_artifact, resolve
+from esker.hub.releases import Release, entries_back, resolve
 from esker.reading.search import searchable_text
 from esker.server.catalog.facts import Freshness, freshness_of
 from esker.support.errors import PermanentError
@@ -112,7 +113,7 @@ class CatalogData:
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))
         assert release
-        return parse_schema(read_artifact(self.hub, release, SCHEMA))
+        return parse_schema(read_file(self.hub, release, SCHEMA))
 
     def _history(self, dataset: Dataset, stored_head: bytes) -> tuple[list[HistoryItem], bool]:
         """The newest releases, and whether there are older ones."""

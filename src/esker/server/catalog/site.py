@@ -1,5 +1,6 @@
 """Writes the catalog as files. With a copy of the datasets beside them, the site is a read-only hub."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product, takewhile
@@ -11,6 +12,8 @@ from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import BadSchema
 from esker.hub import layout
+from esker.hub.archive.archives import Archives, archive_records
+from esker.hub.archive.sweeping import delete_archived_files, delete_dead_archives
 from esker.hub.backends.static_site import index_text
 from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
@@ -75,7 +78,7 @@ def write_site(project: Project, store: ServerStorage, folder: Path, pages_only:
 
 
 def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
-    """Add what the copy lacks, each release's files before its entry."""
+    """Add what the copy lacks, each release's files or archive before its entry."""
     if copy is source or not (head := source.state(dataset)):
         return
     source.require_no_loss(dataset, head)
@@ -83,16 +86,27 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
     if copied and (not (same := source.entry(dataset, copied.number)) or same.stored != copied.stored):
         raise AnotherHub(f"{copy.url} holds another hub's {dataset}", remedy="write the site to a new folder")
     missing = list(takewhile(lambda entry: entry.number > number_of(copied), entries_back(source, dataset, head)))
-    for entry in reversed(missing):
-        yanked = head.summary.yanked.get(entry.number)
-        if (release := Release.of(entry)) and not (yanked and yanked.purged):
-            for name in set(UPLOADED) & set(release.manifest.artifacts):
-                with replacing(Path(copy.url, release.path(name))) as temporary, temporary.open("wb") as file:
-                    file.writelines(verified_chunks(source, release, name))
-        copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
+    with Archives(source, dataset, head) as archives:
+        for archive in archives:
+            if archive.record not in archive_records(copy, dataset, copied).values():
+                for name in archive.record.files:
+                    _write(copy, layout.archive_path(dataset, archive.record.id, name), archive.chunks(name))
+        for entry in reversed(missing):
+            release = Release.of(entry)
+            if release and release.number not in head.summary.purged and not archives.holding(release):
+                for name in set(UPLOADED) & set(release.manifest.artifacts):
+                    _write(copy, release.path(name), verified_chunks(source, release, name))
+            copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
     Copies(copy, dataset).refresh()
+    delete_archived_files(copy, dataset, head)
+    delete_dead_archives(copy, dataset, head)
     if heartbeat := read_heartbeat(source, dataset):
         copy.write_heartbeat(dataset, heartbeat)
+
+
+def _write(copy: StorageHub, path: str, chunks: Iterable[bytes]) -> None:
+    with replacing(Path(copy.url, path)) as temporary, temporary.open("wb") as file:
+        file.writelines(chunks)
 
 
 def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from esker.config.limits import Limits
 from esker.contract.manifest import DATA, LINEAGE, UPLOADED, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
+from esker.hub.archive.archives import fetch_file
 from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
 from esker.server.errors import BadUpload
@@ -86,7 +87,7 @@ class Inspector:
     def _compute(self, release: Release) -> None:
         manifest = release.manifest
         try:
-            with self._verified_folder(release.dataset, release.upload_id, manifest, (DATA, LINEAGE)) as folder:
+            with self._release_folder(release) as folder:
                 result = self._run(folder, manifest, check=False)
             if not result.profile:
                 raise ExaminationFailed(str(result.fault or result.profile_error))
@@ -118,6 +119,20 @@ class Inspector:
             last_line = child.stderr.decode(errors="replace").splitlines()[-1:]
             raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=last_line)
         return InspectionResult.model_validate_json(child.stdout)
+
+    @contextmanager
+    def _release_folder(self, release: Release) -> Iterator[Path]:
+        """A folder that holds a release's data and lineage, restored if it is archived."""
+        names = DATA, LINEAGE
+        with ExitStack() as stack:
+            try:
+                whole = self._verified_folder(release.dataset, release.upload_id, release.manifest, names)
+                folder = stack.enter_context(whole)
+            except BadUpload:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self._storage.scratch())))
+                for name in names:
+                    fetch_file(self._storage.hub, release, name, folder / name)
+            yield folder
 
     @contextmanager
     def _verified_folder(

@@ -3,15 +3,18 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
+from esker.contract.archive import FILES, ROWS, SPANS
 from esker.contract.log import Entry
-from esker.contract.manifest import ARROW_SCHEMA, DATA, MANIFEST, TYPESCRIPT
+from esker.contract.manifest import ARROW_SCHEMA, DATA, MANIFEST, TYPESCRIPT, UPLOADED, Artifact
 from esker.contract.references import Dataset
+from esker.hub import layout
+from esker.hub.archive.archives import archive_records, fetch_file, is_archived, scratch_folder
 from esker.hub.backends.storage import StorageHub
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.protocol import Hub
@@ -27,7 +30,7 @@ PREFLIGHT = CORS | {
     "Access-Control-Max-Age": "86400",
 }
 _TYPES = {
-    DATA: "application/vnd.apache.parquet",
+    **dict.fromkeys((DATA, ROWS, SPANS, FILES), "application/vnd.apache.parquet"),
     ARROW_SCHEMA: "application/vnd.apache.arrow.stream",
     TYPESCRIPT: "text/plain",
 }
@@ -68,14 +71,41 @@ class UploadIndex:
 
 
 def download(request: Request, hub: StorageHub, release: Release, name: str) -> Response:
+    """One of a release's six files, as it is stored."""
     if name == MANIFEST:
         text = release.manifest.text().encode()
-        sha256, size = hashlib.sha256(text).hexdigest(), len(text)
-    elif artifact := release.manifest.artifacts.get(name):
-        sha256, size = artifact.sha256, artifact.bytes
-    else:
+        described = Artifact(sha256=hashlib.sha256(text).hexdigest(), bytes=len(text))
+        return _send(request, name, described, lambda: io.BytesIO(text))
+    if not (artifact := release.manifest.artifacts.get(name)):
         raise NotOnHub(f"{release.manifest.reference} has no file {name!r}")
-    tag = f'"{sha256}"'
+    try:
+        return _send(request, name, artifact, lambda: hub.seekable(release.path(name)))
+    except DamagedHub:
+        if is_archived(hub, release):
+            raise NotOnHub(f"{release} is archived", remedy="upgrade Esker, which then restores it") from None
+        raise
+
+
+def download_or_restore(request: Request, hub: StorageHub, release: Release, name: str) -> Response:
+    """As `download`, for clients that know no archives. An archived release is restored for each request."""
+    if name not in UPLOADED or not is_archived(hub, release):
+        return download(request, hub, release, name)
+    with scratch_folder(hub) as folder:
+        sha256 = fetch_file(hub, release, name, path := folder / name)
+        # The open file outlives its folder.
+        return _send(request, name, Artifact(sha256=sha256, bytes=path.stat().st_size), lambda: path.open("rb"))
+
+
+def download_archive(request: Request, hub: StorageHub, dataset: Dataset, archive_id: str, name: str) -> Response:
+    """A file of one of the archives that the log names now."""
+    named = {record.id: record.files for record in archive_records(hub, dataset, hub.state(dataset)).values()}
+    if not (artifact := named.get(archive_id, {}).get(name)):
+        raise NotOnHub(f"{dataset} has no such archive file")
+    return _send(request, name, artifact, lambda: hub.seekable(layout.archive_path(dataset, archive_id, name)))
+
+
+def _send(request: Request, name: str, artifact: Artifact, open_file: Callable[[], BinaryIO]) -> Response:
+    tag, size = f'"{artifact.sha256}"', artifact.bytes
     headers = CORS | {"ETag": tag, "Accept-Ranges": "bytes"}
     if not _matches_etag(request.headers.get("If-Match", "*"), tag):
         return Response(status_code=412, headers=headers)
@@ -92,10 +122,10 @@ def download(request: Request, hub: StorageHub, release: Release, name: str) -> 
     kind = _TYPES.get(name, "application/json")
     if request.method == "HEAD":
         return Response(None, status, headers, kind)
-    file = io.BytesIO(text) if name == MANIFEST else hub.seekable(release.dataset, release.upload_id, name)
+    file = open_file()
     if file.seek(0, io.SEEK_END) != size:
         file.close()
-        raise DamagedHub(f"{name} of {release.manifest.reference} does not have the size that its manifest gives")
+        raise DamagedHub(f"{request.url.path} does not have the size that the log gives")
     return StreamingResponse(_chunks(file, part), status, headers, kind)
 
 

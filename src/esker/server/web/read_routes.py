@@ -16,7 +16,7 @@ from esker.hub.log import hint_text
 from esker.hub.releases import resolve
 from esker.hub.server_api import LossReport, ServerMark
 from esker.server.catalog.pages import ASSET_TYPES, ASSETS
-from esker.server.web.downloads import CORS, download
+from esker.server.web.downloads import CORS, download, download_archive, download_or_restore
 from esker.server.web.service import TheDataset, TheService
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,10 +100,16 @@ def release_file(request: Request, service: TheService, dataset: TheDataset, upl
     return download(request, service.hub, service.upload_index.release(dataset, upload_id), artifact)
 
 
+@_get("/{owner}/{id}/_archives/{archive_id}/{file}", response_class=Response)
+def archive_file(request: Request, service: TheService, dataset: TheDataset, archive_id: str, file: str) -> Response:
+    """A file of a committed archive. Takes Range, If-Range, If-Match and If-None-Match."""
+    return download_archive(request, service.hub, dataset, archive_id, file)
+
+
 @_get("/{owner}/{name}/{artifact}", response_class=Response)
 def artifact(request: Request, service: TheService, owner: str, name: Name, artifact: str) -> Response:
     """One of the six artifacts, resolved from the log. Takes Range, If-Range, If-Match and If-None-Match."""
-    return download(request, service.hub, resolve(service.hub, Reference.parse(f"{owner}/{name}")), artifact)
+    return download_or_restore(request, service.hub, resolve(service.hub, Reference.parse(f"{owner}/{name}")), artifact)
 
 
 @_get("/", tag="catalog", response_class=HTMLResponse)

@@ -27,6 +27,7 @@ class Service:
     ) -> None:
         # Errors name their hub, and clients must not learn the store's address.
         self.hub = StorageHub(storage.hub.store, "this hub")
+        self.hub.project, self.hub.scratch = project, storage.scratch()
         self.storage, self.limits, self.events = replace(storage, hub=self.hub), project.settings.limits, events
         self.access = Access(accounts, self.limits, private)
         inspector = Inspector(self.storage, self.limits, events)

@@ -49,7 +49,7 @@ def _batches(reading: Reading, events: Events, only: Sequence[Address] | None) -
         yield from _from_addresses(reading, events, addresses(reading) if only is None else only)
     elif dataset := reading.dataset:
         file = batch_in_place(dataset.path, dataset.upstream.id, dataset.address)
-        if dataset.upstream.content_hash != f"sha256:{file.sha256}":
+        if not dataset.is_verified and dataset.upstream.content_hash != f"sha256:{file.sha256}":
             raise SourceChanged(f"the output of {file.label}")
         yield replace(file, format=PARQUET, upstream=dataset.upstream)
     elif source.database:
