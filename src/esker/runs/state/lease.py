@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 TERM = timedelta(seconds=60)
 _RENEWED_AFTER = timedelta(seconds=10)
+_HOLDER = sa.select(runs.c.lease, runs.c.lease_expires, runs.c.status, runs.c.reason, runs.c.pipeline)
+_HOLDER = _HOLDER.where(runs.c.id == sa.bindparam("id"))
 
 
 class LeaseLost(PermanentError):
@@ -60,8 +62,7 @@ class Lease:
     def writing(self) -> Iterator[Session]:
         """A transaction that only the holder gets. It renews the lease."""
         with self.database.writing() as session:
-            columns = runs.c.lease, runs.c.lease_expires, runs.c.status, runs.c.reason, runs.c.pipeline
-            run = session.execute(sa.select(*columns).where(runs.c.id == self.run_id)).one_or_none()
+            run = session.execute(_HOLDER, [{"id": self.run_id}]).one_or_none()
             if run is None or run.lease != self.token:
                 self.released = True
                 if run and run.status == "CANCELLED":

@@ -60,8 +60,13 @@ def _load_tasks_and_gates(session: Session, by_id: dict[int, PipelineRun]) -> No
         attempts_of[attempt.task_run_id].append(AttemptView(**attempt._mapping))
     for task in session.execute(_TASKS, ids):
         by_id[task.pipeline_run_id].tasks[task.task] = replace(TaskRun(*task), attempts=tuple(attempts_of[task.id]))
-    for run_id, edge, *gate in session.execute(_GATES, ids):
-        by_id[run_id].gates[edge] = Gate(*gate)
+    if any(_has_gates(run.definition) for run in by_id.values()):
+        for run_id, edge, *gate in session.execute(_GATES, ids):
+            by_id[run_id].gates[edge] = Gate(*gate)
+
+
+def _has_gates(graph: Graph) -> bool:
+    return any(edge.pipeline for task in (None, *graph.tasks) for edge in graph.edges(task))
 
 
 def find_run(session: Session, *conditions: Condition) -> PipelineRun | None:

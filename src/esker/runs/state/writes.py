@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import sqlalchemy as sa
+
 from esker.config.tasks import PUBLISH
 from esker.runs.attempt import AttemptResult
 from esker.runs.graph import Edge, Graph, retry_wait
@@ -11,6 +13,13 @@ from esker.runs.state import reads
 from esker.runs.state.database import Session
 from esker.runs.state.tables import attempts, consumed, gates, pauses, runs, task_runs
 from esker.runs.task_state import SKIPS, TaskState, assess
+
+# Made once, since making a statement costs more than running it. The values that it is given say what it sets.
+_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run"))
+_UPDATE_TASK = task_runs.update().where(task_runs.c.id == sa.bindparam("task_run"))
+_CLOSE_ATTEMPT = attempts.update().where(
+    attempts.c.task_run_id == sa.bindparam("task_run"), attempts.c.status == "IN_PROGRESS"
+)
 
 
 def create_run(session: Session, graph: Graph, actor: Actor, **values: Any) -> int:
@@ -34,11 +43,11 @@ def create_run(session: Session, graph: Graph, actor: Actor, **values: Any) -> i
 
 
 def update_run(session: Session, run: PipelineRun, **values: Any) -> None:
-    session.execute(runs.update().where(runs.c.id == run.id).values(**values))
+    session.execute(_UPDATE_RUN, [{"run": run.id, **values}])
 
 
 def update_task(session: Session, task: TaskRun, **values: Any) -> None:
-    session.execute(task_runs.update().where(task_runs.c.id == task.id).values(**values))
+    session.execute(_UPDATE_TASK, [{"task_run": task.id, **values}])
 
 
 def record_gate(session: Session, run_id: int, edge: Edge, gate: Gate) -> None:
@@ -49,7 +58,7 @@ def record_gate(session: Session, run_id: int, edge: Edge, gate: Gate) -> None:
 def start_attempt(session: Session, task: TaskRun) -> None:
     number = len(task.attempts) + 1
     values = {"status": "IN_PROGRESS", "started_at": session.now, "not_before": task.not_before}
-    session.execute(attempts.insert().values(task_run_id=task.id, number=number, **values))
+    session.execute(attempts.insert(), [{"task_run_id": task.id, "number": number, **values}])
     update_task(session, task, status="IN_PROGRESS", not_before=None)
 
 
@@ -69,8 +78,7 @@ def end_attempt(session: Session, run: PipelineRun, outcome: AttemptResult, *, m
 
 
 def _close_attempt(session: Session, task: TaskRun, status: AttemptStatus, **values: Any) -> None:
-    current = attempts.c.task_run_id == task.id, attempts.c.status == "IN_PROGRESS"
-    session.execute(attempts.update().where(*current).values(status=status, ended_at=session.now, **values))
+    session.execute(_CLOSE_ATTEMPT, [{"task_run": task.id, "status": status, "ended_at": session.now, **values}])
 
 
 def skip(session: Session, task: TaskRun, state: State, reason: str | None) -> None:
