@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from unittest import mock
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from esker.formats import text
 from esker.formats.csv import fast as csv_fast
 from esker.formats.csv import groups as csv_runs
 from esker.formats.csv import reader as csv_file
+from esker.formats.json import reader as json_file
 from esker.formats.jsonl import fast as json_fast
 from esker.formats.jsonl import reader as json_lines
 from esker.formats.tabular import header as header_search
@@ -41,6 +43,7 @@ SCALARS += [r'"\u00e9\n"', r'"q\"\\"', r'"\",\"b\":"', '"}"', r'"\ud83d\ude00"',
 ODD_VALUES = ['"a,"', '"a, "', "NaN", "01", "{}", "[[1]]", '{"z":1}', '[{"z":1}]', '"\t"', "[1]", "tru"]
 ODD_VALUES += ["[1 2]", "[1,]", "[,1]", "[1:2]", '{"z"}', '{"z":1,}', "{1:2}", "[}", "[ ]", '{ "z" : [ 1 , {} ] }']
 ODD_VALUES += ['[{"z":1,"z":2}]', '{"z":1,"z":1}', r'{"z":1,"\u007a":2}', r'{"\":":1}', '{"":1}', '{",":1}', "1.", "-"]
+ODD_VALUES += ['"a,  "', '"a,   "', '"},{"', '"a\nb"', "1\n2", '"\x01"', r'"\u0000"', '"a\\\n"']
 ODD_VALUES += ["[" * 6 + "]" * 6, '{"z":1"y":2}', '{"z":"y":2}', r'["\/"]', '"{"', '{"x":{"y":[]}}']
 
 
@@ -125,15 +128,17 @@ def test_a_tidy_block_has_nothing_to_trim():
     assert pc.match_substring_regex(characters, f"[{csv_fast._SPACES}]") == trimmed
 
 
-def random_lines(chance):
+def random_records(chance, indents=("  ",), broken=0.05):
     comma, colon = chance.choice([(",", ":"), (", ", ": "), (",", ": "), (" , ", " : ")])
     odd, keys = chance.choice([0, 0.02, 0.2]), chance.choice(["ab", "abnl", "abnl"])
+    indent = chance.choice(["", "", *indents])
 
     def scalar():
         return chance.choice(ODD_VALUES if chance.random() < odd else SCALARS)
 
     def record(keys):
-        return "{" + comma.join(f'"{key}"{colon}{makers.get(key, scalar)()}' for key in keys) + "}"
+        members = (f'{indent}"{key}"{colon}{makers.get(key, scalar)()}' for key in keys)
+        return "{" + comma.join(members) + indent[:1] + "}"
 
     makers = {
         "n": lambda: record("xy") if chance.random() < 0.9 else "null",
@@ -141,10 +146,14 @@ def random_lines(chance):
     }
     shapes = [chance.sample(keys, chance.randint(1, len(keys))) for _ in range(chance.randrange(1, 4))]
     lines = [record(chance.choice(shapes)) for _ in range(chance.randrange(1, 40))]
-    lines = [
-        chance.choice(["", "5", line[:-2], f" {line} ", record("aa")]) if chance.random() < 0.05 else line
+    return [
+        chance.choice(["", "5", line[:-2], f" {line} ", record("aa")]) if chance.random() < broken else line
         for line in lines
     ]
+
+
+def random_lines(chance):
+    lines = random_records(chance)
     return chance.choice(["\n", "\r\n"]).join(lines)
 
 
@@ -163,6 +172,46 @@ def test_json_lines(read, columns, options):
                 with mock.patch.object(json_lines, "PART_BYTES", 400):
                     assert outcome(reading)[:5] == exact[:5], content
     assert cut.call_count > 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("columns", "options", "nesting"),
+    [("a?,B?,n.x?,l?", {}, 100), ("a?,n?,l?,l[-1].x?,b?", {"trim": False, "records": "*"}, 3)],
+)
+def test_json_array(read, monkeypatch, columns, options, nesting):
+    monkeypatch.setattr(json_fast, "_FEWEST_LINES", 1)
+    read.limits(nesting=nesting)
+    reading, chance = read.reading(columns, file="in.json", **options), random.Random(columns)
+
+    def comparable(result):
+        """How much an error quotes depends on where a block ends."""
+        return re.sub(r", near .*: ", ": ", result) if isinstance(result, str) else result[:5]
+
+    with mock.patch.object(json_file, "typed_part", side_effect=json_file.typed_part) as fast_part:
+        for _ in range(50):
+            records = random_records(chance, ["\n  ", "\r\n\t"], chance.choice([0, 0, 0.05]))
+            items = chance.choice([",", ",\n", " , "]).join(records)
+            read.write("in.json", content := f"[{items}{chance.choice([']'] * 12 + [',]', ',', ']]', ''])}")
+            exact = comparable(outcome(reading))
+            with (
+                mock.patch.object(json_file, "_FAST_BYTES", 1),
+                mock.patch.object(json_file, "_BLOCK_BYTES", chance.choice([100, 400, 10_000])),
+            ):
+                assert comparable(outcome(reading)) == exact, content
+    assert fast_part.call_count > 30
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_clean_array_needs_no_python_for_each_item(read, indent):
+    content = json.dumps([{"a": n, "b": f'é "{n}"', "c": [{"z": 1}, {"z": n}]} for n in range(5000)], indent=indent)
+    with mock.patch.object(json_file._Stream, "_value", autospec=True, side_effect=json_file._Stream._value) as value:
+        assert read("a,b,c[1].z", content, "in.json").rows == [(f"{n}", f'é "{n}"', f"{n}") for n in range(5000)]
+    assert value.call_count == 1
+
+
+def test_half_a_surrogate_pair_is_refused(read):
+    assert "half of a surrogate pair" in read.error("a", '{"a":"x\\n"}\n' * 99 + '{"a":"\\udc00"}', "in.jsonl")
 
 
 def test_clean_files_need_no_python_for_each_row(read):

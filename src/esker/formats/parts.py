@@ -159,9 +159,10 @@ def _as_record(value: Any, names: Sequence[str] | None) -> dict[str, Any] | Malf
     return {name: item for name, item in zip(names, value, strict=True) if name}
 
 
-def record_parts(file: SourceFile, records: Iterable[tuple[Any, int | None, int]]) -> Iterator[Part]:
+def record_parts(
+    file: SourceFile, records: Iterable[tuple[Any, int | None, int]], first_row: int = 1
+) -> Iterator[Part]:
     """Batches records into parts. Each record comes with its line and its rough size."""
-    first_row = 1
     for some in part_sized(records, itemgetter(2)):
         yield record_part(file, [record for record, _, _ in some], [line for _, line, _ in some], first_row)
         first_row += len(some)

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import groupby, islice
 from typing import Any
 
 from esker.formats.document import ParsedPage, announced_total, check_total
@@ -11,16 +12,19 @@ from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
 from esker.formats.json import LIST_OPTIONS
 from esker.formats.json_values import DECODER, RepeatedKey, allow_nesting, as_cell, deeper_than, dump
+from esker.formats.jsonl.fast import fast_items
 from esker.formats.names import listed, shortened
-from esker.formats.nodes import Values
-from esker.formats.parts import Part, record_parts
+from esker.formats.nodes import Node, Values
+from esker.formats.parts import PART_BYTES, Part, record_parts, typed_part
 from esker.formats.paths import ABSENT, loose_matches, path_steps, values_along
 from esker.formats.signals import check_unpaged, signals_in
 from esker.formats.tabular.grid import Grids, read_grids
 from esker.formats.text import Text
 from esker.support.errors import EskerError, did_you_mean
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = PART_BYTES
+# Less text than this is parsed sooner than the fast reader's patterns are compiled.
+_FAST_BYTES = 2**17
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A parser that stops this near the end of its text may only have run out of it.
 _LONGEST_TOKEN = 16
@@ -29,7 +33,20 @@ _LONGEST_TOKEN = 16
 def read(file: SourceFile) -> Iterator[Part]:
     if file.options.model_fields_set & LIST_OPTIONS:
         return read_grids(file, ListRows(file))
-    return record_parts(file, _records(file))
+    return _parts(file)
+
+
+def _parts(file: SourceFile) -> Iterator[Part]:
+    records, first_row = _records(file, fast=not (file.whole or file.wanted.by_record)), 1
+    for are_nodes, some in groupby(records, lambda each: isinstance(each[0], Node)):
+        if are_nodes:
+            for node, _, _ in some:
+                yield replace(typed_part(node, first_row), complete=False)
+                first_row += node.size
+        else:
+            for part in record_parts(file, some, first_row):
+                yield part
+                first_row += part.count
 
 
 class ListRows(Grids):
@@ -53,10 +70,11 @@ def is_list_of_lists(file: SourceFile) -> bool:
     return any(isinstance(record, list) for record, _, _ in islice(_records(file), 1))
 
 
-def _records(file: SourceFile) -> Iterator[tuple[Any, None, int]]:
+def _records(file: SourceFile, *, fast: bool = False) -> Iterator[tuple[Any, None, int]]:
+    """Each record, without a line, and its rough size. If `fast`, a Node may stand for many."""
     options, stream = file.options, _Stream(file)
     if stream.peek() == "[" and options.records in (None, "*") and not options.total:
-        for item, size in stream.items():
+        for item, size in stream.items(fast=fast):
             yield from ((each, None, size) for each in (item if options.records and isinstance(item, list) else [item]))
         return
     document = stream.document()
@@ -165,11 +183,29 @@ class _Stream:
         if self.peek():
             raise self._error("more follows the document", self._position, "for one record a line, set format: jsonl")
 
-    def items(self) -> Iterator[tuple[Any, int]]:
-        """The items of the array that comes next, each with its length."""
+    def _fast_items(self) -> Iterator[tuple[Node, int]]:
+        """Runs of the items that come next, for as long as the fast reader takes them."""
+        options, nesting = self._file.options, self._file.limits.nesting - 1
+        while True:
+            if len(self._text) - self._position < _BLOCK_BYTES // 2:
+                self._grow()
+            held = self._text[self._position :]
+            if len(held) < _FAST_BYTES or not (found := fast_items(held.encode(), options.trim, nesting)):
+                return
+            node, rest = found
+            length = len(held) - len(rest.decode())
+            self._position += length
+            yield node, length
+            self.peek()
+
+    def items(self, *, fast: bool) -> Iterator[tuple[Any, int]]:
+        """The items of the array that comes next, each with its length. If `fast`, a Node may stand for many."""
         self._position += 1
-        mark = self.peek()
+        mark, refused = self.peek(), None
         while mark != "]":
+            if fast and self._text is not refused:
+                yield from self._fast_items()
+                refused = self._text
             yield self._value(depth=1)
             if (mark := self.peek()) == ",":
                 self._position += 1

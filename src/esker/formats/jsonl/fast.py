@@ -1,4 +1,4 @@
-"""The fast reader of JSON Lines.
+"""The fast reader of JSON Lines, and of the objects in a JSON array.
 
 Arrow's and DuckDB's JSON readers lose the spelling of numbers. So regular expressions prove which lines are valid, and
 cut them into the texts of their members, level by level.
@@ -7,14 +7,15 @@ cut them into the texts of their members, level by level.
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import json
 
-from esker.formats.file import ReadLimits
 from esker.formats.json_values import DECODER
 from esker.formats.nodes import NO_TEXT, KeyPath, Node, Taken, Values, cleaned
+from esker.formats.text import as_array
 
 # The patterns double in size with each level.
 _DEEPEST = 6
@@ -50,26 +51,56 @@ def _object(depth: int) -> str:
     return rf"\{{ *(?:{_KEY} *: *{_nested(depth - 1)}[ ,]*)*\}}"
 
 
-def _flat(comma: str) -> str:
+class _Spacing(NamedTuple):
+    """An object's punctuation, each mark with the spaces beside it."""
+
+    opening: str
+    colon: str
+    comma: str
+    closing: str
+
+
+_FIRST_MEMBER = rf"\A(?P<opening>\{{ *){_KEY}(?P<colon> *: *){_SCALAR}(?P<comma>, *)?"
+
+
+def _spacing_of(objects: pa.Array) -> _Spacing | None:
+    """That of the first object, if it starts with a scalar."""
+    if not (marks := pc.extract_regex(objects[:1], _FIRST_MEMBER)[0].as_py()):
+        return None
+    inside = objects[0].as_py()[:-1]
+    closing = inside[len(inside.rstrip(" ")) :] + "}"
+    return _Spacing(
+        marks["opening"], marks["colon"], marks["comma"] or marks["colon"].replace(":", ",").lstrip(), closing
+    )
+
+
+def _flat(spacing: _Spacing) -> str:
     """An object of scalars in which a comma and a quote can only be the start of a key."""
+    opening, colon, comma, closing = spacing
 
     def string(escapes: str) -> str:
-        some, no_comma, no_space = (_character(but, escapes) for but in ("", ",", " "))
-        return f'"(?:{some}*{no_comma})?"' if comma == "," else f'"(?: |{some}*(?:{no_space}|{no_comma} ))?"'
+        """One that does not end in the last two characters of the comma."""
+        some, last = _character("", escapes), _character(comma[-1], escapes)
+        return (
+            f'"(?:{some}*{last})?"' if comma == "," else f'"(?: |{some}*(?:{last}|{_character(comma[-2], escapes)} ))?"'
+        )
 
     value = string(rf'{_ESCAPE}|\\"')
-    member = f"{string(_ESCAPE)}: ?(?:{value}|{_LITERAL})"
-    return rf"\A\{{{member}(?:{comma}{member})*\}}\z"
+    member = f"{string(_ESCAPE)}{colon}(?:{value}|{_LITERAL})"
+    return rf"\A\Q{opening}\E{member}(?:{comma}{member})*\Q{closing}\E\z"
 
 
-def _inside(depth: int) -> str:
-    inner = rf"|[\[{{]{_inside(depth - 1)}[\]}}]" if depth else ""
-    return rf'(?:{_ANY_STRING}|[^"\[\]{{}}]{inner})*'
+def _inside(depth: int, string: str = _ANY_STRING) -> str:
+    inner = rf"|[\[{{]{_inside(depth - 1, string)}[\]}}]" if depth else ""
+    return rf'(?:{string}|[^"\[\]{{}}]{inner})*'
 
 
 # In text that is known to be valid, the end of a value is all that must be found.
 _VALUE = rf"(?:{_nested(0)}|[\[{{]{_inside(_DEEPEST)}[\]}}])"
 _MEMBER = f"{_ANY_STRING} *: *{_VALUE}"
+# An object of an array, up to the next item. No string in it holds a line end or a tab, so those can become spaces.
+_ITEM = r"\{" + _inside(_DEEPEST, f'"{_character()}*"') + r"\}[ \t\r\n]*,[ \t\r\n]*"
+_AS_SPACES = bytes.maketrans(b"\t\r\n", b"   ")
 
 
 # A key as it is spelt, its values, and the places of the objects that have it.
@@ -88,6 +119,17 @@ def _parsed(texts: pa.Array) -> list[Any]:
     return list(DECODER.decode(f"[{','.join(texts.to_pylist())}]"))
 
 
+def _unescaped(strings: pa.Array) -> pa.Array:
+    """The values of JSON strings. Surrogates are left to Python, which has the error for half a pair."""
+    if _matches(strings, r"\\u[dD][89a-fA-F]").true_count:
+        return Values(_parsed(strings), trim=False).cells()
+    lines = pc.binary_join_element_wise('{"s":', strings, "}\n", "")
+    size = pc.sum(pc.binary_length(lines)).as_py()
+    reading = json.ReadOptions(use_threads=False, block_size=size + 1)
+    parsing = json.ParseOptions(pa.schema({"s": pa.string()}))
+    return json.read_json(pa.BufferReader(lines.buffers()[2][:size]), reading, parsing)["s"].combine_chunks()
+
+
 def _cut(containers: pa.Array, pattern: str, first: str = "") -> pa.ListArray:
     """Each object or list as its matches of the pattern, without their `first` character and with what follows them."""
     marked = pc.replace_substring_regex(pc.binary_slice(containers.view(pa.binary()), 1, -1), pattern, "\x01\\0")
@@ -98,7 +140,7 @@ def _bare(pieces: pa.Array) -> pa.Array:
     return pc.ascii_trim(pieces.view(pa.string()), " :,")
 
 
-def _in_one_order(members: pa.ListArray, places: pa.Array) -> list[_Column] | None:
+def _in_one_order(members: pa.ListArray, places: pa.Array, colon: str) -> list[_Column] | None:
     """Splits members into columns if every object has the same keys in the same order; else None."""
     keys = [member.partition(b'"')[0] for member in members[0].as_py()]
     if not 0 < len(set(keys)) == len(keys) <= _FEW_KEYS or pc.equal(members.value_lengths(), len(keys)).false_count:
@@ -108,12 +150,12 @@ def _in_one_order(members: pa.ListArray, places: pa.Array) -> list[_Column] | No
         column = pieces.take(pa.arange(place, len(pieces), len(keys)))
         if pc.starts_with(column, key + b'"').false_count:
             return None
-        found.append((key, pc.binary_slice(column, len(key) + 1, 2**31 - 1), places))
+        found.append((key, pc.binary_slice(column, len(key) + 1 + len(colon), 2**31 - 1), places))
     return found
 
 
-def _in_any_order(members: pa.ListArray, places: pa.Array) -> list[_Column]:
-    halves = pc.split_pattern(members.flatten(), '"', max_splits=1).flatten()
+def _in_any_order(members: pa.ListArray, places: pa.Array, colon: str) -> list[_Column]:
+    halves = pc.split_pattern(members.flatten(), '"' + colon, max_splits=1).flatten()
     keys = halves.take(pa.arange(0, len(halves), 2)).dictionary_encode()
     if len(keys.dictionary) > max(_FEW_KEYS, len(keys) // _USES_PER_KEY):
         raise _OddKeys
@@ -125,26 +167,46 @@ def _in_any_order(members: pa.ListArray, places: pa.Array) -> list[_Column]:
     return found
 
 
-class _Texts(Node):
-    """One valid JSON text for each record."""
+class _Scalars(Node):
+    """One valid JSON string, number, boolean or null for each record."""
 
     def __init__(self, texts: pa.Array, trim: bool) -> None:
         self._texts, self._trim, self.size = texts, trim, len(texts)
 
     def cells(self) -> pa.Array:
-        texts = self._texts
-        cells, plain = pc.ascii_trim(texts, '"'), pc.invert(pc.or_(self._is_object, self._is_list))
-        if plain.false_count:
-            compact = pc.replace_substring_regex(texts.filter(pc.invert(plain)), f"({_ANY_STRING})| +", r"\1")
-            cells = pc.replace_with_mask(cells, pc.invert(plain), compact)
-        if b"\\" in bytes(texts.buffers()[2]):
-            escaped = pc.match_substring(texts, "\\")
-            cells = pc.replace_with_mask(cells, escaped, Values(_parsed(texts.filter(escaped)), trim=False).cells())
-        null = pc.equal(texts, "null")
-        return cleaned(pc.if_else(null, NO_TEXT, cells) if null.true_count else cells, self._trim)
+        cells = texts = self._texts
+        content = bytes(texts.buffers()[2])
+        if b'"' in content:
+            cells = pc.ascii_trim(texts, '"')
+            if b"\\" in content and (escaped := pc.match_substring(texts, "\\")).true_count:
+                cells = pc.replace_with_mask(cells, escaped, _unescaped(texts.filter(escaped)))
+            cells = cleaned(cells, self._trim)
+        if b"u" in content and (null := pc.equal(texts, "null")).true_count:
+            return pc.if_else(null, NO_TEXT, cells)
+        return cells
 
     def values(self) -> list[Any]:
         return _parsed(self._texts)
+
+    def repeating(self) -> list[pa.Array]:
+        """The places of the texts in which some object has a key twice."""
+        return []
+
+
+class _Texts(_Scalars):
+    """One valid JSON text of any kind for each record."""
+
+    def cells(self) -> pa.Array:
+        nested = pc.or_(self._is_object, self._is_list)
+        if not nested.true_count:
+            return super().cells()
+        texts = self._texts.filter(nested)
+        compact = pc.replace_substring_regex(texts, f"({_ANY_STRING})| +", r"\1")
+        if (escaped := pc.match_substring(texts, "\\")).true_count:
+            compact = pc.replace_with_mask(compact, escaped, Values(_parsed(texts.filter(escaped)), trim=False).cells())
+        return pc.replace_with_mask(
+            _Scalars(pc.if_else(nested, "null", self._texts), self._trim).cells(), nested, compact
+        )
 
     @cached_property
     def children(self) -> Mapping[str, Node]:
@@ -166,7 +228,6 @@ class _Texts(Node):
         return [(), *paths]
 
     def repeating(self) -> list[pa.Array]:
-        """The places of the texts in which some object has a key twice."""
         found = []
         for values, owners in self._members.values():
             found.append(owners[1:].filter(pc.equal(owners[1:], owners[:-1])))
@@ -178,12 +239,13 @@ class _Texts(Node):
         return [places for places in found if len(places)]
 
     @cached_property
-    def flat_comma(self) -> str | None:
-        """What separates the members, if the texts are objects that can be cut there. It proves them valid too."""
+    def flat(self) -> _Spacing | None:
+        """The objects' spacing, if all have the same and they can be cut at its commas. It proves them valid too."""
         objects, _ = self._those(self._is_object)
-        comma = ", " if objects.slice(0, 1).to_pylist()[0].partition(":")[2].startswith(" ") else ","
-        pattern = _flat(comma)
-        return None if _matches(objects[:1], pattern).false_count or _matches(objects, pattern).false_count else comma
+        if not (spacing := _spacing_of(objects)):
+            return None
+        pattern = _flat(spacing)
+        return None if _matches(objects[:1], pattern).false_count or _matches(objects, pattern).false_count else spacing
 
     @cached_property
     def _is_object(self) -> pa.Array:
@@ -202,34 +264,38 @@ class _Texts(Node):
         return _cut(lists, _VALUE), owners
 
     @cached_property
-    def _members(self) -> dict[str, tuple["_Texts", pa.Array]]:
+    def _members(self) -> dict[str, tuple[_Scalars, pa.Array]]:
         if not self._is_object.true_count:
             return {}
         objects, places = self._those(self._is_object)
-        if comma := self.flat_comma:
-            members = pc.split_pattern(pc.binary_slice(objects.view(pa.binary()), 2, -1), comma + '"')
+        if flat := self.flat:
+            insides = pc.binary_slice(objects.view(pa.binary()), len(flat.opening) + 1, -len(flat.closing))
+            members, colon = pc.split_pattern(insides, flat.comma + '"'), flat.colon
         else:
-            members = _cut(objects, _MEMBER, '"')
-        found = _in_one_order(members, places) or _in_any_order(members, places)
+            members, colon = _cut(objects, _MEMBER, '"'), ""
+        found = _in_one_order(members, places, colon) or _in_any_order(members, places, colon)
         names = [DECODER.decode(f'"{key.decode()}"') for key, _, _ in found]
         if len(set(names)) < len(names):
             raise _OddKeys
-        columns = [(_Texts(_bare(values), self._trim), owners) for _, values, owners in found]
+        columns = [
+            (_Scalars(values.view(pa.string()), self._trim) if flat else _Texts(_bare(values), self._trim), owners)
+            for _, values, owners in found
+        ]
         return dict(zip(names, columns, strict=True))
 
-    def _spread(self, values: "_Texts", owners: pa.Array) -> Node:
+    def _spread(self, values: Node, owners: pa.Array) -> Node:
         if values.size == self.size:
             return values
         return Taken(values, pc.inverse_permutation(owners, max_index=self.size - 1))
 
 
-def fast_lines(lines: pa.Array, trim: bool, limits: ReadLimits) -> tuple[Node, pa.Array] | None:
+def fast_lines(lines: pa.Array, trim: bool, nesting: int) -> tuple[Node, pa.Array] | None:
     """The lines that can be read here, with their places. The others need the exact reader."""
     if len(lines) < _FEWEST_LINES or not (fit := pc.starts_with(lines, "{")).true_count:
         return None
     node, everything = _Texts(lines, trim), pa.arange(0, len(lines))
-    if not node.flat_comma:
-        fit = pc.and_(_matches(lines, _PUNCTUATED), _matches(lines, rf"\A{_object(min(_DEEPEST, limits.nesting))}\z"))
+    if not node.flat:
+        fit = pc.and_(_matches(lines, _PUNCTUATED), _matches(lines, rf"\A{_object(min(_DEEPEST, nesting))}\z"))
     places = everything.filter(fit)
     with suppress(_OddKeys):
         while len(places):
@@ -237,4 +303,17 @@ def fast_lines(lines: pa.Array, trim: bool, limits: ReadLimits) -> tuple[Node, p
             if not (repeating := node.repeating()):
                 return node, places
             places = places.filter(pc.invert(pc.is_in(pa.arange(0, len(places)), pa.concat_arrays(repeating))))
+    return None
+
+
+def fast_items(data: bytes, trim: bool, nesting: int) -> tuple[Node, bytes] | None:
+    """The objects with which the rest of an array starts, and what follows them. None if they need the exact reader."""
+    if 1 in data or nesting < 1:
+        return None
+    # Whatever is no item takes all the rest with it, so each piece starts where the one before it ends.
+    marked = pc.replace_substring_regex(as_array(data + b"]"), f"{_ITEM}|(?s:.+)", "\x01\\0")[0].as_py()
+    pieces = pc.split_pattern(as_array(marked.translate(_AS_SPACES)).cast(pa.binary()), "\x01").flatten()
+    items = pc.ascii_rtrim(pieces[1:-1].view(pa.string()), " ,")
+    if (fast := fast_lines(items, trim, nesting)) and len(fast[1]) == len(items):
+        return fast[0], marked[marked.rindex(1) + 1 : -1]
     return None

@@ -50,7 +50,7 @@ def _blocks(file: SourceFile) -> Iterator[tuple[pa.Array, pa.Array, int]]:
 
 def _part(file: SourceFile, texts: pa.Array, lines: pa.Array, first_row: int) -> Part:
     by_record = file.whole or file.wanted.by_record
-    fast = None if by_record else fast_lines(texts, file.options.trim, file.limits)
+    fast = None if by_record else fast_lines(texts, file.options.trim, file.limits.nesting)
     rest = pa.arange(0, len(texts))
     if fast:
         fast_node, fast_places = fast
