@@ -30,6 +30,7 @@ FROM range($rows) numbers(n)
 COPIES = {
     "csv": "COPY (SELECT * EXCLUDE n FROM orders) TO 'orders.csv'",
     "jsonl": "COPY (SELECT * EXCLUDE n FROM orders) TO 'orders.jsonl' (FORMAT json)",
+    "json": "COPY (SELECT * EXCLUDE n FROM orders) TO 'orders.json' (FORMAT json, ARRAY true)",
     "parquet": "COPY (SELECT * EXCLUDE n FROM orders) TO 'orders.parquet'",
     # One row in a thousand is bad, spread over an integer, a decimal and a date.
     "bad": """COPY (SELECT * EXCLUDE n REPLACE (
