@@ -43,16 +43,17 @@ def write_source(path: Path, select: str) -> None:
     subprocess.run([sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", quiet + sql], check=True)
 
 
-def write_project(project: Path, rows: int, characters: int, steps: list[str]) -> None:
+def write_project(project: Path, rows: int, characters: int, steps: list[str], in_order: bool) -> None:
     folder = project / "pipelines"
     folder.mkdir()
     (project / "esker.yaml").write_text("owner: bench\nhub: hub\n")
     for name, keys in PIPELINES.items():
         head = f"id: bench.{name}\nschema_version: 1.0.0\nfields: {{k: integer, u: integer, v: string}}\n"
         (folder / f"{name}.yaml").write_text(head + keys)
-    # The keys are out of order, so that every sort has work to do.
+    # Keys that are out of order give every sort work to do.
+    key = "i" if in_order else f"i * 7919 % {rows}"
     text = f"left(repeat(md5(i::text), {characters // 32 + 1}), {characters})"
-    select = f"SELECT i * 7919 % {rows} AS k, 1 AS u, {text} AS v FROM range({rows}) numbers(i)"
+    select = f"SELECT {key} AS k, 1 AS u, {text} AS v FROM range({rows}) numbers(i)"
     write_source(folder / "feed.parquet", select)
     if {"query", "duplicates"} & set(steps):
         write_source(folder / "all.parquet", f"FROM '{folder / 'feed.parquet'}' UNION ALL SELECT 1, 2, 'repeated'")
@@ -63,12 +64,13 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--times", nargs="+", type=float, default=[1, 10], help="multiples of each shape's rows")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--in-order", action="store_true", help="write the keys in order, which saves the first sort")
     options, targets = parser.parse_args(), Targets()
     for shape, times in ((shape, times) for times in options.times for shape in options.shapes):
         rows, characters = int(SHAPES[shape][0] * times), SHAPES[shape][1]
         with tempfile.TemporaryDirectory() as name:
             project = Path(name)
-            write_project(project, rows, characters, options.steps)
+            write_project(project, rows, characters, options.steps, options.in_order)
             for step in dict.fromkeys(["first", "merge", *options.steps]):
                 if step == "merge":
                     write_source(project / "pipelines/feed.parquet", "SELECT 1 AS k, 2 AS u, 'new' AS v")
