@@ -11,7 +11,7 @@ from esker.build.sorting import external_sort, rows_at
 from esker.build.sql.engine import POSITION, OutOfMemory, select_batches
 from esker.config.project import find_project
 from esker.support import batches
-from esker.support.batches import most_decoded_bytes, read_batches, row_bytes
+from esker.support.batches import read_batches, row_bytes
 
 LONG = "x" * 30_000
 
@@ -42,7 +42,6 @@ def test_batches_are_bounded_in_decoded_bytes(tmp_path, monkeypatch, values, opt
     pq.write_table(table, tmp_path / "f", **options)
     found = list(read_batches(tmp_path / "f", ["a.b"]))
     assert max(sum(row_bytes(batch).to_pylist()) for batch in found) <= 2**20
-    assert most_decoded_bytes(tmp_path / "f") >= sum(batch.nbytes for batch in found)
     assert pa.Table.from_batches(found).to_pydict() == table.select(["a.b"]).to_pydict()
 
 

@@ -111,9 +111,9 @@ def test_markup_stays_text(hub, esker):
 
 
 def test_a_profile_is_computed_once(start_hub, esker, monkeypatch):
-    examined, examine = [], inspector.inspect_files
+    examined, examine = [], inspector.inspect_in_worker
     monkeypatch.setattr(
-        inspector, "inspect_files", lambda examination: examined.append(examination) or examine(examination)
+        inspector, "inspect_in_worker", lambda job, keep: examined.append(job) or examine(job, keep=keep)
     )
     hub = start_hub()
     hub.connect(esker).dataset({"k": "string"}, "k\na\n")
@@ -129,8 +129,9 @@ def test_a_large_release_pushed_past_the_server_does_not_hold_up_its_page(hub, e
     esker.push()
     may_finish = threading.Event()
     monkeypatch.setattr(inspector, "_SMALL_ROWS", 0)
+    examine = inspector.inspect_in_worker
     monkeypatch.setattr(
-        inspector.Inspector, "_run", lambda self, job: may_finish.wait(60) and inspector.inspect_files(job)
+        inspector, "inspect_in_worker", lambda job, keep: may_finish.wait(60) and examine(job, keep=keep)
     )
     assert "being computed" in text(page(hub, "/acme/t.x"), "fields")
     may_finish.set()

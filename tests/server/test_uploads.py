@@ -64,13 +64,13 @@ def test_every_write_needs_a_live_token_and_a_member(hub, parcel):
 
 @pytest.mark.parametrize("change", ["revoke", "remove"])
 def test_the_token_is_checked_again_at_the_last_moment(hub, parcel, monkeypatch, change):
-    client, examine = hub.client(), inspector.inspect_files
+    client, examine = hub.client(), inspector.inspect_in_worker
 
-    def meanwhile(examination):
+    def meanwhile(examination, keep):
         hub.accounts.revoke_token(client.token) if change == "revoke" else hub.accounts.remove_member("acme", "first")
-        return examine(examination)
+        return examine(examination, keep=keep)
 
-    monkeypatch.setattr(inspector, "inspect_files", meanwhile)
+    monkeypatch.setattr(inspector, "inspect_in_worker", meanwhile)
     assert client.publish(parcel).status_code == {"revoke": 401, "remove": 403}[change]
     assert not hub.visible()
 
@@ -150,12 +150,29 @@ def with_column(parcel, name, values, scratch):
     return changed.copy(data_hash=data_hash(scratch / "changed.parquet"))
 
 
+def with_forged_sizes(parcel):
+    """Its footer says that each column of over a megabyte unpacks to one byte."""
+    content = parcel.files["data.parquet"]
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    footer, group = content[start:], pq.read_metadata(io.BytesIO(content)).row_group(0)
+    for size in (group.column(n).total_uncompressed_size for n in range(group.num_columns)):
+        if size > 2**20:
+            # Thrift writes twice the number, seven bits to a byte.
+            *low, high = (2 * size >> shift & 127 for shift in range(0, (2 * size).bit_length(), 7))
+            footer = footer.replace(
+                bytes([*(128 | bits for bits in low), high]), bytes([130, *[128] * (len(low) - 1), 0])
+            )
+    forged = content[:start] + footer
+    assert pq.read_metadata(io.BytesIO(forged)).row_group(0).column(0).total_uncompressed_size == 1
+    return parcel.with_file("data.parquet", forged)
+
+
 @pytest.mark.slow
-def test_a_small_upload_that_decodes_large_is_read_under_a_memory_limit(start_hub, parcel, monkeypatch):
+@pytest.mark.parametrize("footer", [lambda parcel: parcel, with_forged_sizes], ids=["true", "forged"])
+def test_a_small_upload_that_decodes_large_is_read_under_a_memory_limit(start_hub, parcel, footer):
     hub = start_hub(settings="limits: {upload_memory_bytes: 200MiB}")
-    monkeypatch.setattr(inspector, "inspect_files", None)
     long = parquet(parcel, lambda table: table.set_column(0, table.field(0), pa.array(["x" * 2**26, "y" * 2**26])))
-    answer = hub.client().publish(long)
+    answer = hub.client().publish(footer(long))
     assert (answer.status_code, "upload_memory_bytes" in answer.text) == (413, True), answer.text
 
 
@@ -173,7 +190,6 @@ def test_only_a_releases_own_bytes_can_be_sent_again(hub, parcel):
 
 def test_a_large_upload_is_examined_by_another_process(hub, parcel, monkeypatch):
     monkeypatch.setattr(inspector, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(inspector, "inspect_files", None)
     assert "has 2 rows" in hub.client().publish(parcel.copy(record_count=3)).json()["message"]
     hub.client().publish(parcel).raise_for_status()
     assert 'id="sample"' in hub.http.get("/acme/t.x").text

@@ -69,17 +69,6 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.float32() if pa.types.is_float16(kind) else kind
 
 
-def most_decoded_bytes(path: Path) -> int:
-    """A generous bound on the file's size in memory, from its footer alone: each text may be as long as its chunk."""
-    metadata = pq.read_metadata(path)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return sum(
-        chunk.num_values * (chunk.total_uncompressed_size if chunk.physical_type == "BYTE_ARRAY" else _WIDEST_NUMBER)
-        for group in groups
-        for chunk in map(group.column, range(group.num_columns))
-    )
-
-
 def read_batches(
     path: Path, columns: Sequence[str] | None = None, max_rows: int = BATCH_ROWS
 ) -> Iterator[pa.RecordBatch]:

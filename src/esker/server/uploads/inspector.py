@@ -1,8 +1,5 @@
 """Fetches a release's files and runs the worker on them: to check an upload, or to profile it for the catalog."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -20,31 +17,25 @@ from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
 from esker.server.errors import BadUpload
 from esker.server.storage import ServerStorage
+from esker.server.uploads.processes import ExaminationFailed, inspect_in_worker
 from esker.server.uploads.profile import Profile, ProfileCache
-from esker.server.uploads.worker import OUT_OF_MEMORY, InspectionJob, InspectionResult, inspect_files
-from esker.support.errors import EskerError, LimitExceeded, explain
+from esker.server.uploads.worker import InspectionJob, InspectionResult
+from esker.support.errors import explain
 from esker.support.events import Events
 from esker.support.files import sha256_of
 
 _SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
-_SMALL_DECODED_BYTES = 64 * 2**20
-# Arrow's own allocator and each library's threads reserve more than they use, which the worker's limit would count.
-_WORKER_ENVIRONMENT = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _MAX_WORKERS = 2
 _RETRY_SECONDS = 300
 
 
-class ExaminationFailed(EskerError):
-    """The worker crashed, or made no profile."""
-
-
 class Inspector:
-    """Small releases are inspected in this process, and large ones in a worker process."""
+    """Small releases have workers of their own, so that they never wait for a large one."""
 
     def __init__(self, storage: ServerStorage, limits: Limits, events: Events) -> None:
         self._storage, self._limits, self._events = storage, limits, events
         self.profiles = ProfileCache(storage.private_folder / "profiles")
-        self._workers = threading.Semaphore(_MAX_WORKERS)
+        self._workers, self._small_workers = threading.Semaphore(_MAX_WORKERS), threading.Semaphore(_MAX_WORKERS)
         self._check_once = lru_cache(maxsize=32)(self._check)
         self._lock = threading.Lock()
         self._threads: dict[str, threading.Thread] = {}
@@ -102,23 +93,16 @@ class Inspector:
     def _run(self, folder: Path, manifest: Manifest, *, check: bool) -> InspectionResult:
         memory = self._limits.upload_memory_bytes
         with tempfile.TemporaryDirectory(dir=self._storage.scratch()) as spill:
-            job = InspectionJob(folder=folder, manifest=manifest, check=check, scratch=Path(spill), memory_bytes=memory)
-            if _is_small(manifest) and _decodes_small(folder / DATA):
-                return inspect_files(job)
-            # In a process of its own, a large file leaves the server's memory as it was, and cannot take it down.
-            with self._workers:
-                child = subprocess.run(
-                    [sys.executable, "-P", "-m", "esker.server.uploads.worker"],
-                    input=job.model_dump_json().encode(),
-                    capture_output=True,
-                    env=os.environ | _WORKER_ENVIRONMENT,
-                )
-        if child.returncode == OUT_OF_MEMORY:
-            raise LimitExceeded(f"reading the files takes more than {memory:,} bytes of memory", "upload_memory_bytes")
-        if child.returncode:
-            last_line = child.stderr.decode(errors="replace").splitlines()[-1:]
-            raise ExaminationFailed(f"reading the files ended with status {child.returncode}", details=last_line)
-        return InspectionResult.model_validate_json(child.stdout)
+            job = InspectionJob(
+                folder=folder.absolute(),
+                manifest=manifest,
+                check=check,
+                scratch=Path(spill).absolute(),
+                memory_bytes=memory,
+            )
+            is_small = _is_small(manifest)
+            with self._small_workers if is_small else self._workers:
+                return inspect_in_worker(job, keep=is_small)
 
     @contextmanager
     def _release_folder(self, release: Release) -> Iterator[Path]:
@@ -164,13 +148,3 @@ class Inspector:
 def _is_small(manifest: Manifest) -> bool:
     size = sum(artifact.bytes for artifact in manifest.artifacts.values())
     return size <= _SMALL_BYTES and manifest.record_count <= _SMALL_ROWS
-
-
-def _decodes_small(parquet: Path) -> bool:
-    import pyarrow as pa
-
-    from esker.support.batches import most_decoded_bytes
-
-    with suppress(pa.ArrowException, OSError):
-        return most_decoded_bytes(parquet) <= _SMALL_DECODED_BYTES
-    return False

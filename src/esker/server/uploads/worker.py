@@ -1,6 +1,6 @@
 """Checks a release's files against their manifest, and profiles them.
 
-Run as a module, it takes an InspectionJob on stdin and writes its InspectionResult to stdout.
+Run as a module, it answers each line of stdin, an InspectionJob, with a line of stdout, its InspectionResult.
 """
 
 import resource
@@ -106,16 +106,16 @@ def _data_fault(job: InspectionJob, lineage: Lineage) -> str | None:
 def main() -> None:
     import duckdb
 
-    job = InspectionJob.model_validate_json(sys.stdin.buffer.read())
-    # A file's footer can understate what it decodes to, so only the system can hold the process to a size.
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY or job.memory_bytes < soft:
-        resource.setrlimit(resource.RLIMIT_DATA, (job.memory_bytes, hard))
-    try:
-        result = inspect_files(job)
-    except (MemoryError, duckdb.OutOfMemoryException):
-        sys.exit(OUT_OF_MEMORY)
-    sys.stdout.buffer.write(result.model_dump_json().encode())
+    allowed, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    for job in map(InspectionJob.model_validate_json, sys.stdin.buffer):
+        limit = job.memory_bytes if allowed == resource.RLIM_INFINITY else min(job.memory_bytes, allowed)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+        try:
+            result = inspect_files(job)
+        except (MemoryError, duckdb.OutOfMemoryException):
+            sys.exit(OUT_OF_MEMORY)
+        sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n")
+        sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
