@@ -10,8 +10,8 @@ import lazy_loader
 from esker.support.errors import EskerError
 
 if TYPE_CHECKING:
-    from esker.api import get, path
+    from esker.api import changes, get, path
 
-__all__ = ["EskerError", "__version__", "get", "path"]
+__all__ = ["EskerError", "__version__", "changes", "get", "path"]
 __version__ = "0.1.0"
-__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"api": ["get", "path"]})
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"api": ["changes", "get", "path"]})

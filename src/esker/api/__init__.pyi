@@ -49,6 +49,7 @@ from .operate import tick as tick
 from .publish import check as check
 from .publish import push as push
 from .publish import run as run
+from .read import changes as changes
 from .read import diff as diff
 from .read import export as export
 from .read import get as get

@@ -18,7 +18,15 @@ from esker.contract.manifest import DATA, SCHEMA, Manifest
 from esker.contract.schema_json import parse_schema, schema_json, shape_of
 from esker.hub.client.reader import Reader
 from esker.reading.pull import copy_release
-from esker.reading.results import ChangeFile, DescribedField, FoundDataset, ListedRelease, Origin, RowChanges
+from esker.reading.results import (
+    ChangeFile,
+    DescribedField,
+    FoundDataset,
+    ListedRelease,
+    Origin,
+    RowChanges,
+    RowVersion,
+)
 from esker.support.errors import UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
 
@@ -256,12 +264,16 @@ class DiffDocument(RowChanges, _SchemaDiff):
 
 
 class TraceDocument(Document):
-    """A row, and each batch that it passed through, from the release asked about back to the source."""
+    """A row, and each batch that it passed through, from the release asked about back to the source.
+
+    With --history, `history` has each value that the row has had, oldest first, and `row` is null if it was removed.
+    """
 
     document: Literal["esker/trace/1"] = "esker/trace/1"
     reference: str
-    row: dict[str, Any]
+    row: dict[str, Any] | None
     origins: tuple[Origin, ...]
+    history: tuple[RowVersion, ...] | None = Field(None, exclude_if=lambda history: history is None)
 
 
 def diff(
@@ -308,12 +320,23 @@ def changes(
 
 
 def trace(
-    ref: str, *, key: str | Sequence[str], hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
+    ref: str,
+    *,
+    key: str | Sequence[str],
+    history: bool = False,
+    hub: Address = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
 ) -> TraceDocument:
-    """Where one row came from. `key` has a text for each field of the key, or texts of the form FIELD=VALUE."""
+    """Where one row came from. `key` has a text for each field of the key, or texts of the form FIELD=VALUE.
+
+    `history` adds each value that the row has had up to that release.
+    """
+    from esker.reading.row_history import row_history
     from esker.reading.trace import find_row, origins
 
     reader = reader_for(hub, project, events)
-    release = reader.find(ref)
-    row = find_row(release, [key] if isinstance(key, str) else key)
-    return TraceDocument(reference=release.manifest.reference, row=row, origins=tuple(origins(reader, release, row)))
+    release, values = reader.find(ref), [key] if isinstance(key, str) else key
+    row, versions = row_history(release, values) if history else (find_row(release, values), None)
+    found = tuple(origins(reader, release, row)) if row else ()
+    return TraceDocument(reference=release.manifest.reference, row=row, origins=found, history=versions)

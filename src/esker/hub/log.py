@@ -2,6 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -11,6 +14,7 @@ from esker.hub import layout
 from esker.hub.errors import DamagedHub
 
 VERIFY = "run 'esker hub.verify' on the hub's store, or tell its publisher"
+_READS_AT_ONCE = 10
 
 
 class LogReader(ABC):
@@ -63,6 +67,18 @@ def parse_entry(stored: bytes, dataset: Dataset, number: int) -> Entry:
     if entry.manifest and (entry.manifest.owner, entry.manifest.domain_id) != (dataset.owner, dataset.id):
         raise DamagedHub(f"{path} holds the manifest of {entry.manifest.reference}", remedy=VERIFY)
     return entry
+
+
+def linked_entries(log: LogReader, dataset: Dataset, head: Entry, numbers: Set[int], *, remote: bool) -> list[Entry]:
+    """The entries with these numbers, each checked against the next. A remote log is asked for several at once."""
+    needed = sorted({n for number in numbers for n in (number, number + 1) if n < head.number})
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        read = (pool.map if remote else map)(partial(log.entry, dataset), needed)
+        entries = {number: require_entry(dataset, number, entry) for number, entry in zip(needed, read, strict=True)}
+    entries[head.number] = head
+    for number in numbers - {head.number}:
+        require_link(dataset, entries[number], entries[number + 1])
+    return [entries[number] for number in numbers]
 
 
 def require_entry(dataset: Dataset, number: int, entry: Entry | None) -> Entry:

@@ -136,7 +136,11 @@ class CachedRelease:
         return parse_schema(self.file(SCHEMA).read_bytes())
 
     def lineage(self) -> Lineage:
-        try:
-            return Lineage.model_validate_json(self.file(LINEAGE).read_bytes())
-        except ValidationError as error:
-            raise DamagedHub(f"{LINEAGE} of {self.release} is not a lineage file that this Esker reads") from error
+        return parse_lineage(self.release, self.file(LINEAGE).read_bytes())
+
+
+def parse_lineage(release: Release, content: bytes) -> Lineage:
+    try:
+        return Lineage.model_validate_json(content)
+    except ValidationError as error:
+        raise DamagedHub(f"{LINEAGE} of {release} is not a lineage file that this Esker reads") from error
