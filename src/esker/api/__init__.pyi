@@ -61,4 +61,5 @@ from .read import schema as schema
 from .read import search as search
 from .read import trace as trace
 from .read import view as view
+from .reproducing import reproduce as reproduce
 from .reviewing import review as review

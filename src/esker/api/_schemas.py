@@ -19,6 +19,7 @@ from esker.contract.heartbeat import Heartbeat
 from esker.contract.lineage import Lineage
 from esker.contract.log import Entry
 from esker.contract.manifest import Manifest
+from esker.contract.recipe import Recipe
 from esker.support.models import Written, as_list
 
 _BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n")
@@ -83,6 +84,7 @@ def json_schemas() -> dict[str, str]:
         "manifest.json": Manifest,
         "log-entry.json": Entry,
         "heartbeat.json": Heartbeat,
+        "recipe.json": Recipe,
     }
     return {name: _text(model, "validation") for name, model in stored.items()} | {
         name: _text(model, "serialization") for name, model in _documents(Document).items()

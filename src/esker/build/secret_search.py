@@ -11,6 +11,8 @@ from esker.support.batches import read_batches
 from esker.support.events import Event, Events
 from esker.support.masking import issued_tokens
 
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
 
 def holds_secret(plan: Plan, path: Path) -> bool:
     """Whether the published fields of a built Parquet file hold one."""
@@ -40,16 +42,21 @@ class SecretSearch:
     def look_in(self, rows: pa.Table) -> None:
         if self._tokens != issued_tokens():
             self._collect_secrets()
-        for name in [name for name in self.fields if self._pattern and self._holds_secret(rows[name])]:
+        for name in [name for name in self.fields if self._pattern and matches_anywhere(rows[name], self._pattern)]:
             self.fields.remove(name)
             remedy = "leave the field out, or cut the secret from it with `expr`"
             self._events.doubt("secret_in_data", f"the field {name} holds one of the pipeline's secrets", remedy)
 
-    def _holds_secret(self, values: pa.ChunkedArray) -> bool:
-        if pa.types.is_struct(values.type):
-            return any(map(self._holds_secret, values.flatten()))
-        if pa.types.is_list(values.type):
-            return self._holds_secret(pc.list_flatten(values))
-        if not pa.types.is_string(values.type):
-            return False
-        return bool(pc.any(pc.match_substring_regex(values, self._pattern)).as_py())
+
+def matches_anywhere(values: pa.Array | pa.ChunkedArray, pattern: bytes) -> bool:
+    """Whether any text in a column, however deeply nested, holds a match."""
+    kind = values.type
+    if pa.types.is_struct(kind):
+        return any(matches_anywhere(member, pattern) for member in values.flatten())
+    if pa.types.is_map(kind):
+        return matches_anywhere(values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))), pattern)
+    if pa.types.is_dictionary(kind):
+        return matches_anywhere(values.cast(kind.value_type), pattern)
+    if pa.types.is_nested(kind):
+        return matches_anywhere(pc.list_flatten(values), pattern)
+    return kind in _TEXTS and bool(pc.any(pc.match_substring_regex(values, pattern)).as_py())

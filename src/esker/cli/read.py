@@ -202,5 +202,7 @@ def trace(
             yield indent + (release := origin.release)
         yield f"{indent}← {joined(origin.source_url, origin.record and f'record {origin.record:,}')}"
         yield Dim(f"{indent}  {joined(f'fetched {utc(origin.fetched_at)}', f'sha256:{origin.sha256}')}")
+        if origin.cells:
+            yield f"{indent}  {joined(*(f'{cell(name)} {_value(value)}' for name, value in origin.cells.items()))}"
         if origin.note:
             yield Dim(f"{indent}  {origin.note}")

@@ -20,7 +20,10 @@ from esker.config.user_code import FUNCTION
 from esker.contract.manifest import DESCRIPTIVE
 from esker.support.errors import ConfigError
 
-NO_EFFECT_ON_ROWS = {*DESCRIPTIVE, "pipeline_version", "owner", "tags", "active", "publish", "consumers", "sla"}
+NO_EFFECT_ON_ROWS = {
+    *DESCRIPTIVE,
+    *("pipeline_version", "owner", "tags", "active", "publish", "keep_source", "consumers", "sla"),
+}
 _SQL_KEYS = ("query", "where", "expr", "sql", "assert")
 # The names below these are a service's, so a `query` there need not be SQL.
 _REQUEST_KEYS = ("url_params", "json_body", "headers", "storage_options")
@@ -62,7 +65,7 @@ def definition_of(project: Project, pipeline: Pipeline, *, rows_only: bool = Fal
     keys = _normalised(pipeline.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=left_out))
     files = {project.shown(path): code for path, code in _code_files(project, pipeline)}
     texts = [text for _, text in texts_in(keys, ())]
-    return Definition(keys, _variables_used(project, [*texts, *files.values()]), files)
+    return Definition(keys, variables_used(project, [*texts, *files.values()]), files)
 
 
 def _normalised(value: Any, key: str = "") -> Any:
@@ -81,7 +84,7 @@ def _normalised_sql(sql: str) -> str:
     return " ".join(token[0] for token in _SQL_TOKEN.finditer(sql) if not token["comment"])
 
 
-def _variables_used(project: Project, texts: list[str]) -> dict[str, str]:
+def variables_used(project: Project, texts: list[str]) -> dict[str, str]:
     """The vars that the texts name, and those that these name in turn, as they are written."""
     known = {**project.settings.vars, **project.overrides}
     used: dict[str, str] = {}

@@ -82,6 +82,7 @@ class Pipeline(Written):
     tags: Texts = yaml_key("Labels for --tag.", ())
     active: bool = yaml_key("False leaves the pipeline out of list, --all and tick.", True)
     publish: bool = yaml_key("False makes a model: it is built for other pipelines to read, and never published.", True)
+    keep_source: bool = yaml_key("True stores with each release all that it was made from, for `reproduce`.", False)
     consumers: tuple[Consumer, ...] = yaml_key("Who depends on this dataset outside the project.", ())
 
     source: Source | None = yaml_key("Where the records come from.")
@@ -166,6 +167,8 @@ class Pipeline(Written):
     @property
     def reads(self) -> dict[str, Location]:
         """The pipelines whose local output a build needs, each with the place that names it."""
+        if self._defaults.data.get("replay"):
+            return {}
         found = {
             source.pipeline: self.at(*self.source_keys(name), "pipeline")
             for name, source in self.named_sources.items()

@@ -75,6 +75,7 @@ class Settings(Written):
     defaults: dict[str, Any] = key("Top-level pipeline keys, for pipelines that omit them.", {})
     on_failure: OnFailure | None = key("Who is told of failures.")
     cluster: Cluster | None = key("A Dask cluster that builds the files of a many-file source.")
+    replay: Text | None = key("A folder of kept sources that builds read in place of all others. `reproduce` sets it.")
     limits: Limits = key("Limits on sizes and counts.", Limits.model_construct())
 
 
@@ -94,7 +95,8 @@ class Project:
 
     def scope(self, run_date: date | None = None) -> Scope:
         day = run_date or datetime.now(self.timezone).date()
-        return Scope({**self.settings.vars, **self.overrides}, day, verbatim=frozenset(self.overrides))
+        variables = {**self.settings.vars, **self.overrides}
+        return Scope(variables, day, verbatim=frozenset(self.overrides), has_env=not self.settings.replay)
 
     def setting(self, *keys: str) -> Any:
         """The value at these keys, with its templates filled in."""

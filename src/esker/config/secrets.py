@@ -28,6 +28,8 @@ _ENV_NAME = re.compile(r"""\benv\s*(?:\.\s*|\[\s*\\?["'])(\w+)""")
 
 
 def env_values(project: Project, pipeline: Pipeline) -> list[str]:
+    if project.settings.replay:
+        return []
     names = _ENV_NAME.findall(repr([project.file.data, pipeline.file.data]))
     return [os.environ[name] for name in set(names) if name in os.environ]
 

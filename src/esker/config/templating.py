@@ -93,6 +93,8 @@ class Scope:
     run_date: date
     extra: Mapping[str, Any] = field(default_factory=dict)
     verbatim: frozenset[str] = frozenset()
+    # False for someone else's pipeline, which finds `env` empty.
+    has_env: bool = True
 
     def with_values(self, **values: Any) -> "Scope":
         return replace(self, extra={**self.extra, **values})
@@ -141,7 +143,7 @@ class Scope:
     def values(self) -> dict[str, Any]:
         """What a user's Python function is given."""
         variables = {name: self.variable(name) for name in self.variables}
-        return {"vars": variables, "env": _Environ(), "run_date": self.run_date, **self.extra}
+        return {"vars": variables, "env": _Environ() if self.has_env else {}, "run_date": self.run_date, **self.extra}
 
     def _render(
         self,
@@ -163,6 +165,7 @@ class Scope:
             )
             return StrictUndefined(f"vars.{name} is not defined; {hint}")
 
+        env = env if self.has_env else lambda name: StrictUndefined(f"env.{name} was not kept, and yours is not read")
         try:
             names = {**self.extra, "vars": _Lookup(variable), "env": _Lookup(env), "run_date": self.run_date}
             return join(_compiled(text).render(names).split(_DELIMITER))

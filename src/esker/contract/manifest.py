@@ -86,6 +86,9 @@ class Manifest(Record):
     git_dirty: bool | None = key(
         "Whether the pipeline's files differed from git_commit.", exclude_if=lambda dirty: dirty is None
     )
+    recipe: Artifact | None = key(
+        "Under keep_source: the file in _sources that lists what it was made from.", exclude_if=lambda file: not file
+    )
 
     @model_validator(mode="after")
     def _hashes_agree(self) -> Self:

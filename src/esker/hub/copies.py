@@ -8,6 +8,7 @@ from esker.contract.references import Dataset, highest
 from esker.hub import layout
 from esker.hub.archive.archives import fetch_file, is_restoration, scratch_folder
 from esker.hub.errors import DamagedHub, StoreFailed
+from esker.hub.kept_sources import SourceSweep
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
@@ -87,7 +88,12 @@ class Copies:
         for yanked in head.summary.yanked.values():
             if yanked.purged:
                 attempt(self._purge, yanked.version, yanked.upload_id)
+        attempt(self._purge_sources, head)
         return failures
+
+    def _purge_sources(self, head: Entry) -> None:
+        with self.hub.writing():
+            self.changed += SourceSweep(self.hub, self.dataset).purged(head)
 
     def refresh_hint(self, head: Entry) -> None:
         path, text = layout.hint_path(self.dataset), hint_text(head.number)

@@ -2,7 +2,7 @@
 
 from esker.contract.archive import ARCHIVE_FILES, ARCHIVE_ID
 from esker.contract.log import UPLOAD_ID
-from esker.contract.manifest import UPLOADED
+from esker.contract.manifest import SHA256, UPLOADED
 from esker.contract.names import VERSION
 from esker.contract.references import BadReference, Dataset
 
@@ -63,6 +63,16 @@ def archive_path(dataset: Dataset, archive_id: str, name: str) -> str:
     if name not in ARCHIVE_FILES:
         raise BadReference(f"{name!r} is not one of an archive's files: {', '.join(ARCHIVE_FILES)}")
     return f"{archive_folder(dataset, archive_id)}/{name}"
+
+
+def sources_folder(dataset: Dataset) -> str:
+    return f"{dataset}/_sources"
+
+
+def source_path(dataset: Dataset, sha256: str) -> str:
+    if not SHA256.fullmatch(sha256):
+        raise BadReference(f"{sha256!r} is not a SHA-256 in hex")
+    return f"{sources_folder(dataset)}/{sha256}"
 
 
 def copies_folder(dataset: Dataset, version: str | None = None) -> str:

@@ -15,6 +15,7 @@ from esker.hub.archive.verifying import check_archives, purged_remains
 from esker.hub.backends.storage import StorageHub
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, Overtaken
+from esker.hub.kept_sources import SourceSweep, source_faults
 from esker.hub.lost_entries import lost_entry
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, entries_back, verified_chunks
@@ -81,6 +82,7 @@ def faults(hub: Hub, dataset: Dataset, entries: list[Entry], events: Events) -> 
                         path = release.path(name)
                         remedy = f"run 'esker hub.repair'; else restore {path} from a backup, or purge the release"
                         yield DamagedHub(fault.message, details=fault.details, remedy=remedy)
+        yield from source_faults(hub, entries, advance)
     if entries and hub.store:
         with hub.reading():
             stale = list(_stale_copies(Copies(hub, dataset), entries[-1]))
@@ -144,6 +146,7 @@ def collect(hub: StorageHub, dataset: Dataset, actor: str) -> list[str]:
                     hub.store.delete_folder(folder := layout.upload_folder(dataset, upload_id))
                     deleted.append(folder)
             deleted.extend(delete_dead_archives(hub, dataset, head))
+            deleted.extend(SourceSweep(hub, dataset).abandoned(partial(_is_old, hub)))
             for path in _old_temporaries(hub, dataset, head):
                 hub.store.delete(path)
                 deleted.append(path)

@@ -1,7 +1,7 @@
 """The base class of every hub backend, and the request that commits a release."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 from esker.config.project import Project, find_project
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, UploadId, Yank, summary_of
-from esker.contract.manifest import Manifest
+from esker.contract.manifest import Artifact, Manifest
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.errors import HubUnreachable, Refused, StoreFailed
@@ -41,7 +41,7 @@ class Hub(LogReader):
 
     `read`, `stream` and `datasets` make a hub that can be read, as a static site can. One that can be published to also
     overrides `authenticate`, `probe`, `stage`, `commit`, `yank`, `write_heartbeat`, `repair_copies`,
-    `restore_from_copies` and `restore_file`.
+    `restore_from_copies`, `restore_file`, `missing_sources` and `put_source`.
     """
 
     # Without credentials, so that it can be shown.
@@ -103,6 +103,14 @@ class Hub(LogReader):
 
     def stage(self, dataset: Dataset, files: Mapping[str, Path], events: Events) -> str:
         """Upload the five files, durably, under a new upload id. No reader sees them yet."""
+        raise self._read_only()
+
+    def missing_sources(self, dataset: Dataset, files: Sequence[Artifact], *, thorough: bool = False) -> list[str]:
+        """The hashes of the kept files that the hub lacks. Unless `thorough`, each is judged by its size."""
+        raise self._read_only()
+
+    def put_source(self, dataset: Dataset, file: Path) -> None:
+        """Store a file that a release is to keep. It is named by its SHA-256."""
         raise self._read_only()
 
     def discard(self, dataset: Dataset, upload_id: str) -> None:

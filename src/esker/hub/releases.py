@@ -1,13 +1,13 @@
 """Finds the release that a reference means, without reading the whole log, and reads its files verified."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from esker.contract.log import Entry, Yanked, number_of, summary_of
-from esker.contract.manifest import MANIFEST, Manifest
+from esker.contract.manifest import MANIFEST, Artifact, Manifest
 from esker.contract.references import Dataset, Reference, Version, highest
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, NotOnHub
@@ -171,8 +171,14 @@ def verified_chunks(hub: Hub, release: Release, name: str) -> Iterator[bytes]:
     """A file in chunks, which may be trusted only once the last has come without an error."""
     if name not in release.manifest.artifacts:
         raise NotOnHub(f"the manifest of {release} lists no {name}")
-    expected, digest, size = release.manifest.artifacts[name], hashlib.sha256(), 0
-    with closing(hub.open(release.dataset, release.upload_id, name)) as chunks:
+    chunks = hub.open(release.dataset, release.upload_id, name)
+    yield from checked_chunks(chunks, release.manifest.artifacts[name], f"{name} of {release}")
+
+
+def checked_chunks(chunks: Generator[bytes, None, None], expected: Artifact, what: str) -> Iterator[bytes]:
+    """Passes the chunks on, and raises after the last unless they have the hash and size."""
+    digest, size = hashlib.sha256(), 0
+    with closing(chunks):
         for chunk in chunks:
             if (size := size + len(chunk)) > expected.bytes:
                 break
@@ -181,7 +187,7 @@ def verified_chunks(hub: Hub, release: Release, name: str) -> Iterator[bytes]:
     if (size, digest.hexdigest()) != (expected.bytes, expected.sha256):
         found = "more bytes" if size > expected.bytes else f"{size:,} bytes, sha256 {digest.hexdigest()}"
         raise DamagedHub(
-            f"hash mismatch: {name} of {release} is not the file that its manifest describes",
+            f"hash mismatch: {what} is not the file that its manifest describes",
             details=[f"expected {expected.bytes:,} bytes, sha256 {expected.sha256}", f"found {found}"],
             remedy=VERIFY,
         )

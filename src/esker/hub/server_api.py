@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from esker.contract.log import UploadId
+from esker.contract.manifest import Artifact, Sha256
 from esker.contract.names import Handle
 from esker.support.models import Record, key
 
@@ -30,6 +31,15 @@ class UploadPlan(Record):
 
 class Upload(Record):
     upload_id: UploadId = key("Names the upload when its files are sent and when it is committed.", ...)
+
+
+class SourceQuery(Record):
+    files: tuple[Artifact, ...] = key("The files that a release is to keep.", ...)
+    thorough: bool = key("Check their hashes, and not only their sizes.", False)
+
+
+class MissingSources(Record):
+    missing: tuple[Sha256, ...] = key("The hashes of those that must be sent.", ...)
 
 
 class Changed(Record):

@@ -29,11 +29,14 @@ from esker.publishing.increments import Increment, base_of
 from esker.publishing.input_resolver import refuse_failing_fixtures
 from esker.publishing.inputs import Upstreams
 from esker.publishing.job import Built, Counts, Guard, Job, unguarded
+from esker.publishing.keeping.recorder import SourceRecorder
+from esker.publishing.keeping.replay import Replay
 from esker.publishing.outputs import output_of
 from esker.publishing.scratch import scratch_folder, traceless_folder
 from esker.publishing.skipping.skipper import ReusedBuild, Skipper, may_skip
 from esker.publishing.source_columns import compare_columns
-from esker.sources.reader import open_source
+from esker.sources.prefetch import SourceFiles
+from esker.sources.reader import open_source, without_repeats
 from esker.support.encoding import decode
 from esker.support.errors import EskerError
 from esker.support.events import Events
@@ -69,6 +72,8 @@ def build(
     upstreams: Upstreams | None = None,
 ) -> Built:
     """`last` is the hub's release that a push builds on and is checked against. A review brings its `upstreams`."""
+    if job.project.settings.replay:
+        return _build_replayed(Replay(job), events, guard)
     started, ingested_at = time.monotonic(), datetime.now(UTC)
     collector = DoubtCollector(job.pipeline, events)
     events = collector.events
@@ -80,7 +85,8 @@ def build(
     upstreams = upstreams or Upstreams(job, events, build, overridden)
     with _scratch(job) as scratch:
         references = upstreams.references()
-        new = _new_output(job, plan, base, last, upstreams, scratch, events)
+        recorder = SourceRecorder(job, plan, events) if job.pipeline.keep_source and job.options.push else None
+        new = _new_output(job, plan, base, last, upstreams, recorder, scratch, events)
         if last:
             readings = [reading_of(plan, name, scratch) for name in job.pipeline.named_sources]
             compare_columns(readings, new.fetched, last, events)
@@ -88,11 +94,24 @@ def build(
         doubts = collector.enforce()
         record = upstreams.record(ingested_at).model_copy(update={"outcome": new.outcome})
         built = _install(job, new.with_record(record, upstreams.overridden), ingested_at, scratch, guard)
+        if recorder:
+            recorder.finish()
     if last and last.manifest.content_hash == built.content_hash:
         built = built.model_copy(update={"data_hash": last.manifest.data_hash})
     _note_counts(job, built.counts, events)
     seconds = time.monotonic() - started
     return built.model_copy(update={"seconds": seconds, "started_from": last and last.number, "doubts": doubts})
+
+
+def _build_replayed(replay: Replay, events: Events, guard: Guard) -> Built:
+    """Builds a kept release's rows. Its checks and `strict` judged them when they were published, and do not again."""
+    job, started, ingested_at = replay.job, time.monotonic(), datetime.now(UTC)
+    events = DoubtCollector(job.pipeline, events).events
+    with _scratch(job) as scratch:
+        new = _from_sources(job, replay.plan(), replay.base(), partial(replay.read, events), scratch, events)
+        built = _install(job, new.with_record(None, overridden=True), ingested_at, scratch, guard)
+    _note_counts(job, built.counts, events)
+    return built.model_copy(update={"seconds": time.monotonic() - started})
 
 
 def rebase(job: Job, built: Built, last: "CachedRelease | None", events: Events, guard: Guard = unguarded) -> Built:
@@ -142,21 +161,26 @@ def _new_output(
     base: Base | None,
     last: "CachedRelease | None",
     upstreams: Upstreams,
+    recorder: SourceRecorder | None,
     scratch: Path,
     events: Events,
 ) -> _NewOutput:
     """Builds the rows, or takes those of an earlier build that this one would only repeat."""
     if not may_skip(job, plan):
-        return _from_sources(job, plan, base, partial(_read, upstreams, events), scratch, events)
+        return _from_sources(job, plan, base, partial(_read, upstreams, recorder, events), scratch, events)
     skipper = Skipper(job, plan, base, upstreams.readings(plan, scratch), events)
-    if reused := skipper.reuse(last, scratch):
-        return _from_earlier(job, base, reused)
 
     def read(plan: Plan, folder: Path) -> list[BuiltPart]:
         return read_here(plan, skipper.readers(), folder, skipper.events)
 
-    new = _from_sources(job, plan, base, read, scratch, skipper.events)
-    return replace(new, outcome=skipper.record(new.lineage, new.counts, new.rejected))
+    if reused := skipper.reuse(last, scratch):
+        new = _from_earlier(job, base, reused)
+    else:
+        new = _from_sources(job, plan, base, read, scratch, skipper.events)
+        new = replace(new, outcome=skipper.record(new.lineage, new.counts, new.rejected))
+    if recorder:
+        recorder.add_day(plan, skipper.sources)
+    return new
 
 
 def _from_sources(job: Job, plan: Plan, base: Base | None, read: _Read, scratch: Path, events: Events) -> _NewOutput:
@@ -206,13 +230,21 @@ def _fetch_changes(
     return as_one_dataset(datasets, joined.rows, scratch), joined
 
 
-def _read(upstreams: Upstreams, events: Events, plan: Plan, scratch: Path) -> list[BuiltPart]:
+def _read(
+    upstreams: Upstreams, recorder: SourceRecorder | None, events: Events, plan: Plan, scratch: Path
+) -> list[BuiltPart]:
     readings = upstreams.readings(plan, scratch)
+    # What a cluster's workers fetch could not be kept.
+    if recorder:
+        sources = SourceFiles(readings, without_repeats(events))
+        parts = read_here(plan, sources.readers(without_repeats(events)), scratch, events)
+        recorder.add_day(plan, sources)
+        return parts
     if plan.project.settings.cluster and not plan.query:
         from esker.build.cluster import read_on_cluster
 
-        if parts := read_on_cluster(plan, next(iter(readings.values())), scratch, events):
-            return parts
+        if shared := read_on_cluster(plan, next(iter(readings.values())), scratch, events):
+            return shared
     return read_here(plan, {name: open_source(reading, events) for name, reading in readings.items()}, scratch, events)
 
 

@@ -21,6 +21,8 @@ from esker.publishing.destination import Destination, destination
 from esker.publishing.doubts import DoubtCollector
 from esker.publishing.heartbeat import leave_heartbeat
 from esker.publishing.job import Built, Guard, Job, Published, unguarded
+from esker.publishing.keeping.recorder import KeptFolder
+from esker.publishing.keeping.upload import SourceUpload
 from esker.publishing.outputs import is_intact
 from esker.publishing.scratch import traceless_folder
 from esker.publishing.skipping.fixtures import FixturePass
@@ -66,11 +68,18 @@ class Push:
 
     def publish(self, built: Built, events: Events, guard: Guard = unguarded) -> tuple[Published, Built]:
         """Returns what the hub now holds, and its build: an incremental push that lost a race merges again."""
-        publisher = None
+        publisher, kept = None, KeptFolder.of(self.job)
+        if self.job.pipeline.keep_source and not kept.is_complete():
+            events.note(
+                f"the sources that this run read are not here to be kept, so {self.job.pipeline.id} is built again"
+            )
+            built = self.build(events, guard, delayed=True)
         try:
             with traceless_folder() as scratch:
                 publisher = ReleasePublisher(self.job, self._target, built, events, guard, scratch)
-                return publisher.run(), publisher.built
+                published = publisher.run()
+            kept.remove()
+            return published, publisher.built
         except BaseException as error:
             if publisher and not (isinstance(error, EskerError) and error.exit_code == OutcomeUnknown.exit_code):
                 publisher.clean_up(error)
@@ -175,12 +184,18 @@ class ReleasePublisher:
         if self.job.options.dry_run:
             return _published_as(manifest, None, new=True)
         upload_id = self.upload_id or self._stage()
+        sources = SourceUpload(self.job, self.target, self.built) if self.job.pipeline.keep_source else None
+        if sources:
+            sources.send(self.events)
+            manifest = manifest.model_copy(update={"recipe": sources.recipe})
         self.guard()
         self.proposal = Proposal(
             upload_id=upload_id, after=number_of(head), manifest=manifest, force_major=self.job.options.force_major
         )
         entry = self.hub.commit(self.dataset, self.proposal, self.events)
         assert entry.manifest
+        if sources:
+            sources.confirm(self.events)
         self.events.note(f"the new release is {entry.manifest.reference}")
         leave_heartbeat(self.job, self.target, entry.manifest, self.built.ingested_at, self.events)
         return _published_as(manifest, entry.number, new=True)
@@ -198,9 +213,12 @@ class ReleasePublisher:
             return None
         live = listed_release(self.hub, self.dataset, head, self.version, number)
         # The template is tried on the old manifest, so that an `extra` which quotes the run or the time is no change.
-        if live.manifest.repeats(self.draft.manifest) and with_extra(self.job, live.manifest) == live.manifest:
-            return live
-        return None
+        if not live.manifest.repeats(self.draft.manifest) or with_extra(self.job, live.manifest) != live.manifest:
+            return None
+        if self.job.pipeline.keep_source and not live.manifest.recipe:
+            self.events.note(f"{live} has the same data but did not keep its sources, so it is published anew")
+            return None
+        return live
 
     def _is_readable(self, release: Release) -> bool:
         """Whether the release has all its files, once those that this build reproduced are restored."""

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from esker.support.models import Record
+from esker.support.models import Record, key
 
 # A row in its JSON form.
 Row = dict[str, Any]
@@ -66,6 +66,7 @@ class Origin(Record):
     sha256: str
     record: int | None
     note: str | None = None
+    cells: Row | None = key("The source record, if the release kept it.", exclude_if=lambda cells: cells is None)
 
 
 class RowVersion(Record):

@@ -117,7 +117,12 @@ def origins(reader: Reader, release: CachedRelease, row: Row) -> Iterator[Origin
         upstream = _upstream_release(reader, release, batch.upstream) if batch.upstream and record else None
         if not record or not upstream or str(upstream.release) in seen:
             note = "this build of the upstream is not on the hub, so the trace ends here" if batch.upstream else None
-            yield origin_of(depth, release.release, batch, record, note if record else None)
+            origin = origin_of(depth, release.release, batch, record, note if record else None)
+            if record and release.manifest.recipe:
+                from esker.reading.kept.cells import source_cells
+
+                origin = origin.model_copy(update={"cells": source_cells(release, batch, record)})
+            yield origin
             return
         yield origin_of(depth, release.release, batch, record)
         with parquet_file(upstream.data()) as file:

@@ -102,6 +102,8 @@ class Fetched:
     stamp: Stamp | None = None
     # Of a local file outside the project: what `address` leaves out, so as not to tell about this machine.
     folder: str = ""
+    # The archive or compressed file that it was taken out of.
+    packed: "Fetched | None" = None
 
 
 @dataclass(kw_only=True)

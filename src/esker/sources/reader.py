@@ -26,6 +26,7 @@ from esker.sources.fetch.addresses import Address as Address
 from esker.sources.fetch.addresses import addresses as addresses
 from esker.sources.fetch.files import fetch
 from esker.sources.inputs import Fetched, Input, blaming_changes, unchanged
+from esker.sources.kept import replayed
 from esker.sources.path_columns import path_values
 from esker.sources.raw_records import raw_part
 from esker.sources.reshape import Reshaper, records_of
@@ -219,7 +220,8 @@ def without_repeats(events: Events) -> Events:
 def open_source(reading: Reading, events: Events, only: Sequence[Address] | None = None) -> SourceReader:
     """A reader for a source, or for `only` some of its `addresses`."""
     events = without_repeats(events)
-    return SourceReader(reading, events, fetch(reading, events, only))
+    files = replayed(reading, events) if reading.project.settings.replay else fetch(reading, events, only)
+    return SourceReader(reading, events, files)
 
 
 def open_records(reading: Reading, records: list[dict[str, Any]], events: Events) -> SourceReader:

@@ -1,6 +1,6 @@
 """The client of a hub server. It reads as from a static site, and adds the token and publishing."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from esker.config.credentials import credential_for, is_loopback, may_carry_toke
 from esker.config.project import Project, http_timeout
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
+from esker.contract.manifest import Artifact
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.backends.static_site import HubSaidNo, StaticSiteHub
@@ -31,13 +32,25 @@ from esker.hub.errors import (
     UploadGone,
 )
 from esker.hub.protocol import Proposal
-from esker.hub.server_api import API, Changed, Failure, Identity, LossReport, Restoration, Upload, UploadPlan
+from esker.hub.server_api import (
+    API,
+    Changed,
+    Failure,
+    Identity,
+    LossReport,
+    MissingSources,
+    Restoration,
+    SourceQuery,
+    Upload,
+    UploadPlan,
+)
 from esker.support.errors import EskerError, explain
 from esker.support.events import Events
 from esker.support.retry import TryAgain, retrying
 
 M = TypeVar("M", bound=BaseModel)
 _PAUSES = (0.2, 1.0)
+_FILES_A_QUERY = 5_000
 _RATE_LIMIT_PAUSES = (1.0,) * 20
 # The server reads an upload whole before it answers, and is given time for that at this many bytes a second.
 _SLOWEST_CHECK_RATE = 2**20
@@ -102,6 +115,22 @@ class ServerHub(StaticSiteHub):
                 with suppress(AlreadyThere):
                     self._put_file(f"{folder}/{name}", path, advance)
         return upload_id
+
+    def missing_sources(self, dataset: Dataset, files: Sequence[Artifact], *, thorough: bool = False) -> list[str]:
+        missing: list[str] = []
+        for first in range(0, len(files), _FILES_A_QUERY):
+            query = SourceQuery(files=tuple(files[first : first + _FILES_A_QUERY]), thorough=thorough)
+            timeout = _timeout_for(sum(file.bytes for file in query.files))
+            try:
+                answer = self._send_with_retries("POST", f"{dataset}/sources", json=query.model_dump(), **timeout)
+            except NoSuchRoute:
+                remedy = "upgrade the server, or turn keep_source off"
+                raise Refused(f"{self.url} is an older Esker, which cannot keep sources", remedy=remedy) from None
+            missing += _parsed(MissingSources, answer).missing
+        return missing
+
+    def put_source(self, dataset: Dataset, file: Path) -> None:
+        self._put_file(f"{dataset}/sources/{file.name}", file, lambda sent: None)
 
     def commit(self, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
         timeout = _timeout_for(sum(artifact.bytes for artifact in proposal.manifest.artifacts.values()))

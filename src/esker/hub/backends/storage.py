@@ -1,7 +1,7 @@
 """A hub that is only files in a Store. The folder and object store backends use it, and so does the hub server."""
 
 import uuid
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +18,7 @@ from esker.hub.commit import Commit
 from esker.hub.compatibility import judge, refuse_yanked_data
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
+from esker.hub.kept_sources import missing_from, require_sources
 from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub, Proposal
 from esker.hub.releases import Release, exact_release, finish_manifest, listed_release, newest_entry, read_artifact
@@ -128,6 +129,14 @@ class StorageHub(Hub):
             raise
         return upload_id
 
+    def missing_sources(self, dataset: Dataset, files: Sequence[Artifact], *, thorough: bool = False) -> list[str]:
+        with self.reading():
+            return missing_from(self.store, dataset, files, thorough)
+
+    def put_source(self, dataset: Dataset, file: Path) -> None:
+        with self.writing():
+            self.store.overwrite(layout.source_path(dataset, file.name), file)
+
     def discard(self, dataset: Dataset, upload_id: str) -> None:
         with suppress(Exception):
             self.store.delete_folder(layout.upload_folder(dataset, upload_id))
@@ -149,6 +158,7 @@ class StorageHub(Hub):
         schema = read_artifact(self, release, SCHEMA)
         judge(self, dataset, head, release.version, schema).enforce(proposal.force_major)
         refuse_yanked_data(self, dataset, head, release.manifest)
+        require_sources(self, release)
         return self.append(dataset, release.entry, lambda: self.repair_copies(dataset, release.version, events))
 
     def yank(self, dataset: Dataset, yank: Yank, actor: str, events: Events) -> Entry | None:

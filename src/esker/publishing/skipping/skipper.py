@@ -56,11 +56,11 @@ class Skipper:
         self._job, self._plan, self._base = job, plan, base
         # Fetching always happens, so its messages are not recorded.
         self._outer = without_repeats(events)
-        self._sources, self._recorder = SourceFiles(readings, self._outer), MessageRecorder(self._outer)
+        self.sources, self._recorder = SourceFiles(readings, self._outer), MessageRecorder(self._outer)
         self.events = self._recorder.events
 
     def readers(self) -> Mapping[str, CellSource]:
-        return self._sources.readers(self.events)
+        return self.sources.readers(self.events)
 
     def reuse(self, last: "CachedRelease | None", scratch: Path) -> ReusedBuild | None:
         """An earlier build that this one would only repeat. Its messages are given again."""
@@ -87,13 +87,13 @@ class Skipper:
 
     @cached_property
     def _digest(self) -> str | None:
-        return build_digest(self._plan, self._base, self._sources)
+        return build_digest(self._plan, self._base, self.sources)
 
     def _is_repeat_of(self, earlier: EarlierBuild) -> bool:
         """It stops fetching at the first new file, so that a changed source is still read while it arrives."""
         known = {batch.lineage_id for batch in earlier.lineage.batches}
-        has_only_known_files = all(lineage_id(file.address, file.sha256) in known for file in self._sources)
-        return has_only_known_files and any(self._sources) and self._digest == earlier.outcome.digest
+        has_only_known_files = all(lineage_id(file.address, file.sha256) in known for file in self.sources)
+        return has_only_known_files and any(self.sources) and self._digest == earlier.outcome.digest
 
     def _take(self, earlier: EarlierBuild, scratch: Path) -> ReusedBuild | None:
         job, outcome = self._job, earlier.outcome
@@ -118,7 +118,7 @@ class Skipper:
 
     def _fetched_now(self, lineage: Lineage) -> list[Batch]:
         """The batches of this fetch and of its query, with today's times and upstream releases."""
-        files = {lineage_id(file.address, file.sha256): file for file in self._sources}
+        files = {lineage_id(file.address, file.sha256): file for file in self.sources}
         batches = []
         for batch in lineage.batches:
             if file := files.get(batch.lineage_id):

@@ -20,6 +20,7 @@ from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.heartbeat import read_heartbeat
+from esker.hub.kept_sources import kept_files, source_chunks
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.pages import ASSET_TYPES, ASSETS, PAGE, Catalog, Links, web_url
@@ -96,12 +97,20 @@ def _copy(source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
             if release and release.number not in head.summary.purged and not archives.holding(release):
                 for name in set(UPLOADED) & set(release.manifest.artifacts):
                     _write(copy, release.path(name), verified_chunks(source, release, name))
+            if release and release.number not in head.summary.purged:
+                _copy_sources(source, copy, release)
             copy.store.replace(layout.entry_path(dataset, entry.number), entry.stored)
     Copies(copy, dataset).refresh()
     delete_archived_files(copy, dataset, head)
     delete_dead_archives(copy, dataset, head)
     if heartbeat := read_heartbeat(source, dataset):
         copy.write_heartbeat(dataset, heartbeat)
+
+
+def _copy_sources(source: StorageHub, copy: StorageHub, release: Release) -> None:
+    files = {file.sha256: file for file in kept_files(source, release)}
+    for sha256 in copy.missing_sources(release.dataset, list(files.values())) if files else ():
+        _write(copy, layout.source_path(release.dataset, sha256), source_chunks(source, release, files[sha256]))
 
 
 def _write(copy: StorageHub, path: str, chunks: Iterable[bytes]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from esker.config.limits import Limits
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import UPLOAD_ID, Entry, Yank, number_of
-from esker.contract.manifest import DATA, LINEAGE, UPLOADED
+from esker.contract.manifest import DATA, LINEAGE, SHA256, UPLOADED
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.backends.storage import StorageHub
@@ -16,13 +16,14 @@ from esker.hub.errors import NotOnHub, Overtaken
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, newest_entry
 from esker.hub.restore import is_copy_of
-from esker.hub.server_api import Restoration
+from esker.hub.server_api import Restoration, SourceQuery
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.errors import BadUpload
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import AlreadyExists, LimitExceeded
 from esker.support.events import Events
+from esker.support.files import sha256_of
 
 _LIMIT_KEYS = {DATA: "upload_parquet_bytes", LINEAGE: "upload_lineage_bytes"}
 
@@ -41,7 +42,15 @@ class UploadHandler:
         """Raises unless a release has a file of this name, and the size is within the server's limit."""
         if name not in UPLOADED:
             raise BadUpload(f"{name!r} is not one of a release's files: {', '.join(UPLOADED)}")
-        key = _LIMIT_KEYS.get(name, "upload_other_bytes")
+        self._check_size(name, size, _LIMIT_KEYS.get(name, "upload_other_bytes"))
+
+    def check_source(self, name: str, size: int) -> None:
+        """As `check_file`, for a file that a release keeps."""
+        if not SHA256.fullmatch(name):
+            raise BadUpload(f"{name!r} is not a SHA-256 in hex")
+        self._check_size("a kept source", size, "upload_parquet_bytes")
+
+    def _check_size(self, name: str, size: int, key: str) -> None:
         if size > (most := getattr(self.limits, key)):
             raise LimitExceeded(f"{name} is larger than this server's limit of {most:,} bytes", key)
 
@@ -69,6 +78,18 @@ class UploadHandler:
             with suppress(FileExistsError):
                 return self.hub.put(dataset, upload_id, file.name, file)
         raise AlreadyExists(f"{file.name} is already uploaded, and is never replaced")
+
+    def missing_sources(self, token: str, dataset: Dataset, query: SourceQuery) -> list[str]:
+        self.access.member(token, dataset.owner)
+        for file in query.files:
+            self.check_source(file.sha256, file.bytes)
+        return self.hub.missing_sources(dataset, query.files, thorough=query.thorough)
+
+    def put_source(self, token: str, dataset: Dataset, file: Path) -> None:
+        self.access.member(token, dataset.owner)
+        if sha256_of(file) != file.name:
+            raise BadUpload(f"the file that was sent does not have the hash {file.name}")
+        self.hub.put_source(dataset, file)
 
     def commit(self, token: str, dataset: Dataset, proposal: Proposal, events: Events) -> Entry:
         began, manifest = self.require_upload(token, dataset, proposal.upload_id), proposal.manifest

@@ -29,7 +29,9 @@ PREFLIGHT = CORS | {
     "Access-Control-Allow-Headers": "Authorization, Cache-Control, If-Match, If-None-Match, If-Range, Range",
     "Access-Control-Max-Age": "86400",
 }
+_SOURCE = "a kept source"
 _TYPES = {
+    _SOURCE: "application/octet-stream",
     **dict.fromkeys((DATA, ROWS, SPANS, FILES), "application/vnd.apache.parquet"),
     ARROW_SCHEMA: "application/vnd.apache.arrow.stream",
     TYPESCRIPT: "text/plain",
@@ -102,6 +104,17 @@ def download_archive(request: Request, hub: StorageHub, dataset: Dataset, archiv
     if not (artifact := named.get(archive_id, {}).get(name)):
         raise NotOnHub(f"{dataset} has no such archive file")
     return _send(request, name, artifact, lambda: hub.seekable(layout.archive_path(dataset, archive_id, name)))
+
+
+def download_source(request: Request, hub: StorageHub, dataset: Dataset, sha256: str) -> Response:
+    """A file that a release keeps. Only those who know its hash can ask for it."""
+    path = layout.source_path(dataset, sha256)
+    try:
+        with hub.seekable(path) as file:
+            kept = Artifact(sha256=sha256, bytes=file.seek(0, io.SEEK_END))
+    except DamagedHub:
+        raise NotOnHub(f"{dataset} keeps no such file") from None
+    return _send(request, _SOURCE, kept, lambda: hub.seekable(path))
 
 
 def _send(request: Request, name: str, artifact: Artifact, open_file: Callable[[], BinaryIO]) -> Response:

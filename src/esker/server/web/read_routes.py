@@ -16,7 +16,7 @@ from esker.hub.log import hint_text
 from esker.hub.releases import resolve
 from esker.hub.server_api import LossReport, ServerMark
 from esker.server.catalog.pages import ASSET_TYPES, ASSETS
-from esker.server.web.downloads import CORS, download, download_archive, download_or_restore
+from esker.server.web.downloads import CORS, download, download_archive, download_or_restore, download_source
 from esker.server.web.service import TheDataset, TheService
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -104,6 +104,12 @@ def release_file(request: Request, service: TheService, dataset: TheDataset, upl
 def archive_file(request: Request, service: TheService, dataset: TheDataset, archive_id: str, file: str) -> Response:
     """A file of a committed archive. Takes Range, If-Range, If-Match and If-None-Match."""
     return download_archive(request, service.hub, dataset, archive_id, file)
+
+
+@_get("/{owner}/{id}/_sources/{sha256}", response_class=Response)
+def source_file(request: Request, service: TheService, dataset: TheDataset, sha256: str) -> Response:
+    """A file that a release keeps under keep_source. Takes Range, If-Range, If-Match and If-None-Match."""
+    return download_source(request, service.hub, dataset, sha256)
 
 
 @_get("/{owner}/{name}/{artifact}", response_class=Response)

@@ -14,7 +14,7 @@ from pydantic import Field
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
 from esker.hub.protocol import Proposal
-from esker.hub.server_api import API, Changed, Identity, Restoration, Upload, UploadPlan
+from esker.hub.server_api import API, Changed, Identity, MissingSources, Restoration, SourceQuery, Upload, UploadPlan
 from esker.server.errors import BadUpload
 from esker.server.web.service import Service, TheDataset, TheService, TheToken
 from esker.support.events import Event, Events
@@ -46,8 +46,24 @@ async def upload_file(
     """Send one of the five files, once. No reader sees it before the commit, and a cut one is not kept."""
     uploads = service.uploads
     await run_in_threadpool(uploads.require_upload, token, dataset, upload_id)
-    async with _received(request, service, name) as file:
+    async with _received(request, service, name, uploads.check_file) as file:
         await run_in_threadpool(uploads.put, token, dataset, upload_id, file)
+
+
+@router.post("/{owner}/{id}/sources")
+def missing_sources(service: TheService, token: TheToken, dataset: TheDataset, query: SourceQuery) -> MissingSources:
+    """Which of the files that a release is to keep the hub lacks."""
+    return MissingSources(missing=tuple(service.uploads.missing_sources(token, dataset, query)))
+
+
+@router.put("/{owner}/{id}/sources/{sha256}", status_code=204, openapi_extra=_BYTES)
+async def upload_source(
+    request: Request, service: TheService, token: TheToken, dataset: TheDataset, sha256: str
+) -> None:
+    """Send a file that a release is to keep. 422 unless it has this hash."""
+    await run_in_threadpool(service.access.member, token, dataset.owner)
+    async with _received(request, service, sha256, service.uploads.check_source) as file:
+        await run_in_threadpool(service.uploads.put_source, token, dataset, file)
 
 
 @router.post("/{owner}/{id}/releases/{number}/restore")
@@ -64,15 +80,16 @@ async def restore_file(
 ) -> None:
     """Send a file of a release again. 422 unless it has the hash that the release's manifest gives."""
     await run_in_threadpool(service.uploads.require_release, token, dataset, number)
-    async with _received(request, service, name) as file:
+    async with _received(request, service, name, service.uploads.check_file) as file:
         await run_in_threadpool(service.uploads.restore_file, token, dataset, number, file)
 
 
 @asynccontextmanager
-async def _received(request: Request, service: Service, name: str) -> AsyncIterator[Path]:
-    """The request's body, as a scratch file of this name."""
-    uploads = service.uploads
-    uploads.check_file(name, int(request.headers.get("Content-Length", 0)))
+async def _received(
+    request: Request, service: Service, name: str, check: Callable[[str, int], None]
+) -> AsyncIterator[Path]:
+    """The request's body, as a scratch file of this name. `check` judges the name and the size so far."""
+    check(name, int(request.headers.get("Content-Length", 0)))
     with tempfile.TemporaryDirectory(dir=service.storage.scratch()) as scratch:
         path, chunks, size = Path(scratch, name), request.stream(), 0
         async with await anyio.open_file(path, "wb") as file:
@@ -83,7 +100,7 @@ async def _received(request: Request, service: Service, name: str) -> AsyncItera
                     raise BadUpload(f"nothing more of {name} arrived for {_STALLED_SECONDS} seconds")
                 if chunk is None:
                     break
-                uploads.check_file(name, size := size + len(chunk))
+                check(name, size := size + len(chunk))
                 await file.write(chunk)
         yield path
 

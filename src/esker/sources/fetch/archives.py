@@ -83,7 +83,8 @@ class MemberNeeded(UnreadableSource):
 
 def unpacked(file: Input) -> Iterator[Fetched]:
     """The file itself, or the files in it."""
-    return Unpacker(file).files(file, 0, chosen=False)
+    for inner in Unpacker(file).files(file, 0, chosen=False):
+        yield inner if inner.path == file.path else replace(inner, packed=file.fetched)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""`keep_source`: what a push stores beside a release, so that `reproduce` can build it again."""
