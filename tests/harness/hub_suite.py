@@ -63,6 +63,7 @@ class HubSuite:
         first, last = (reader.json("manifest", f"acme/t.x@1.0.0+r{n}")["manifest"] for n in (1, 4))
         assert (first["supersedes"], last["supersedes"]) == (None, first["run_id"])
         assert pulled(reader, f"acme/t.x@{first['published_at']}") == [("a", 1)]
+        assert [h["release"] for h in reader.json("trace", "acme/t.x", "--key=a", "--history")["history"]] == [1, 2, 3]
         assert [r["release"] for r in reader.json("releases", "acme/t.x@^1")["releases"]] == [4, 2, 1]
 
     def test_the_gate_and_unchanged(self, backend):

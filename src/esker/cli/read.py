@@ -1,7 +1,7 @@
 """Reading published data: pull, manifest, schema, view, releases, search, export, diff and trace."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +10,7 @@ from esker.cli._command import command
 from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined, one_line, table, utc
 
 if TYPE_CHECKING:
-    from esker.reading.results import Samples
+    from esker.reading.results import Origin, RowVersion, Samples
 
 Ref = Annotated[str, "owner/id, alone or with @1.2.0, @^1.2, @1.2.0+r7 or @2026-11-03; or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
@@ -171,8 +171,11 @@ def sample_lines(samples: "Samples") -> Iterator[str]:
     yield from (f"+ {_row(row)}" for row in samples.added)
     yield from (f"- {_row(row)}" for row in samples.removed)
     for row in samples.changed:
-        steps = (f"{name} {_value(row.before[name])} → {_value(after)}" for name, after in row.after.items())
-        yield f"~ {joined(_row(row.key), *steps)}"
+        yield f"~ {joined(_row(row.key), _steps(row.after, row.before, row.after))}"
+
+
+def _steps(names: Iterable[str], before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    return joined(*(f"{name} {_value(before.get(name))} → {_value(after.get(name))}" for name in names))
 
 
 def _row(row: Mapping[str, Any]) -> str:
@@ -189,20 +192,42 @@ def trace(
     ref: Ref,
     *,
     key: Annotated[Sequence[str], "The row's key: once for each of the key's fields, or as FIELD=VALUE."],
+    history: Annotated[bool, "Also show each value that the row has had."] = False,
     hub: HubFlag = None,
 ) -> Shown:
     """Show where one row came from."""
-    document = api.trace(ref, key=key, hub=hub, events=out.events)
+    document = api.trace(ref, key=key, history=history, hub=hub, events=out.events)
     yield document
-    yield _row(document.row)
+    yield _row(document.row) if document.row else f"the row is not in {document.reference}"
     release = None
     for origin in document.origins:
         indent = "  " * origin.depth
         if origin.release != release:
             yield indent + (release := origin.release)
-        yield f"{indent}← {joined(origin.source_url, origin.record and f'record {origin.record:,}')}"
+        yield indent + _source_record(origin)
         yield Dim(f"{indent}  {joined(f'fetched {utc(origin.fetched_at)}', f'sha256:{origin.sha256}')}")
         if origin.cells:
             yield f"{indent}  {joined(*(f'{cell(name)} {_value(value)}' for name, value in origin.cells.items()))}"
         if origin.note:
             yield Dim(f"{indent}  {origin.note}")
+    if document.history:
+        yield ""
+        yield from _history_lines(document.history)
+
+
+def _history_lines(history: Sequence["RowVersion"]) -> Iterator[str]:
+    before = None
+    for version in history:
+        yanked = version.yanked is not None and one_line(f"yanked: {version.yanked}")
+        yield joined(version.reference, utc(version.published_at), yanked)
+        if not version.row:
+            yield "  - absent"
+        else:
+            yield f"  ~ {_steps(version.changed, before, version.row)}" if before else f"  + {_row(version.row)}"
+        if version.origin:
+            yield Dim(f"  {_source_record(version.origin)}")
+        before = version.row
+
+
+def _source_record(origin: "Origin") -> str:
+    return f"← {joined(origin.source_url, origin.record and f'record {origin.record:,}')}"
