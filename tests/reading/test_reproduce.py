@@ -128,7 +128,7 @@ def test_pages_are_kept_without_any_secret(esker, web):
 
     web.reply, esker.env["TOKEN"] = reply, SECRET
     source = {
-        "url": f"http://127.0.0.1:{web.server_port}/{{{{ part }}}}?token=in-the-address",
+        "url": f"http://127.0.0.1:{web.server_port}/{{{{ part }}}}?token=in-the-address&sig={{{{ vars.s }}}}",
         "for_each": {"part": ["x"]},
         "records": "items",
         "paginate": {"by": "page", "param": "page"},
@@ -136,7 +136,16 @@ def test_pages_are_kept_without_any_secret(esker, web):
         "url_params": {"api_key": "{{ vars.login }}"},
         "auth": {"bearer": "{{ env.TOKEN }}"},
     }
-    publish_from(esker, source, "--var", "login=in-a-variable", tasks={"tell": {"shell": ["true", "in-a-task"]}})
+    publish_from(
+        esker,
+        source,
+        "--var",
+        "login=in-a-variable",
+        "--var",
+        "s=in-a-variable-too",
+        tasks={"tell": {"shell": ["true", "in-a-task"]}},
+    )
+    assert b"-too" not in b"".join(kept(esker))
     stored, asked = b"".join(kept(esker)).decode(), len(web.requests)
     assert [s for s in (SECRET, "in-the-address", "in-a-header", "in-a-variable", "in-a-task") if s in stored] == []
     reproduces(esker)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from esker import __version__, api
 from esker.cli._command import command
-from esker.cli._output import Dim, Output, Red, Shown, joined
+from esker.cli._output import Dim, Output, Red, Shown, counted, joined
 from esker.cli.read import HubFlag, Ref, sample_lines
 
 
@@ -21,7 +21,7 @@ def reproduce(
     document = api.reproduce(ref, output=output, allow_python=allow_python, hub=hub, events=out.events)
     yield document
     if not (rows := document.differences):
-        yield joined(f"{document.reference} reproduced", f"{document.record_count:,} records", document.data_hash)
+        yield joined(f"{document.reference} reproduced", counted(document.record_count, "record"), document.data_hash)
     else:
         yield Red(f"{document.reference} differs from what its sources give")
         yield Dim(f"published {document.data_hash} (Esker {document.published_with})")

@@ -31,6 +31,8 @@ _LEFT_OUT = {"tasks", "needs", "upstream_wait", "cadence", "sla", "active", "con
 _CREDENTIALS = ("headers", "auth", "storage_options")
 _PARAMETERS = ("url_params", "json_body")
 _CREDENTIAL_HEADER = re.compile(r"\bauth(orization)?\b|cookie|bearer", re.IGNORECASE)
+# A header's credential is one part of it, as in "Bearer TOKEN" or "a=1; session=TOKEN".
+_HEADER_PARTS = re.compile(r"[\s;]+(?:\w+=)?|^\w+=(?=[^=])")
 _TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 
 
@@ -90,11 +92,8 @@ class PipelineCopy:
         if keys in (("url",), ("database", "url"), ("auth", "oauth2", "token_url")):
             return self._address(value)
         is_named = any(is_secret_name(name) or _CREDENTIAL_HEADER.search(name) for name in keys[-1:])
-        if is_named and not _run_values(value):
-            with suppress(ConfigError):
-                text = self._scope.render(value)
-                # A header's credential is one part of it, as in "Bearer TOKEN" or "a=1; session=TOKEN".
-                self._note(*(re.split(r"[\s;]+(?:\w+=)?|^\w+=(?=[^=])", text) if keys[0] == "headers" else [text]))
+        for text in self._filled(value) if is_named else ():
+            self._note(*(_HEADER_PARTS.split(text) if keys[0] == "headers" else [text]))
         return MASK + _run_values(value) if is_named or keys[0] in _CREDENTIALS else value
 
     def _address(self, template: str) -> str:
@@ -103,7 +102,16 @@ class PipelineCopy:
         written = _TAG.sub(lambda _: f"\0{next(numbers)}\0", template)
         public = without_credentials(written)
         self._note(*(part for part in secret_parts(written) if part not in public and "\0" not in part))
+        for place, tag in enumerate(tags):
+            if f"\0{place}\0" not in public:
+                self._note(*self._filled(tag))
         return re.sub(r"\x00(\d+)\x00", lambda place: tags[int(place[1])], public)
+
+    def _filled(self, template: str) -> list[str]:
+        """Its value, unless it has none or differs between runs, as no credential does."""
+        with suppress(ConfigError):
+            return [] if _run_values(template) else [self._scope.render(template)]
+        return []
 
     def _note(self, *secrets: str) -> None:
         """A name such as sort_key or keyword proves little, so a phrase or a field's name is not taken for one."""

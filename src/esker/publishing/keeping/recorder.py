@@ -19,7 +19,7 @@ from esker.sources.inputs import Fetched, unchanged
 from esker.sources.prefetch import SourceFiles
 from esker.support.events import Events
 from esker.support.files import replace_text, sha256_of
-from esker.support.masking import Secrets
+from esker.support.masking import MASK, Secrets
 
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10}){0,2}$")
 # The extensions of the forms in which the records of `python` and `database` sources are kept.
@@ -75,6 +75,8 @@ class SourceRecorder:
         self._folder.path.mkdir(parents=True)
         for option in options_reading_env(pipeline):
             events.warn(f"`{option}` reads env, which is never kept, so the release may not be reproducible; use vars")
+        for name in (name for name, text in self._copy.variables.items() if text == MASK):
+            events.warn(f"vars.{name} is taken for a secret and is not kept; if the rows depend on it, rename it")
 
     def add_day(self, plan: Plan, sources: SourceFiles) -> None:
         """Copies the files that were read for one run date."""
