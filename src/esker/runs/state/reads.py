@@ -26,6 +26,11 @@ def _columns(table: sa.Table, model: Any) -> list[sa.Column[Any]]:
 _RUN_IDS = sa.bindparam("ids", expanding=True, type_=sa.Integer)
 _RUNS = sa.select(*_columns(runs, PipelineRun)).order_by(runs.c.id.desc())
 _RUN_BY_ID = _RUNS.where(runs.c.id == sa.bindparam("id"))
+_OPEN_RUN = _RUNS.where(runs.c.open_for == sa.bindparam("pipeline"))
+_OF_PIPELINE = runs.c.pipeline == sa.bindparam("pipeline")
+_RUN_BY_KEY = _RUNS.where(_OF_PIPELINE, runs.c.run_key == sa.bindparam("key")).limit(1)
+_RUN_USING_KEY = _RUN_BY_KEY.where(runs.c.uses_key)
+_USED_INSTANT = sa.select(sa.func.max(runs.c.instant)).where(_OF_PIPELINE, runs.c.uses_key == sa.true())
 _TASKS = sa.select(*_columns(task_runs, TaskRun)).where(task_runs.c.pipeline_run_id.in_(_RUN_IDS))
 _TASKS = _TASKS.order_by(task_runs.c.id)
 _ATTEMPTS = (
@@ -84,18 +89,19 @@ def recent_runs(session: Session, pipeline: str, limit: int, task: str | None = 
 
 
 def open_run(session: Session, pipeline: str) -> PipelineRun | None:
-    return find_run(session, runs.c.open_for == pipeline)
+    return next(iter(_load_runs(session, _OPEN_RUN, {"pipeline": pipeline})), None)
 
 
 def run_by_key(session: Session, pipeline: str, key: str) -> PipelineRun | None:
     """The run that used the key, or else the newest that a gate skipped."""
-    keyed = runs.c.pipeline == pipeline, runs.c.run_key == key
-    return find_run(session, *keyed, runs.c.uses_key) or find_run(session, *keyed)
+    values = {"pipeline": pipeline, "key": key}
+    if not (newest := _load_runs(session, _RUN_BY_KEY, values)):
+        return None
+    return (_load_runs(session, _RUN_USING_KEY, values) or newest)[0]
 
 
 def newest_used_instant(session: Session, pipeline: str) -> datetime | None:
-    query = sa.select(sa.func.max(runs.c.instant)).where(runs.c.pipeline == pipeline, runs.c.uses_key == sa.true())
-    return session.execute(query).scalar()
+    return session.execute(_USED_INSTANT, [{"pipeline": pipeline}]).scalar()
 
 
 def last_success(session: Session, pipeline: str) -> datetime | None:
