@@ -15,10 +15,12 @@ from typing import Any
 
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
+from esker.config.secrets import own_secrets
 from esker.config.templating import texts_in
 from esker.config.user_code import FUNCTION
 from esker.contract.manifest import DESCRIPTIVE
 from esker.support.errors import ConfigError
+from esker.support.masking import MASK, is_secret_name
 
 NO_EFFECT_ON_ROWS = {
     *DESCRIPTIVE,
@@ -65,7 +67,17 @@ def definition_of(project: Project, pipeline: Pipeline, *, rows_only: bool = Fal
     keys = _normalised(pipeline.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=left_out))
     files = {project.shown(path): code for path, code in _code_files(project, pipeline)}
     texts = [text for _, text in texts_in(keys, ())]
-    return Definition(keys, variables_used(project, [*texts, *files.values()]), files)
+    variables = variables_used(project, [*texts, *files.values()])
+    # The digest is published with a release, and would let a weak secret be guessed. A model's stays on this machine.
+    if pipeline.publish and variables.keys() & project.overrides:
+        variables |= dict.fromkeys(secret_overrides(project, pipeline) & variables.keys(), MASK)
+    return Definition(keys, variables, files)
+
+
+def secret_overrides(project: Project, pipeline: Pipeline) -> set[str]:
+    """The names of the `--var` values that are named like secrets, however short, or serve as credentials."""
+    secrets = own_secrets(project, pipeline, project.scope())
+    return {name for name, value in project.overrides.items() if is_secret_name(name) or secrets.mask(value) != value}
 
 
 def _normalised(value: Any, key: str = "") -> Any:

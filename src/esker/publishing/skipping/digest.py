@@ -17,7 +17,7 @@ from typing import Any
 import esker
 from esker.build.incremental import Base
 from esker.build.plan import Plan
-from esker.config.definition import NO_EFFECT_ON_ROWS
+from esker.config.definition import NO_EFFECT_ON_ROWS, secret_overrides, variables_used
 from esker.config.pipeline import Pipeline
 from esker.config.secrets import own_secrets
 from esker.config.source import Source
@@ -29,7 +29,6 @@ from esker.sources.inputs import Fetched
 from esker.sources.prefetch import SourceFiles
 from esker.sources.templates import filled
 from esker.support.files import sha256_of
-from esker.support.masking import named_like_secrets
 
 _ENGINES = ("duckdb", "pyarrow", "lxml", "python-calamine", "xlrd", "charset-normalizer", "tzdata")
 # Both lists say what is left out, so that a new key counts until someone shows that it need not.
@@ -44,8 +43,7 @@ def is_repeatable(pipeline: Pipeline) -> bool:
     """Whether the same files are sure to give the same build, as far as a digest without secrets can tell."""
 
     def is_open_ended(source: Source) -> bool:
-        options = [value for name, value in source if name not in _REQUEST]
-        reads_env = any("env" in names_mentioned(text) for _, text in texts_in(options, ()))
+        reads_env = any("env" in names_mentioned(text) for _, text in texts_in(_reading_options(source), ()))
         # Whether such a limit holds `since` back depends on the clock.
         is_limited = pipeline.incremental and source.database and row_limit(source.database.query)
         return bool(source.python or source.transform or reads_env or is_limited)
@@ -53,9 +51,26 @@ def is_repeatable(pipeline: Pipeline) -> bool:
     return not any(map(is_open_ended, pipeline.named_sources.values()))
 
 
+def _reading_options(source: Source) -> list[Any]:
+    return [value for name, value in source if name not in _REQUEST]
+
+
+def _is_shaped_by_secret(plan: Plan) -> bool:
+    """Whether a secret `--var` is used outside the requests. It goes by name, since a template may alter the value."""
+    project, pipeline = plan.project, plan.pipeline
+    if not project.overrides:
+        return False
+    options = [[*_reading_options(source), source.for_each] for source in pipeline.named_sources.values()]
+    query = pipeline.query_path.read_text("utf-8", "replace") if pipeline.query_path else pipeline.query
+    texts = [text for _, text in texts_in([options, pipeline.fields, pipeline.where, query], ())]
+    return not secret_overrides(project, pipeline).isdisjoint(variables_used(project, texts))
+
+
 def build_digest(plan: Plan, base: Base | None, sources: SourceFiles) -> str | None:
     """None if it would have to cover a secret."""
     project, pipeline = plan.project, plan.pipeline
+    if _is_shaped_by_secret(plan):
+        return None
     statements = [*plan.expressions.values(), plan.where, plan.query]
     files = {name: list(sources.files(name)) for name in sources.readings}
     folders = [file.folder for name in files if sources.readings[name].source.columns_from_path for file in files[name]]
@@ -70,8 +85,7 @@ def build_digest(plan: Plan, base: Base | None, sources: SourceFiles) -> str | N
         folders,
     ]
     text, secrets = json.dumps(terms, default=repr), own_secrets(project, pipeline, plan.scope)
-    secret_vars = (json.dumps(value)[1:-1] for value in named_like_secrets(project.overrides))
-    if any(value in text for value in secret_vars) or any(secrets.mask(folder) != folder for folder in folders):
+    if any(secrets.mask(folder) != folder for folder in folders):
         return None
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
@@ -81,6 +95,9 @@ def _source_terms(reading: Reading, files: Sequence[Fetched]) -> Iterator[Any]:
     # All that reading knows of the request.
     yield len(source.url or ()), bool(source.paginate), bool(reading.override), list(source.for_each)
     yield bool(source.pipeline or source.dataset)
+    if not files:
+        # Its number marks still apply to all fields.
+        yield source.model_dump(mode="json", exclude_unset=True, exclude=_REQUEST)
     for file in files:
         if file.values != values:
             values = file.values
