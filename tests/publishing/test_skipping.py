@@ -2,18 +2,24 @@
 
 import copy
 import json
+import os
 import random
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from harness import declared
+from harness.server import running
+from harness.sources import zipped
 
+from esker.hub.backends.folder import FolderStore
 from esker.publishing import build, push
 from esker.publishing.skipping import digest
-from esker.sources import inputs
+from esker.support import stamps
 
 FIELDS = {"k": "string", "n": "integer"}
 ROWS = "k,n\na,1\nb,2\n"
@@ -26,6 +32,15 @@ def builds(monkeypatch):
     ids, real = [], build._from_sources
     monkeypatch.setattr(build, "_from_sources", lambda job, *rest: ids.append(job.pipeline.id) or real(job, *rest))
     return lambda: [ids.pop(0) for _ in list(ids)]
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """The files that were stamped. None counts as fresh, as none is when a schedule comes round again."""
+    paths, real = [], stamps.sha256_of
+    monkeypatch.setattr(stamps, "sha256_of", lambda path: paths.append(path) or real(path))
+    monkeypatch.setattr(stamps, "_TICK_NANOSECONDS", 0)
+    return paths
 
 
 def forget(esker):
@@ -126,10 +141,7 @@ def test_after_any_one_change_a_run_gives_what_a_rebuild_gives(esker, builds, se
     assert skipped >= 4
 
 
-def test_an_empty_machine_takes_the_release_and_hashes_the_source_once(esker, builds, monkeypatch):
-    hashed, real = [], inputs.sha256_of
-    monkeypatch.setattr(inputs, "sha256_of", lambda path: hashed.append(path) or real(path))
-    monkeypatch.setattr(inputs, "_TICK_NANOSECONDS", 0)
+def test_an_empty_machine_takes_the_release_and_hashes_the_source_once(esker, builds, hashed):
     esker.dataset(FIELDS, ROWS, where="n > 1")
     esker.push()
     forget(esker)
@@ -138,7 +150,157 @@ def test_an_empty_machine_takes_the_release_and_hashes_the_source_once(esker, bu
     assert skipped == observed(esker, esker.push("--rebuild"))
     esker.dataset(FIELDS, ROWS, where="n > 0")
     assert "pushed" in esker.push().out
-    assert (len(builds()), len(hashed)) == (2, 4)
+    assert (len(builds()), [path.name for path in hashed].count("in.csv")) == (2, 4)
+
+
+def test_each_distinct_file_of_a_folder_hub_is_hashed_once(esker, builds, hashed, monkeypatch):
+    esker.dataset(FIELDS, ROWS)
+    esker.push()
+    latest, versioned = (esker.root / f"hub/acme/{name}/data.parquet" for name in ("t.x", "t.x@1.0.0"))
+    latest.unlink()
+    os.link(versioned, latest)
+    forget(esker)
+    opened, real = [], FolderStore.open
+    monkeypatch.setattr(FolderStore, "open", lambda store, path: opened.append(path) or real(store, path))
+    assert "unchanged" in esker.push().out
+    assert builds() == ["t.x"]
+    assert [path.name for path in hashed].count("data.parquet") == 2
+    assert not [path for path in opened if path.endswith("data.parquet")]
+
+
+@pytest.mark.parametrize("damaged", ["before the push", "once it is hashed"])
+def test_damage_that_keeps_a_files_size_and_time_is_found(esker, hashed, monkeypatch, damaged):
+    def damage(path):
+        before = path.stat()
+        path.write_bytes(bytes(before.st_size))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    esker.dataset(FIELDS, ROWS)
+    esker.push()
+    forget(esker)
+    (release,) = (esker.root / "hub").rglob("_releases/*/data.parquet")
+    good, files, real = release.read_bytes(), [release, esker.root / "hub/acme/t.x/data.parquet"], push.build
+    if damaged == "before the push":
+        list(map(damage, files))
+    else:
+        monkeypatch.setattr(push, "build", lambda *args: list(map(damage, files)) and real(*args))
+    said = esker.push().err
+    assert (esker.root / "output/t.x.parquet").read_bytes() == good
+    if damaged == "before the push":
+        assert [path.read_bytes() for path in files] == [good, good]
+    else:
+        assert "plain copies of acme/t.x are not up to date" in said
+
+
+def matches_a_rebuild(esker, builds, *flags):
+    """Returns whether the run was skipped."""
+    builds()
+    plain = observed(esker, esker("run", "t.x", *flags, code=None))
+    skipped = not builds()
+    assert plain == observed(esker, esker("run", "t.x", *flags, "--rebuild", code=None))
+    assert builds(), plain
+    return skipped
+
+
+@pytest.mark.slow
+def test_a_reply_counts_by_its_bytes_and_by_the_headers_that_say_how_to_read_them(esker, builds, web):
+    body, latin = "k,n\né,1\n".encode(), {"Content-Type": "text/csv; charset=iso-8859-1"}
+    esker.dataset(FIELDS, file=f"{web.url}/rows")
+    for redirect, headers, content, skipped in (
+        (None, {"Content-Type": "text/csv"}, body, False),
+        (None, {"Content-Type": "text/csv", "X-Request": "2"}, body, True),
+        (None, {"Content-Type": "text/csv", "Link": '</more>; rel="next"'}, body, None),
+        (None, latin, body, False),
+        ("/moved", latin, body, True),
+        ("/moved.json", latin, body, False),
+        (None, latin | {"Content-Disposition": "attachment; filename=a.json"}, body, False),
+        (None, latin, body + b"b,2\n", False),
+    ):
+        replies = {"/rows": (302, {"Location": redirect}, b""), redirect or "/rows": (200, headers, content)}
+        web.reply = lambda request, replies=replies: replies[request.path]
+        assert matches_a_rebuild(esker, builds) is skipped or skipped is None, (redirect, headers)
+
+
+@pytest.mark.slow
+def test_pages_count_one_by_one(esker, builds, web):
+    def reply(request):
+        number = int(request.path.partition("=")[2] or 0)
+        link = {"Link": f'</rows?p={number + 1}>; rel="next"'} if number + 1 < len(pages) else {}
+        return 200, {"Content-Type": "application/json", **link}, json.dumps([{"k": pages[number], "n": 1}]).encode()
+
+    web.reply = reply
+    esker.dataset(FIELDS, file=f"{web.url}/rows", source={"paginate": {"by": "link_header"}})
+    for pages, skipped in (("ab", False), ("ab", True), ("abc", False), ("ab", False), ("ba", False)):
+        assert matches_a_rebuild(esker, builds) is skipped
+        assert declared(esker.table()) == [(k, 1) for k in pages]
+
+
+def test_the_values_of_for_each_count_though_the_replies_are_the_same(esker, builds, web):
+    web.reply = lambda request: [{"n": 1}]
+    for values, skipped in ((["a"], False), (["a"], True), (["b"], False)):
+        source = {"for_each": {"k": values}, "headers": {"X-Region": "{{ k }}"}}
+        esker.dataset(FIELDS, file=f"{web.url}/rows", source=source)
+        assert matches_a_rebuild(esker, builds) is skipped
+        assert declared(esker.table()) == [(values[0], 1)]
+
+
+def test_the_member_of_an_archive_counts(esker, builds):
+    esker.write("pipelines/t.x/in.zip", zipped({"a.csv": ROWS.encode(), "b.csv": b"k,n\nc,3\n"}))
+    for member, skipped in (("*.csv", False), ("*.csv", True), ("b.csv", False)):
+        esker.dataset(FIELDS, file="in.zip", source={"member": member})
+        assert matches_a_rebuild(esker, builds) is skipped
+
+
+def test_a_database_counts_by_what_its_query_returns(esker, builds):
+    source = {"database": {"url": "sqlite:///in.db", "query": "select * from t where n < 5"}}
+    esker.pipeline("t.x", schema_version="1.0.0", source=source, fields=FIELDS)
+    with closing(sqlite3.connect(esker.root / "pipelines/t.x/in.db", isolation_level=None)) as database:
+        for statement, skipped in (
+            ("create table t as select 'a' as k, 1 as n", False),
+            ("insert into t values ('z', 9)", True),
+            ("update t set n = 2 where k = 'a'", False),
+        ):
+            database.execute(statement)
+            assert matches_a_rebuild(esker, builds) is skipped
+
+
+def test_the_options_of_a_source_without_files_count(esker, builds):
+    esker.dataset({"k": "string"}, "k\na\n", id="t.none", where="k = 'b'", checks=[{"min_rows": 0}])
+    esker.dataset({"n": "string"}, 'n\n"1,500"\n', id="t.up")
+    esker("run", "t.none")
+    esker("run", "t.up")
+    none = {"url": "{{ k }}.csv", "for_each": {"k": {"pipeline": "t.none", "field": "k"}}}
+    for marks, expected in (({"decimal_mark": ","}, 1.5), ({"thousands_mark": ","}, 1500)):
+        sources = {"up": {"pipeline": "t.up"}, "other": none | marks}
+        esker.pipeline("t.x", schema_version="1.0.0", sources=sources, query="from up", fields={"n": "number"})
+        esker("run", "t.x")
+        assert declared(esker.table()) == [(expected,)]
+
+
+def check_skipping_on_a_remote_hub(esker, builds):
+    esker.dataset(FIELDS, ROWS)
+    esker.push()
+    forget(esker)
+    skipped = observed(esker, esker.push())
+    assert builds() == ["t.x"]
+    assert skipped == observed(esker, esker.push("--rebuild"))
+    esker.dataset(FIELDS, ROWS + "c,3\n")
+    forget(esker)
+    assert "pushed" in esker.push().out
+    esker("yank", "acme/t.x@1.0.0+r2", "--reason", "wrong", "--purge")
+    forget(esker)
+    assert "yanked" in esker.push(code=1).err
+
+
+@pytest.mark.slow
+def test_an_empty_machine_takes_the_rows_from_a_hub_server(esker, builds, tmp_path):
+    with running(tmp_path / "server") as server:
+        check_skipping_on_a_remote_hub(server.connect(esker), builds)
+
+
+def test_an_empty_machine_takes_the_rows_from_a_bucket(esker, builds, s3):
+    esker.write("esker.yaml", yaml.safe_dump({"owner": "acme", "hub": s3.new_hub(), "hub_options": s3.options}))
+    check_skipping_on_a_remote_hub(esker, builds)
 
 
 def test_checks_are_run_on_a_skipped_build(esker, builds):
@@ -194,6 +356,35 @@ def test_python_and_secrets_that_shape_rows_leave_no_digest(esker):
         esker.dataset({**FIELDS, "h": {"type": "string", "expr": f"md5({expr})"}}, ROWS, source=source)
         esker.build("--var", "token=correct-horse")
         assert "outcome" not in esker.lineage()["build"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "query"),
+    [
+        ("token", {"headers": {"X-Auth": "{{ vars.token }}"}}, "from source"),
+        ("login", {"auth": {"bearer": "{{ vars.login }}"}}, "from source"),
+        ("token", {}, "from source where k <> '{{ vars.token | upper }}'"),
+    ],
+)
+def test_nothing_published_is_a_hash_of_a_secret_var(esker, web, name, source, query):
+    web.reply = lambda request: [{"k": "a", "n": 1}]
+    esker.write("pipelines/t.x/q.sql", query)
+    esker.dataset(FIELDS, file=f"{web.url}/rows", source=source, query_file="q.sql")
+    records = []
+    for secret in ("hunter2", "correct-horse"):
+        esker("run", "t.x", "--var", f"{name}={secret}")
+        record = esker.lineage()["build"]
+        records.append((record["definition"], record.get("outcome")))
+    assert records[0] == records[1]
+
+
+def test_a_model_is_built_again_for_another_secret_var(esker):
+    fields = {"k": {"type": "string", "expr": "$sort_key"}}
+    esker.dataset(fields, ROWS, id="t.model", publish=False)
+    esker.pipeline("t.x", schema_version="1.0.0", source={"pipeline": "t.model"}, fields={"k": "string"})
+    for value in "ab":
+        esker("run", "t.x", "--var", f"sort_key={value}")
+        assert declared(esker.table()) == [(value,), (value,)]
 
 
 def test_a_value_that_has_become_a_secret_is_doubted(esker):

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from esker.config.escaping import SqlDialect
 from esker.config.templating import Scope
 from esker.sources.fetch.archives import OPENERS
-from esker.sources.inputs import Stamp
+from esker.support.stamps import Stamp
 
 pytestmark = pytest.mark.slow
 

@@ -19,6 +19,8 @@ def is_sound(store: Store, path: str, size: int | None, artifact: Artifact, vouc
         return False
     if vouched_by and size > _ALWAYS_HASHED_BYTES and _is_no_newer(store, path, vouched_by):
         return True
+    if known := store.known_sha256(path):
+        return known == artifact.sha256
     digest = hashlib.sha256()
     try:
         with store.open(path) as file:

@@ -1,7 +1,7 @@
 """The file operations that a StorageHub needs from a folder or an object store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -74,6 +74,13 @@ class Store(ABC):
         for item in self.list(folder):
             self.delete(f"{folder}/{item.name}")
         self.delete(folder)
+
+    def hash_ahead(self, paths: Iterable[str]) -> None:  # noqa: B027
+        """Says which files will be verified, so that a store on this machine can hash them meanwhile."""
+
+    def known_sha256(self, path: str) -> str | None:
+        """The hash of a file that was hashed ahead, and has not been written since."""
+        return None
 
     def probe_folder(self, folder: str) -> str:
         """Where to try a write in order to learn whether `folder` can be written."""

@@ -37,7 +37,7 @@ from esker.support.templates import TemplateFiles
 
 @dataclass(frozen=True)
 class ReleaseDraft:
-    """The five files to upload, and their manifest. The commit sets its release number and time."""
+    """The five files to upload, and their manifest. `with_origin` and the commit fill in the rest of it."""
 
     files: dict[str, Path]
     manifest: Manifest
@@ -55,7 +55,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         (scratch / name).write_bytes(content)
         files[name], hashes[name] = scratch / name, hashlib.sha256(content).hexdigest()
     files[LINEAGE], hashes[LINEAGE] = built.lineage, built.lineage_hash
-    lineage, commit = Lineage.model_validate_json(built.lineage.read_bytes()), git_commit(job.project.root)
+    lineage = Lineage.model_validate_json(built.lineage.read_bytes())
     manifest = Manifest(
         owner=dataset.owner,
         domain_id=dataset.id,
@@ -69,7 +69,7 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
         data_hash=built.data_hash or data_hash(built.parquet),
         source_id=pipeline.id,
         source_digest=lineage.source_digest(),
-        produced_by=producer(job.project.root),
+        produced_by="",
         lineage_hash=built.lineage_hash,
         release=1,
         artifacts={
@@ -77,13 +77,19 @@ def draft_release(job: Job, built: Built, dataset: Dataset, scratch: Path) -> Re
             for name, file in files.items()
         },
         esker_version=__version__,
-        git_commit=commit,
-        git_dirty=has_uncommitted_changes(job.project.root, _files_of(job, lineage)) if commit else None,
         run_date=job.run_date,
         doubts=tuple(NamedDoubt(name=doubt.name) for doubt in built.doubts),
         **{name: getattr(pipeline, name) for name in DESCRIPTIVE},
     )
     return ReleaseDraft(files, manifest)
+
+
+def with_origin(job: Job, built: Built, manifest: Manifest) -> Manifest:
+    """Adds who publishes, and from which commit. That takes calls to git, which a push with nothing new is spared."""
+    root, commit, dirty = job.project.root, git_commit(job.project.root), None
+    if commit:
+        dirty = has_uncommitted_changes(root, _files_of(job, Lineage.model_validate_json(built.lineage.read_bytes())))
+    return manifest.model_copy(update={"produced_by": producer(root), "git_commit": commit, "git_dirty": dirty})
 
 
 def _files_of(job: Job, lineage: Lineage) -> list[Path]:

@@ -8,8 +8,10 @@ from esker.config.addresses import is_http
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
 from esker.contract.log import Entry
+from esker.contract.manifest import DATA
 from esker.contract.references import BadReference, Dataset
 from esker.contract.schema_json import schema_json
+from esker.hub import layout
 from esker.hub.backends.table import open_hub
 from esker.hub.client.cache import Cache, CachedRelease
 from esker.hub.compatibility import Verdict, judge
@@ -49,6 +51,7 @@ class Destination:
         """Restores the release's damaged files from any copy, `built` included. Returns the names that stay lost."""
         if job.options.dry_run or release.number in self._sound:
             return ()
+        self._hash_ahead(release)
         local = local_copies(job.project, release, job.output_folder)
         for name, file in (built or {}).items():
             local.setdefault(name, []).append(file)
@@ -58,6 +61,12 @@ class Destination:
         if not outcome.lost:
             self._sound.add(release.number)
         return outcome.lost
+
+    def _hash_ahead(self, release: Release) -> None:
+        """Starts on the files that a push with nothing new verifies: the release's rows, and their plain copies."""
+        if store := self.hub.store:
+            folders = (layout.copies_folder(self.dataset, version) for version in (release.version, None))
+            store.hash_ahead([release.path(DATA), *(f"{folder}/{DATA}" for folder in folders)])
 
     def cached(self, job: Job, release: Release, events: Events) -> CachedRelease:
         # A dry run's output folder is a scratch folder, and it may leave nothing anywhere else.

@@ -15,7 +15,7 @@ from esker.hub.compatibility import refuse_yanked_data
 from esker.hub.errors import DamagedHub, OutcomeUnknown, Overtaken, Refused, UploadGone
 from esker.hub.protocol import Proposal
 from esker.hub.releases import Release, entries_back, finish_manifest, listed_release, newest_live
-from esker.publishing.artifacts import draft_release, with_extra
+from esker.publishing.artifacts import draft_release, with_extra, with_origin
 from esker.publishing.build import build, doubt_empty_fixtures, rebase
 from esker.publishing.destination import Destination, destination
 from esker.publishing.doubts import DoubtCollector
@@ -180,7 +180,8 @@ class ReleasePublisher:
             self._refuse_if_older_than(last.release)
         refuse_yanked_data(self.hub, self.dataset, head, self.draft.manifest)
 
-        manifest = with_extra(self.job, finish_manifest(self.hub, self.dataset, head, self.draft.manifest))
+        manifest = finish_manifest(self.hub, self.dataset, head, self.draft.manifest)
+        manifest = with_extra(self.job, with_origin(self.job, self.built, manifest))
         if self.job.options.dry_run:
             return _published_as(manifest, None, new=True)
         upload_id = self.upload_id or self._stage()

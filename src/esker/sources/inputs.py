@@ -1,6 +1,5 @@
 """A fetched file, the check that it has not changed since, and the `Input` that its format's reader is given."""
 
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,41 +19,12 @@ from esker.formats.spec import FormatSpec
 from esker.sources.chunks import Reading
 from esker.support.events import Events
 from esker.support.files import sha256_of
-
-# The coarsest clock that file systems keep. A second write within one tick leaves a file's times as they were.
-_TICK_NANOSECONDS = 2 * 10**9
+from esker.support.stamps import Stamp
 
 
 class SourceChanged(FetchError):
     def __init__(self, label: str) -> None:
         super().__init__(f"{label} changed while it was being read", remedy="run again once it is fully written")
-
-
-def _state(path: Path) -> tuple[int, int, int, int]:
-    """A file's inode, size, mtime and ctime. Unlike mtime, a program cannot set ctime back."""
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """A file's hash, and its state from before it was hashed. A `fresh` file must be hashed again."""
-
-    path: Path
-    state: tuple[int, int, int, int]
-    fresh: bool
-    sha256: str
-
-    @classmethod
-    def of(cls, path: Path) -> "Stamp":
-        state = _state(path)
-        return cls(path, state, time.time_ns() - state[-1] < _TICK_NANOSECONDS, sha256_of(path))
-
-    def holds(self) -> bool:
-        try:
-            return _state(self.path) == self.state and (not self.fresh or sha256_of(self.path) == self.sha256)
-        except FileNotFoundError:
-            return False
 
 
 def require_unchanged(stamp: Stamp | None, label: str) -> None:

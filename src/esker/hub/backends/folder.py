@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from esker.config.project import Project
 from esker.hub.backends.storage import StorageHub
 from esker.hub.store import CHUNK_BYTES, Advance, Store, StoreItem
 from esker.support.files import flush_to_disk, replacing, temporary_name
+from esker.support.stamps import BackgroundHashes
 
 
 def connect(url: str, project: Project) -> StorageHub:
@@ -25,6 +26,7 @@ class FolderStore(Store):
 
     def __init__(self, folder: Path, single_writer: bool = False) -> None:
         self.folder, self.single_writer = folder, single_writer
+        self._hashes = BackgroundHashes()
 
     def read(self, path: str) -> bytes | None:
         try:
@@ -34,6 +36,12 @@ class FolderStore(Store):
 
     def open(self, path: str) -> BinaryIO:
         return self._full(path).open("rb")
+
+    def hash_ahead(self, paths: Iterable[str]) -> None:
+        self._hashes = BackgroundHashes(map(self._full, paths))
+
+    def known_sha256(self, path: str) -> str | None:
+        return self._hashes.sha256(self._full(path))
 
     def list(self, folder: str) -> list[StoreItem]:
         items = []

@@ -70,9 +70,21 @@ def _download(last: "CachedRelease", target: Path) -> bool:
     if copy_verified(last.cache.path(artifact.sha256, DATA), artifact.sha256, target):
         return True
     try:
+        if _copy_hashed(last, target):
+            return True
         with last.events.progress(f"{last.release} {DATA}", artifact.bytes) as advance, target.open("wb") as file:
             for chunk in verified_chunks(last.connect(), last.release, DATA):
                 advance(file.write(chunk))
     except EskerError:
         return False
     return True
+
+
+def _copy_hashed(last: "CachedRelease", target: Path) -> bool:
+    """Copies from a folder hub the file that this push has hashed, if nothing writes to it until the copy is made."""
+    store, path, sha256 = last.connect().store, last.release.path(DATA), last.manifest.artifacts[DATA].sha256
+    if not (store and store.folder and store.known_sha256(path) == sha256):
+        return False
+    with suppress(FileNotFoundError):
+        shutil.copyfile(store.folder / path, target)
+    return store.known_sha256(path) == sha256
