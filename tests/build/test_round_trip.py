@@ -89,6 +89,8 @@ def test_any_table_survives(table, format):
         schema = json.loads((esker.root / "hub/acme/t.x/schema.json").read_text())
         for row in published.to_pylist():
             jsonschema.validate(json_value(row), schema, format_checker=jsonschema.FormatChecker(["date"]))
+        manifest = json.loads((esker.root / "hub/acme/t.x/manifest.json").read_text())
+        assert manifest["data_hash"] == data_hash(esker.root / "hub/acme/t.x/data.parquet")
         # Again from Parquet, whose cells are typed: the same data must hash the same.
         assert "unchanged" in esker.push("--source", "hub/acme/t.x/data.parquet").out
 

@@ -37,6 +37,8 @@ class BuiltDataset:
     duplicates: int
     batches: Sequence[Batch]
     labels: Mapping[str, str]
+    # Known if `path` is one part's file, and that was hashed as it was written.
+    data_hash: str | None = None
 
 
 def reading_of(plan: Plan, name: str, scratch: Path) -> Reading:
@@ -80,7 +82,8 @@ def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callab
     if rejected:
         write_rejected(plan, [part.folder / REJECTS for part in parts if part.tally.rejected], rejected)
     batches = [batch for part in parts for batch in part.batches]
-    return BuiltDataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels)
+    hashed = parts[0].data_hash if path == parts[0].folder / ROWS else None
+    return BuiltDataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels, hashed)
 
 
 def refuse_repeated_values(plan: Plan, path: Path, labels: Mapping[str, str], scratch: Path) -> None:

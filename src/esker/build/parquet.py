@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 
 from esker.build.sql.engine import RowEngine
 from esker.contract.arrow import arrow_schema
-from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, Shape
+from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
 from esker.contract.schema_json import schema_json
 from esker.fieldtypes.text import as_text
 from esker.support.batches import ParquetBatches, row_bytes
@@ -22,14 +23,25 @@ GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.
 SCHEMA_KEY = "esker:schema"
 ARROW_SCHEMA_KEY = "ARROW:schema"
+DELTA_ENCODING = "DELTA_BINARY_PACKED"
 # A row group is held twice while it is written. This ends it early only if its rows average over 1.3 kB.
 _GROUP_BYTES = 160 * 2**20
 
 
 class GroupWriter:
-    """Writes a dataset's file from whole row groups. `statistics` names the columns that get them."""
+    """Writes a dataset's file from whole row groups.
 
-    def __init__(self, path: Path, schema: pa.Schema, statistics: Iterable[str], schema_text: str | None) -> None:
+    `statistics` names the columns that get them, and `deltas` the integers that are stored as differences.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        schema: pa.Schema,
+        statistics: Iterable[str],
+        schema_text: str | None,
+        deltas: Sequence[str] = (),
+    ) -> None:
         self._schema, self._schema_text = schema, schema_text
         # A batch's id is the same for many rows, so it stays a dictionary until it is on disk.
         position = schema.get_field_index(LINEAGE_COLUMN)
@@ -41,6 +53,8 @@ class GroupWriter:
             compression="zstd",
             # Level 2 is quicker than the usual 3, and no larger on pages of one column.
             compression_level=2,
+            use_dictionary=[leaf for leaf in _leaf_paths(schema) if leaf not in deltas] if deltas else True,
+            column_encoding=dict.fromkeys(deltas, DELTA_ENCODING) or None,
             dictionary_pagesize_limit=64 * 1024,
             write_statistics=list(statistics),
             store_schema=False,
@@ -75,13 +89,18 @@ class GroupWriter:
 
 
 class DatasetWriter(GroupWriter):
-    """Takes tables of the published fields and the two lineage columns, and adds `esker_id`."""
+    """Takes tables of the published fields and the two lineage columns, and adds `esker_id`.
 
-    def __init__(self, path: Path, shape: Shape, engine: RowEngine) -> None:
+    If `hashing`, `hashed` takes in the values as they are written, and so comes to the file's `data_hash`.
+    """
+
+    def __init__(self, path: Path, shape: Shape, engine: RowEngine, *, hashing: bool = False) -> None:
         schema = arrow_schema(shape)
         texts = {field.name for field in schema if field.type == pa.string()} - {LINEAGE_COLUMN, *shape.key}
-        super().__init__(path, schema, [name for name in schema.names if name not in texts], schema_json(shape))
+        statistics = [name for name in schema.names if name not in texts]
+        super().__init__(path, schema, statistics, schema_json(shape), deltas=[ROW_COLUMN])
         self.rows = 0
+        self.hashed = ValuesHash(_declared(schema)) if hashing else None
         self._shape, self._engine = shape, engine
         self._pending = self._written_schema.empty_table()
 
@@ -113,7 +132,17 @@ class DatasetWriter(GroupWriter):
                 return
             group = group.slice(0, size).combine_chunks()
             self._pending = self._pending.slice(group.num_rows)
-            self.write_group(group)
+            with ThreadPoolExecutor(1) as pool:
+                hashing = self.hashed and pool.submit(self.hashed.update, group.select(self.hashed.names).to_batches())
+                self.write_group(group)
+            if hashing:
+                hashing.result()
+
+
+def _leaf_paths(schema: pa.Schema) -> list[str]:
+    """The names by which the writer's options know the Parquet columns, such as `tags.list.element`."""
+    pq.write_metadata(schema, empty := pa.BufferOutputStream())
+    return [column.path for column in pq.read_metadata(pa.BufferReader(empty.getvalue())).schema]
 
 
 def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
@@ -138,7 +167,11 @@ def stored_schema(path: Path) -> str | None:
 
 def data_hash(parquet: Path) -> str:
     """A hash of the declared fields' values in order, whatever their lineage, row groups or writer."""
-    return _columns_hash(parquet, [name for name in pq.read_schema(parquet).names if not name.startswith("esker_")])
+    return _columns_hash(parquet, _declared(pq.read_schema(parquet)))
+
+
+def _declared(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if not name.startswith("esker_")]
 
 
 def lineage_columns_hash(parquet: Path) -> str:
@@ -152,14 +185,27 @@ def _columns_hash(parquet: Path, names: Sequence[str]) -> str:
 
 
 def values_hash(names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> str:
+    hashed = ValuesHash(names)
+    hashed.update(batches)
+    return hashed.result()
+
+
+class ValuesHash:
     """Each column is a few byte streams (which values are null, their lengths, their bytes), hashed separately."""
-    streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-    for batch in batches:
-        for name, values in zip(batch.schema.names, batch.columns, strict=True):
-            for stream, content in _streams(name, values):
-                streams[stream].update(content)
-    digests = [f"{stream} {streams[stream].hexdigest()}" for stream in sorted(streams)]
-    return "sha256:" + hashlib.sha256("\n".join([*names, *digests]).encode()).hexdigest()
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._streams: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+
+    def update(self, batches: Iterable[pa.RecordBatch]) -> None:
+        for batch in batches:
+            for name, values in zip(batch.schema.names, batch.columns, strict=True):
+                for stream, content in _streams(name, values):
+                    self._streams[stream].update(content)
+
+    def result(self) -> str:
+        digests = [f"{stream} {self._streams[stream].hexdigest()}" for stream in sorted(self._streams)]
+        return "sha256:" + hashlib.sha256("\n".join([*self.names, *digests]).encode()).hexdigest()
 
 
 def _streams(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Buffer]]:

@@ -52,6 +52,7 @@ class BuiltPart:
     batches: list[Batch] = field(default_factory=list)
     # How messages name each batch, by lineage id.
     labels: dict[str, str] = field(default_factory=dict)
+    data_hash: str | None = None
 
 
 def write_part(plan: Plan, cells: CellSource, folder: Path, events: Events) -> BuiltPart:
@@ -72,7 +73,7 @@ def _one_pass(
 ) -> BuiltPart:
     part, secrets = BuiltPart(folder), SecretSearch(plan, events)
     with ExitStack() as stack:
-        rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine))
+        rows = stack.enter_context(DatasetWriter(folder / ROWS, plan.pipeline.shape, engine, hashing=plan.hashing))
         rejects, dropped = (
             stack.enter_context(closing(_LazyParquetWriter(folder / name))) for name in (REJECTS, DROPPED)
         )
@@ -91,6 +92,7 @@ def _one_pass(
             secrets.look_in(typed.rows)
             rows.write(typed.rows)
             advance(typed.read)
+    part.data_hash = rows.hashed.result() if rows.hashed else None
     return part
 
 

@@ -43,6 +43,8 @@ class Plan:
     query: Select | None
     # By position in the pipeline's `checks`.
     check_sql: Mapping[int, Expression | Select]
+    # Whether to work out `data_hash` while the rows are written, which saves a push from reading them again.
+    hashing: bool = False
 
     @cached_property
     def levels(self) -> list[list[str]]:

@@ -32,6 +32,7 @@ class Footer(Record):
     arrow_schema: str
     schema_text: str | None
     statistics: tuple[str, ...]
+    deltas: tuple[str, ...] = ()
 
 
 class ArchivedRelease(Record):

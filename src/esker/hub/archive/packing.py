@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from esker.build.parquet import ARROW_SCHEMA_KEY, SCHEMA_KEY, lineage_columns_hash, values_hash
+from esker.build.parquet import ARROW_SCHEMA_KEY, DELTA_ENCODING, SCHEMA_KEY, lineage_columns_hash, values_hash
 from esker.build.sorting import rows_at
 from esker.build.sql.engine import POSITION, Connection, connect, parquet_scan, quoted, sort_key
 from esker.config.project import Project
@@ -159,11 +159,12 @@ def _footer_of(data: Path) -> Footer:
     if ARROW_SCHEMA_KEY.encode() not in texts or lineage != {LINEAGE_COLUMN: pa.string(), ROW_COLUMN: pa.int64()}:
         raise StaysWhole(f"its {DATA} was not written by Esker")
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(n) for group in groups for n in range(group.num_columns))
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
     return Footer(
         arrow_schema=texts[ARROW_SCHEMA_KEY.encode()],
         schema_text=texts.get(SCHEMA_KEY.encode()),
         statistics=tuple(sorted({chunk.path_in_schema for chunk in chunks if chunk.is_stats_set})),
+        deltas=tuple(sorted({chunk.path_in_schema for chunk in chunks if DELTA_ENCODING in chunk.encodings})),
     )
 
 

@@ -72,7 +72,7 @@ class Unpacker:
         try:
             picked = rows_at(self._project, self._scratch, self._file(ROWS), self._picks(release.number))
             ordered = external_sort(self._project, self._scratch, picked, _ORDER)
-            with GroupWriter(target, schema, footer.statistics, footer.schema_text) as writer:
+            with GroupWriter(target, schema, footer.statistics, footer.schema_text, footer.deltas) as writer:
                 for group in _regrouped(map(writer.typed, ordered), self._index.releases[release.number].groups):
                     writer.write_group(group)
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowIndexError, KeyError) as error:
