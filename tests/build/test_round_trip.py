@@ -11,11 +11,13 @@ from pathlib import Path
 import jsonschema
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from harness import Workspace, declared
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import esker as package
+from esker.build import parquet
 from esker.build.parquet import data_hash
 from esker.fieldtypes.values import json_value
 
@@ -112,3 +114,13 @@ def test_data_hash_sees_values_and_not_row_groups(tmp_path):
     ]
     assert len({hashed(values) for values in variants}) == len(variants)
     assert all(hashed(values, 1) == hashed(values) for values in variants)
+
+
+@pytest.mark.parametrize("keys", [{}, {"key": ["n"], "on_duplicate": "keep_last"}, {"where": "n > 10"}])
+def test_a_push_states_the_hash_of_the_file_that_it_publishes(esker, monkeypatch, keys):
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 7)
+    rows = "".join(f"{n % 30},{'é' * (n % 3)}\n" for n in range(40))
+    esker.dataset({"n": "integer", "s": {"type": "string", "required": False}}, f"n,s\n{rows}", **keys)
+    esker.push()
+    file = esker.root / "hub/acme/t.x/data.parquet"
+    assert json.loads(file.with_name("manifest.json").read_text())["data_hash"] == data_hash(file)

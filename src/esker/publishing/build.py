@@ -59,6 +59,7 @@ class _NewOutput:
     counts: Counts
     fetched: Sequence[Batch] = ()
     outcome: BuildOutcome | None = None
+    data_hash: str | None = None
 
     def with_record(self, record: BuildRecord | None, overridden: bool) -> Self:
         return replace(self, lineage=self.lineage.model_copy(update={"build": record, "source_overridden": overridden}))
@@ -190,9 +191,12 @@ def _from_sources(job: Job, plan: Plan, base: Base | None, read: _Read, scratch:
         increment.save(plan, dataset, changes)
         path, batches = increment.merge_into(plan, base, scratch, events)
     else:
+        # A query's rows are sorted afterwards, which changes their hash.
+        plan = replace(plan, hashing=job.options.push and not plan.query)
         dataset = _assemble(plan, read(plan, scratch), scratch, events)
         path, batches = dataset.path, list(dataset.batches)
-    return _NewOutput(path, dataset.rejected, _lineage_of(job, plan, path, batches), _counts(dataset), dataset.batches)
+    lineage, hashed = _lineage_of(job, plan, path, batches), dataset.data_hash if path == dataset.path else None
+    return _NewOutput(path, dataset.rejected, lineage, _counts(dataset), dataset.batches, data_hash=hashed)
 
 
 def _from_earlier(job: Job, base: Base | None, reused: ReusedBuild) -> _NewOutput:
@@ -306,6 +310,7 @@ def _install(job: Job, new: _NewOutput, ingested_at: datetime, scratch: Path, gu
         counts=new.counts,
         ingested_at=ingested_at,
         seconds=0,
+        data_hash=new.data_hash,
         outcome=new.outcome,
     )
     output.replace(new.path, lineage_path, new.rejected, guard)

@@ -74,7 +74,7 @@ class Built(Record):
     # The hub's newest live release of the dataset when a push began to build; None if it had none.
     started_from: int | None = None
     doubts: tuple[Doubt, ...] = ()
-    # Known without a pass over the rows when the file is the last release's, byte for byte.
+    # Known without another pass over the rows if they were hashed as they were written, or are the last release's.
     data_hash: str | None = None
     outcome: BuildOutcome | None = None
 
