@@ -32,7 +32,7 @@ def schemas(context):
 @task
 def bench(context):
     """Run every benchmark. This takes a while, and wants a quiet machine."""
-    names = ("orders", "streaming", "memory", "startup", "runs", "unchanged", "hub", "server")
+    names = ("orders", "streaming", "memory", "startup", "runs", "unchanged", "hub", "history", "server")
     scripts = [ROOT / "benchmarks" / f"{name}.py" for name in names]
     commands = [shlex.join([sys.executable, str(script)]) for script in scripts]
     results = [context.run(command, echo=True, warn=True, in_stream=False) for command in commands]

@@ -138,7 +138,9 @@ class FaultyBucket:
         if old := self.s3.fs.find(self.url):
             self.s3.fs.rm(old)
         files = [path for path in start.rglob("*") if path.is_file()]
-        self.s3.fs.pipe({f"{self.url}/{path.relative_to(start)}": path.read_bytes() for path in files})
+        # One at a time: on a busy machine, SeaweedFS answers 500 to many uploads at once.
+        for path in files:
+            self.s3.fs.pipe_file(f"{self.url}/{path.relative_to(start)}", path.read_bytes())
 
     def exit_code(self, change, fault):
         self.fault, self.struck = fault, 0
@@ -176,16 +178,16 @@ def every_write_thrice():
     return lambda request: next(attempts[request.command, request.path]) if is_write(request) else None
 
 
-def outage_from(part):
-    """The first write whose path has this part arrives. From then on every request is answered 500."""
+def outage_from(part, nth=1):
+    """The nth write whose path has this part arrives. From then on every request is answered 500."""
     began = []
 
     def choose(request):
-        if began:
+        if len(began) == nth:
             return 500
         if is_write(request) and part in request.path:
             began.append(True)
-            return "fail"
+            return "fail" if len(began) == nth else None
         return None
 
     return choose

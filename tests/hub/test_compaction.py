@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 from harness import Workspace
+from harness.archives import STORED, archived_keys, push_next, ref, rows_of
 from harness.releases import DATASET, FIELDS, files_under, folder_hub, pulled, serve_folder
 
 from esker import api
@@ -22,17 +23,6 @@ from esker.hub.releases import history
 from esker.support.events import SILENT
 
 pytestmark = pytest.mark.slow
-STORED = Path(__file__).parents[1] / "stored/compacted-hub-1"
-
-
-def rows_of(release):
-    """`a` changes each time, and only one release has its `only` row."""
-    return [("a", release), *((f"k{n}", n * n) for n in range(release, 200)), (f"only{release}", 0)]
-
-
-def push_next(esker, release, **keys):
-    esker.dataset(FIELDS, "k,n\n" + "".join(f"{k},{n}\n" for k, n in rows_of(release)), key=["k"], **keys)
-    esker.push()
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +44,6 @@ def compacted(esker, whole):
     return whole
 
 
-def ref(number):
-    return f"acme/t.x@1.0.0+r{number}"
-
-
 def forget_cache(esker):
     shutil.rmtree(esker.root / "home", ignore_errors=True)
 
@@ -73,10 +59,6 @@ def assert_intact(esker, *numbers):
     for number in numbers:
         assert pulled(esker, ref(number)) == rows_of(number)
     esker("hub.verify")
-
-
-def archived_keys(hub):
-    return {key for path in hub.glob("*/*/_archives/*/rows.parquet") for key in pq.read_table(path)["k"].to_pylist()}
 
 
 def count(hub, folder):
