@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from esker.contract.archive import ARCHIVE_FILES, FILES, ROWS, SPANS
 from esker.hub.archive import packing
-from esker.hub.archive.unpacking import Unpacker
+from esker.hub.archive.unpacking import ArchiveReader
 from esker.support.files import sha256_of
 from harness.releases import FIELDS
 
@@ -37,7 +37,7 @@ def archived_keys(hub):
 
 def compute_once(monkeypatch, folder):
     """For a test that repeats one compaction many times: packing and restoring, which touch no store, are cached."""
-    packer, restore_data, restored = packing.packer, Unpacker.restore_data, {}
+    packer, restore_data, restored = packing.packer, ArchiveReader.restore_data, {}
 
     @contextmanager
     def cached_packer(*arguments):
@@ -61,4 +61,4 @@ def compute_once(monkeypatch, folder):
         target.write_bytes(restored[key])
 
     monkeypatch.setattr(packing, "packer", cached_packer)
-    monkeypatch.setattr(Unpacker, "restore_data", cached_restore)
+    monkeypatch.setattr(ArchiveReader, "restore_data", cached_restore)

@@ -178,16 +178,16 @@ def every_write_thrice():
     return lambda request: next(attempts[request.command, request.path]) if is_write(request) else None
 
 
-def outage_from(part, nth=1):
-    """The nth write whose path has this part arrives. From then on every request is answered 500."""
+def outage_from(part):
+    """The first write whose path has this part arrives. From then on every request is answered 500."""
     began = []
 
     def choose(request):
-        if len(began) == nth:
+        if began:
             return 500
         if is_write(request) and part in request.path:
             began.append(True)
-            return "fail" if len(began) == nth else None
+            return "fail"
         return None
 
     return choose

@@ -16,7 +16,7 @@ from harness.releases import DATASET, FIELDS, files_under, folder_hub, pulled, s
 from esker import api
 from esker.hub.archive.archives import Archives
 from esker.hub.archive.compaction import Compaction
-from esker.hub.archive.unpacking import Unpacker
+from esker.hub.archive.unpacking import ArchiveReader
 from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.releases import history
@@ -164,8 +164,8 @@ def test_a_release_that_is_damaged_or_restores_wrongly_stays_whole(esker, whole,
     push_next(esker, 5)
     first = json.loads((whole / "acme/t.x/_log/00000001.json").read_text())["upload_id"]
     (whole / f"acme/t.x/_releases/{first}/schema.d.ts").write_text("damaged")
-    picks = Unpacker._picks
-    monkeypatch.setattr(Unpacker, "_picks", lambda self, number: picks(self, 3 if number == 2 else number))
+    picks = ArchiveReader._picks
+    monkeypatch.setattr(ArchiveReader, "_picks", lambda self, number: picks(self, 3 if number == 2 else number))
     done = esker.json("hub.compact")
     assert [each["reference"] for each in done["left_whole"]] == [ref(1), ref(2)]
     assert (done["archived"], count(whole, "_releases")) == ([ref(3), ref(4)], 3)

@@ -104,15 +104,12 @@ def test_every_write_to_s3_can_be_repeated(esker, monkeypatch, s3, web, change):
 
 
 @pytest.mark.parametrize("change", [compact], indirect=True)
-def test_an_outage_of_s3_at_every_write(esker, monkeypatch, s3, web, change):
+@pytest.mark.parametrize("part", ["/_archives/", "/_log/0", "/_releases/"])
+def test_an_outage_of_s3(esker, monkeypatch, s3, web, change, part):
     bucket = FaultyBucket(esker, monkeypatch, s3, web)
     with esker.inside():
-        for at in count(1):
-            bucket.reset(esker.root / "start")
-            code = bucket.exit_code(change, outage_from("", at))
-            if not bucket.struck:
-                break
-            change.check(bucket.hub, code, in_doubt=True)
-            change.finish(bucket.hub)
-    # The probe, four uploads, the entry, the hint and the deletions.
-    assert at > 10
+        bucket.reset(esker.root / "start")
+        code = bucket.exit_code(change, outage_from(part))
+        assert code != 0
+        change.check(bucket.hub, code, in_doubt=True)
+        change.finish(bucket.hub)

@@ -24,7 +24,7 @@ from esker.hub.store import Advance
 from esker.support.files import sha256_of
 
 if TYPE_CHECKING:
-    from esker.hub.archive.unpacking import Unpacker
+    from esker.hub.archive.unpacking import ArchiveReader
 
 T = TypeVar("T")
 
@@ -94,10 +94,10 @@ class Archive:
             raise DamagedHub(message, remedy="upgrade Esker") from None
 
     @cached_property
-    def contents(self) -> "Unpacker":
-        from esker.hub.archive.unpacking import Unpacker
+    def contents(self) -> "ArchiveReader":
+        from esker.hub.archive.unpacking import ArchiveReader
 
-        return Unpacker(self.hub.project, self.index, self.file, self.folder)
+        return ArchiveReader(self.hub.project, self.index, self.file, self.folder)
 
 
 class Archives(ExitStack):

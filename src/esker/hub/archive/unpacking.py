@@ -31,7 +31,7 @@ from esker.support.files import sha256_of
 _ORDER = "esker_order"
 
 
-class Unpacker:
+class ArchiveReader:
     """`file` gives the local path of one of the archive's files."""
 
     def __init__(self, project: Project, index: ArchiveIndex, file: Callable[[str], Path], scratch: Path) -> None:
