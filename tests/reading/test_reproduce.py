@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -294,6 +295,24 @@ def test_a_purge_spares_a_file_that_a_push_came_to_rely_on(esker, monkeypatch):
     esker("yank", f"{REF}@1.0.0+r1", "--reason", "wrong", "--purge")
     assert pushed
     reproduces(esker)
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_a_purge_that_is_cut_short_is_finished_by_repair(esker, monkeypatch, failing):
+    publish(esker, "k,n\na,1\n", "k,n\na,2\n")
+    delete, calls = FolderStore.delete, itertools.count()
+
+    def failing_delete(store, path):
+        if "/_sources/" in path and next(calls) >= failing:
+            raise OSError("the disk is gone")
+        delete(store, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderStore, "delete", failing_delete)
+        esker("yank", f"{REF}@1.0.0+r1", "--reason", "private", "--purge", code=5)
+    assert "its sources are kept" in esker("hub.verify", code=1).text
+    esker("hub.repair")
+    assert len(kept(esker)) == 3
 
 
 def test_a_static_site(esker, web):

@@ -112,13 +112,18 @@ class SourceSweep:
             return []
         releases = filter(None, (Release.of(self._hub.entry(self._dataset, number)) for number in numbers))
         unfinished = [each for each in releases if each.manifest.recipe and each.manifest.recipe.sha256 in names]
+        recipes = {release.manifest.recipe.sha256 for release in unfinished if release.manifest.recipe}
         try:
             hashes = [file.sha256 for release in unfinished for file in kept_files(self._hub, release)]
         except DamagedHub:
             # What it kept is unknown, so all goes that no other release needs. A push at work sends its files again.
-            recipes = {release.manifest.recipe.sha256 for release in unfinished if release.manifest.recipe}
-            hashes = sorted(filter(SHA256.fullmatch, names), key=recipes.__contains__)
-        return self._delete(hashes, names)
+            hashes = sorted(filter(SHA256.fullmatch, names))
+        deleted = self._delete([sha256 for sha256 in hashes if sha256 not in recipes], names)
+        # No push can come to rely on another's recipe, so it is not set aside, where a kill would leave it unnoticed.
+        for path in (f"{self._folder}/{sha256}" for sha256 in sorted(recipes - self._needed)):
+            self._store.delete(path)
+            deleted.append(path)
+        return deleted
 
     def abandoned(self, is_old: Callable[[str], bool]) -> list[str]:
         """What failed pushes and killed writers have left, once it is old."""
