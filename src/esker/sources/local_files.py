@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +16,7 @@ from esker.support.errors import ConfigError
 from esker.support.files import sha256_of
 
 _LOCAL_ADDRESS = re.compile(r"file://(?P<quoted>.*)|sqlite[+\w]*:///(?P<database>[^?]*).*|(?!.*://).*")
+_LARGE_BYTES = 2**24
 
 
 def local_files_digest(project: Project, pipeline: Pipeline) -> str:
@@ -33,6 +35,18 @@ def local_source_files(project: Project, pipeline: Pipeline) -> dict[str, Path]:
                 for found in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
                     if (path := Path(os.path.normpath(folder / found))).is_file():
                         files[found] = path
+    return files
+
+
+def large_named_files(project: Project, pipeline: Pipeline) -> list[Path]:
+    """The local files that are slow to hash, and that the pipeline names without a glob or a day."""
+    files = []
+    for name, source in pipeline.named_sources.items():
+        folder = pipeline.folder_of(pipeline.source_keys(name)[0])
+        for address in filter(None, (_local_pattern(project.scope(), url) for url in source.url or ())):
+            with suppress(OSError, ValueError):
+                if (path := Path(os.path.normpath(folder / address))).stat().st_size >= _LARGE_BYTES:
+                    files.append(path)
     return files
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 # Matches every `temporary_name`, so that what a killed writer left behind can be found.
 TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
+# A thread waits for the interpreter after each block, so `hashlib.file_digest`, with its small ones, would crawl.
+_HASHED_BYTES = 8 * 2**20
 
 
 def temporary_name(name: str) -> str:
@@ -18,8 +20,12 @@ def temporary_name(name: str) -> str:
 
 def sha256_of(path: Path) -> str:
     """A file's SHA-256 as bare hex."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        block = memoryview(bytearray(min(path.stat().st_size + 2**12, _HASHED_BYTES)))
+        while size := file.readinto(block):
+            digest.update(block[:size])
+    return digest.hexdigest()
 
 
 def flush_to_disk(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from esker.support.files import sha256_of
 
 # The coarsest clock that file systems keep. A second write within one tick leaves a file's times as they were.
 _TICK_NANOSECONDS = 2 * 10**9
+_early: dict[Path, "BackgroundHashes"] = {}
 
 
 class _FileState(NamedTuple):
@@ -45,6 +46,12 @@ class Stamp:
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
+        """The work of `stamp_early` serves once, and only if the file has not been written since it began."""
+        early = _early.pop(path, None)
+        return (early and early.stamp(path)) or cls.taken_now(path)
+
+    @classmethod
+    def taken_now(cls, path: Path) -> "Stamp":
         state = _FileState.of(path)
         return cls(path, state, state.is_fresh, sha256_of(path))
 
@@ -77,13 +84,22 @@ class BackgroundHashes:
             stamp = None
             # Whoever needs the file then reads it, and meets the error.
             with suppress(Exception):
-                stamp = Stamp.of(path)
+                stamp = Stamp.taken_now(path)
             self._stamps[state].set_result(stamp)
 
     def sha256(self, path: Path) -> str | None:
+        return stamp.sha256 if (stamp := self.stamp(path)) else None
+
+    def stamp(self, path: Path) -> Stamp | None:
         """Waits for a file's hash. None if it is not one of the files, or has been written since."""
         with suppress(OSError):
             pending = self._stamps.get(_FileState.of(path))
             if (stamp := pending and pending.result()) and stamp.state == _FileState.of(path):
-                return stamp.sha256
+                return stamp
         return None
+
+
+def stamp_early(paths: Sequence[Path]) -> None:
+    """Starts to hash the files that `Stamp.of` is about to be asked for, and forgets any earlier ones."""
+    _early.clear()
+    _early.update(dict.fromkeys(paths, BackgroundHashes(paths)))

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from esker.config.tasks import BUILD
 from esker.publishing.job import Built, Guard, Job
 from esker.runs.attempt import PRODUCT_PATHS, AttemptSpec, TaskOutput, built_of
+from esker.sources.local_files import large_named_files
 from esker.support.events import SILENT, Events
+from esker.support.stamps import stamp_early
 
 if TYPE_CHECKING:
     from esker.publishing.push import Push
@@ -32,18 +34,26 @@ class BuiltInTasks:
         return Push(self._job)
 
     def preflight(self, events: Events) -> TaskOutput:
+        self._hash_sources_early()
         self._push.preflight(events)
         return TaskOutput()
+
+    def _hash_sources_early(self) -> None:
+        """Hashes while the build's libraries load, unless a task may yet write a source or `--source` replaces it."""
+        job = self._job
+        are_settled = not job.pipeline.tasks and not job.options.source_paths
+        stamp_early(large_named_files(job.project, job.pipeline) if are_settled else [])
 
     def work_of(self, attempt: AttemptSpec, guard: Guard) -> Callable[[Events], TaskOutput]:
         return partial(self._build if attempt.name == BUILD else self._publish, attempt, guard)
 
     def _build(self, attempt: AttemptSpec, guard: Guard, events: Events) -> TaskOutput:
-        from esker.publishing.build import build
-
         if self._job.options.push:
             built = self._push.build(events, guard, delayed=attempt.number > 1 or bool(attempt.task.needs))
         else:
+            self._hash_sources_early()
+            from esker.publishing.build import build
+
             built = build(self._job, events, guard)
         self._has_built = True
         return TaskOutput(built.counts.read, built.counts.written, built.counts.written > 0, _product(self._job, built))
