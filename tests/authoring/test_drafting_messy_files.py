@@ -18,6 +18,17 @@ ROWS = {
     "escaped quotes": ('k,t\n1,"a \\"b\\", c"\n2,"d"\n', [(1, 'a "b", c'), (2, "d")]),
     "escaped commas": ("t,n\nAyr\\, N,1\nUig\\, S,2\nOban,3\n", [("Ayr, N", 1), ("Uig, S", 2), ("Oban", 3)]),
     "backslashes as text": ('k,t\n1,"C:\\a\\"\n2,"D:\\"\n', [(1, "C:\\a\\"), (2, "D:\\")]),
+    "stray quotes": (
+        'k,t,u\n1,"a "b" c",x\n2,"12" pipe, long",y\n3,"Big" Joe,"z"\n4,"d\ne",w\n',
+        [(1, 'a "b" c', "x"), (2, '12" pipe, long', "y"), (3, '"Big" Joe', "z"), (4, "d\ne", "w")],
+    ),
+    "a hash in comments and records": ("k,n\n#1,4\n# checked\n#2,5\n# end\n", [("#1", 4), ("#2", 5)]),
+    "a short last row": ("k,n,t\na,1,x\nb,2,y\nc,3\n", [("a", 1, "x"), ("b", 2, "y"), ("c", 3, None)]),
+    "a short row of words": ("name,t,u\na,x,\nb,y\nc,z,w\n", [("a", "x", None), ("b", "y", None), ("c", "z", "w")]),
+    "four decimals": (
+        "t;a;b\n5;0.17;0.1\n10;0.8;0.32\n20;6.7989;2.2215\n25;7.5;3.5\n",
+        [(5, 0.17, 0.1), (10, 0.8, 0.32), (20, 6.7989, 2.2215), (25, 7.5, 3.5)],
+    ),
     "apostrophes": ("k,t\n1,'a, 5\" b'\n2,'c'\n", [(1, 'a, 5" b'), (2, "c")]),
     "spaces": ('k t u\n1 "a, b" x\n2 "c, d" y\n3  z\n', [(1, "a, b", "x"), (2, "c, d", "y"), (3, None, "z")]),
     "tabs without quoting": ('k\tt\n1\t"a" b\n2\t"c\n', [(1, '"a" b'), (2, '"c')]),
@@ -45,6 +56,9 @@ def test_the_rows(esker, name):
 DAYS = "2024-01-01,4,\n2024-01-02,.,shut\n2024-01-03,6,\n2024-01-04,7,\n"
 NAMES = {
     "in a comment": ("# Tides\n# day,high,note\n" + DAYS, ["day", "high", "note"]),
+    "with another delimiter": ("day;high;note\n" + DAYS, ["day", "high", "note"]),
+    "with spaces": ("day high note\n" + DAYS, ["day", "high", "note"]),
+    "but not a title": ("Tides by day\n" + DAYS, ["column_1", "column_2", "column_3"]),
     "above formats": ("port,high,note\n5s,4n,9s\nAyr,4,x\nUig,5,y\n", ["port", "high", "note"]),
     "above metadata": (",high,flag\nUnit,m,\nCategory,sea,\n" + DAYS, ["period", "high", "flag"]),
     "under settings": ("Cube,tides\nPublishingDate,2024-03-01\n\nday,high,note\n" + DAYS, ["day", "high", "note"]),
@@ -77,6 +91,11 @@ def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
     [
         ("k,n\na,1\nb,2,x\nc,3\n", "has 3 cells, but the header has 2"),
         ("k,n,m\na,1,2\nb,3,4\nc,5", "allow_short_rows"),
+        ("k,n,t\na,1,x\nb,2,y\nc,3", "allow_short_rows"),
+        ("idport,price,note\n1,Ayr,2.5,x\n2,Uig,3.5,y\n", "'price' is over the wrong column"),
+        (",k,n,m\na,1,2\nb,3,4\n", "the names after its empty one"),
+        ('"k,n"\n"a,1"\n"b,2"\n', "is quoted whole"),
+        ("remark\ngood\nbad\nSource: none\n", "row 4 may or may not be a record"),
         ("port,cod,ling\nAyr,5,2\nUig,6,3\n\n,10,20\nAyr,4,5\nUig,6,7\n", "has 2 tables"),
         ("port,cod,ling\nAyr,5,2\nUig,6,3\nTable 2\nnet,10,20\nAyr,4,5\nUig,6,7\n", "has 2 tables"),
         ("port,cod,ling\nAyr,5,2\nUig,6,3\n\nnet,10,20\nAyr,4.5,5.5\nUig,6.5,7.5\nWick,1.5,2.5\n", "has 2 tables"),
@@ -84,6 +103,18 @@ def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
 )
 def test_refusals(esker, content, said):
     assert said in refusal(esker, content)
+
+
+@pytest.mark.parametrize(("table", "last"), [(1, "Source: none"), (2, "bad")])
+def test_the_end_of_a_list_is_chosen(esker, table, last):
+    esker("new", "t.x", "--source", esker.write("in.csv", "remark\ngood\nbad\nSource: none\n"), "--table", str(table))
+    assert esker.build()[-1] == (last,)
+
+
+def test_numbers_that_may_be_dates_are_pointed_out(esker):
+    said = esker("new", "t.x", "--source", esker.write("in.csv", "date,n\n45322,45001\n45323,45002\n")).text
+    assert "date is drafted as a number" in said
+    assert "n is drafted" not in said
 
 
 def test_a_later_gap_among_aligned_columns_moves_no_cell(esker):

@@ -32,6 +32,25 @@ def test_a_first_record_is_not_silently_taken_for_the_header(read):
     assert "[dropped_data]" in read.said[0]
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_gap_that_moves_cells_is_a_doubt(read, place):
+    lines = ["2021    11    12", "2022   121     2"]
+    read("year,a,b", "\n".join(["year a b", *lines, "2024    41"]), delimiter="whitespace")
+    assert not read.said
+    lines.insert(place, "2023          32")
+    read("year,a,b", "\n".join(["year a b", *lines]), delimiter="whitespace")
+    assert "[misaligned_row]" in read.said[0]
+
+
+@pytest.mark.parametrize("line", ["2021 112.5", "2021 -12.5", "2021  12.55"])
+def test_a_figure_that_outgrows_its_span_is_a_doubt(read, line):
+    options = {"column_spans": {"century": "1-2", "rain": "7-10"}, "header_rows": 0}
+    read("rain", "2020  12.5\n2021  13.5*\n", **options)
+    assert not read.said
+    read("rain", f"2020  12.5\n{line}\n", **options)
+    assert "line 2 has a figure that runs over the edge of rain" in read.said[0]
+
+
 def test_many_small_files(read):
     for name in "ab":
         read.write(f"{name}.txt", f"port n\n{name} 1,5\n")

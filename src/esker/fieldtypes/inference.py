@@ -169,6 +169,7 @@ class TypeInference:
 
     def _measure(self, texts: pa.Array) -> None:
         patterns = {"exponent": "[eE]", ".": r"\.", ",": ",", "no year": r"^([^12]|.{0,3}$|.{5}|1[0-4]|2[2-9])"}
+        patterns["no serial"] = r"^([^34]|.{0,4}$|.{5}[^.,])"
         self.seen |= {name for name, pattern in patterns.items() if matches(texts, pattern).true_count}
         for digits in self.digits.values():
             digits.add(texts)
@@ -190,6 +191,11 @@ class TypeInference:
     @property
     def holds_years(self) -> bool:
         return self.is_numeric and "no year" not in self.seen
+
+    @property
+    def may_hold_serials(self) -> bool:
+        """Whether its numbers are those by which a spreadsheet counts the days from 1982 to 2036."""
+        return self.is_numeric and "no serial" not in self.seen
 
     def inferred(self, style: NumberStyle, *, is_label: bool, is_code: bool) -> InferredType:
         """Among labels a word is a value, and in a code so is every letter. Elsewhere they may be marks."""

@@ -42,6 +42,7 @@ class ReadOptions(Written):
     quote: Text | None = key("The character around cells; '' for none.")
     escape: Text | None = key("The character, such as a backslash, that makes a quote or delimiter after it text.")
     allow_short_rows: bool = key("Let a CSV row leave out cells at its end, which are then empty.", False)
+    allow_stray_quotes: bool = key("Let a CSV cell hold quotes that are neither doubled nor escaped.", False)
     comment_prefix: Text | None = key("Lines that start with this are dropped.")
     skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
     skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)

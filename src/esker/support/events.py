@@ -10,6 +10,7 @@ from esker.support.masking import mask
 
 DoubtName = Literal[
     "dropped_data",
+    "misaligned_row",
     "empty_fixtures",
     "guessed_encoding",
     "missed_changes",

@@ -26,7 +26,10 @@ class Look(Enum):
 
 FIGURES = (Look.NUMBER, Look.YEAR, Look.DATE)
 _YEAR = re.compile(r"(1[5-9]|20)\d\d|2100")
-_OTHER_PERIOD = re.compile(r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?[/.]\d{4}|\d{4}[-–/]\d{4}", re.IGNORECASE)
+# 03.2024 is a month, but 2.2215 and 12.0375 are numbers.
+_OTHER_PERIOD = re.compile(
+    r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?/\d{4}|(0[1-9]|1[0-2])\.(19|20)\d\d|\d{4}[-–/]\d{4}", re.IGNORECASE
+)
 _PLACEHOLDER, _MARKED = re.compile(PLACEHOLDER), re.compile(MARKED)
 _RULE = re.compile(r"[-=_*+|\s]*[-=_*]{4}[-=_*+|\s]*")
 _NOTE = re.compile(

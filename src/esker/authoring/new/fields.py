@@ -24,6 +24,7 @@ from esker.sources.chunks import Chunk
 from esker.sources.reader import SourceReader
 
 CODE_NAME = re.compile(r"(^|_)(id|key|code|no|nr|zip|plz|fips)$")
+_DATE_NAME = re.compile(r"(^|_)(dates?|datum|fecha|day|month|period|time)(_|$)")
 
 
 @dataclass
@@ -112,6 +113,8 @@ def typed_fields(
             is_label = not (profile.is_numeric and inferred.remark)
         leading &= is_label
         fields[name] = DraftField(keys, inferred.remark, is_label)
+        if profile.may_hold_serials and _DATE_NAME.search(name):
+            fields[name].remark = f"if {profile.first} is a spreadsheet's date, set type: date and date_format: excel"
         if inferred.has_marks:
             mark = {"type": "string", "mark_of": name, "required": False}
             fields[field_name(f"{name}_mark", {*fields, *(fold(other.title) for other in columns)})] = DraftField(mark)

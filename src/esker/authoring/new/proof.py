@@ -65,7 +65,8 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                         collector.events.callback(event)
                 for name, field in draft.fields.items():
                     if field.remark:
-                        events.warn(f"{name} is drafted as text\n{field.remark}")
+                        kind = "text" if field.keys["type"] == "string" else "a number"
+                        events.warn(f"{name} is drafted as {kind}\n{field.remark}")
                 draft.doubts = collector.warn_if_strict()
                 draft.preview = first_table(attempt.plan.pipeline, part.folder / ROWS, _PREVIEWED_ROWS)
                 return draft.save(), capture_fixtures(attempt, {LONE_SOURCE: reader}, _FIXTURES, SILENT)

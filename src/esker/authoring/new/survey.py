@@ -10,7 +10,7 @@ from esker.authoring.new.cells import GridRow, grid_rows, without_comments
 from esker.authoring.new.headers import TableTop, table_tops
 from esker.authoring.new.table_source import SourceColumn, TableSource
 from esker.authoring.new.tables import FoundTable, find_tables
-from esker.authoring.new.uneven import damaged_row
+from esker.authoring.new.uneven import damaged_row, header_fault, header_split_otherwise, is_quoted_whole
 from esker.authoring.results import RowRange
 from esker.formats.file import SourceFile
 from esker.formats.names import MOST_LISTED, shortened
@@ -26,7 +26,7 @@ from esker.support.masking import mask
 
 _SURVEYED_FILES = 5
 # Options that one file of several may need, and that should do the others no harm.
-_SHARED_OPTIONS = ("comment_prefix", "escape", "allow_short_rows", "data_from", "data_until")
+_SHARED_OPTIONS = ("comment_prefix", "escape", "allow_short_rows", "allow_stray_quotes", "data_from", "data_until")
 
 
 class EmptySource(PermanentError):
@@ -116,14 +116,14 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
             raise UsageError(f"--table is for rows and columns, and {file.label} holds {format.name} records")
         return Survey(found)
     choices = [choice for grid in grids for choice in _choices(grid)]
-    if choices and choices[0].grid.is_delimited and (damage := damaged_row(choices[0].rows)):
-        row, fault = damage
-        raise UnsettledTable(
-            f"line {row.line:,} of {file.label} {fault}: {shortened(mask(row.text))!r}",
-            remedy="mend the line; or draft from a copy without it, and set it aside with max_bad_rows",
-        )
+    if choices and choices[0].grid.is_delimited:
+        _refuse_damaged_rows(file, choices[0].rows)
     choice = _chosen(file, grids, choices, table)
     source = TableSource(choice.grid, choice.rows, choice.comments, choice.table)
+    header = choice.table.top.header
+    is_named_in_place = choice.grid.is_delimited and len(header) == 1 and "column_names" not in source.options
+    if is_named_in_place and (fault := header_fault(header[0], choice.table.records)):
+        raise _damaged(file, header[0], fault, "mend the header; or write the pipeline by hand, with column_names")
     for note in source.notes:
         events.note(note)
     others = [other.table for other in choices if other.grid is choice.grid and other is not choice]
@@ -136,6 +136,19 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
         is_chosen=bool(others),
         is_beside=bool(choice.table.only),
     )
+
+
+def _refuse_damaged_rows(file: SourceFile, rows: Sequence[GridRow]) -> None:
+    if damage := damaged_row(rows):
+        remedy = "mend the line; or draft from a copy without it, and set it aside with max_bad_rows"
+        raise _damaged(file, *damage, remedy)
+    if is_quoted_whole(rows):
+        remedy = "save the file without those quotes; or write the pipeline by hand, and part the column with split"
+        raise _damaged(file, rows[-1], "is quoted whole, like the rest, so that all its cells are one", remedy)
+
+
+def _damaged(file: SourceFile, row: GridRow, fault: str, remedy: str) -> UnsettledTable:
+    return UnsettledTable(f"line {row.line:,} of {file.label} {fault}: {shortened(mask(row.text))!r}", remedy=remedy)
 
 
 def _samples(file: SourceFile, format: FormatSpec) -> list[GridSample]:
@@ -157,6 +170,10 @@ def _choices(grid: GridSample) -> Iterator[_Choice]:
     for number, table in enumerate(find_tables(rows) if rows else (), 1):
         if not table.top.header and not table.top.titles:
             table = replace(table, top=_commented_top(comments, table))
+        elif not table.top.header and grid.is_delimited:
+            *titles, last = table.top.titles
+            if header := header_split_otherwise(last, table.body.longest):
+                table = replace(table, top=TableTop(titles, [header]))
         name = str(number) if not grid.name else grid.name if number == 1 else f"{grid.name}.{number}"
         yield _Choice(name, grid, rows, comments, table)
 
@@ -191,12 +208,17 @@ def _chosen(file: SourceFile, grids: Sequence[GridSample], choices: Sequence[_Ch
     listed = [*map(str, choices[:MOST_LISTED]), *["…"] * (len(choices) > MOST_LISTED)]
     if name is not None:
         what = f"has no table {name!r}"
-    elif len(choices) == 2 and choices[0].table.rows[-1] is choices[1].table.rows[-1] and not choices[0].table.only:
-        row = choices[1].table.rows[0]
+    elif len(choices) == 2 and (row := _disputed_row(choices[0].table, choices[1].table)):
         what = f"can be read in two ways, since row {row.line} may or may not be a record: {shortened(row.shown)!r}"
     else:
         what = f"has {len(choices)} tables"
     raise UnsettledTable(f"{file.label} {what}", details=listed, remedy="choose one with --table")
+
+
+def _disputed_row(one: FoundTable, other: FoundTable) -> GridRow | None:
+    """The first row that only one of two readings of the same table takes for a record."""
+    rows, others = set(one.rows), set(other.rows)
+    return min(rows ^ others, key=lambda row: row.line, default=None) if rows & others else None
 
 
 def _account(choice: _Choice, others: Sequence[FoundTable]) -> Iterator[RowRange]:

@@ -59,6 +59,10 @@ class TableSource:
             names = self._by_position(titles)
         else:
             names = self._by_name()
+            if self.grid.is_delimited and max(len(row.cells) for row in top.header) < len(names):
+                self.notes.append(
+                    "the header has fewer cells than the records; check that each name is over its column"
+                )
         self.columns = self._columns(names, titles)
         self._short_row_options(names)
         self._end_options()
@@ -88,9 +92,11 @@ class TableSource:
         start = header[0].line if header else 0
         prefixes = Counter(row.comment_prefix for row in self.comments if row.line > start or row.comment_prefix == "#")
         for prefix, _ in prefixes.most_common(1):
-            if not any(row.text.startswith(prefix or "") for row in self.table.rows):
-                self.options["comment_prefix"] = prefix
-        kept = [row for row in self.comments if row.comment_prefix != self.options.get("comment_prefix")]
+            # Where records start with `#` too, the space after it tells the comments from them.
+            for text in (f"{prefix}", f"{prefix} "):
+                if not any(row.text.startswith(text) for row in self.table.rows):
+                    self.options.setdefault("comment_prefix", text)
+        kept = [row for row in self.comments if not row.text.startswith(self.options.get("comment_prefix", ()))]
         self._above = sorted([*self._above, *(row for row in kept if row.line < self.table.rows[0].line)], key=_line)
         self._below = sorted([*self._below, *(row for row in kept if row.line > self.table.rows[-1].line)], key=_line)
 
@@ -120,7 +126,8 @@ class TableSource:
 
     def _has_readable_header(self) -> bool:
         top = self.table.top
-        if not top.header or {row.line for row in self.comments} & {row.line for row in top.header}:
+        # A header that was in a comment, or has another delimiter, is not a row as the reader splits it.
+        if not top.header or not set(top.header) <= set(self.rows):
             return False
         if not self._is_blank_separated:
             return True
@@ -215,7 +222,7 @@ class TableSource:
         titles = self.table.top.names
         # Where it has the same length, the header shows which names are blank.
         names = titles if len(titles) >= len(names) else names
-        if self.grid.is_delimited and leaves_out_last_cells(self.table.records, names):
+        if self.grid.is_delimited and leaves_out_last_cells(self.table.records, names, self.grid.may_be_cut_off):
             self.options["allow_short_rows"] = True
             self.notes.append("some records have fewer cells than there are columns, so their last are taken for empty")
 

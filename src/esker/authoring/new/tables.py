@@ -140,6 +140,10 @@ def _readings(rows: list[GridRow], start: int, body: Body) -> Iterator[FoundTabl
         profile = Body(below[:end]) if end else body
         while end < len(below) and not profile.is_note(below[end]):
             end += 1
+        is_list = len(profile.used) == 1 and not profile.figure_columns
+        if is_list and 0 < end < len(below) and not any(row.after_gap for row in below[end:]):
+            # In one column of words, nothing but a gap tells a note from a value.
+            yield FoundTable(top, below, Body(below))
         totals = below[end - 1 : end] if end > 1 and _is_total(below[end - 1], below[: end - 1], profile) else []
         if records := below[: end - len(totals)]:
             profile = Body(records)

@@ -1,13 +1,20 @@
 """Rows of delimited text with more or fewer cells than the records: those that are damaged, and those only short."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from esker.authoring.new.cells import FIGURES, GridRow, Look, look_of
+from esker.authoring.new.cells import FIGURES, LABEL_NAME, GridRow, Look, look_of
 from esker.formats.csv.exact import Splitter, dialect_of
 from esker.formats.csv.head import DELIMITERS
 
 _FEWEST_RECORDS = 3
+_FIGURE_NAME = re.compile(
+    r"(?:^|[\W_])(date|time|year|price|cost|amount|total|count|qty|quantity|age|weight|height|depth|lat|lon)$",
+    re.IGNORECASE,
+)
+_WORDS_NAME = re.compile(r"(name|description|title|comments?|notes?|remarks?|url|email|city|country)$", re.IGNORECASE)
 
 
 def _kind(cell: str) -> Look:
@@ -39,11 +46,21 @@ class _ColumnKinds:
 
     def is_split_otherwise(self, text: str) -> bool:
         """Whether the line is a record with another delimiter."""
-        readings = (row.cells for mark in (" ", *DELIMITERS) for row in Splitter(text, dialect_of(mark, '"', None)))
         return any(
             0 <= len(self.kinds) - len(cells) <= 1 and _figures(cells) > 1 and not self.misfits(cells)
-            for cells in readings
+            for cells in _splittings(text, (" ", *DELIMITERS))
         )
+
+    def belies(self, name: str, place: int) -> bool:
+        """Whether a name such as `price` stands over words alone, or one such as `city` over figures alone."""
+        kinds = self.kinds[place] - {Look.EMPTY, Look.PLACEHOLDER} if 0 <= place < len(self.kinds) else set()
+        if _FIGURE_NAME.search(name):
+            return kinds == {Look.WORDS}
+        return kinds == {Look.NUMBER} and bool(_WORDS_NAME.search(name))
+
+
+def _splittings(text: str, marks: Sequence[str]) -> list[list[str]]:
+    return [row.cells for mark in marks for row in Splitter(text, dialect_of(mark, '"', None))]
 
 
 def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
@@ -65,11 +82,43 @@ def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
     return None
 
 
-def leaves_out_last_cells(records: Sequence[GridRow], names: Sequence[str]) -> bool:
+def header_fault(header: GridRow, records: Sequence[GridRow]) -> str | None:
+    """What shows that a header with a delimiter too many or too few has its names over the wrong columns."""
+    lengths, names = {len(row.cells) for row in records}, header.cells
+    if len(lengths) > 1 or abs(shift := max(lengths) - len(names)) != 1:
+        return None
+    sizes, columns = f"has {len(names)} cells and the records have {max(lengths)}", _ColumnKinds(records)
+    if shift < 0 and names[-1] and not all(names):
+        return f"{sizes}, so that the names after its empty one may be over the wrong columns"
+    in_place, moved = ([n for place, n in enumerate(names) if columns.belies(n, place + by)] for by in (0, shift))
+    return f"{sizes}, and {in_place[0]!r} is over the wrong column" if len(moved) < len(in_place) else None
+
+
+def header_split_otherwise(title: GridRow, width: int) -> GridRow | None:
+    """The row as a header, if another delimiter gives a name for each column. Spaces prove less than the rest."""
+    is_listed = LABEL_NAME.search(title.text.partition(" ")[0]) or ' "' in title.text
+    for cells in _splittings(title.text, (*DELIMITERS, " ") if is_listed else DELIMITERS):
+        if len(set(cells)) == len(cells) == width > 1 and not _figures(cells):
+            return replace(title, cells=[cell.strip() for cell in cells], is_lone=False)
+    return None
+
+
+def is_quoted_whole(rows: Sequence[GridRow]) -> bool:
+    """Whether each row is one quoted cell that holds a whole record. `Smith, Ann` is a name, and `1,5` a number."""
+    if len(rows) < 2 or any(row.filled != {0} for row in rows) or not rows[-1].text.startswith('"'):
+        return False
+    for mark in DELIMITERS:
+        widths = {len(cells) for row in rows for cells in _splittings(row.label, [mark])}
+        if len(widths) == 1 and widths != {1} and f"{mark} " not in rows[0].label and not rows[0].figures:
+            return True
+    return False
+
+
+def leaves_out_last_cells(records: Sequence[GridRow], names: Sequence[str], may_be_cut_off: bool) -> bool:
     """Whether the records that are shorter than the header lack only their last cells.
 
     Several such records are the writer's habit. A single one must end in the last figure that it could have,
-    and not end the file, which may have been cut off.
+    or lack only cells that others leave empty; and it must not end a file that may have been cut off.
     """
     width = max((place + 1 for place, name in enumerate(names) if name), default=0)
     short = [row for row in records if len(row.cells) < width]
@@ -87,4 +136,6 @@ def leaves_out_last_cells(records: Sequence[GridRow], names: Sequence[str]) -> b
         return False
     last = len(short[0].cells) - 1
     has_all_figures = last in short[0].figures and not any(Look.NUMBER in kinds for kinds in columns.kinds[last + 1 :])
-    return len(short) > 1 or (has_all_figures and short[0] is not records[-1])
+    lacks_optional = last in short[0].filled and all(Look.EMPTY in kinds for kinds in columns.kinds[last + 1 :])
+    is_cut_off = may_be_cut_off and short[0] is records[-1]
+    return len(short) > 1 or ((has_all_figures or lacks_optional) and not is_cut_off)

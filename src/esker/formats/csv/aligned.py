@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
+from esker.formats.csv.misaligned import CutFigures, MovedCells
 from esker.formats.file import SourceFile
 from esker.formats.options import span_slice
 from esker.formats.parts import Part
 from esker.formats.tabular.grid import Grids, read_grids
-from esker.formats.tabular.header import SEARCHED_LINES, Header
+from esker.formats.tabular.header import SEARCHED_LINES, Header, Layout
+from esker.formats.tabular.rows import Row
 from esker.formats.text import Lines
 
 _BLOCK_BYTES = 2**20
@@ -33,17 +35,30 @@ class AlignedText(Grids):
         return [""]
 
     def rows(self, grid: str) -> Iterator[list[str]]:
-        rows = self._split_lines()
+        comment = self._file.options.comment_prefix
+        rows = ([] if comment and line.startswith(comment) else self._split(line) for line in self._lines())
         head = list(islice(rows, self._file.options.skip_lines + SEARCHED_LINES))
         return chain(_without_sentences(self._file, head), rows)
 
-    def _split_lines(self) -> Iterator[list[str]]:
+    def body(self, layout: Layout, rows: Iterator[Row]) -> Iterator[Row]:
+        """Raises `misaligned_row` for the first row whose place on its line belies its cells."""
+        spans, lines = self._file.options.column_spans, enumerate(self._lines(), 1)
+        check = CutFigures(spans) if spans else MovedCells()
+        for row in rows:
+            if fault := check.fault(next(text for number, text in lines if number == row.line)):
+                self._file.events.doubt(
+                    "misaligned_row", f"{self._file.label}: line {row.line:,} {fault}", check.remedy
+                )
+                yield row
+                break
+            yield row
+        yield from rows
+
+    def _lines(self) -> Iterator[str]:
         file, lines = self._file, Lines(self._file, _BLOCK_BYTES)
-        comment = file.options.comment_prefix
         while not lines.final:
             lines.grow()
-            for line in map(bytes.decode, lines.data.splitlines()):
-                yield [] if comment and line.startswith(comment) else self._split(line)
+            yield from map(bytes.decode, lines.data.splitlines())
             lines.drop(len(lines.data))
             if len(lines.partial) > file.limits.cell_bytes:
                 raise file.over_limit(f"line {lines.line}", "cell_bytes")

@@ -17,6 +17,10 @@ def split_at_blanks(text: str) -> list[str]:
     return [word[1:-1] if len(word) > 1 and word[0] == word[-1] == '"' else word for word in _WORD.findall(text)]
 
 
+def word_spans(text: str) -> list[Span]:
+    return [word.span() for word in _WORD.finditer(text.expandtabs())]
+
+
 def _is_figure(word: str) -> bool:
     return kind_of(word.rstrip("*#")) != "text" and not word.endswith(",")
 
@@ -67,7 +71,7 @@ def _spans(records: list[str], width: int) -> list[Span]:
         return []
     used = {place for text in aligned for place, character in enumerate(text) if character != " "}
     mask = "".join("x" if place in used else " " for place in range(max(used) + 1))
-    spans = [word.span() for word in _WORD.finditer(mask)]
+    spans = word_spans(mask)
     if all(len(split_at_blanks(text)) == width for text in aligned):
         return spans if len(spans) == width else []
 

@@ -27,6 +27,8 @@ class Dialect:
     comment: str | None
     # It makes a quote, a delimiter or itself an ordinary character. Before any other it is one itself.
     escape: str | None = None
+    # Whether a cell that starts with a quote may hold others that are neither doubled nor escaped.
+    stray_quotes: bool = False
 
     @property
     def padding(self) -> str:
@@ -57,6 +59,14 @@ class Dialect:
         bare = f"(?!{pad}{quote})((?:{text})*+)"
         return re.compile(rf"(?:{self._opened.pattern}{quote}{pad}|{bare})(?:({delimiter})|\r\n?|\n|\Z)")
 
+    @cached_property
+    def _stray_cell(self) -> re.Pattern[str]:
+        """`"a "big" one"`, or else `"Big" Joe`. It stays on its line and out of the next quoted cell, to merge none."""
+        quote, delimiter = re.escape(self.quote), re.escape(self.delimiter)
+        is_closed = rf"(?=[{self.padding}]*+{quote}(?:[^{quote}\r\n]|{quote}{quote})*+{quote})"
+        quoted = rf"[{self.padding}]*+{quote}((?:(?!{delimiter} ?{quote})[^\r\n])*?){quote}"
+        return re.compile(rf"{is_closed}(?:{quoted}|([^{delimiter}\r\n]*+))(?:({delimiter})|\r\n?|\n|\Z)")
+
     def record(self, text: str, start: int) -> tuple[list[str], int]:
         """The cells of the record at `start`, and where the next starts. A comment has none."""
         line = LINE.match(text, start)
@@ -66,7 +76,7 @@ class Dialect:
         if not (self.quote and self.quote in line[1]) and not (self.escape and self.escape in line[1]):
             return line[1].split(self.delimiter), line.end()
         cells = []
-        while cell := self._cell.match(text, start):
+        while cell := self._cell.match(text, start) or (self.stray_quotes and self._stray_cell.match(text, start)):
             quoted, bare, more = cell.groups()
             if self.escape and self.escape in cell[0]:
                 pairs = self._escaped if quoted is None else f"{self._escaped}|{re.escape(self.quote * 2)}"

@@ -54,7 +54,7 @@ class CsvFile:
     def dialect(self, delimiter: str) -> Dialect:
         options = self._file.options
         quote = '"' if options.quote is None else options.quote
-        return dialect_of(delimiter, quote, options.comment_prefix, options.escape)
+        return dialect_of(delimiter, quote, options.comment_prefix, options.escape, options.allow_stray_quotes)
 
     def head(self) -> str:
         """The start of the file, after `skip_lines`."""
@@ -189,6 +189,8 @@ class CsvFile:
         if broken.cell is None or self.lines.final:
             fault = "a quote is never closed" if broken.cell is not None else "text follows a closing quote"
             remedy = "mend the file; or, if quotes in it are ordinary characters, add quote: ''"
+            if broken.cell is None and not file.options.allow_stray_quotes:
+                remedy += "; if only those inside a cell are, add allow_stray_quotes: true"
             if f"\\{splitter.dialect.quote}" in splitter.broken_line().text and not splitter.dialect.escape:
                 remedy = "if a backslash makes the quote after it an ordinary character, add escape: '\\'"
             raise file.error(f"broken quoting in the row that starts at line {line}: {fault}", remedy, "quote")

@@ -42,10 +42,11 @@ def sample(file: SourceFile) -> list[GridSample]:
         # Or it has one column, and then its delimiter is one that splits nothing.
         idle = min(DELIMITERS, key=lambda mark: sum(len(row.cells) > 1 for row in samples[mark]))
         delimiter = next((mark for mark in _RARE_DELIMITERS if _splits_all(samples[mark])), idle)
-    escape = _escape(text, dialect_of(delimiter, quote, None))
-    options = {"delimiter": delimiter} | ({} if quote == '"' else {"quote": quote})
-    options |= {"escape": escape} if escape else {}
-    return [replace(text.sample(dialect_of(delimiter, quote, None, escape)), options=options)]
+    dialect = _with_inner_quotes(text, dialect_of(delimiter, quote, None))
+    options: dict[str, object] = {"delimiter": delimiter} | ({} if quote == '"' else {"quote": quote})
+    options |= {"escape": dialect.escape} if dialect.escape else {}
+    options |= {"allow_stray_quotes": True} if dialect.stray_quotes else {}
+    return [replace(text.sample(dialect), options=options, may_be_cut_off=not text.ends_with_line_end)]
 
 
 class _TextEnds:
@@ -66,6 +67,7 @@ class _TextEnds:
                 break
             lines.grow()
         self._tail, self._tail_line = lines.data.decode(), lines.line
+        self.ends_with_line_end = self._tail.endswith(("\n", "\r"))
 
     def judged(self, dialect: Dialect) -> list[Row]:
         """The first rows, without comments unless there is nothing else."""
@@ -111,12 +113,16 @@ def _quote(text: _TextEnds, lines: Sequence[Row]) -> str:
     return "" if any(leading.search(line.text) for line in lines[1:]) and not text.head.startswith('"') else '"'
 
 
-def _escape(text: _TextEnds, dialect: Dialect) -> str | None:
-    """A backslash, if more rows split evenly when it is the escape."""
-    if not any(f"\\{mark}" in text.head for mark in dialect.quote + dialect.delimiter):
-        return None
-    plain, escaped = (_evenness(list(_rows(text.head, replace(dialect, escape=mark), 1))) for mark in (None, "\\"))
-    return "\\" if escaped[0] > plain[0] else None
+def _with_inner_quotes(text: _TextEnds, dialect: Dialect) -> Dialect:
+    """The dialect with a backslash as its escape, or with stray quotes allowed, if more rows then split evenly."""
+    dialects, inside = [dialect], rf"[^{re.escape(dialect.delimiter)}\r\n]"
+    if any(f"\\{mark}" in text.head for mark in dialect.quote + dialect.delimiter):
+        dialects.append(replace(dialect, escape="\\"))
+    if dialect.quote and re.search(f"{dialect.quote}(?<={inside}.){inside}", text.head):
+        dialects.append(replace(dialect, stray_quotes=True))
+    if len(dialects) == 1:
+        return dialect
+    return max(dialects, key=lambda each: _evenness(list(_rows(text.head, each, 1)))[0])
 
 
 def _is_split_by_spaces(text: _TextEnds, lines: Sequence[Row], quote: str) -> bool:

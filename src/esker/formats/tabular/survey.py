@@ -27,6 +27,8 @@ class GridSample:
     spans: Sequence[tuple[int, int]] = ()
     # Whether `comment_prefix` applies.
     is_text: bool = False
+    # Whether it is text whose last line has no end.
+    may_be_cut_off: bool = False
 
     @property
     def is_delimited(self) -> bool:
