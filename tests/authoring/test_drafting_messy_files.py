@@ -25,6 +25,11 @@ ROWS = {
     "a hash in comments and records": ("k,n\n#1,4\n# checked\n#2,5\n# end\n", [("#1", 4), ("#2", 5)]),
     "a short last row": ("k,n,t\na,1,x\nb,2,y\nc,3\n", [("a", 1, "x"), ("b", 2, "y"), ("c", 3, None)]),
     "a short row of words": ("name,t,u\na,x,\nb,y\nc,z,w\n", [("a", "x", None), ("b", "y", None), ("c", "z", "w")]),
+    "a delimiter after each record": ("k,cost\n1,free,\n2,ask,\n", [(1, "free"), (2, "ask")]),
+    "remarks after an empty column": (
+        "name,n,,note,ok\na,4,,,1\nb,5,,left,1\nc,6,,,1\n,,,,0\n",
+        [("a", 4, None, 1), ("b", 5, "left", 1), ("c", 6, None, 1), (None, None, None, 0)],
+    ),
     "four decimals": (
         "t;a;b\n5;0.17;0.1\n10;0.8;0.32\n20;6.7989;2.2215\n25;7.5;3.5\n",
         [(5, 0.17, 0.1), (10, 0.8, 0.32), (20, 6.7989, 2.2215), (25, 7.5, 3.5)],
@@ -115,6 +120,10 @@ def test_numbers_that_may_be_dates_are_pointed_out(esker):
     said = esker("new", "t.x", "--source", esker.write("in.csv", "date,n\n45322,45001\n45323,45002\n")).text
     assert "date is drafted as a number" in said
     assert "n is drafted" not in said
+
+
+def test_an_unnamed_count_is_no_key(esker):
+    assert not esker.json("new", "t.x", "--source", esker.write("in.csv", "0.5,12\n1.5,40\n2.5,33\n"))["key"]
 
 
 def test_a_later_gap_among_aligned_columns_moves_no_cell(esker):

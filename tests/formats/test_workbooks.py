@@ -88,7 +88,11 @@ def test_the_options_of_a_sheet(read, kind):
 )
 def test_text_under_the_name_of_a_workbook(read, content, name):
     assert read("port,n", content, name).rows == ROWS
-    assert "not a workbook" in read.error("port,n", content, name, format="xls")
+    assert read("port,n", content, name, format="xls").rows == ROWS
+
+
+def test_a_page_without_a_table_is_no_workbook(read):
+    assert "not a workbook" in read.error("port,n", "<html><body>Sign in</body></html>", "in.xls", format="xls")
 
 
 def test_what_was_read_under_these_names_is_read_as_before(read):

@@ -31,6 +31,13 @@ def format_by_extension(name: str) -> FormatSpec | None:
     return _BY_EXTENSION.get(extension.lower()) if dot else None
 
 
+def declared_format(file: "SourceFile", name: str) -> FormatSpec:
+    """Content beats a workbook's format, as it does its extension. A page without a table is more likely a login."""
+    declared, start = FORMATS[name], FileStart(file.path)
+    actual = FORMATS[(declared.relabel and declared.relabel(start)) or name]
+    return declared if actual is HTML and "<table" not in start.text.lower() else actual
+
+
 def detect_format(file: "SourceFile") -> FormatSpec:
     """By a workbook's signature, else by extension, else by content type, else by the first bytes."""
     specs, start = list(reversed(FORMATS.values())), FileStart(file.path)

@@ -14,7 +14,7 @@ from esker.contract.lineage import Upstream
 from esker.formats.empty import EMPTY_FILE, is_blank
 from esker.formats.errors import FetchError
 from esker.formats.file import SourceFile
-from esker.formats.registry import FORMATS, detect_format
+from esker.formats.registry import declared_format, detect_format
 from esker.formats.spec import FormatSpec
 from esker.sources.chunks import Reading
 from esker.support.events import Events
@@ -123,7 +123,8 @@ class Input(SourceFile):
     def format(self) -> FormatSpec:
         if self.is_allowed_empty:
             return EMPTY_FILE
-        return self.fetched.format or FORMATS.get(self.options.format or "") or detect_format(self)
+        name = self.options.format
+        return self.fetched.format or (declared_format(self, name) if name else detect_format(self))
 
 
 def scratch_path(reading: Reading) -> Path:

@@ -90,7 +90,7 @@ def typed_fields(
 ) -> dict[str, DraftField]:
     """`absent` are the columns that some file lacks, and `settled` those whose type is not up to their cells."""
     fields: dict[str, DraftField] = {}
-    leading = True
+    leading, has_year = True, False
     for place, column in enumerate(columns):
         profile, name = profiles.by_name[column.name], field_name(column.title, fields)
         if column.is_spare and not profile.values:
@@ -107,11 +107,12 @@ def typed_fields(
         keys |= {"allow_absent": True} if column.name in absent else {}
         if spec.numeric:
             # Unnamed counts are labels only at the start of a row: a year, and the month or day after it.
-            follows_year = bool(fields) and profile.digits["."].whole <= 2 and name.startswith("column_")
+            follows_year = has_year and profile.digits["."].whole <= 2 and name.startswith("column_")
             is_label = is_named or (leading and (profile.holds_years or follows_year or name == "column_1"))
         else:
             is_label = not (profile.is_numeric and inferred.remark)
         leading &= is_label
+        has_year |= profile.holds_years
         fields[name] = DraftField(keys, inferred.remark, is_label)
         if profile.may_hold_serials and _DATE_NAME.search(name):
             fields[name].remark = f"if {profile.first} is a spreadsheet's date, set type: date and date_format: excel"

@@ -205,7 +205,8 @@ def _side_by_side(table: FoundTable) -> list[FoundTable]:
     for place in sorted(body.used):
         if place > starts[-1] + 2 and place < len(names) and place - 1 not in body.used and not names[place - 1]:
             left, right = range(starts[-1], place), range(place, body.longest)
-            are_labels = place not in body.figure_columns and not body.figure_columns.isdisjoint(right)
+            is_full = all(row.cell(place) for row in table.rows if not row.filled.isdisjoint(right))
+            are_labels = is_full and place not in body.figure_columns and not body.figure_columns.isdisjoint(right)
             if names[place] == names[starts[-1]] or (are_labels and height(left) != height(right)):
                 starts.append(place)
     if len(starts) == 1:

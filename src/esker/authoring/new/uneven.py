@@ -11,7 +11,7 @@ from esker.formats.csv.head import DELIMITERS
 
 _FEWEST_RECORDS = 3
 _FIGURE_NAME = re.compile(
-    r"(?:^|[\W_])(date|time|year|price|cost|amount|total|count|qty|quantity|age|weight|height|depth|lat|lon)$",
+    r"(?:^|[\W_])(price|cost|amount|total|count|qty|quantity|weight|height|depth|lat|lon)$",
     re.IGNORECASE,
 )
 _WORDS_NAME = re.compile(r"(name|description|title|comments?|notes?|remarks?|url|email|city|country)$", re.IGNORECASE)
@@ -91,7 +91,10 @@ def header_fault(header: GridRow, records: Sequence[GridRow]) -> str | None:
     if shift < 0 and names[-1] and not all(names):
         return f"{sizes}, so that the names after its empty one may be over the wrong columns"
     in_place, moved = ([n for place, n in enumerate(names) if columns.belies(n, place + by)] for by in (0, shift))
-    return f"{sizes}, and {in_place[0]!r} is over the wrong column" if len(moved) < len(in_place) else None
+    if not in_place or set(moved) & set(names[(first := names.index(in_place[0])) :]):
+        return None
+    fits_beside = any(row.cell(first + shift) for row in records)
+    return f"{sizes}, and {in_place[0]!r} is over the wrong column" if fits_beside else None
 
 
 def header_split_otherwise(title: GridRow, width: int) -> GridRow | None:
