@@ -21,6 +21,7 @@ from esker.hub.backends.folder import FolderStore
 from esker.hub.backends.storage import StorageHub
 from esker.hub.releases import history
 from esker.support.events import SILENT
+from esker.support.files import temporary_name
 
 pytestmark = pytest.mark.slow
 
@@ -126,7 +127,10 @@ def test_a_yank_can_make_an_archived_release_the_newest(esker, compacted):
 
 def test_a_purge_reaches_into_the_archive_and_the_site(esker, compacted):
     esker("hub.site", "site")
+    left_by_a_kill = compacted / "acme/t.x@1.0.0" / temporary_name("data.parquet")
+    left_by_a_kill.write_bytes(pulled_files(esker, ref(2))["data.parquet"])
     esker("yank", ref(2), "--purge", "--reason", "leak")
+    assert not left_by_a_kill.exists()
     esker("hub.site", "site")
     for hub in (compacted, esker.root / "site"):
         assert {key for key in archived_keys(hub) if "only" in key} == {"only1", "only3"}

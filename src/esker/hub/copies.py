@@ -7,13 +7,13 @@ from esker.contract.manifest import ARTIFACTS, DATA, MANIFEST, UPLOADED
 from esker.contract.references import Dataset, highest
 from esker.hub import layout
 from esker.hub.archive.archives import fetch_file, is_restoration, scratch_folder
+from esker.hub.archive.sweeping import delete_partial_copies
 from esker.hub.errors import DamagedHub, StoreFailed
 from esker.hub.kept_sources import SourceSweep
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
 from esker.hub.releases import Release, listed_release, verify_artifact
 from esker.hub.soundness import is_sound
-from esker.support.files import TEMPORARY
 
 _MAX_ROUNDS = 100
 
@@ -136,11 +136,7 @@ class Copies:
     def _purge(self, version: str, upload_id: str) -> None:
         if not self.store.list(upload := layout.upload_folder(self.dataset, upload_id)):
             return
-        # A writer that was killed may have left part of the release beside the plain copies.
-        for folder in (layout.copies_folder(self.dataset), layout.copies_folder(self.dataset, version)):
-            for item in self.store.list(folder):
-                if TEMPORARY.fullmatch(item.name):
-                    self.store.delete(f"{folder}/{item.name}")
+        delete_partial_copies(self.hub, self.dataset, version)
         with self.hub.writing():
             self.store.delete_folder(upload)
         self.changed.append(upload)

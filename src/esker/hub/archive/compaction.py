@@ -14,7 +14,7 @@ from esker.contract.manifest import UPLOADED, Artifact
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.archive.archives import Archive, Archives, archive_records, fetch_file, scratch_folder
-from esker.hub.archive.sweeping import delete_archived_files, delete_dead_archives
+from esker.hub.archive.sweeping import delete_archived_files, delete_dead_archives, delete_partial_copies
 from esker.hub.errors import DamagedHub, HubUnreachable, Overtaken
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
@@ -72,7 +72,10 @@ class Compaction:
         old = archives.of(version)
         held = set(old.index.releases) if old else set()
         purged = held & head.summary.purged
-        if keep is None and not purged:
+        if purged:
+            with self.hub.writing():
+                delete_partial_copies(self.hub, self.dataset, version)
+        elif keep is None:
             return
         listed = [release for release, _ in reversed(history(self.hub, self.dataset, head))]
         releases = [each for each in listed if each.version == version and each.number not in head.summary.purged]

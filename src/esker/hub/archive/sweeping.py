@@ -7,6 +7,7 @@ from esker.hub import layout
 from esker.hub.archive.archives import Archives, archive_records
 from esker.hub.protocol import Hub
 from esker.hub.releases import entries_back, history
+from esker.support.files import TEMPORARY
 
 
 def delete_archived_files(hub: Hub, dataset: Dataset, head: Entry) -> None:
@@ -22,6 +23,15 @@ def delete_archived_files(hub: Hub, dataset: Dataset, head: Entry) -> None:
                 archive.verify_stored()
             for release in folded:
                 hub.store.delete_folder(layout.upload_folder(dataset, release.upload_id))
+
+
+def delete_partial_copies(hub: Hub, dataset: Dataset, version: str) -> None:
+    """For a purge: a writer that was killed may have left part of the release beside the plain copies."""
+    assert hub.store
+    for folder in (layout.copies_folder(dataset), layout.copies_folder(dataset, version)):
+        for item in hub.store.list(folder):
+            if TEMPORARY.fullmatch(item.name):
+                hub.store.delete(f"{folder}/{item.name}")
 
 
 def unnamed_archives(hub: Hub, dataset: Dataset, head: Entry | None) -> dict[str, int]:
