@@ -20,13 +20,13 @@ from esker.hub.backends.storage import StorageHub
 from esker.hub.backends.table import open_store, require_folder
 from esker.hub.copies import Copies
 from esker.hub.downstream import built_from
-from esker.hub.errors import DamagedHub
+from esker.hub.errors import DamagedHub, FailedAfterCommit
 from esker.hub.maintenance import collect, faults, restore_releases, whole_log
 from esker.hub.protocol import Hub
 from esker.hub.releases import exact_release, newest_entry
 from esker.publishing.local_copies import local_copies
 from esker.publishing.yank import NamedConsumer, affected, consumers_of, yank_too
-from esker.support.errors import EskerError, MissingExtra, UsageError
+from esker.support.errors import EskerError, MissingExtra, UsageError, explain
 from esker.support.events import DEFAULT_EVENTS, Events
 from esker.support.identity import producer
 from esker.support.models import Record
@@ -131,7 +131,15 @@ def yank(
     reader.hub().authenticate(reference.dataset.owner)
     entry = reader.hub().yank(reference.dataset, request, producer(reader.project.root), events)
     action: Literal["yanked", "purged", "restored"] = "restored" if undo else "purged" if purge else "yanked"
-    downstream, problems = _follow_yank(reader.project, reader.hub(), reference, request, with_downstream, events)
+    try:
+        downstream, problems = _follow_yank(reader.project, reader.hub(), reference, request, with_downstream, events)
+    except (Exception, KeyboardInterrupt) as error:
+        message = f"{reference} was {action}, but the search for releases built from it did not finish"
+        if with_downstream or isinstance(error, KeyboardInterrupt):
+            details = explain(error).lines()[:1]
+            raise FailedAfterCommit(message, details=details, remedy="repeat the command to finish it") from error
+        events.warn(f"{message}: {explain(error).lines()[0]}")
+        downstream, problems = [], []
     return YankDocument(
         reference=str(reference),
         action=action,
