@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from esker.fieldtypes.base import FieldKeys, field_types, infer_from_arrow
 from esker.fieldtypes.field import Field
-from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, matches
+from esker.fieldtypes.parsing.context import ParseContext, ParseFindings, ValueFault, matches
 from esker.fieldtypes.parsing.convert import convert
 from esker.fieldtypes.parsing.date_spellings import has_two_digit_year
 from esker.fieldtypes.parsing.evidence import Evidence
@@ -34,6 +34,7 @@ _CODE = r"^-?0\d|^\+\d{7}"
 _TEXT_LIST = r'^\[(?:"(?:[^"\\]|\\.)+",?)*\]$'
 _VERSION = r"^\d+(\.([1-9]\d?|0))?$"
 _LONGEST_DECIMAL_SCALE, _FLOAT_DIGITS, _MOST_WORDS, _MOST_MARKS, _MOST_VERSIONS = 6, 17, 8, 20, 10_000
+_FIRST_TRIED = 100
 
 
 @dataclass(frozen=True)
@@ -292,7 +293,15 @@ def _fits(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> bool:
         return False
     if keys["type"] == "list" and matches(texts, _TEXT_LIST).false_count:
         return False
+    # Most candidates fail at once, and failing is slow. A value with two readings may yet be settled by a later one.
+    early = _faults(texts[:_FIRST_TRIED], keys, engine) if len(texts) > _FIRST_TRIED else []
+    if any(fault.kind == "parse" for fault in early):
+        return False
+    return not _faults(texts, keys, engine)
+
+
+def _faults(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> list[ValueFault]:
     findings = ParseFindings()
     context = ParseContext(engine, Evidence(), [_TextOrigin()], findings, pa.repeat(0, len(texts)))
     convert(texts, Field.model_validate(keys), context)
-    return not findings.faults
+    return findings.faults
