@@ -68,7 +68,9 @@ class Copies:
             manifest = f"{folder}/{MANIFEST}" if vouched else None
             if is_sound(self.store, f"{folder}/{name}", sizes.get(name), artifact, manifest):
                 return True
-            return name == DATA and name in sizes and is_restoration(self.hub, release, f"{folder}/{name}")
+            # Under another release's manifest the copy is simply out of date, and the archives need no look.
+            may_be_restored = name == DATA and name in sizes and manifest_is_right
+            return may_be_restored and is_restoration(self.hub, release, f"{folder}/{name}")
 
         return [name for name in UPLOADED if not is_right(name)] + ([] if manifest_is_right else [MANIFEST])
 
