@@ -73,6 +73,8 @@ class FormatSpec:
     # Whether a number in a date field may be a spreadsheet's count of days.
     serial_dates: bool = False
     may_be_empty: bool = False
+    # Whether its reader takes a folder of numbered Arrow streams in place of a file.
+    in_pieces: bool = False
 
     read: "Reader"
     # The file's raw cells, for a format that holds grids of them, such as sheets.

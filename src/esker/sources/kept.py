@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from esker.config.project import Project
 from esker.contract.recipe import RECIPE, KeptFile, Recipe
-from esker.formats.database import QUERY_RESULT
 from esker.formats.errors import UnreadableSource
 from esker.formats.registry import ALL_FORMATS
 from esker.sources.chunks import Reading
@@ -49,7 +48,7 @@ def replayed(reading: Reading, events: Events) -> Iterator[Fetched]:
 def as_fetched(reading: Reading, events: Events, file: KeptFile) -> Iterator[Fetched]:
     """A kept file as it was when it had just been fetched, or the files in it."""
     path, format = ReplayFolder(reading.project).path_of(file), _FORMATS.get(file.format or "")
-    if format is QUERY_RESULT:
+    if format and format.in_pieces:
         path = _split_streams(path, file, scratch_path(reading))
     facts = file.model_dump(include={"address", "sha256", "size", "content_type", "values", "continues", "folder"})
     fetched = Fetched(path, file.name, file.name, format=format, **facts)

@@ -24,7 +24,7 @@ _MOST_NAMES, _FEWEST_USES = 500, 10
 def with_record_columns(reading: Reading, files: Sequence[Fetched]) -> Reading:
     """A reading of every column, in which an object that has ids for keys is one."""
     reading = replace(reading, columns=None)
-    if not files or Input.of(reading, SILENT, files[0]).format().name not in ("json", "jsonl"):
+    if not files or Input.of(reading, SILENT, files[0]).format().record != "object":
         return reading
     reader = SourceReader(reading, SILENT, files)
     records = reader.records()
