@@ -184,7 +184,7 @@ def test_the_shipped_schemas_accept_our_files_and_refuse_a_typo():
 
     assert valid("project.json", yaml.safe_load((ROOT / "esker.yaml").read_text()))
     pipelines = [yaml.safe_load(path.read_text()) for path in ROOT.glob("pipelines/*/pipeline.yaml")]
-    assert len(pipelines) == 6
+    assert len(pipelines) == 10
     for pipeline in pipelines:
         assert valid("pipeline.json", pipeline | {"x-note": 1})
         assert not valid("pipeline.json", pipeline | {"titel": "x"})
