@@ -22,7 +22,7 @@ from esker.build.keys import count_repeated
 from esker.build.parts import ROWS, BuiltPart
 from esker.build.rejects import refuse_bad_rows
 from esker.config.pipeline import LONE_SOURCE, Pipeline
-from esker.fieldtypes.base import FieldKeys, type_of
+from esker.fieldtypes.base import FieldKeys, field_types, type_of
 from esker.formats.names import fold
 from esker.publishing.doubts import DoubtCollector
 from esker.sources.fetch.files import fetch
@@ -65,7 +65,7 @@ def complete(draft: Draft, events: Events) -> tuple[Pipeline, list[Path]]:
                         collector.events.callback(event)
                 for name, field in draft.fields.items():
                     if field.remark:
-                        kind = "text" if field.keys["type"] == "string" else "a number"
+                        kind = "a number" if field_types()[field.keys["type"]].spec.numeric else "text"
                         events.warn(f"{name} is drafted as {kind}\n{field.remark}")
                 draft.doubts = collector.warn_if_strict()
                 draft.preview = first_table(attempt.plan.pipeline, part.folder / ROWS, _PREVIEWED_ROWS)
