@@ -167,3 +167,10 @@ def test_a_dataset_source_honours_the_lock_and_push_leaves_it_alone(esker):
     assert (pulled(esker, "acme/t.y"), lock_of(esker)) == ([("a", 1)], before)
     esker("remove", "t.x")
     assert esker.build(id="t.y") == [("a", 2)]
+
+
+def test_a_manifest_is_shown_with_its_run_date_and_doubts(esker):
+    esker.dataset({"area": "string", "n": "integer"}, "area,n\nEast,4\nWest,5\nTotal,9\n", keep_source=True)
+    esker.push("--run-date", "2025-03-04")
+    shown = dict(line.split(maxsplit=1) for line in esker("manifest", "acme/t.x").lines[1:])
+    assert (shown["run_date"], shown["doubts"]) == ("2025-03-04", '[{"name": "total_row"}]')

@@ -39,7 +39,7 @@ def manifest(
         out.raw(document.manifest.text())
         return
     yield document
-    rows = []
+    rows, as_json = [], document.manifest.model_dump(mode="json")
     for name, value in document.manifest:
         if name == "artifacts":
             rows += [(file, joined(counted(a.bytes, "byte"), f"sha256:{a.sha256}")) for file, a in value.items()]
@@ -48,7 +48,8 @@ def manifest(
         elif name == "record_count":
             rows.append((name, f"{value:,}"))
         elif value:
-            rows.append((name, one_line(value) if isinstance(value, str) else json.dumps(value)))
+            plain = as_json[name]
+            rows.append((name, one_line(plain) if isinstance(plain, str) else json.dumps(plain)))
     yield document.reference
     yield from aligned(rows)
 
