@@ -179,5 +179,5 @@ def test_profiles_of_every_type_and_of_extreme_values(tmp_path):
 )
 def test_a_dataset_is_late_once_a_whole_period_is_missed(parcel, cadence, days, late):
     changed = {"cadence": cadence, "published_at": datetime.now(UTC) - timedelta(days=days)}
-    freshness = freshness_of(Manifest.model_validate(parcel.manifest | changed))
+    freshness = freshness_of(Manifest.model_validate(parcel.manifest | changed), None)
     assert (freshness and freshness.late) is late

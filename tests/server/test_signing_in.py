@@ -159,7 +159,7 @@ def test_doctor_hears_about_credentials(user, hub):
     user.write("esker.yaml", f"hub: {hub.url}\nowner: acme\n")
     assert probe()[1].startswith("hub 403")
     user.write("esker.yaml", "")
-    assert probe() is None
+    assert probe() == (True, "not needed: the hub is not a server")
 
 
 def test_a_private_hub_needs_a_token_for_every_read(esker, start_hub, parcel):
