@@ -84,7 +84,7 @@ def json_stream(text):
         saved.flush()
         stream = json_reader._Stream(source_file(Path(saved.name)))
         try:
-            found = [[item for item, _ in stream.items()] if stream.peek() == "[" else stream.document()]
+            found = [[item for item, _ in stream.items(fast=False)] if stream.peek() == "[" else stream.document()]
         except EskerError as error:
             if "two values for the key" in str(error) or "nesting" in str(error):
                 return
