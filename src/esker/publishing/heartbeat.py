@@ -40,9 +40,11 @@ def leave_heartbeat(
 
 
 def _done_until(job: Job, began: datetime) -> datetime | None:
-    """A push by hand stands in for the instants before it, unless it was for an earlier date."""
+    """A push by hand stands in for its cadence's instants before it, unless it was for an earlier date."""
     if job.instant:
         return job.instant
+    if not job.pipeline.cadence:
+        return None
     zone = ZoneInfo(job.pipeline.timezone) if job.pipeline.timezone else job.project.timezone
     return began if job.run_date >= began.astimezone(zone).date() else None
 
