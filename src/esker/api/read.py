@@ -197,7 +197,7 @@ def releases(
 def search(
     text: str = "", *, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> SearchDocument:
-    """The datasets whose name, title or description holds every word of `text`."""
+    """The datasets whose name, title, description or field names hold every word of `text`, accents aside."""
     from esker.reading.search import search_hub
 
     found, errors = search_hub(reader_for(hub, project, events).hub(), text)

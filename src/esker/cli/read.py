@@ -107,7 +107,7 @@ def releases(
 @command("search", changes=False)
 def search(
     out: Output,
-    text: Annotated[str, "Words of the name, title or description. Default: list every dataset."] = "",
+    text: Annotated[str, "Words of the name, title, description or field names. Default: every dataset."] = "",
     *,
     hub: HubFlag = None,
 ) -> Shown:
