@@ -48,7 +48,7 @@ def test_a_page_tells_what_a_dataset_is_and_how_it_changed(hub, esker):
     for said in ("additive field 'mm' added", "+3 · 4 rows", "yanked too short"):
         assert said in text(tree, "releases")
     assert "in.csv" in text(tree, "lineage")
-    assert f'esker.get("acme/t.x@^1.1.0", hub="{hub.url}")' in text(tree, "read")
+    assert f'esker.get("acme/t.x@1.1.0+r2", hub="{hub.url}")' in text(tree, "read")
     for path in ("/", "/acme", "/acme/", "/acme/t.x", "/acme/t.x/", "/acme/t.x@1.1.0"):
         tree = page(hub, path)
         tree.make_links_absolute(hub.url + path)

@@ -81,10 +81,10 @@ def test_search_open_and_download_in_a_browser(esker, hub, static, browser, form
 def test_the_site_is_a_hub_that_follows_pushes_and_purges(esker, static):
     esker.dataset({"k": "string"}, "k\na\n")
     esker.push()
-    assert esker("hub.site", "site").lines == ["  1 dataset · 4 pages · site"]
+    assert esker("hub.site", "site").lines == ["  1 dataset · 5 pages · site"]
     esker.dataset({"k": "string"}, "k\nleaked\n", version="1.0.1")
     esker.push()
-    assert esker.json("hub.site", "site")["pages"] == 5
+    assert esker.json("hub.site", "site")["pages"] == 7
     with esker.inside():
         assert declared(library.get("acme/t.x", hub=static)) == [("leaked",)]
     esker("pull", "acme/t.x@1.0.0+r1", "--hub", static)
@@ -98,7 +98,7 @@ def test_the_site_is_a_hub_that_follows_pushes_and_purges(esker, static):
     assert "_esker.json" not in site
     esker("yank", "acme/t.x@1.0.0+r1", "--reason", "oops")
     esker("hub.site", "site")
-    assert {name for name in files(esker.root / "site") if name.endswith(".html")} == {"404.html", "index.html"}
+    assert "No release of this dataset is live" in (esker.root / "site/acme/t.x/index.html").read_text()
 
 
 def test_pages_can_be_laid_over_the_store(esker):
@@ -109,7 +109,7 @@ def test_pages_can_be_laid_over_the_store(esker):
     esker("hub.site", "pages", "--pages-only")
     esker("hub.site", "hub")
     pages = files(esker.root / "pages")
-    assert b"https://data.example.org/hub/acme/t.x@1.0.0/data.parquet" in pages["acme/t.x/index.html"]
+    assert b"https://data.example.org/hub/acme/t.x/_releases/" in pages["acme/t.x/index.html"]
     assert files(esker.root / "hub").keys() == before.keys() | pages.keys()
     assert not before.keys() & pages.keys()
     esker("hub.verify")

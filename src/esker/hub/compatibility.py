@@ -91,6 +91,12 @@ def judge(hub: Hub, dataset: Dataset, head: Entry | None, version: str, schema: 
     return verdict.model_copy(update=update | {"baseline_purged": purged and update["outcome"] == "no prior schema"})
 
 
+def baseline_release(head: Entry, version: str) -> int | None:
+    """The number of the release that a push of `version` is compared with, in the log that ends at `head`."""
+    baseline = _baseline(head, version)
+    return _release_to_compare(head.summary, baseline) if baseline else None
+
+
 def _baseline(head: Entry | None, version: str) -> str | None:
     summary = summary_of(head)
     if version in summary.versions:

@@ -6,23 +6,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
 
-from esker.contract.compatibility import Change, changes
 from esker.contract.lineage import Upstream
 from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
-from esker.contract.references import Dataset, Reference, Version, highest
+from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import Schema, parse_schema, shape_of
-from esker.hub.archive.archives import read_file
+from esker.hub.archive.archives import Archives, read_file
 from esker.hub.heartbeat import read_heartbeat
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, entries_back, resolve
+from esker.hub.releases import Release, exact_release, listed_release, newest_entry, resolve
 from esker.reading.search import searchable_text
 from esker.server.catalog.facts import Freshness, freshness_of
+from esker.server.catalog.history import History
+from esker.server.catalog.view import ReleaseView
 from esker.support.errors import PermanentError
 
-RECENT = 20
 # A listing that was slow to make is reused for this many times as long as it took.
 _SLOW_SECONDS, _REUSE = 0.5, 10
 
@@ -44,23 +43,27 @@ class Listing:
     unreadable: list[Dataset]
 
 
-@dataclass(frozen=True)
-class HistoryItem:
-    """A release, compared with the one before it. `summary` is shown when there are no `changes`."""
-
-    manifest: Manifest
-    yanked: str | None
-    growth: int
-    changes: list[Change]
-    summary: str
-
-
 class CatalogData:
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
         self._listing: tuple[float, Listing] | None = None
         self._read_schema = lru_cache(maxsize=2048)(self._schema)
-        self.history = lru_cache(maxsize=256)(self._history)
+        self._archived = lru_cache(maxsize=256)(self._archived_numbers)
+        self.history = History(hub, self.schema)
+
+    def view(self, reference: Reference) -> ReleaseView:
+        """The release that an address means. If all that it could mean are yanked, the newest of those."""
+        head = newest_entry(self.hub, dataset := reference.dataset)
+        versions = {name: state for name, state in head.summary.versions.items() if reference.admits(name)}
+        if reference.release:
+            release = exact_release(self.hub, reference, head)
+        elif reference.moment or not versions or any(state.live for state in versions.values()):
+            release = resolve(self.hub, reference, head)
+        else:
+            version = max(versions, key=lambda name: versions[name].newest)
+            release = listed_release(self.hub, dataset, head, version, versions[version].newest)
+        archived = release.number in self._archived(dataset, head.stored) - head.summary.purged
+        return ReleaseView(release, head, bool(reference.release or reference.moment), archived)
 
     def schema(self, release: Release) -> Schema:
         return self._read_schema(release.entry.stored)
@@ -82,7 +85,7 @@ class CatalogData:
         with suppress(PermanentError):
             dataset = Dataset(upstream.owner or owner, upstream.id)
             if (head := self.hub.state(dataset)) and head.summary.live:
-                recent = (item.manifest for item in self.history(dataset, head.stored)[0])
+                recent = (each.manifest for each in self.history.releases(dataset, head))
                 same = next((each for each in recent if each.content_hash == upstream.content_hash), None)
                 named = (same.schema_version, same.release) if same else (upstream.version, upstream.release)
                 release = resolve(self.hub, Reference(dataset, *named), head)
@@ -115,27 +118,6 @@ class CatalogData:
         assert release
         return parse_schema(read_file(self.hub, release, SCHEMA))
 
-    def _history(self, dataset: Dataset, stored_head: bytes) -> tuple[list[HistoryItem], bool]:
-        """The newest releases, and whether there are older ones."""
-        head = Entry.parse(stored_head)
-        releases = list(islice(filter(None, map(Release.of, entries_back(self.hub, dataset, head))), RECENT + 1))
-        return [self._history_item(release, head) for release in releases[:RECENT]], len(releases) > RECENT
-
-    def _history_item(self, release: Release, head: Entry) -> HistoryItem:
-        manifest, versions = release.manifest, release.entry.summary.versions
-        lower = highest(version for version in versions if Version.of(version) < Version.of(release.version))
-        number = release.entry.follows or (versions[lower].newest if lower else None)
-        before = Release.of(self.hub.entry(release.dataset, number)) if number else None
-        reason = yanked.reason if (yanked := head.summary.yanked.get(release.number)) else None
-        if not before:
-            return HistoryItem(manifest, reason, 0, [], "First release")
-        growth = manifest.record_count - before.manifest.record_count
-        if release.entry.follows:
-            same = manifest.data_hash == before.manifest.data_hash
-            summary = "Same data, newly described" if same else "New data, same schema"
-            return HistoryItem(manifest, reason, growth, [], summary)
-        try:
-            found = changes(self.schema(before), self.schema(release))
-        except PermanentError:
-            return HistoryItem(manifest, reason, growth, [], f"Cannot be compared with {lower}")
-        return HistoryItem(manifest, reason, growth, found, f"Same schema as {lower}")
+    def _archived_numbers(self, dataset: Dataset, stored_head: bytes) -> frozenset[int]:
+        with Archives(self.hub, dataset, Entry.parse(stored_head)) as archives:
+            return frozenset(number for archive in archives for number in archive.index.releases)

@@ -1,57 +1,21 @@
 """Renders the catalog's pages from templates/catalog/."""
 
-import os
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
-from esker.contract.manifest import Manifest
-from esker.contract.references import Reference, Version
+from esker.contract.references import Reference
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
-from esker.hub.releases import newest_entry, resolve
 from esker.reading.search import matches
 from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.facts import FILTERS, fields_of, freshness_of, plural, web_address
 from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
+from esker.server.catalog.links import Links
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.profile import Profile, SourceSummary
 from esker.support.templates import TemplateFiles
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
-ASSETS = "_assets"
-PAGE = "index.html"
-
-
-def web_url() -> str | None:
-    return os.environ.get("ESKER_WEB_URL", "").rstrip("/") or None
-
-
-@dataclass(frozen=True)
-class Links:
-    """The addresses on a page. All are relative, so that the catalog works under any path.
-
-    `depth` is the number of folders between the page and the root, and `address` the root's, if it is known.
-    """
-
-    depth: int
-    address: str | None
-    static: bool = False
-    private: bool = False
-
-    @property
-    def root(self) -> str:
-        return "../" * self.depth or "./"
-
-    def page(self, owner: str | None = None, id: str | None = None, version: str | None = None) -> str:
-        parts = [owner, f"{id}@{version}" if version else id, PAGE if self.static else None]
-        return self.root + "/".join(part for part in parts if part)
-
-    def asset(self, name: str) -> str:
-        return f"{self.root}{ASSETS}/{name}"
-
-    def file(self, manifest: Manifest, name: str) -> str:
-        return f"{self.root}{manifest.owner}/{manifest.domain_id}@{manifest.schema_version}/{name}"
 
 
 class Catalog:
@@ -81,21 +45,32 @@ class Catalog:
         )
 
     def dataset_page(self, links: Links, reference: Reference) -> str:
-        if reference.release or reference.moment:
-            raise NotOnHub("a version has a page, and a release has only its files")
-        head = newest_entry(self.data.hub, reference.dataset)
-        release = resolve(self.data.hub, reference, head)
+        """The page of the one release that the reference means. Every link to its rows names that release."""
+        view = self.data.view(reference)
+        release, links = view.release, links.of(view)
+        # An exact address lists what led up to it, so that later pushes leave its page as it is.
+        history, older = self.data.history.recent(
+            release.dataset, release.entry if view.exact else view.head, view.head
+        )
+        standing = {
+            "links": links,
+            "view": view,
+            "manifest": release.manifest,
+            "history": history,
+            "older": older,
+            "newer": self.data.history.after(release, view.head) if view.exact else None,
+        }
+        if view.is_withdrawn:
+            return self._templates.render("catalog/withdrawn.html", **standing)
         shape, profile = shape_of(self.data.schema(release)), self._inspector.profile(release, wait=links.static)
-        history, history_is_cut = self.data.history(release.dataset, head.stored)
         detail = f"{release.version} · {plural(release.manifest.record_count, 'row')}"
         inputs = self._inputs(links, release.dataset.owner, profile, deeper=True)
         tree = GraphNode("this", release.dataset.id, detail, inputs=inputs)
         checked_at = self.data.checked_at(release)
         return self._templates.render(
             "catalog/dataset.html",
-            links=links,
-            manifest=release.manifest,
-            versions=sorted({*head.summary.live, release.version}, key=Version.of, reverse=True),
+            **standing,
+            versions=view.live_versions,
             freshness=freshness_of(release.manifest, checked_at),
             checked_at=checked_at,
             fields=fields_of(shape),
@@ -103,8 +78,6 @@ class Catalog:
             interface=type_name(release.dataset.id),
             profile=profile,
             pending=not self._inspector.has_failed(release),
-            history=history,
-            history_is_cut=history_is_cut,
             wide=left_to_right(tree),
             narrow=top_to_bottom(tree),
         )

@@ -1,5 +1,6 @@
 """Writes the catalog as files. With a copy of the datasets beside them, the site is a read-only hub."""
 
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from esker.config.project import Project
 from esker.contract.log import number_of
-from esker.contract.manifest import UPLOADED
+from esker.contract.manifest import MANIFEST, UPLOADED
 from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import BadSchema
 from esker.hub import layout
@@ -23,7 +24,9 @@ from esker.hub.heartbeat import read_heartbeat
 from esker.hub.kept_sources import kept_files, source_chunks
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData
-from esker.server.catalog.pages import ASSET_TYPES, ASSETS, PAGE, Catalog, Links, web_url
+from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
+from esker.server.catalog.pages import ASSET_TYPES, Catalog
+from esker.server.catalog.view import ReleaseView
 from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError
@@ -119,13 +122,23 @@ def _write(copy: StorageHub, path: str, chunks: Iterable[bytes]) -> None:
 
 
 def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
-    if not (head := catalog.data.hub.state(dataset)):
+    if not (head := catalog.data.hub.state(dataset)) or not head.summary.versions:
         return
-    live = head.summary.live
+    for release in catalog.data.history.releases(dataset, head):
+        _write_release(site, catalog, catalog.data.view(Reference(dataset, release.version, release.number)))
     for version in (*head.summary.versions, None):
-        exists = version in live if version else bool(live)
-        page = catalog.dataset_page(_links(2), Reference(dataset, version)) if exists else None
+        page = catalog.dataset_page(_links(2), Reference(dataset, version))
         site.write_page(layout.copies_folder(dataset, version), page)
+
+
+def _write_release(site: Site, catalog: Catalog, view: ReleaseView) -> None:
+    """Whatever shows a release's rows belongs in this folder, which a purge empties."""
+    folder = site.folder / str(release := view.release)
+    if not view.is_withdrawn:
+        replace_text(folder / MANIFEST, release.manifest.text())
+    elif folder.exists():
+        shutil.rmtree(folder)
+    site.write_page(str(release), catalog.dataset_page(_links(2), Reference.parse(str(release))))
 
 
 def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:

@@ -15,7 +15,8 @@ from esker.hub.heartbeat import read_heartbeat
 from esker.hub.log import hint_text
 from esker.hub.releases import resolve
 from esker.hub.server_api import LossReport, ServerMark
-from esker.server.catalog.pages import ASSET_TYPES, ASSETS
+from esker.server.catalog.links import ASSETS
+from esker.server.catalog.pages import ASSET_TYPES
 from esker.server.web.downloads import CORS, download, download_archive, download_or_restore, download_source
 from esker.server.web.service import TheDataset, TheService
 
@@ -134,5 +135,5 @@ def owner_page(request: Request, service: TheService, owner: str, q: str = "") -
 
 @_get("/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
 def dataset_page(request: Request, service: TheService, owner: str, name: Name) -> str:
-    """A dataset, at its latest version or the one named."""
+    """One release of a dataset: the latest, or the one that the name selects."""
     return service.catalog.dataset_page(service.links(request), Reference.parse(f"{owner}/{name}"))

@@ -13,7 +13,8 @@ from esker.hub.backends.storage import StorageHub
 from esker.server.accounts.access import Access
 from esker.server.accounts.registry import Accounts
 from esker.server.catalog.data import CatalogData
-from esker.server.catalog.pages import Catalog, Links, web_url
+from esker.server.catalog.links import Links, web_url
+from esker.server.catalog.pages import Catalog
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
 from esker.server.uploads.inspector import Inspector
