@@ -15,7 +15,7 @@ from esker.formats.spec import Lazy
 
 SOURCE = Path(esker.__file__).parent
 # The forms that `export` writes have some of the same names, and json is also a field type and a form of output.
-EXPORTING = ("reading/export.py", "api/read.py")
+EXPORTING = ("reading/export", "reading/query.py", "api/read.py")
 ABOUT_SOURCES = ("sources/", "config/source", "authoring/new/survey")
 # The specs that other layers hand on as a default, and never compare with.
 SPECS = {name.upper() for name in FORMATS} | {"PYTHON_RECORDS", "QUERY_RESULT"}

@@ -30,7 +30,40 @@ def test_reading_needs_no_project(esker, reader):
         assert library.get("acme/t.x", ["n", "k"], esker.root / "hub").to_pylist() == [{"n": 1, "k": "a"}]
     assert reader.json("pull", "acme/t.x", "--hub", "../project/hub", "-o", "got")["release"] == 1
     assert files_under(reader.root / "got") == {n: (esker.root / "hub/acme/t.x" / n).read_bytes() for n in ARTIFACTS}
-    assert "no esker.yaml" in reader("add", "acme/t.x", "--hub", "../project/hub", code=1).err
+
+
+def test_a_folder_with_no_project_gets_only_the_lock(esker, reader):
+    publish(esker, 1)
+    for name in ("esker.yaml", "tasks.py"):
+        (reader.root / name).unlink()
+    reader.env["HOME"] = str(reader.root.parent / "home")
+    assert "no esker.lock" in reader("sync", code=1).err
+    reader("add", "acme/t.x", "--hub", "../project/hub")
+    publish(esker, 2)
+    assert reader("sync").lines == ["  synced acme/t.x@1.0.0+r1"]
+    assert reader.json("sql", 'select n from "t.x"')["rows"] == [{"n": 1}]
+    assert "upgraded" in reader("upgrade").out
+    assert reader("remove", "t.x").lines == ["  removed acme/t.x@1.0.0+r2"]
+    assert [path.name for path in reader.root.iterdir()] == ["esker.lock"]
+
+
+def test_sync_copies_what_is_locked(esker, reader):
+    publish(esker, 1)
+    reader("add", "acme/t.x")
+    locked, copy = (esker.root / "hub/acme/t.x/data.parquet").read_bytes(), reader.root / "data/t.x.parquet"
+    publish(esker, 2)
+    assert reader.json("sync", "-o", "data")["files"] == {"acme/t.x": "data/t.x.parquet"}
+    first = copy.stat()
+    reader("sync", "-o", "data")
+    assert (copy.read_bytes(), first.st_nlink, copy.stat().st_ino) == (locked, 1, first.st_ino)
+    copy.write_text("edited")
+    reader("sync", "-o", "data")
+    assert files_under(copy.parent) == {"t.x.parquet": locked}
+
+    esker.push("--owner", "other")
+    reader("add", "other/t.x")
+    assert "other/t.x would be data/t.x.parquet too" in reader("sync", "-o", "data", code=1).err
+    assert files_under(copy.parent) == {"t.x.parquet": locked}
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ from .read import pull as pull
 from .read import releases as releases
 from .read import schema as schema
 from .read import search as search
+from .read import sql as sql
 from .read import trace as trace
 from .read import view as view
 from .reproducing import reproduce as reproduce

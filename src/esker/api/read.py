@@ -1,4 +1,4 @@
-"""Reading published data: get, path, pull, manifest, schema, view, releases, search, export, diff, changes and trace.
+"""Reading data: get, path, pull, manifest, schema, view, sql, releases, search, export, diff, changes and trace.
 
 Each function imports what it needs, so that `path` loads neither Arrow nor DuckDB.
 """
@@ -166,20 +166,60 @@ def view(
     ref: str, *, limit: int = 20, hub: Address = None, project: Folder = None, events: Events = DEFAULT_EVENTS
 ) -> ViewDocument:
     """The first rows of a release, or of a pipeline's local output."""
-    from esker.reading.describe import built_parquet, local_pipeline
+    from esker.reading.describe import find_rows
     from esker.reading.rows import first_rows, parquet_file
 
     if limit < 0:
         raise UsageError("--limit cannot be negative")
-    reader = reader_for(hub, project, events)
-    if pipeline := local_pipeline(reader, ref):
-        name, data = f"{pipeline.id}@{pipeline.version}", built_parquet(reader.project, pipeline)
-    else:
-        release = reader.find(ref)
-        name, data = release.manifest.reference, release.data()
+    name, data = find_rows(reader_for(hub, project, events), ref)
     with parquet_file(data) as file:
         columns, rows = file.schema_arrow.names, first_rows(file, limit)
         return ViewDocument(reference=name, record_count=file.metadata.num_rows, columns=columns, rows=tuple(rows))
+
+
+class SqlDocument(Document):
+    """`tables` is what each name meant. `rows` are the first of `record_count`, or none with a `path`."""
+
+    document: Literal["esker/sql/1"] = "esker/sql/1"
+    tables: dict[str, str]
+    record_count: int
+    columns: tuple[str, ...]
+    rows: tuple[dict[str, Any], ...]
+    path: Path | None
+    guarded_cells: int
+
+
+def sql(
+    query: str,
+    *,
+    limit: int | None = None,
+    output: Folder = None,
+    hub: Address = None,
+    project: Folder = None,
+    events: Events = DEFAULT_EVENTS,
+) -> SqlDocument:
+    """Run one SELECT, in which a quoted table name is a reference, a locked id or a local pipeline.
+
+    The document has the first `limit` rows, 20 by default. `output`, a .parquet, .csv or .jsonl file, gets them all.
+    """
+    from esker.reading.describe import find_rows
+    from esker.reading.export import file_form
+    from esker.reading.query import first_of_result, table_names, write_result
+
+    if file := None if output is None else Path(output).expanduser():
+        file_form(file)
+    if limit is not None and file:
+        raise UsageError("--limit is for printed rows, and --output gets them all", remedy="put LIMIT in the query")
+    if limit is not None and limit < 0:
+        raise UsageError("--limit cannot be negative")
+    reader = reader_for(hub, project, events)
+    found = {name: find_rows(reader, name) for name in table_names(query)}
+    tables = {name: data for name, (_, data) in found.items()}
+    if file:
+        answer = write_result(reader.project, query, tables, file, events)
+    else:
+        answer = first_of_result(reader.project, query, tables, 20 if limit is None else limit, events)
+    return SqlDocument(tables={name: exact for name, (exact, _) in found.items()}, path=file, **vars(answer))
 
 
 def releases(

@@ -4,10 +4,12 @@ Invoke has no optional positionals, refuses `--pipeline_code`, lets a core flag 
 on a usage error. This is the only module that reaches into Invoke, whose major version is pinned for that reason.
 """
 
+import re
 import sys
 from typing import Any, NoReturn
 
 from invoke.exceptions import Exit
+from invoke.parser import parser
 from invoke.parser.parser import ParseMachine
 from invoke.vendor.lexicon import Lexicon
 
@@ -28,6 +30,12 @@ _ALWAYS_CHAIN = """
     hub.verify init lineage list login logout logs manifest new pause preview pull push releases remove resume
     retry run schema search status steps sync test tick trace upgrade validate view whoami yank
 """.split()  # noqa: SIM905
+# SQL that begins with a comment: it has a second line, and is no --flag=value.
+_COMMENTED = re.compile(r"--(?![\w-]+=).*\n|--[^a-z].*\n")
+
+
+def _is_flag(token: str) -> bool:
+    return token.startswith("-") and not _COMMENTED.match(token)
 
 
 def _arguments(context: Any) -> list[CommandArgument]:
@@ -70,7 +78,7 @@ def _patched_handle(machine: Any, token: str) -> None:
             _refuse(f"--{machine.flag.option.flag} takes a whole number, not {token!r}")
     elif token in ("-h", "--help"):
         machine.initial.flags["--help"].value = context.name
-    elif token.startswith("-"):
+    elif _is_flag(token):
         if flag not in context.flags:
             remedy = did_you_mean(flag, context.flags) or f"see 'esker {context.name} --help'"
             _refuse(f"{context.name} has no flag {token}", remedy)
@@ -105,6 +113,7 @@ def _patched_init(machine: Any, initial: Any, contexts: Any, ignore_unknown: boo
 
 
 def patch_invoke() -> None:
+    parser.is_flag = _is_flag  # type: ignore[assignment]
     ParseMachine.__init__ = _patched_init  # type: ignore[assignment]
     ParseMachine.handle = _patched_handle  # type: ignore[assignment]
     ParseMachine.complete_flag = _patched_complete_flag  # type: ignore[assignment]

@@ -58,10 +58,16 @@ def _upgrade_lines(document: "UpgradeDocument") -> Iterator[str]:
 
 
 @command("sync", changes=True)
-def sync(out: Output, *, hub: HubFlag = None) -> None:
+def sync(
+    out: Output,
+    *,
+    output: Annotated[str | None, "A folder to copy each dataset into, as <id>.parquet."] = None,
+    hub: HubFlag = None,
+) -> None:
     """Download exactly the releases that esker.lock lists."""
-    document = api.sync(hub=hub, events=out.events)
-    out.show(document, lambda synced: [f"synced {locked.exact}" for locked in synced.datasets])
+    document = api.sync(output=output, hub=hub, events=out.events)
+    lines = [joined(f"synced {one.exact}", document.files.get(str(one.dataset))) for one in document.datasets]
+    out.show(document, lambda _: lines)
     if not document.datasets and not document.problems:
         out.events.note(_EMPTY)
     out.problems(document.problems)

@@ -1,4 +1,4 @@
-"""Reading published data: pull, manifest, schema, view, releases, search, export, diff and trace."""
+"""Reading published data: pull, manifest, schema, view, sql, releases, search, export, diff and trace."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -87,6 +87,32 @@ def view(
     yield from table(names, rows, tabs=False)
     if more := document.record_count - len(document.rows):
         yield Dim(f"and {more:,} more")
+
+
+@command("sql", changes=False)
+def sql(
+    out: Output,
+    query: Annotated[str, "One SELECT. A table name in double quotes is a reference, a locked id or a local pipeline."],
+    *,
+    limit: Annotated[int | None, "How many rows to show. Default: 20."] = None,
+    output: Annotated[str | None, "A .parquet, .csv or .jsonl file to write every row to."] = None,
+    hub: HubFlag = None,
+) -> Shown:
+    """Query datasets with one SELECT."""
+    document = api.sql(query, limit=limit, output=output, hub=hub, events=out.events)
+    more = 0 if document.path else document.record_count - len(document.rows)
+    rest = f"and {more:,} more; --limit N shows more, and -o FILE writes them all"
+    if more and out.format == "json":
+        out.events.note(f"{counted(len(document.rows), 'row')} shown, {rest}")
+    yield document
+    yield joined(*dict.fromkeys(document.tables.values()), counted(document.record_count, "record"), document.path)
+    if not document.path:
+        # As in `view`, the provenance that a * brings along is not shown.
+        names = [name for name in document.columns if not name.startswith("esker_") or "esker_" in query.lower()]
+        names = names or list(document.columns)
+        yield from table(names, [[cell(row[name]) for name in names] for row in document.rows], tabs=False)
+    if more:
+        yield Dim(rest)
 
 
 @command("releases", changes=False)

@@ -18,7 +18,6 @@ from esker.build.sorting import rows_at
 from esker.build.sql.engine import POSITION, RowEngine, connect, quoted
 from esker.config.project import Project
 from esker.contract.schema_json import shape_of
-from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import as_text, with_items
 from esker.reading.diff import Operand, ParquetSide, shared_key
 from esker.reading.export import export_file
@@ -39,13 +38,8 @@ def read_changes(project: Project, old: Operand, new: Operand) -> pa.Table:
 
 
 def write_changes(project: Project, old: Operand, new: Operand, path: Path, events: Events) -> ChangeFile:
-    fields = {**shape_of(old.schema).fields, **shape_of(new.schema).fields}
     with _changes_parquet(project, old, new) as data:
-        columns = {
-            column.name: Field(type="string") if column.type == pa.string() else fields[column.name]
-            for column in pq.read_schema(data)
-        }
-        guarded_cells = export_file(project, data, columns, path, events)
+        guarded_cells = export_file(project, data, path, events)
         return ChangeFile(path=path, record_count=pq.read_metadata(data).num_rows, guarded_cells=guarded_cells)
 
 

@@ -83,6 +83,14 @@ def list_releases(reader: Reader, ref: str, limit: int | None) -> tuple[Dataset,
     return reference.dataset, listed
 
 
+def find_rows(reader: Reader, ref: str) -> tuple[str, Path]:
+    """The exact name and the Parquet file of a local pipeline's output, a locked id or a reference."""
+    if pipeline := local_pipeline(reader, ref):
+        return f"{pipeline.id}@{pipeline.version}", built_parquet(reader.project, pipeline)
+    release = reader.find(ref)
+    return release.manifest.reference, release.data()
+
+
 def built_parquet(project: Project, pipeline: Pipeline) -> Path:
     if not (path := local_output(project, pipeline).parquet).is_file():
         raise NoOutput(f"{pipeline.id} has not been built yet", remedy=f"first run: esker run {pipeline.id}")

@@ -4,22 +4,21 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.manifest import Artifact
 from esker.contract.schema_json import shape_of
-from esker.fieldtypes.base import type_of
-from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
-from esker.support.batches import read_batches
+from esker.support.batches import plain_type, read_batches
 from esker.support.errors import UsageError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
@@ -62,6 +61,11 @@ def export_release(
     return path, sum(guarded.values())
 
 
+def csv_text(sql: Connection, data: Path, columns: Iterable[str]) -> Iterator[str]:
+    """These columns of a Parquet file as CSV, in pieces."""
+    return _RowWriter(sql, data, columns).csv()
+
+
 def file_form(path: Path) -> str:
     """The form that a file's name asks for."""
     if (form := path.suffix.lower().removeprefix(".")) not in ("parquet", "csv", "jsonl"):
@@ -69,14 +73,14 @@ def file_form(path: Path) -> str:
     return form
 
 
-def export_file(project: Project, data: Path, columns: Mapping[str, Field], path: Path, events: Events) -> int:
+def export_file(project: Project, data: Path, path: Path, events: Events) -> int:
     """Writes a Parquet file in the form that `path` asks for. Returns how many cells were guarded."""
     if (form := file_form(path)) == "parquet":
         with _destination(path) as target, data.open("rb") as source, target.open("wb") as file:
             shutil.copyfileobj(source, file)
         return 0
     with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
-        rows = _RowWriter(sql, data, columns)
+        rows = _RowWriter(sql, data, pq.read_schema(data).names)
         guarded = {} if form == "jsonl" else rows.formulas()
         _write(path, rows.jsonl() if form == "jsonl" else rows.csv(), events)
     if guarded:
@@ -98,8 +102,10 @@ def _write(path: Path, pieces: Iterable[str], events: Events) -> None:
 class _RowWriter:
     """Turns the rows of a Parquet file into text, in DuckDB."""
 
-    def __init__(self, sql: Connection, data: Path, columns: Mapping[str, Field]) -> None:
-        self._sql, self._data, self._scan, self._columns = sql, data, parquet_scan(data), columns
+    def __init__(self, sql: Connection, data: Path, columns: Iterable[str]) -> None:
+        self._sql, self._data, self._scan = sql, data, parquet_scan(data)
+        schema = pq.read_schema(data)
+        self._columns = {name: plain_type(schema.field(name).type) for name in columns}
 
     def jsonl(self) -> Iterator[str]:
         members = ", ".join(f"{quoted(n)} := {quoted(n)}" for n in self._columns)
@@ -108,8 +114,10 @@ class _RowWriter:
     def csv(self) -> Iterator[str]:
         header = ", ".join(_cell(_escape_formula(sql_text(name))) for name in self._columns)
         yield self._sql.sql(f"SELECT concat_ws(',', {header})").fetchall()[0][0] + "\n"
-        cells = ", ".join(_cell(_text_form(quoted(name), field)) for name, field in self._columns.items())
-        yield from self._lines(f"concat_ws(',', {cells})")
+        cells = ", ".join(_cell(_text_form(quoted(name), kind)) for name, kind in self._columns.items())
+        # A lone null would be a blank line, which readers skip.
+        alone = f"""coalesce(nullif({cells}, ''), '""')"""
+        yield from self._lines(f"concat_ws(',', {cells})" if len(self._columns) > 1 else alone)
 
     def formulas(self) -> dict[str, int]:
         """The columns in which CSV cells get an apostrophe, and how many."""
@@ -120,22 +128,23 @@ class _RowWriter:
         return self._counts(lambda value: f"{value} = ''")
 
     def _counts(self, condition: Callable[[str], str]) -> dict[str, int]:
-        names = [name for name, field in self._columns.items() if type_of(field).spec.free_text]
+        if not (names := [name for name, kind in self._columns.items() if pa.types.is_string(kind)]):
+            return {}
         counts = ", ".join(f"count_if({condition(quoted(name))})" for name in names)
         (row,) = self._sql.sql(f"SELECT {counts} FROM {self._scan}").fetchall()
         return {name: count for name, count in zip(names, row, strict=True) if count}
 
     def _lines(self, line: str) -> Iterator[str]:
         """One line of each row, from an expression over the columns in their JSON form."""
-        for batch in read_batches(self._data, max_rows=_ROWS_AT_ONCE):
+        for batch in read_batches(self._data, list(self._columns), _ROWS_AT_ONCE):
             rows = pa.table([json_form(column) for column in batch.columns], batch.schema.names)
             yield "".join(self._sql.from_arrow(rows).select(f"{line} || chr(10)").to_arrow_table()[0].to_pylist())
 
 
-def _text_form(value: str, field: Field) -> str:
-    if type_of(field).spec.free_text:
+def _text_form(value: str, kind: pa.DataType) -> str:
+    if pa.types.is_string(kind):
         return _escape_formula(value)
-    return f"to_json({value})::VARCHAR" if field.items or field.fields else f"{value}::VARCHAR"
+    return f"to_json({value})::VARCHAR" if pa.types.is_nested(kind) else f"{value}::VARCHAR"
 
 
 def _is_formula(value: str) -> str:

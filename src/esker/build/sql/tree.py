@@ -18,8 +18,9 @@ _CLOCK = re.compile(
     r"|current_(date|time|timestamp)|pg_conf_load_time|pg_postmaster_start_time"
 )
 _CLOCK_WORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+_RANDOM = re.compile(r"random|uuid|uuidv[47]|gen_random_uuid|reservoir_quantile")
 _OUTSIDE = re.compile(
-    r"random|setseed|uuid|uuidv[47]|gen_random_uuid|reservoir_quantile|current_\w+|txid_current|(curr|next|set)val"
+    r"setseed|current_\w+|txid_current|(curr|next|set)val"
     r"|getvariable|getenv|version|in_search_path|stats|vector_type|write_log|sleep_ms|pg_\w+|format_type"
     r"|get_block_size|json_(de)?serialize_(sql|plan)"
 )
@@ -74,10 +75,19 @@ def refuse_impure(tree: Node) -> None:
         implicit_today = name == "age" and len(node["arguments"]) + len(node["qualified_name"]["path"]) < 3
         if _CLOCK.fullmatch(name) or implicit_today or (len(words) == 1 and words[0] in _CLOCK_WORDS):
             raise BadSql(f"{name or words[0]} reads the clock, so builds would not repeat; use $run_date")
-        if _OUTSIDE.fullmatch(name) or (name == "age" and node.get("schema") and len(node["arguments"]) < 2):
+        qualified_age = name == "age" and node.get("schema") and len(node["arguments"]) < 2
+        if _RANDOM.fullmatch(name) or _OUTSIDE.fullmatch(name) or qualified_age:
             raise BadSql(f"{name}() is not allowed: SQL cannot read settings, files or random numbers")
         if node.get("sample"):
             raise BadSql("sampling is not allowed: it is random")
+
+
+def refuse_outside(tree: Node) -> None:
+    """For a query that need not repeat: it may read the clock and random numbers, but no setting."""
+    for node in nodes(tree):
+        name = str(node.get("function_name", "")).lower()
+        if _OUTSIDE.fullmatch(name) and not _CLOCK.fullmatch(name):
+            raise BadSql(f"{name}() is not allowed: SQL cannot read settings, files or the network")
 
 
 def bound_values(tree: Node, scope: Scope) -> dict[str, Any]:
@@ -94,7 +104,11 @@ def bound_values(tree: Node, scope: Scope) -> dict[str, Any]:
 def checked_select(sql: str, tables: Collection[str], scope: Scope) -> Select:
     tree = parse(sql)
     refuse_impure(tree)
-    _refuse_other_tables(tree, frozenset(table.lower() for table in tables))
+    known = {table.lower() for table in tables}
+    for node in tables_read(tree):
+        if (name := ".".join(node["qualified_name"]["path"])).lower() not in known:
+            known |= {cte["key"].lower() for node in nodes(tree) for cte in _ctes(node)} - {name.lower()}
+            raise BadSql(f"there is no table {name!r}; the tables are {', '.join(sorted(known))}")
     names = [node["column_names"][-1] for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
     names += [name for node in nodes(tree) for name in node.get("using_columns", ())]
     select = tree["statements"][0]["node"]
@@ -126,23 +140,28 @@ def columns_named(select: Node) -> Iterator[tuple[str, str]]:
                 yield "", first
 
 
-def _refuse_other_tables(node: Any, visible: frozenset[str]) -> None:
+def tables_read(node: Any, ctes: frozenset[str] = frozenset()) -> Iterator[Node]:
+    """The tables that a query names, other than its own CTEs. Raises BadSql for any other way to read or write."""
     if isinstance(node, list):
         for item in node:
-            _refuse_other_tables(item, visible)
+            yield from tables_read(item, ctes)
     if not isinstance(node, dict):
         return
-    for cte in (node.get("cte_map") or {}).get("map", ()):
-        _refuse_other_tables(cte["value"], visible)
-        visible |= {cte["key"].lower()}
+    for cte in _ctes(node):
+        yield from tables_read(cte["value"], ctes)
+        ctes |= {cte["key"].lower()}
     kind = node.get("type")
     if kind == "RECURSIVE_CTE_NODE":
-        _refuse_other_tables(node["left"], visible)
-        visible |= {node["cte_name"].lower()}
-    elif kind == "BASE_TABLE" and (name := ".".join(node["qualified_name"]["path"])).lower() not in visible:
-        raise BadSql(f"there is no table {name!r}; the tables are {', '.join(sorted(visible))}")
+        yield from tables_read(node["left"], ctes)
+        ctes |= {node["cte_name"].lower()}
+    elif kind == "BASE_TABLE" and (len(path := node["qualified_name"]["path"]) > 1 or path[0].lower() not in ctes):
+        yield node
     elif kind == "TABLE_FUNCTION" and (name := node["function"]["function_name"]).lower() not in _TABLE_FUNCTIONS:
         raise BadSql(f"{name}() is not allowed: SQL cannot read settings, files or the network")
     elif kind == "SHOW_REF" or kind in ("INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "DELETE_QUERY_NODE"):
         raise BadSql("only one SELECT is allowed")
-    _refuse_other_tables([child for key, child in node.items() if key != "cte_map"], visible)
+    yield from tables_read([child for key, child in node.items() if key != "cte_map"], ctes)
+
+
+def _ctes(node: Node) -> list[Node]:
+    return list((node.get("cte_map") or {}).get("map", ()))

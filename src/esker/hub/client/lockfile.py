@@ -1,5 +1,7 @@
 """esker.lock: the exact release of each dataset that a project reads."""
 
+import hashlib
+import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,8 +109,12 @@ def changing_lock(project: Project) -> Iterator[Lock]:
     import tomli_w
     from filelock import FileLock
 
-    project.private_folder.mkdir(exist_ok=True)
-    with FileLock(project.private_folder / f"{LOCK_FILE}.lock"):
+    guard = project.private_folder / f"{LOCK_FILE}.lock"
+    if not project.exists:
+        # A folder with no project gets nothing but the lock itself.
+        guard = project.consumer_cache / "locks" / hashlib.sha256(os.fsencode(project.root.resolve())).hexdigest()
+    guard.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(guard):
         before = read_lock(project)
         yield (lock := dict(before))
         if lock != before:
