@@ -190,7 +190,7 @@ def test_the_catalog_charts_both_types(esker):
     esker.build()
     profiles = column_profiles(esker.root / "output/t.x.parquet", esker.root)
     assert [(each.low, each.high) for each in profiles.values()] == [
-        ("2000-01-01", "2024-12-01"),
+        ("2000", "2024-12"),
         ("09:00:00", "09:21:00"),
     ]
 

@@ -12,7 +12,7 @@ from harness.services import wait_until
 from esker.contract.manifest import Manifest
 from esker.server.catalog.facts import freshness_of
 from esker.server.uploads import inspector
-from esker.server.uploads.column_stats import column_profiles, sample_rows
+from esker.server.uploads.column_stats import column_profiles
 
 MARKUP = "</title></svg><script>alert(1)</script><img src=x onerror=alert(2)>\"'"
 BROWSER = {"Accept": "text/html"}
@@ -27,7 +27,7 @@ def text(tree, id):
 
 
 def listed(tree):
-    return tree.xpath("//li[@class='card']/p[1]/text()")
+    return tree.xpath("//li[@class='card'][not(@hidden)]/p[1]/text()")
 
 
 def test_a_page_tells_what_a_dataset_is_and_how_it_changed(hub, esker):
@@ -107,7 +107,7 @@ def test_markup_stays_text(hub, esker):
         assert not tree.xpath("//script[not(@src)] | //*[@onerror] | //*[starts-with(@href, 'javascript')]")
         assert "script-src 'self'" in answer.headers["Content-Security-Policy"]
     tree = page(hub, "/acme/t.x")
-    assert tree.xpath("//h1/text()") == tree.xpath("//td/text()") == [MARKUP]
+    assert tree.xpath("//h1/text()") == tree.xpath("//td//text()") == [MARKUP]
 
 
 def test_a_profile_is_computed_once(start_hub, esker, monkeypatch):
@@ -119,7 +119,7 @@ def test_a_profile_is_computed_once(start_hub, esker, monkeypatch):
     hub.connect(esker).dataset({"k": "string"}, "k\na\n")
     esker.push()
     for server in (hub, hub, start_hub()):
-        assert text(page(server, "/acme/t.x"), "sample").endswith("k a")
+        assert page(server, "/acme/t.x").xpath("//*[@id='sample']//td//text()") == ["a"]
     assert len(examined) == 1
 
 
@@ -167,10 +167,10 @@ def test_profiles_of_every_type_and_of_extreme_values(tmp_path):
         2,
     )
     assert [(bar.label, bar.rows) for bar in profiles["boolean"].top] == [("true", 2), ("false", 1)]
-    assert sample_rows(path)[0][-3:] == ("a" * 159 + "…", '{"a": 1}', None)
+    assert profiles["string"].top[1].label == "a" * 500
 
     pq.write_table(pa.table(columns).slice(0, 0), path)
-    assert (sample_rows(path), column_profiles(path, path.parent)["date"].nulls) == ((), 0)
+    assert column_profiles(path, path.parent)["date"].nulls == 0
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ class LengthRequired(PermanentError):
     """A POST came without a Content-Length."""
 
 
+class OldProtocol(PermanentError):
+    """The request is in HTTP/1.0, which cannot carry the answer safely."""
+
+
 class TooFast(LimitExceeded):
     """The user or address is over the rate limit."""
 
@@ -43,6 +47,7 @@ _STATUSES: dict[type[EskerError], int] = {
     Overtaken: 409,
     UploadGone: 410,
     LengthRequired: 411,
+    OldProtocol: 400,
     TooFast: 429,
     LimitExceeded: 413,
     ConfigError: 500,

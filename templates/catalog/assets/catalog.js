@@ -3,8 +3,16 @@
 
 const all = (selector) => [...document.querySelectorAll(selector)];
 
+// The same steps as fold() in esker/reading/search.py.
+const ACCENTS = /[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]/g;
+const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", þ: "th", ø: "o", ł: "l", đ: "d", ð: "d", ħ: "h", ı: "i", ς: "σ", "’": "'" };
+function fold(text) {
+  const bare = text.normalize("NFKD").toLowerCase().replace(ACCENTS, "");
+  return [...bare].map((letter) => PLAIN_LETTERS[letter] ?? letter).join("").normalize("NFC");
+}
+
 function search(text) {
-  const words = text.toLowerCase().split(/\s+/);
+  const words = fold(text).split(/[\p{White_Space}\x1c-\x1f]+/u);
   const cards = all(".card");
   for (const card of cards) card.hidden = !words.every((word) => card.dataset.words.includes(word));
   const count = cards.filter((card) => !card.hidden).length;
@@ -12,11 +20,28 @@ function search(text) {
   document.querySelector(".no-match").hidden = count > 0;
 }
 
-if (document.querySelector("[data-unfiltered]")) {
+// The query is kept in the address, so that Back returns to it.
+if (document.querySelector(".cards .card")) {
   const input = document.querySelector(".hero input");
-  input.value ||= new URLSearchParams(location.search).get("q") ?? "";
-  input.addEventListener("input", () => search(input.value));
-  search(input.value);
+  const restore = () => search((input.value = new URLSearchParams(location.search).get("q") ?? ""));
+  input.addEventListener("input", () => {
+    search(input.value);
+    history.replaceState(null, "", location.pathname + (input.value && `?${new URLSearchParams({ q: input.value })}`));
+  });
+  input.form.addEventListener("submit", (event) => event.preventDefault());
+  // Going Back, a browser empties the box after the script has run.
+  addEventListener("pageshow", (event) => (event.persisted || !input.value) && restore());
+  if (input.value === input.defaultValue) restore();
+  else search(input.value);
+}
+
+// Pointing at a name in a chart's legend picks out its line, for those who cannot tell the colours apart.
+for (const name of all(".legend li")) {
+  const others = name.closest("figure").querySelectorAll(`.line:not(.${name.className})`);
+  const fade = (on) => others.forEach((line) => line.classList.toggle("faded", on));
+  name.tabIndex = 0;
+  for (const event of ["pointerenter", "focus"]) name.addEventListener(event, () => fade(true));
+  for (const event of ["pointerleave", "blur"]) name.addEventListener(event, () => fade(false));
 }
 
 const UNITS = { year: 31557600, month: 2629800, day: 86400, hour: 3600, minute: 60 };

@@ -12,6 +12,7 @@ from esker.contract.fields import Shape
 from esker.contract.manifest import Manifest
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
+from esker.server.rows.query import is_sortable
 
 _MAX_LISTED = 8
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
@@ -39,21 +40,42 @@ def freshness_of(manifest: Manifest, checked_at: datetime | None) -> Freshness |
 
 @dataclass(frozen=True)
 class FieldFacts:
+    """`allowed` has the values of an enum that is too long for `facts`, and `members` the fields of its objects."""
+
     name: str
     type: str
     key: bool
     numeric: bool
+    sortable: bool
+    unit: str | None
     description: str | None
     facts: tuple[str, ...]
+    allowed: tuple[str, ...]
+    members: tuple["FieldFacts", ...]
 
 
 def fields_of(shape: Shape) -> list[FieldFacts]:
-    return [
-        FieldFacts(
-            name, _type(field), name in shape.key, type_of(field).spec.numeric, field.description, _constraints(field)
-        )
-        for name, field in shape.fields.items()
-    ]
+    return [_field_facts(name, field, name in shape.key) for name, field in shape.fields.items()]
+
+
+def _field_facts(name: str, field: Field, key: bool = False) -> FieldFacts:
+    levels = [field]
+    while item := levels[-1].items:
+        levels.append(item)
+    of_items = [f"each item: {fact}" for item in levels[1:] for fact in (item.description, *_constraints(item)) if fact]
+    enum = levels[-1].enum or ()
+    return FieldFacts(
+        name=name,
+        type=_type(field),
+        key=key,
+        numeric=type_of(field).spec.numeric,
+        sortable=is_sortable(field),
+        unit=field.unit,
+        description=field.description,
+        facts=(*_constraints(field), *of_items),
+        allowed=tuple(enum) if len(enum) > _MAX_LISTED else (),
+        members=tuple(_field_facts(*member) for member in (levels[-1].fields or {}).items()),
+    )
 
 
 def _type(field: Field) -> str:
@@ -61,26 +83,17 @@ def _type(field: Field) -> str:
 
 
 def _constraints(field: Field) -> tuple[str, ...]:
-    innermost = field
-    while innermost.items:
-        innermost = innermost.items
-    inside = [f"{name} ({_type(each)})" for name, each in (innermost.fields or {}).items()]
     facts = (
         field.unit,
         not field.required and "optional",
         field.unique and "unique",
-        inside and f"holds {_listed(inside)}",
-        field.enum and f"one of {_listed(list(field.enum))}",
+        field.enum and len(field.enum) <= _MAX_LISTED and f"one of {', '.join(field.enum)}",
         field.pattern and f"matches {field.pattern}",
         _range(field.minimum, field.maximum, ""),
         _range(field.min_length, field.max_length, " characters"),
         _range(field.min_items, field.max_items, " items"),
     )
     return tuple(fact for fact in facts if fact and isinstance(fact, str))
-
-
-def _listed(texts: list[str]) -> str:
-    return ", ".join(texts[:_MAX_LISTED]) + (f" and {len(texts) - _MAX_LISTED:,} more" * (len(texts) > _MAX_LISTED))
 
 
 def _range(low: object, high: object, unit: str) -> str | None:
@@ -114,8 +127,8 @@ def ago(moment: datetime) -> str:
     return humanize.naturaltime(age) if age >= timedelta(minutes=1) else "just now"
 
 
-def utc(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def utc(moment: datetime, precision: str = "minutes") -> str:
+    return f"{moment.astimezone(UTC).replace(tzinfo=None).isoformat(' ', precision)} UTC"
 
 
 def web_address(text: str | None) -> str | None:

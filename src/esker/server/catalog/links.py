@@ -8,6 +8,7 @@ from esker.hub import layout
 from esker.server.catalog.view import ReleaseView
 
 ASSETS = "_assets"
+CSV = "data.csv"
 PAGE = "index.html"
 FEED = "_feed.atom"
 
@@ -58,6 +59,13 @@ class Links:
     def folder(self, manifest: Manifest) -> str:
         """A release's own folder, from the root. S3 reads a plus in a path as a space."""
         return manifest.reference.replace("+", "%2B") if self.static else manifest.reference
+
+    def rows(self, manifest: Manifest) -> str:
+        """The live server's pages of a release's rows."""
+        return f"{self.root}{self.folder(manifest)}/rows"
+
+    def csv(self, manifest: Manifest) -> str:
+        return f"{self.root}{self.folder(manifest)}/{CSV}"
 
     def asset(self, name: str) -> str:
         return f"{self.root}{ASSETS}/{name}"

@@ -6,13 +6,20 @@ from pathlib import Path
 from esker.contract.references import Reference
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
+from esker.hub.releases import Release
 from esker.reading.search import matches
+from esker.server.catalog.chart import plots_of
 from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.facts import FILTERS, fields_of, freshness_of, plural, web_address
 from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
 from esker.server.catalog.links import Links
+from esker.server.catalog.typescript import RowConversion
+from esker.server.rows.query import TESTS, RowQuery
+from esker.server.rows.records import LIVE_ROWS, STATIC_ROWS, RowPage, page_size
+from esker.server.rows.static_csv import CsvNote
 from esker.server.uploads.inspector import Inspector
 from esker.server.uploads.profile import Profile, SourceSummary
+from esker.support.errors import EskerError, LimitExceeded
 from esker.support.templates import TemplateFiles
 
 ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -30,6 +37,29 @@ class Catalog:
     def error_page(self, links: Links, heading: str, message: str) -> str:
         return self._templates.render("catalog/error.html", links=links, heading=heading, message=message)
 
+    def sign_in_page(self, links: Links, reason: str | None, destination: str) -> str:
+        return self._templates.render("catalog/sign_in.html", links=links, reason=reason, destination=destination)
+
+    def rows_page(self, links: Links, release: Release, query: RowQuery, found: RowPage | EskerError) -> str:
+        """A live page of rows, or of why there are none. Either way it has the form, to ask again."""
+        fields, problem = fields_of(shape_of(self.data.schema(release))), None
+        if isinstance(found, EskerError):
+            # Only the administrator can raise a limit.
+            remedy = None if isinstance(found, LimitExceeded) else found.remedy
+            problem = "; ".join(filter(None, (found.message, remedy)))
+        return self._templates.render(
+            "catalog/rows.html",
+            links=links,
+            view=self.data.view(Reference(release.dataset, release.version, release.number)),
+            manifest=release.manifest,
+            fields=fields,
+            query=query,
+            tests=TESTS,
+            size=page_size(len(fields), LIVE_ROWS),
+            page=None if problem else found,
+            problem=problem,
+        )
+
     def list_page(self, links: Links, listing: Listing, owner: str | None = None, query: str = "") -> str:
         owned = [card for card in listing.cards if owner in (None, card.dataset.owner)]
         if owner and not owned:
@@ -39,12 +69,13 @@ class Catalog:
             links=links,
             owner=owner,
             query=query,
-            cards=[card for card in owned if matches(card.words, query)],
+            cards=owned,
+            found={card.dataset for card in owned if matches(card.words, query)},
             owners=sorted(Counter(card.dataset.owner for card in owned).items()),
             unreadable=[dataset for dataset in listing.unreadable if owner in (None, dataset.owner)],
         )
 
-    def dataset_page(self, links: Links, reference: Reference) -> str:
+    def dataset_page(self, links: Links, reference: Reference, csv: CsvNote | None = None) -> str:
         """The page of the one release that the reference means. Every link to its rows names that release."""
         view = self.data.view(reference)
         release, links = view.release, links.of(view)
@@ -76,7 +107,13 @@ class Catalog:
             fields=fields_of(shape),
             key=shape.key,
             interface=type_name(release.dataset.id),
+            typescript=RowConversion(shape),
             profile=profile,
+            plots=plots_of(profile.charts) if profile and profile.charts else [],
+            shown_rows=STATIC_ROWS if links.static else LIVE_ROWS,
+            query=RowQuery(),
+            tests=TESTS,
+            csv=csv,
             pending=not self._inspector.has_failed(release),
             wide=left_to_right(tree),
             narrow=top_to_bottom(tree),

@@ -11,7 +11,7 @@ from esker.config.project import Project
 from esker.contract.log import number_of
 from esker.contract.manifest import MANIFEST, UPLOADED
 from esker.contract.references import Dataset, Reference
-from esker.contract.schema_json import BadSchema
+from esker.contract.schema_json import BadSchema, shape_of
 from esker.hub import layout
 from esker.hub.archive.archives import Archives, archive_records
 from esker.hub.archive.sweeping import delete_archived_files, delete_dead_archives
@@ -27,6 +27,7 @@ from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
 from esker.server.catalog.view import ReleaseView
+from esker.server.rows.static_csv import StaticCsv
 from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError
@@ -44,6 +45,7 @@ class AnotherHub(PermanentError):
 @dataclass
 class Site:
     folder: Path
+    csv: StaticCsv
     datasets: int = 0
     pages: int = 0
     unreadable: list[str] = field(default_factory=list)
@@ -59,12 +61,14 @@ class Site:
 
 def write_site(project: Project, store: ServerStorage, folder: Path, pages_only: bool, events: Events) -> Site:
     require_folder(store.hub)
-    site, source, datasets = Site(folder), store.hub, store.hub.datasets()
+    source, datasets, limits = store.hub, store.hub.datasets(), project.settings.limits
     folder.mkdir(parents=True, exist_ok=True)
     if not pages_only and not (source.folder and source.folder.resolve() == folder):
         # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
         store = replace(store, hub=open_store(project, str(folder)))
-    catalog = Catalog(CatalogData(store.hub), Inspector(store, project.settings.limits, events), project.root)
+    inspector = Inspector(store, limits, events)
+    site = Site(folder, StaticCsv(store, inspector, limits.site_csv_bytes))
+    catalog = Catalog(CatalogData(store.hub), inspector, project.root)
 
     # Every copy comes before any page, since a page draws its upstream datasets too.
     with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
@@ -127,7 +131,7 @@ def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
     for release in catalog.data.history.releases(dataset, head):
         _write_release(site, catalog, catalog.data.view(Reference(dataset, release.version, release.number)))
     for version in (*head.summary.versions, None):
-        page = catalog.dataset_page(_links(2), Reference(dataset, version))
+        page = _dataset_page(site, catalog, Reference(dataset, version))
         site.write_page(layout.copies_folder(dataset, version), page)
 
 
@@ -138,7 +142,18 @@ def _write_release(site: Site, catalog: Catalog, view: ReleaseView) -> None:
         replace_text(folder / MANIFEST, release.manifest.text())
     elif folder.exists():
         shutil.rmtree(folder)
-    site.write_page(str(release), catalog.dataset_page(_links(2), Reference.parse(str(release))))
+    site.write_page(str(release), _dataset_page(site, catalog, Reference.parse(str(release))))
+
+
+def _dataset_page(site: Site, catalog: Catalog, reference: Reference) -> str:
+    """Also writes the CSV that the page offers. A release has one while the site has its Parquet."""
+    view, csv = catalog.data.view(reference), None
+    folder = site.folder / str(release := view.release)
+    if not _links(2).of(view).has_files:
+        site.csv.delete(folder)
+    elif not view.is_withdrawn:
+        csv = site.csv.write(release, shape_of(catalog.data.schema(release)), folder)
+    return catalog.dataset_page(_links(2), reference, csv)
 
 
 def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:

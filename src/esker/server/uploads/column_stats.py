@@ -1,10 +1,9 @@
-"""Computes the statistics and sample rows of a Parquet file, in memory that does not grow with its rows."""
+"""Computes the statistics of a Parquet file, in memory that does not grow with its rows."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time
-from itertools import islice
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +14,22 @@ import pyarrow.parquet as pq
 
 from esker.build.parquet import stored_schema
 from esker.build.sql.macros import PERIOD_MACROS
+from esker.contract.fields import Shape
 from esker.contract.schema_json import parse_schema, shape_of
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.values import json_value
+from esker.server.rows.cells import cell_text
 from esker.server.uploads.engine import inspection_engine
 from esker.server.uploads.profile import Bar, ColumnStats
 from esker.support.batches import ParquetBatches
 
-SAMPLE_ROWS = 10
 BINS = 24
 TOP_VALUES = 5
 # Up to this many different values are counted exactly; more are estimated.
 MAX_EXACT_DISTINCT = 20_000
 # Further columns get only their null share, so that a very wide table does not hold up its commit.
 CHARTED_COLUMNS = 500
-CELL_CHARACTERS = 160
+LABEL_CHARACTERS = 2_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class _ParquetColumn:
     reader: ParquetBatches
     field: pa.Field
     extent_sql: tuple[str, str] | None
+    unique: bool
 
     def chunks(self) -> Iterator[pa.Array]:
         return (batch[0] for batch in self.reader.batches([self.field.name]))
@@ -55,19 +56,21 @@ class _ParquetColumn:
         return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
-def sample_rows(parquet: Path) -> tuple[tuple[str | None, ...], ...]:
-    with ParquetBatches(parquet) as reader:
-        batches = reader.batches([field.name for field in _declared(reader)])
-        rows = (row for batch in batches for row in batch.slice(0, SAMPLE_ROWS).to_pylist())
-        return tuple(tuple(map(_cell, row.values())) for row in islice(rows, SAMPLE_ROWS))
+def stored_shape(parquet: Path) -> Shape:
+    """The schema that the file carries, or an empty one."""
+    return shape_of(parse_schema(schema.encode())) if (schema := stored_schema(parquet)) else Shape("", {})
 
 
 def column_profiles(parquet: Path, scratch: Path) -> dict[str, ColumnStats]:
-    fields = shape_of(parse_schema(schema.encode())).fields if (schema := stored_schema(parquet)) else {}
+    shape = stored_shape(parquet)
+    extents = {name: type_of(field).spec.extent_sql for name, field in shape.fields.items()}
+    unique = {name for name, field in shape.fields.items() if field.unique or shape.key == (name,)}
     with ParquetBatches(parquet) as reader, inspection_engine(scratch, parquet) as engine:
         engine.execute(PERIOD_MACROS)
-        extents = {name: type_of(field).spec.extent_sql for name, field in fields.items()}
-        columns = [_ParquetColumn(engine, reader, field, extents.get(field.name)) for field in _declared(reader)]
+        columns = [
+            _ParquetColumn(engine, reader, field, extents.get(field.name), field.name in unique)
+            for field in _declared(reader)
+        ]
         return {each.field.name: _profile(each, number < CHARTED_COLUMNS) for number, each in enumerate(columns)}
 
 
@@ -84,12 +87,15 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
         return ColumnStats(nulls=nulls)
     if types.is_list(kind):
         return ColumnStats(nulls=nulls, **_histogram(column, "v", "v", whole=True), measure="items")
-    if not (estimated := distinct > MAX_EXACT_DISTINCT):
+    estimated = distinct > MAX_EXACT_DISTINCT and not column.unique
+    if column.unique:
+        distinct = present
+    elif not estimated:
         [(distinct,)] = column.query("SELECT count(DISTINCT hash(v)) FROM c WHERE v IS NOT NULL")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind) or column.extent_sql:
         day = f"TRY({column.extent_sql[0]}(v))" if column.extent_sql else "v"
-        return ColumnStats(**counts, **_histogram(column, day, f"{day} - DATE '1970-01-01'", whole=True))
+        return ColumnStats(**counts, **_histogram(column, "v", f"{day} - DATE '1970-01-01'", whole=True))
     if types.is_timestamp(kind) or types.is_time(kind):
         return ColumnStats(**counts, **_histogram(column, "v", "epoch(v)"))
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
@@ -100,7 +106,7 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     top = column.query(
         f"SELECT v, count(*) FROM c WHERE v IS NOT NULL GROUP BY v ORDER BY 2 DESC, 1 LIMIT {TOP_VALUES}"
     )
-    return ColumnStats(**counts, top=tuple(Bar(label=_cell(value) or "", rows=count) for value, count in top))
+    return ColumnStats(**counts, top=tuple(_top_value(value, count) for value, count in top))
 
 
 def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = False) -> dict[str, Any]:
@@ -108,12 +114,14 @@ def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = 
     # Halved, so that the span of the largest doubles is finite.
     axis = f"({position})::DOUBLE / 2"
     values = f"(SELECT {value} AS v, {axis} AS x FROM c WHERE isfinite({axis}))"
-    [(low, high, start, end)] = column.query(f"SELECT min(v), max(v), min(x), max(x) FROM {values}")
+    # Periods are text, which does not sort by time.
+    ends = "arg_min(v, x), arg_max(v, x)" if column.extent_sql else "min(v), max(v)"
+    [(low, high, start, end)] = column.query(f"SELECT {ends}, min(x), max(x) FROM {values}")
     if low is None:
         return {}
     width = -(-(2 * (end - start) + 1) // BINS) / 2 if whole else (end - start) / BINS
     place = f"least(floor((x - $start) / $width), {BINS - 1})::INTEGER"
-    binned = f"SELECT {place} AS bin, min(v), max(v), count(*) FROM {values} GROUP BY bin"
+    binned = f"SELECT {place} AS bin, {ends}, count(*) FROM {values} GROUP BY bin"
     found = column.query(binned, start=start, width=width or 1.0)
     bars = {number: Bar(label=_span(least, most), rows=count) for number, least, most, count in found}
     bins = tuple(bars.get(number, Bar(label="", rows=0)) for number in range(max(bars) + 1))
@@ -125,17 +133,16 @@ def _span(low: Any, high: Any) -> str:
 
 
 def _label(value: Any) -> str:
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M}"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+    """A bound, with all its digits."""
+    if isinstance(value, date | time | str):
+        return str(json_value(value))
     # Years read badly with a comma.
-    return str(json_value(value)) if isinstance(value, date | time) or abs(value) < 10_000 else f"{value:,}"
+    grouping = "," if abs(value) >= 10_000 else ""
+    if isinstance(value, float):
+        return format(value, grouping).removesuffix(".0")
+    return format(Decimal(value), f"{grouping}f")
 
 
-def _cell(value: Any) -> str | None:
-    if value is None:
-        return None
-    value = json_value(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= CELL_CHARACTERS else text[: CELL_CHARACTERS - 1] + "…"
+def _top_value(value: Any, rows: int) -> Bar:
+    text = cell_text(json_value(value)) or ""
+    return Bar(label=text[:LABEL_CHARACTERS], rows=rows, cut=max(len(text) - LABEL_CHARACTERS, 0))

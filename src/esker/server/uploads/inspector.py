@@ -78,7 +78,7 @@ class Inspector:
     def _compute(self, release: Release) -> None:
         manifest = release.manifest
         try:
-            with self._release_folder(release) as folder:
+            with self.release_folder(release) as folder:
                 result = self._run(folder, manifest, check=False)
             if not result.profile:
                 raise ExaminationFailed(str(result.fault or result.profile_error))
@@ -105,7 +105,7 @@ class Inspector:
                 return inspect_in_worker(job, keep=is_small)
 
     @contextmanager
-    def _release_folder(self, release: Release) -> Iterator[Path]:
+    def release_folder(self, release: Release) -> Iterator[Path]:
         """A folder that holds a release's data and lineage, restored if it is archived."""
         names = DATA, LINEAGE
         with ExitStack() as stack:

@@ -1,15 +1,16 @@
-"""A release's profile: the statistics, sample rows and sources that its catalog page shows, and their cache."""
+"""A release's profile: the statistics, charts, first rows and sources that its catalog page shows, and their cache."""
 
 import hashlib
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
 from esker.contract.lineage import Batch, Lineage, Upstream
 from esker.contract.manifest import Manifest
+from esker.server.rows.records import RowPage
 from esker.support.files import replace_text
 from esker.support.models import Record
 
@@ -17,8 +18,11 @@ _MAX_UNGROUPED = 6
 
 
 class Bar(Record):
+    """`cut` counts the characters that are left out of a very long label."""
+
     label: str
     rows: int
+    cut: int = 0
 
 
 class ColumnStats(Record):
@@ -34,6 +38,43 @@ class ColumnStats(Record):
     measure: Literal["characters", "items"] | None = None
 
 
+class ChartPoint(NamedTuple):
+    """One row: its instant in microseconds since 1970, and its time and value as exact text."""
+
+    instant: int
+    time: str
+    value: str | None
+
+
+class Series(Record):
+    """`points` are some or all of its `values`, with its nulls. A step over `longest_step` is a gap."""
+
+    names: tuple[str, ...]
+    frequency: str
+    points: tuple[ChartPoint, ...]
+    values: int
+    longest_step: int
+
+
+class FieldChart(Record):
+    field: str
+    series: tuple[Series, ...]
+
+
+class TimeCharts(Record):
+    """The fields in `by` tell the `series` apart, and so does the frequency if periods are `mixed`.
+
+    `left_out` counts the numeric fields that have no chart because of the release's size.
+    """
+
+    time: str
+    by: tuple[str, ...]
+    series: int = 0
+    mixed: bool = False
+    charts: tuple[FieldChart, ...] = ()
+    left_out: int
+
+
 class SourceSummary(Record):
     """One or more batches of the lineage. `address` is that of the first."""
 
@@ -46,9 +87,10 @@ class SourceSummary(Record):
 
 
 class Profile(Record):
-    profile_version: Literal[1] = 1
+    profile_version: Literal[2] = 2
     columns: dict[str, ColumnStats]
-    sample: tuple[tuple[str | None, ...], ...]
+    first_rows: RowPage
+    charts: TimeCharts | None
     origins: tuple[SourceSummary, ...]
     # The source columns of each field.
     sources: dict[str, tuple[str, ...]]

@@ -3,29 +3,23 @@
 Run as a module, it answers each line of stdin, an InspectionJob, with a line of stdout, its InspectionResult.
 """
 
-import resource
-import sys
 from pathlib import Path
 
 from esker.contract.lineage import Lineage
 from esker.contract.manifest import ARROW_SCHEMA, DATA, LINEAGE, SCHEMA, Manifest
+from esker.server.rows.records import STATIC_ROWS, page_size
+from esker.server.uploads.job_loop import WorkerJob, answer_jobs
 from esker.server.uploads.profile import Profile, origins_of
 from esker.support.errors import explain
 from esker.support.models import Record
 
-# The worker's exit status.
-OUT_OF_MEMORY = 3
 
-
-class InspectionJob(Record):
+class InspectionJob(WorkerJob):
     """`folder` holds the files, whose hashes are known to be the manifest's."""
 
     folder: Path
     manifest: Manifest
     check: bool
-    scratch: Path
-    # What the worker process may allocate.
-    memory_bytes: int
 
 
 class InspectionResult(Record):
@@ -37,8 +31,6 @@ class InspectionResult(Record):
 
 
 def inspect_files(job: InspectionJob) -> InspectionResult:
-    from esker.server.uploads.column_stats import column_profiles, sample_rows
-
     folder, manifest = job.folder, job.manifest
     try:
         lineage = Lineage.model_validate_json((folder / LINEAGE).read_bytes())
@@ -47,11 +39,9 @@ def inspect_files(job: InspectionJob) -> InspectionResult:
     if job.check and (fault := _lineage_fault(lineage, manifest) or _data_fault(job, lineage)):
         return InspectionResult(fault=fault)
     try:
-        columns, sample = column_profiles(folder / DATA, job.scratch), sample_rows(folder / DATA)
+        return InspectionResult(profile=_profile(job, lineage))
     except Exception as error:
         return InspectionResult(profile_error=explain(error).message)
-    profile = Profile(columns=columns, sample=sample, origins=origins_of(lineage), sources=lineage.columns)
-    return InspectionResult(profile=profile)
 
 
 def _lineage_fault(lineage: Lineage, manifest: Manifest) -> str | None:
@@ -103,20 +93,21 @@ def _data_fault(job: InspectionJob, lineage: Lineage) -> str | None:
     return None
 
 
-def main() -> None:
-    import duckdb
+def _profile(job: InspectionJob, lineage: Lineage) -> Profile:
+    from esker.server.rows.cells import read_page
+    from esker.server.uploads.column_stats import column_profiles, stored_shape
+    from esker.server.uploads.time_series import time_charts
 
-    allowed, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    for job in map(InspectionJob.model_validate_json, sys.stdin.buffer):
-        limit = job.memory_bytes if allowed == resource.RLIM_INFINITY else min(job.memory_bytes, allowed)
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
-        try:
-            result = inspect_files(job)
-        except (MemoryError, duckdb.OutOfMemoryException):
-            sys.exit(OUT_OF_MEMORY)
-        sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n")
-        sys.stdout.buffer.flush()
+    parquet, rows = job.folder / DATA, job.manifest.record_count
+    columns, shape = column_profiles(parquet, job.scratch), stored_shape(parquet)
+    return Profile(
+        columns=columns,
+        first_rows=read_page(parquet, lineage, range(min(rows, page_size(len(columns), STATIC_ROWS))), rows),
+        charts=time_charts(parquet, job.scratch, shape, columns, rows),
+        origins=origins_of(lineage),
+        sources=lineage.columns,
+    )
 
 
 if __name__ == "__main__":
-    main()
+    answer_jobs(InspectionJob, inspect_files)

@@ -17,8 +17,10 @@ from esker import __version__
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, FailedAfterCommit, OutcomeUnknown
 from esker.hub.server_api import Failure
-from esker.server.errors import LengthRequired, status_of
-from esker.server.web import read_routes, write_routes
+from esker.server.catalog.links import ASSETS
+from esker.server.catalog.pages import ASSET_TYPES
+from esker.server.errors import LengthRequired, TokenMissing, Unauthorized, status_of
+from esker.server.web import read_routes, row_routes, sign_in, write_routes
 from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
 from esker.support.errors import EskerError, LimitExceeded, explain
@@ -26,6 +28,8 @@ from esker.support.errors import EskerError, LimitExceeded, explain
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
 )
+# A private hub gives these to anyone. Its sign-in page needs the assets.
+_PUBLIC_PATHS = {f"/{layout.SERVER_MARK}", *(f"/{ASSETS}/{name}" for name in ASSET_TYPES)}
 
 
 def create_app(service: Service) -> FastAPI:
@@ -45,6 +49,8 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.include_router(write_routes.router)
+    app.include_router(sign_in.router)
+    app.include_router(row_routes.router)
     app.include_router(read_routes.router)
     app.add_middleware(_AccessMiddleware, service=service)
     return app
@@ -81,14 +87,19 @@ class _AccessMiddleware:
                 await response(scope, receive, answer)
 
     def _admit(self, request: Request) -> None:
-        public = request.method == "OPTIONS" or request.scope["path"] == f"/{layout.SERVER_MARK}"
+        is_form = request.method == "POST" and request.scope["path"] in (sign_in.SIGN_IN, sign_in.SIGN_OUT)
+        public = is_form or request.method == "OPTIONS" or request.scope["path"] in _PUBLIC_PATHS
+        writes = not (is_read(request) or is_form)
         address = request.client.host if request.client else ""
-        self._service.access.admit(presented_token(request), address, writes=not is_read(request), public=public)
+        self._service.access.admit(presented_token(request), address, writes=writes, public=public)
         # These bodies are read into memory.
         if request.method == "POST":
             if "Transfer-Encoding" in request.headers:
                 raise LengthRequired("this request needs a Content-Length")
-            if int(request.headers.get("Content-Length", 0)) > (most := self._service.limits.upload_other_bytes):
+            length = int(request.headers.get("Content-Length", 0))
+            if is_form and length > sign_in.FORM_BYTES:
+                raise Unauthorized("that is too long to be a token")
+            if length > (most := self._service.limits.upload_other_bytes):
                 message = f"the request is larger than this server's limit of {most:,} bytes"
                 raise LimitExceeded(message, "upload_other_bytes")
 
@@ -111,7 +122,9 @@ def _failure(request: Request, status: int, failure: Failure) -> Response:
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         headers["Retry-After"] = "1"
     if status == HTTPStatus.UNAUTHORIZED:
-        headers["WWW-Authenticate"] = 'Basic realm="Your token is the password"' if for_browser else "Bearer"
+        if for_browser:
+            return sign_in.sign_in_page(request, None if failure.type == TokenMissing.__name__ else failure.message)
+        headers["WWW-Authenticate"] = "Bearer"
     if not for_browser or failure.type == "ConfigError":
         return JSONResponse(failure.model_dump(), status, headers)
     service: Service = request.app.state.service

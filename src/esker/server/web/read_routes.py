@@ -1,7 +1,6 @@
 """The routes that read: the files of the layout, and the catalog's pages."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
@@ -18,42 +17,29 @@ from esker.hub.server_api import LossReport, ServerMark
 from esker.server.catalog.links import ASSETS
 from esker.server.catalog.pages import ASSET_TYPES
 from esker.server.web.downloads import CORS, download, download_archive, download_or_restore, download_source
+from esker.server.web.routing import Name, read_route
 from esker.server.web.service import TheDataset, TheService
 
-F = TypeVar("F", bound=Callable[..., Any])
-Name = Annotated[str, Path(description="An id, alone or with @1.2.0, @^1.2, @1.2.0+r7 or @2026-11-03.")]
 router = APIRouter()
-
-
-def _get(path: str, *aliases: str, tag: str = "reading", **options: Any) -> Callable[[F], F]:
-    """A route that also answers HEAD."""
-
-    def register(function: F) -> F:
-        router.get(path, tags=[tag], **options)(function)
-        for each in (path, *aliases):
-            router.api_route(each, methods=["GET", "HEAD"], include_in_schema=False, **options)(function)
-        return function
-
-    return register
 
 
 def _json(content: bytes | str) -> Response:
     return Response(content, headers=CORS, media_type="application/json")
 
 
-@_get(f"/{layout.SERVER_MARK}")
+@read_route(router, f"/{layout.SERVER_MARK}")
 async def server_mark(service: TheService) -> ServerMark:
     """Tells a hub server from a static site. It never needs a token."""
     return ServerMark(private=service.access.private)
 
 
-@_get(f"/{layout.INDEX}")
+@read_route(router, f"/{layout.INDEX}")
 def datasets(service: TheService) -> Response:
     """Every dataset, as owner/id."""
     return _json(index_text(service.hub.datasets()))
 
 
-@_get(f"/{ASSETS}/{{name}}", tag="catalog", response_class=Response)
+@read_route(router, f"/{ASSETS}/{{name}}", tag="catalog", response_class=Response)
 def asset(service: TheService, name: str) -> Response:
     """The catalog's style sheet, script and icon."""
     if name not in ASSET_TYPES:
@@ -61,7 +47,7 @@ def asset(service: TheService, name: str) -> Response:
     return Response(service.catalog.asset(name), media_type=ASSET_TYPES[name])
 
 
-@_get("/{owner}/{id}/_log/head.json")
+@read_route(router, "/{owner}/{id}/_log/head.json")
 def log_head(service: TheService, dataset: TheDataset) -> Response:
     """The number of the log's newest entry."""
     if not (head := service.hub.state(dataset)):
@@ -69,7 +55,7 @@ def log_head(service: TheService, dataset: TheDataset) -> Response:
     return _json(hint_text(head.number))
 
 
-@_get("/{owner}/{id}/_log/heartbeat.json")
+@read_route(router, "/{owner}/{id}/_log/heartbeat.json")
 def heartbeat(service: TheService, dataset: TheDataset) -> Response:
     """When the dataset was last pushed, if its project sets `heartbeat`."""
     if not (found := read_heartbeat(service.hub, dataset)):
@@ -77,7 +63,7 @@ def heartbeat(service: TheService, dataset: TheDataset) -> Response:
     return _json(found.text())
 
 
-@_get("/{owner}/{id}/_log/loss.json")
+@read_route(router, "/{owner}/{id}/_log/loss.json")
 def loss(
     service: TheService, dataset: TheDataset, quick: bool = False, version: Annotated[tuple[str, ...], Query()] = ()
 ) -> LossReport:
@@ -86,7 +72,7 @@ def loss(
     return LossReport(signs=tuple(signs))
 
 
-@_get("/{owner}/{id}/_log/{number:int}.json")
+@read_route(router, "/{owner}/{id}/_log/{number:int}.json")
 def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, Path(lt=10**18)]) -> Response:
     """One entry of the log, byte for byte."""
     if not (entry := service.hub.entry(dataset, number)):
@@ -95,37 +81,37 @@ def log_entry(service: TheService, dataset: TheDataset, number: Annotated[int, P
     return _json(entry.stored)
 
 
-@_get("/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
+@read_route(router, "/{owner}/{id}/_releases/{upload_id}/{artifact}", response_class=Response)
 def release_file(request: Request, service: TheService, dataset: TheDataset, upload_id: str, artifact: str) -> Response:
     """A file of a committed upload. Takes Range, If-Range, If-Match and If-None-Match."""
     return download(request, service.hub, service.upload_index.release(dataset, upload_id), artifact)
 
 
-@_get("/{owner}/{id}/_archives/{archive_id}/{file}", response_class=Response)
+@read_route(router, "/{owner}/{id}/_archives/{archive_id}/{file}", response_class=Response)
 def archive_file(request: Request, service: TheService, dataset: TheDataset, archive_id: str, file: str) -> Response:
     """A file of a committed archive. Takes Range, If-Range, If-Match and If-None-Match."""
     return download_archive(request, service.hub, dataset, archive_id, file)
 
 
-@_get("/{owner}/{id}/_sources/{sha256}", response_class=Response)
+@read_route(router, "/{owner}/{id}/_sources/{sha256}", response_class=Response)
 def source_file(request: Request, service: TheService, dataset: TheDataset, sha256: str) -> Response:
     """A file that a release keeps under keep_source. Takes Range, If-Range, If-Match and If-None-Match."""
     return download_source(request, service.hub, dataset, sha256)
 
 
-@_get("/{owner}/{name}/{artifact}", response_class=Response)
+@read_route(router, "/{owner}/{name}/{artifact}", response_class=Response)
 def artifact(request: Request, service: TheService, owner: str, name: Name, artifact: str) -> Response:
     """One of the six artifacts, resolved from the log. Takes Range, If-Range, If-Match and If-None-Match."""
     return download_or_restore(request, service.hub, resolve(service.hub, Reference.parse(f"{owner}/{name}")), artifact)
 
 
-@_get("/", tag="catalog", response_class=HTMLResponse)
+@read_route(router, "/", tag="catalog", response_class=HTMLResponse)
 def search_page(request: Request, service: TheService, q: str = "") -> str:
     """Every dataset, or those that hold all the words of `q`."""
     return service.catalog.list_page(service.links(request), service.catalog.data.listing(), query=q)
 
 
-@_get("/{owner}", "/{owner}/", tag="catalog", response_class=HTMLResponse)
+@read_route(router, "/{owner}", "/{owner}/", tag="catalog", response_class=HTMLResponse)
 def owner_page(request: Request, service: TheService, owner: str, q: str = "") -> str:
     """One owner's datasets."""
     if not HANDLE.fullmatch(owner):
@@ -133,7 +119,7 @@ def owner_page(request: Request, service: TheService, owner: str, q: str = "") -
     return service.catalog.list_page(service.links(request), service.catalog.data.listing(), owner, q)
 
 
-@_get("/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
+@read_route(router, "/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
 def dataset_page(request: Request, service: TheService, owner: str, name: Name) -> str:
     """One release of a dataset: the latest, or the one that the name selects."""
     return service.catalog.dataset_page(service.links(request), Reference.parse(f"{owner}/{name}"))

@@ -15,11 +15,14 @@ from esker.server.accounts.registry import Accounts
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
+from esker.server.rows.live import LiveRows
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
 from esker.server.uploads.inspector import Inspector
 from esker.server.web.downloads import UploadIndex
 from esker.support.events import Events
+
+COOKIE = "esker_token"
 
 
 class Service:
@@ -34,6 +37,7 @@ class Service:
         inspector = Inspector(self.storage, self.limits, events)
         self.uploads = UploadHandler(self.hub, accounts, self.access, inspector, self.limits)
         self.catalog = Catalog(CatalogData(self.hub), inspector, project.root)
+        self.rows = LiveRows(self.storage, inspector, self.limits)
         self.upload_index = UploadIndex(self.hub)
 
     def links(self, request: Request) -> Links:
@@ -42,14 +46,16 @@ class Service:
 
 
 def presented_token(request: Request) -> str:
-    """Empty if there is none. A browser can give it as a password, but only to read: it would resend it unasked."""
+    """Empty if there is none. As a password or a cookie it only reads, since a browser resends those unasked."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "basic" and is_read(request):
         try:
             return base64.b64decode(value).decode().partition(":")[2]
         except ValueError:
             return ""
-    return value.strip() if scheme.lower() == "bearer" else ""
+    if scheme.lower() == "bearer":
+        return value.strip()
+    return request.cookies.get(COOKIE, "") if is_read(request) else ""
 
 
 def is_read(request: Request) -> bool:

@@ -114,7 +114,10 @@ def commit(service: TheService, token: TheToken, dataset: TheDataset, proposal: 
 @router.post("/{owner}/{id}/yank")
 def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) -> Changed:
     """Take a release out of resolution, put it back, or delete its files."""
-    return _changed(service, lambda events: service.uploads.yank(token, dataset, yank, events))
+    changed = _changed(service, lambda events: service.uploads.yank(token, dataset, yank, events))
+    if yank.purge and (entry := service.hub.entry(dataset, yank.release)) and entry.manifest:
+        service.rows.copies.drop(entry.manifest.reference)
+    return changed
 
 
 @router.put("/{owner}/{id}/heartbeat", status_code=204)

@@ -1,0 +1,153 @@
+"""Picks the points of a release's charts over time. Each is one row's own value: nothing is summed or averaged."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import duckdb
+
+from esker.build.sql.engine import narrow, parquet_scan, quoted
+from esker.build.sql.macros import PERIOD_MACROS
+from esker.contract.fields import Shape
+from esker.fieldtypes.base import TemporalType, type_of
+from esker.fieldtypes.text import json_rows
+from esker.server.rows.cells import cell_text
+from esker.server.uploads.engine import inspection_engine
+from esker.server.uploads.profile import ChartPoint, ColumnStats, FieldChart, Series, TimeCharts
+
+MOST_FIELDS, MOST_SERIES = 16, 5
+# The points of one line, and of all the lines on a page.
+LINE_POINTS, PAGE_POINTS = 600, 8_000
+# Each field takes a pass over the rows, so a large release has fewer fields charted.
+MOST_VALUES = 100_000_000
+# A line breaks where its next row is this many usual steps away.
+_GAP_STEPS = 5
+_LABEL_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class _SeriesSql:
+    """The expressions over the Parquet file that place a row: its instant, its series, and that series' name."""
+
+    scan: str
+    time: str
+    instant: str
+    identity: list[str]
+    labels: list[str]
+
+    @property
+    def columns(self) -> str:
+        return ", ".join([*(f"{sql} AS s{n}" for n, sql in enumerate(self.identity)), f"{self.instant} AS t"])
+
+
+def time_charts(
+    parquet: Path, scratch: Path, shape: Shape, columns: dict[str, ColumnStats], rows: int
+) -> TimeCharts | None:
+    """None unless the key holds a date, datetime or period, and there is a numeric field outside it."""
+    times = [name for name in shape.key if isinstance(type_of(shape.fields[name]), TemporalType)]
+    numeric = [name for name, field in shape.fields.items() if type_of(field).spec.numeric and name not in shape.key]
+    numeric = [name for name in numeric if rows - columns[name].nulls > 1]
+    if not times or not numeric:
+        return None
+    time = max(times, key=lambda name: columns[name].distinct or 0)
+    # A key field that has one value tells no series apart.
+    by = [name for name in shape.key if name != time and (columns[name].distinct != 1 or columns[name].nulls)]
+    fields, sql = numeric[: min(MOST_FIELDS, MOST_VALUES // rows)], _series_sql(parquet, shape, time, by)
+    none = TimeCharts(time=time, by=tuple(by), left_out=len(numeric))
+    if not fields:
+        return none
+    try:
+        with inspection_engine(scratch, parquet) as engine:
+            engine.execute(PERIOD_MACROS)
+            series, frequencies = _measure_series(engine, sql, fields)
+            most = min(LINE_POINTS, PAGE_POINTS // (len(fields) * min(series, MOST_SERIES)))
+            charts = [_chart(engine, sql, name, number, most) for number, name in enumerate(fields)]
+    except duckdb.OutOfMemoryException:
+        return none
+    if not (drawn := tuple(chart for chart in charts if chart.series)):
+        return None
+    left_out = len(numeric) - len(fields)
+    return TimeCharts(time=time, by=tuple(by), series=series, mixed=frequencies > 1, charts=drawn, left_out=left_out)
+
+
+def _series_sql(parquet: Path, shape: Shape, time: str, by: list[str]) -> _SeriesSql:
+    """Periods of each frequency make a series of their own. Other times have no frequency."""
+    column, extent = quoted(time), type_of(shape.fields[time]).spec.extent_sql
+    instant = f"epoch_us({extent[0] if extent else ''}({column})::TIMESTAMP)"
+    frequency = f"period_frequency({column})" if extent else "''"
+    kinds = {name: type_of(shape.fields[name]) for name in by}
+    identity = [narrow(quoted(name), kind.arrow_type()) for name, kind in kinds.items()]
+    labels = [
+        f"left({quoted(name)}, {_LABEL_CHARACTERS + 1})" if kind.spec.free_text else quoted(name)
+        for name, kind in kinds.items()
+    ]
+    return _SeriesSql(parquet_scan(parquet), column, instant, [frequency, *identity], [frequency, *labels])
+
+
+def _measure_series(engine: duckdb.DuckDBPyConnection, sql: _SeriesSql, fields: list[str]) -> tuple[int, int]:
+    """Makes the table `series`, with each field's size and span in each. Counts the series and their frequencies."""
+    values = ", ".join(f"{quoted(name)}::DOUBLE AS v{n}" for n, name in enumerate(fields))
+    # Scaled down, so that the sum of the largest doubles is finite.
+    measures = ", ".join(
+        f"sum(abs(v{n}) / 1e12) AS size{n}, "
+        f"min(if(v{n} IS NULL, NULL, t)) AS first{n}, max(if(v{n} IS NULL, NULL, t)) AS last{n}"
+        for n in range(len(fields))
+    )
+    engine.execute(f"""
+        CREATE TEMP TABLE series AS SELECT {_identity(sql)}, count(*) AS length, {measures}
+        FROM (SELECT {sql.columns}, {values} FROM {sql.scan}) WHERE t IS NOT NULL GROUP BY ALL""")
+    series, frequencies = engine.sql("SELECT count(*), count(DISTINCT s0) FROM series").fetchall()[0]
+    return max(series, 1), frequencies
+
+
+def _identity(sql: _SeriesSql) -> str:
+    return ", ".join(f"s{n}" for n in range(len(sql.identity)))
+
+
+def _chart(engine: duckdb.DuckDBPyConnection, sql: _SeriesSql, field: str, n: int, most: int) -> FieldChart:
+    """A series of over `most` rows is cut into equal stretches of time, and each gives its lowest and highest row."""
+    same = " AND ".join(f"r.s{k} IS NOT DISTINCT FROM largest.s{k}" for k in range(len(sql.identity)))
+    label = ", ".join(f"l{k} := {each}" for k, each in enumerate(sql.labels))
+    order = f"size{n} DESC, {_identity(sql)}"
+    found: Any = engine.sql(f"""
+        WITH largest AS (
+            SELECT *, row_number() OVER (ORDER BY {order}) AS rank,
+                if(length > {most}, (last{n} - first{n}) // {most // 2 - 1} + 1, 1) AS width
+            FROM (FROM series WHERE first{n} < last{n} ORDER BY {order} LIMIT {MOST_SERIES})
+        ), r AS (
+            SELECT {sql.columns}, {sql.time} AS stamp, {quoted(field)} AS v, struct_pack({label}) AS label
+            FROM {sql.scan}
+        ), points AS (
+            SELECT rank, width, label, t, v, (t - first{n}) // width AS stretch, struct_pack(t, stamp, v) AS point
+            FROM r JOIN largest ON {same} WHERE t BETWEEN first{n} AND last{n}
+        )
+        SELECT rank, width, any_value(label) AS label, count(v) AS counted, min(point) AS first, max(point) AS last,
+            arg_min(point, v) AS low, arg_max(point, v) AS high
+        FROM points GROUP BY rank, width, stretch ORDER BY rank, stretch""").to_arrow_table()
+    stretches: dict[int, list[dict[str, Any]]] = {}
+    for stretch in json_rows(found):
+        stretches.setdefault(stretch["rank"], []).append(stretch)
+    return FieldChart(field=field, series=tuple(map(_series, stretches.values())))
+
+
+def _series(stretches: list[dict[str, Any]]) -> Series:
+    # A stretch of nulls alone has no lowest row, and gives a null.
+    chosen = [each[end] or each["first"] for each in stretches for end in ("low", "high")]
+    by_time = {point["t"]: point for point in (stretches[0]["first"], *chosen, stretches[-1]["last"])}
+    instants = sorted(by_time)
+    usual = median_low(later - earlier for earlier, later in pairwise(instants))
+    frequency, *names = stretches[0]["label"].values()
+    return Series(
+        names=tuple(map(_label, names)),
+        frequency=frequency,
+        points=tuple(ChartPoint(t, by_time[t]["stamp"], cell_text(by_time[t]["v"])) for t in instants),
+        values=sum(each["counted"] for each in stretches),
+        longest_step=max(_GAP_STEPS * usual, 2 * stretches[0]["width"]),
+    )
+
+
+def _label(value: Any) -> str:
+    text = "null" if value is None else cell_text(value) or '""'
+    return text if len(text) <= _LABEL_CHARACTERS else f"{text[:_LABEL_CHARACTERS]}…"
