@@ -5,8 +5,11 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from harness import Workspace
+
+from esker.formats import text
 
 FIELDS = {"k": "string", "n": "integer"}
 
@@ -142,6 +145,8 @@ def test_the_bytes_do_not_depend_on_the_folder_or_on_how_rows_are_cut(tmp_path, 
     outputs = set()
     for folder, cpus in (("plain", 1), ("it's [odd] = a*b", 8)):
         monkeypatch.setattr(os, "cpu_count", lambda cpus=cpus: cpus)
+        monkeypatch.setattr(pa, "cpu_count", lambda cpus=cpus: cpus)
+        monkeypatch.setattr(text, "BLOCK_BYTES", 2**20 // cpus)
         esker = Workspace(tmp_path / folder)
         for part in range(3):
             esker.write(f"pipelines/t.x/{part}.csv", "k,n\n" + "".join(f"{part}-{n},{n}\n" for n in range(70_000)))

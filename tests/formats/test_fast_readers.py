@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import threading
 from unittest import mock
 
 import pyarrow as pa
@@ -96,6 +97,31 @@ def test_csv(read, monkeypatch, columns, options):
             ):
                 assert outcome(reading) == exact, repr(content)
     assert parse.call_count > 120
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"data_until": "^#"}, {"quote": "", "skip_footer": 1}])
+def test_csv_blocks_parsed_ahead(read, monkeypatch, options):
+    monkeypatch.setattr(csv_fast, "_TIDY_BYTES", 1)
+    monkeypatch.setattr(text, "_LINES_PER_BLOCK", 1)
+    monkeypatch.setattr(header_search, "SEARCHED_LINES", 1)
+    reading, chance = read.reading("a,c", delimiter=",", encoding="utf-8", **options), random.Random(str(options))
+    threads, parse = set(), csv_fast.Block.parse
+
+    def watched(*arguments):
+        threads.add(threading.current_thread().name.partition("_")[0])
+        return parse(*arguments)
+
+    monkeypatch.setattr(csv_fast.Block, "parse", watched)
+    for _ in range(80):
+        content = random_csv(chance).encode()
+        read.write("in.csv", content := content + chance.choice([b"", b"", b"", b"\n1,\xff,3\n"]))
+        monkeypatch.setattr(text, "BLOCK_BYTES", chance.randrange(8, 60))
+        with mock.patch.object(pa, "cpu_count", return_value=1):
+            alone = outcome(reading)
+        with mock.patch.object(pa, "cpu_count", return_value=8):
+            assert outcome(reading) == alone, repr(content)
+    assert "esker-parsing" in threads
 
 
 @pytest.mark.slow

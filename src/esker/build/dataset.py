@@ -38,6 +38,7 @@ class BuiltDataset:
     batches: Sequence[Batch]
     labels: Mapping[str, str]
     # Known if `path` is one part's file, and that was hashed as it was written.
+    sha256: str | None = None
     data_hash: str | None = None
 
 
@@ -82,8 +83,8 @@ def assemble(plan: Plan, parts: Sequence[BuiltPart], scratch: Path, note: Callab
     if rejected:
         write_rejected(plan, [part.folder / REJECTS for part in parts if part.tally.rejected], rejected)
     batches = [batch for part in parts for batch in part.batches]
-    hashed = parts[0].data_hash if path == parts[0].folder / ROWS else None
-    return BuiltDataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels, hashed)
+    hashes = (parts[0].sha256, parts[0].data_hash) if path == parts[0].folder / ROWS else ()
+    return BuiltDataset(path, in_source_order, rejected, tally, tally.kept - written, batches, labels, *hashes)
 
 
 def refuse_repeated_values(plan: Plan, path: Path, labels: Mapping[str, str], scratch: Path) -> None:

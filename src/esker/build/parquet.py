@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,12 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from esker.build.row_groups import JoinedFile
 from esker.build.sql.engine import RowEngine
 from esker.contract.arrow import arrow_schema
 from esker.contract.fields import ID_COLUMN, LINEAGE_COLUMN, ROW_COLUMN, Shape
 from esker.contract.schema_json import schema_json
 from esker.fieldtypes.text import as_text
 from esker.support.batches import ParquetBatches, row_bytes
+from esker.support.parallel import stage_threads
 
 GROUP_ROWS = 122_880
 # The file's metadata holds its schema.json under this key.
@@ -26,12 +29,15 @@ ARROW_SCHEMA_KEY = "ARROW:schema"
 DELTA_ENCODING = "DELTA_BINARY_PACKED"
 # A row group is held twice while it is written. This ends it early only if its rows average over 1.3 kB.
 _GROUP_BYTES = 160 * 2**20
+# The writer waits once the groups that are being encoded take this much.
+_ENCODING_BYTES = 96 * 2**20
 
 
 class GroupWriter:
-    """Writes a dataset's file from whole row groups.
+    """Writes a dataset's file from whole row groups, which are encoded on other threads.
 
     `statistics` names the columns that get them, and `deltas` the integers that are stored as differences.
+    Once the file is complete, `sha256` is its hash.
     """
 
     def __init__(
@@ -42,14 +48,15 @@ class GroupWriter:
         schema_text: str | None,
         deltas: Sequence[str] = (),
     ) -> None:
-        self._schema, self._schema_text = schema, schema_text
+        self._metadata = {ARROW_SCHEMA_KEY: base64.b64encode(schema.serialize().to_pybytes()).decode()}
+        self._metadata |= {SCHEMA_KEY: schema_text} if schema_text else {}
         # A batch's id is the same for many rows, so it stays a dictionary until it is on disk.
         position = schema.get_field_index(LINEAGE_COLUMN)
         encoded = schema.field(position).with_type(pa.dictionary(pa.int32(), pa.string()))
         self._written_schema = schema.set(position, encoded)
-        self._writer = pq.ParquetWriter(
-            path,
-            self._written_schema,
+        self._parquet_writer = partial(
+            pq.ParquetWriter,
+            schema=self._written_schema,
             compression="zstd",
             # Level 2 is quicker than the usual 3, and no larger on pages of one column.
             compression_level=2,
@@ -59,6 +66,12 @@ class GroupWriter:
             write_statistics=list(statistics),
             store_schema=False,
         )
+        self._threads = stage_threads()
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="esker-encoding")
+        # The groups that are not in the file yet, each with its size in memory.
+        self._encoding: deque[tuple[Future[pa.Buffer], int]] = deque()
+        self._file = JoinedFile(path)
+        self.sha256: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +81,8 @@ class GroupWriter:
             if not kind:
                 self._finish()
         finally:
-            self._writer.close()
+            self._pool.shutdown(cancel_futures=True)
+            self._file.close()
 
     def typed(self, table: pa.Table) -> pa.Table:
         """The file's columns of a table, as `write_group` takes them."""
@@ -76,16 +90,25 @@ class GroupWriter:
         return pa.table(columns, schema=self._written_schema)
 
     def write_group(self, group: pa.Table) -> None:
+        self._encoding.append((self._pool.submit(self._encoded, group), group.nbytes))
+        while len(self._encoding) > self._threads or sum(size for _, size in self._encoding) > _ENCODING_BYTES:
+            self._file.append(self._encoding.popleft()[0].result())
+
+    def _encoded(self, group: pa.Table) -> pa.Buffer:
         group = group.combine_chunks()
         position = group.schema.get_field_index(LINEAGE_COLUMN)
         group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
-        self._writer.write_table(group, row_group_size=GROUP_ROWS)
+        with self._parquet_writer(parquet := pa.BufferOutputStream()) as writer:
+            writer.write_table(group, row_group_size=group.num_rows)
+        return parquet.getvalue()
 
     def _finish(self) -> None:
-        stored = base64.b64encode(self._schema.serialize().to_pybytes()).decode()
-        self._writer.add_key_value_metadata({ARROW_SCHEMA_KEY: stored})
-        if self._schema_text:
-            self._writer.add_key_value_metadata({SCHEMA_KEY: self._schema_text})
+        while self._encoding:
+            self._file.append(self._encoding.popleft()[0].result())
+        with self._parquet_writer(empty := pa.BufferOutputStream()) as writer:
+            for key, value in self._metadata.items():
+                writer.add_key_value_metadata({key: value})
+        self.sha256 = self._file.finish(empty.getvalue())
 
 
 class DatasetWriter(GroupWriter):
@@ -132,11 +155,9 @@ class DatasetWriter(GroupWriter):
                 return
             group = group.slice(0, size).combine_chunks()
             self._pending = self._pending.slice(group.num_rows)
-            with ThreadPoolExecutor(1) as pool:
-                hashing = self.hashed and pool.submit(self.hashed.update, group.select(self.hashed.names).to_batches())
-                self.write_group(group)
-            if hashing:
-                hashing.result()
+            self.write_group(group)
+            if self.hashed:
+                self.hashed.update(group.select(self.hashed.names).to_batches())
 
 
 def _leaf_paths(schema: pa.Schema) -> list[str]:

@@ -52,6 +52,8 @@ class BuiltPart:
     batches: list[Batch] = field(default_factory=list)
     # How messages name each batch, by lineage id.
     labels: dict[str, str] = field(default_factory=dict)
+    # Of ROWS: its bytes, and its values if the plan asks for that.
+    sha256: str | None = None
     data_hash: str | None = None
 
 
@@ -92,7 +94,7 @@ def _one_pass(
             secrets.look_in(typed.rows)
             rows.write(typed.rows)
             advance(typed.read)
-    part.data_hash = rows.hashed.result() if rows.hashed else None
+    part.sha256, part.data_hash = rows.sha256, rows.hashed.result() if rows.hashed else None
     return part
 
 

@@ -2,8 +2,11 @@
 
 import codecs
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import pairwise, takewhile
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +15,9 @@ from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
 from esker.support.encoding import UTF8_SEQUENCE, guess_encoding, marked_encoding
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 4 * 2**20
+# A block is stretched to the end of a line that is short enough to fit in it this often.
+_LINES_PER_BLOCK = 16
 # DOS programs end a file with Ctrl-Z.
 END_OF_FILE = b"\x1a"
 _CHARSET = re.compile(r"charset=[\"']?([\w.:-]+)", re.IGNORECASE)
@@ -39,7 +44,9 @@ def contains(data: bytes, pattern: str) -> bool:
 
 def count_lines(data: bytes) -> int:
     """The line ends in it, of any kind."""
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    # `replace` finds a byte with memchr, which takes half as long as `count`.
+    line_feeds = len(data) - len(data.replace(b"\n", b""))
+    return line_feeds + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
 def physical_lines(data: bytes) -> pa.Array:
@@ -138,7 +145,7 @@ class Text:
             long = size > BLOCK_BYTES
             advance = stack.enter_context(self._file.events.progress(f"reading {file.label}", size)) if long else None
             stream.seek(self._offset)
-            while block := stream.read(min(self._block_bytes, size)):
+            while block := stream.read(self._to_line_end(stream, min(self._block_bytes, size))):
                 # To the end of a UTF-8 character.
                 for _ in range(3):
                     if b"\x80" <= stream.peek(1)[:1] <= b"\xbf":
@@ -147,6 +154,15 @@ class Text:
                 self._offset += len(block)
                 if advance:
                     advance(len(block))
+
+    def _to_line_end(self, stream: BinaryIO, size: int) -> int:
+        """The size, with the rest of its last line if that is short. A block of whole lines is never copied."""
+        if not (longest := size // _LINES_PER_BLOCK):
+            return size
+        stream.seek(self._offset + size - 1)
+        rest = stream.readline(longest)
+        stream.seek(self._offset)
+        return size - 1 + len(rest) if rest.endswith(b"\n") else size
 
     def _guess(self, block: bytes) -> str:
         file, encoding = self._file, guess_encoding(block)
@@ -188,7 +204,9 @@ class Lines:
 
     def __init__(self, file: SourceFile, block_bytes: int | None = None) -> None:
         self._blocks = iter(Text(file, block_bytes))
-        self._ahead = next(self._blocks, None)
+        # The blocks that `upcoming` has read, or the error that it met. None is the end of the file.
+        self._queued: deque[bytes | Exception | None] = deque()
+        self._ahead = self._next()
         self.data = self.partial = b""
         self.line = 1
 
@@ -202,8 +220,11 @@ class Lines:
         while self._ahead is not None and wanted >= 0:
             pieces.append(self._ahead)
             wanted -= len(self._ahead) or 1
-            self._ahead = next(self._blocks, None)
+            self._ahead = self._next()
         last = pieces[-1]
+        if not self.final and last.endswith(b"\n"):
+            self.data, self.partial = b"".join(list(filter(None, pieces))), b""
+            return
         if not self.final and (cut := last.rfind(b"\n") + 1):
             self.data, self.partial = b"".join([*pieces[:-1], memoryview(last)[:cut]]), last[cut:]
             return
@@ -211,6 +232,22 @@ class Lines:
         # A final carriage return may be half of a line end.
         cut = len(data) if self.final else max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         self.data, self.partial = data[:cut], data[cut:]
+
+    def upcoming(self, count: int) -> list[bytes]:
+        """The very objects that `data` will be next, but for the file's last, if each is dropped whole."""
+        while len(self._queued) < count:
+            try:
+                self._queued.append(next(self._blocks, None))
+            except Exception as error:
+                self._queued.append(error)
+        blocks = takewhile(lambda block: isinstance(block, bytes), [self._ahead, *self._queued])
+        return [block for block, _ in pairwise(blocks) if isinstance(block, bytes) and block.endswith(b"\n")]
+
+    def _next(self) -> bytes | None:
+        block = self._queued.popleft() if self._queued else next(self._blocks, None)
+        if isinstance(block, Exception):
+            raise block
+        return block
 
     def drop(self, size: int, line_ends: int | None = None) -> None:
         self.line += count_lines(self.data[:size]) if line_ends is None else line_ends

@@ -195,7 +195,8 @@ def _from_sources(job: Job, plan: Plan, base: Base | None, read: _Read, scratch:
         plan = replace(plan, hashing=job.options.push and not plan.query)
         dataset = _assemble(plan, read(plan, scratch), scratch, events)
         path, batches = dataset.path, list(dataset.batches)
-    lineage, hashed = _lineage_of(job, plan, path, batches), dataset.data_hash if path == dataset.path else None
+    sha256, hashed = (dataset.sha256, dataset.data_hash) if path == dataset.path else (None, None)
+    lineage = _lineage_of(job, plan, path, batches, sha256)
     return _NewOutput(path, dataset.rejected, lineage, _counts(dataset), dataset.batches, data_hash=hashed)
 
 
@@ -286,10 +287,10 @@ def _counts(dataset: BuiltDataset) -> Counts:
     )
 
 
-def _lineage_of(job: Job, plan: Plan, path: Path, batches: Sequence[Batch]) -> Lineage:
+def _lineage_of(job: Job, plan: Plan, path: Path, batches: Sequence[Batch], sha256: str | None = None) -> Lineage:
     return Lineage(
         run_id=job.run_id,
-        content_hash=f"sha256:{sha256_of(path)}",
+        content_hash=f"sha256:{sha256 or sha256_of(path)}",
         # The same file named twice is one batch.
         batches=tuple({batch.lineage_id: batch for batch in batches}.values()),
         columns=_column_lineage(plan, batches),

@@ -22,7 +22,7 @@ from esker.support.errors import Location
 
 T = TypeVar("T")
 
-_ENOUGH_ROWS = CHUNK_ROWS // 2
+_ENOUGH_ROWS = CHUNK_ROWS // 4
 _ENOUGH_BYTES = 16 * 2**20
 # A chunk's `lines` may keep its whole block of the file alive.
 _MOST_PIECES = 1_024

@@ -1,11 +1,14 @@
 """Arrow batches that are bounded in decoded bytes, and the one way to read them from a Parquet file."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+
+from esker.support.parallel import stage_threads
 
 BATCH_BYTES, BATCH_ROWS = 16 * 2**20, 122_880
 # Rows whose size is not known beforehand are decoded this many at a time, and then gathered.
@@ -48,6 +51,10 @@ def gathered(batches: Iterable[pa.RecordBatch], max_rows: int = BATCH_ROWS) -> I
             held, rows, size = [], 0, 0
         held.append(batch)
         rows, size = rows + batch.num_rows, size + added
+        # Joining copies, which a batch of this size does not repay.
+        if len(held) == 1 and 4 * rows >= max_rows:
+            yield held.pop()
+            rows = size = 0
     if held:
         yield _joined(held)
 
@@ -99,10 +106,13 @@ class ParquetBatches(pq.ParquetFile):  # type: ignore[misc]
         return gathered((batch for group in groups for batch in self._steps(group, leaves, max_rows)), max_rows)
 
     def _steps(self, group: int, leaves: list[int], max_rows: int) -> Iterator[pa.RecordBatch]:
-        if not self.metadata.row_group(group).num_rows:
+        if not (rows := self.metadata.row_group(group).num_rows):
             return
-        step, plain = min(max_rows, self._rows_per_step(group, leaves)), None
-        for batch in self.reader.iter_batches(step, [group], leaves, use_threads=False):
+        steps, plain = math.ceil(rows / min(max_rows, self._rows_per_step(group, leaves))), None
+        step = math.ceil(rows / steps)
+        for batch in self.reader.iter_batches(
+            step, [group], leaves, use_threads=step > STEP_ROWS and stage_threads() > 1
+        ):
             plain = plain or pa.schema(field.with_type(plain_type(field.type)) for field in batch.schema)
             yield batch if batch.schema == plain else batch.cast(plain)
 

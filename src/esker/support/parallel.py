@@ -1,22 +1,28 @@
 """An ordered parallel map with bounded read-ahead."""
 
-import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import pyarrow as pa
+
 A = TypeVar("A")
 B = TypeVar("B")
 
-# One reader and one writer cannot keep more than this many threads busy between them.
-_MAX_WORKERS = 3
+# Each thread holds a chunk of rows, so this bounds the memory of a build on a large machine.
+_MOST_THREADS = 3
+
+
+def stage_threads() -> int:
+    """The threads for each of a build's stages, which run side by side. Arrow's count follows OMP_NUM_THREADS."""
+    return max(1, min(_MOST_THREADS, int(pa.cpu_count()) // 2))
 
 
 def overlapped(work: Callable[[A], B], items: Iterable[A]) -> Generator[B, None, None]:
     """`map`, with the items produced on one thread and worked on by others."""
-    workers = max(1, min(_MAX_WORKERS, (os.cpu_count() or 1) - 1))
+    workers = stage_threads()
     results: queue.SimpleQueue[Future[B] | None] = queue.SimpleQueue()
     free_slots, stopped = threading.Semaphore(workers + 1), threading.Event()
 

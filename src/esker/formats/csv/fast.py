@@ -6,6 +6,7 @@ Arrow alone would merge rows after a stray quote. Rows of an odd width are hande
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, reduce
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -175,6 +176,14 @@ def _all_null(arrays: Sequence[pa.Array]) -> pa.Array | None:
     return empty if empty.true_count else None
 
 
+class ParsedBlock(NamedTuple):
+    """The wanted cells by position, the texts of the records of another width by place, and a mask of blank rows."""
+
+    cells: dict[int, pa.Array]
+    odd: dict[int, str]
+    blank: pa.Array | None
+
+
 class FastReader:
     """Parses blocks whose rows mostly have `width` cells.
 
@@ -187,6 +196,11 @@ class FastReader:
 
     def part(self, block: Block, first_row: int, first_line: int) -> Part | None:
         """None if the block needs the exact reader."""
+        parsed = self.parse(block)
+        return parsed and self.numbered(block, parsed, first_row, first_line)
+
+    def parse(self, block: Block) -> ParsedBlock | None:
+        """The work that does not depend on the blocks before, so any thread can do it."""
         if (self._header_line and self._header_line in block.data) or not block.is_plain():
             return None
         layout, trim = self._layout, self._file.options.trim
@@ -203,8 +217,13 @@ class FastReader:
         if blank is not None and len(positions) + len(surplus) < self._width:
             columns, _ = block.parse(self._width, range(self._width))
             blank = _all_null([cleaned(array, True) for array in columns.values()])
+        return ParsedBlock(cells, odd, blank)
+
+    def numbered(self, block: Block, parsed: ParsedBlock, first_row: int, first_line: int) -> Part:
+        layout, (cells, odd, blank) = self._layout, parsed
         if odd or blank is not None:
             return self._repaired(block, cells, odd, blank, (first_row, first_line))
+        size = len(next(iter(cells.values())))
         rows = pa.arange(first_row, first_row + size)
         lines, last = block.lines(size, first_line, cells.values()), layout.record(block.last_cells(layout.header))
         return Part(layout.table(size, cells), rows, lines, complete=True, last_record=last)

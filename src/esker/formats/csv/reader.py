@@ -1,12 +1,13 @@
 """Reads the records of a CSV file, block by block."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
 from esker.formats.csv.aligned import read_aligned
+from esker.formats.csv.blocks import BlockParser
 from esker.formats.csv.exact import LINE, Dialect, Splitter, is_record
-from esker.formats.csv.fast import Block, FastReader, likely_end
 from esker.formats.csv.head import CsvFile, row_of
 from esker.formats.file import SourceFile
 from esker.formats.parts import PART_RECORDS, Part
@@ -18,8 +19,6 @@ from esker.formats.tabular.header import (
     is_blank,
 )
 from esker.formats.tabular.rows import Row, is_whole, padded_if_allowed, rows_part
-
-_TIDY_ATTEMPTS = 2
 
 
 def read(file: SourceFile) -> Iterator[Part]:
@@ -56,18 +55,19 @@ class _CsvRecords:
     def __init__(self, file: SourceFile) -> None:
         self._file, self._csv = file, CsvFile(file)
         self._lines = self._csv.lines
-        self._next_row, self._tidy_attempts = 1, _TIDY_ATTEMPTS
+        self._next_row = 1
         self._comments: list[Row] = []
 
     def parts(self) -> Iterator[Part]:
         lines, (_, dialect, layout, fast) = self._lines, self._csv.table()
-        while True:
-            if lines.data:
-                yield from self._block(fast, layout, dialect)
-            if lines.final or self._csv.end.rest:
-                break
-            self._csv.check_unfinished(lines.partial, dialect.delimiter)
-            lines.grow()
+        with closing(BlockParser(lines, dialect, fast)) as blocks:
+            while True:
+                if lines.data:
+                    yield from self._block(blocks, layout, dialect)
+                if lines.final or self._csv.end.rest:
+                    break
+                self._csv.check_unfinished(lines.partial, dialect.delimiter)
+                lines.grow()
         if self._next_row == 1:
             yield rows_part(self._file, layout, [], 1, 1)
         self._csv.end.doubt(layout, self._csv.first_rows, self._next_row - 1, _upright_parts)
@@ -77,20 +77,12 @@ class _CsvRecords:
             remedy = "if the data can start with that text, remove comment_prefix"
             doubt_dropped(self._file, "comment_prefix", records, remedy)
 
-    def _next_block(self, dialect: Dialect) -> Block:
-        """The next block of whole records. The check for tidiness is given up after it fails twice in a row."""
-        data, block = self._lines.data, Block(self._lines.data, dialect)
-        if self._tidy_attempts > 0 and block.prove_tidy():
-            self._tidy_attempts = _TIDY_ATTEMPTS
-            return block
-        self._tidy_attempts -= 1
-        return block if self._lines.final else Block(data[: likely_end(data, dialect.quote.encode())], dialect)
-
-    def _block(self, fast: FastReader, layout: Layout, dialect: Dialect) -> Iterator[Part]:
+    def _block(self, blocks: BlockParser, layout: Layout, dialect: Dialect) -> Iterator[Part]:
         """Reads the whole records that are held, and leaves an unfinished one."""
         lines = self._lines
-        block = self._next_block(dialect)
-        if part := fast.part(block, self._next_row, lines.line):
+        block, parsed = blocks.current()
+        if parsed:
+            part = blocks.fast.numbered(block, parsed, self._next_row, lines.line)
             self._next_row += part.count
             lines.drop(len(block.data), block.line_ends)
             yield part
