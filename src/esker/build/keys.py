@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from esker.build.plan import Plan
@@ -22,11 +24,14 @@ from esker.build.sql.engine import (
 )
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.fieldtypes.values import json_value
+from esker.support.batches import ParquetBatches
 from esker.support.errors import PermanentError
 
 _SHOWN_VALUES, _SHOWN_ROWS = 10, 5
 # Hashes spill well, and this keeps a large build's memory near a small one's. Each thread needs a share of it.
 _HASHING_MEMORY, _HASHING_THREADS = 160_000_000, 2
+# Up to these sizes, sorting the values in memory is quicker.
+_SORTED_ROWS, _SORTED_INTEGERS, _SORTED_BYTES = 50_000, 2_000_000, 32 * 2**20
 
 
 class DuplicateKey(PermanentError):
@@ -47,6 +52,26 @@ def _repeated(path: Path, names: Sequence[str]) -> str:
     return f"SELECT {_narrowed(path, names)} FROM {_non_null_rows(path, names)} GROUP BY ALL HAVING count(*) > 1"
 
 
+def _sorted_values_differ(path: Path, names: Sequence[str]) -> bool:
+    """A quick test for few or narrow values, which spares starting DuckDB. False proves nothing."""
+    with ParquetBatches(path) as file:
+        kinds, rows = [file.schema_arrow.field(name).type for name in names], file.metadata.num_rows
+        is_narrow = len(names) == 1 and pa.types.is_integer(kinds[0])
+        if rows > (_SORTED_INTEGERS if is_narrow else _SORTED_ROWS) or any(map(pa.types.is_nested, kinds)):
+            return False
+        batches, size = [], 0
+        for batch in file.batches(names):
+            batches.append(batch)
+            if (size := size + batch.nbytes) > _SORTED_BYTES:
+                return False
+    if rows < 2:
+        return True
+    values = pa.concat_batches(batches).drop_null()
+    values = values.take(pc.sort_indices(values, [(name, "ascending") for name in names]))
+    same = reduce(pc.and_, (pc.equal(column[1:], column[:-1]) for column in values.columns))
+    return not same.true_count
+
+
 def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> bool:
     """A quick test that needs eight bytes a row. True means that no value repeats; False may be a hash collision."""
     pa.default_memory_pool().release_unused()
@@ -59,7 +84,7 @@ def _hashes_differ(plan: Plan, path: Path, names: Sequence[str], scratch: Path) 
 
 def count_repeated(plan: Plan, path: Path, names: Sequence[str], scratch: Path) -> int:
     """How many values of these fields occur more than once."""
-    if _hashes_differ(plan, path, names, scratch):
+    if _sorted_values_differ(path, names) or _hashes_differ(plan, path, names, scratch):
         return 0
     with connect(plan.project, scratch, [path]) as connection:
         ((count,),) = connection.execute(f"SELECT count(*) FROM ({_repeated(path, names)})").fetchall()

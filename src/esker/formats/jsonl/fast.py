@@ -121,7 +121,7 @@ def _parsed(texts: pa.Array) -> list[Any]:
 
 def _unescaped(strings: pa.Array) -> pa.Array:
     """The values of JSON strings. Surrogates are left to Python, which has the error for half a pair."""
-    if _matches(strings, r"\\u[dD][89a-fA-F]").true_count:
+    if b"\\u" in bytes(strings.buffers()[2]) and _matches(strings, r"\\u[dD][89a-fA-F]").true_count:
         return Values(_parsed(strings), trim=False).cells()
     lines = pc.binary_join_element_wise('{"s":', strings, "}\n", "")
     size = pc.sum(pc.binary_length(lines)).as_py()

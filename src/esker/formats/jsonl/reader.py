@@ -39,7 +39,9 @@ def _blocks(file: SourceFile) -> Iterator[tuple[pa.Array, pa.Array, int]]:
             key = "document_bytes" if len(window.partial) > file.limits.document_bytes else "cell_bytes"
             raise file.over_limit(f"line {window.line}", key)
         window.grow()
-        lines = pc.ascii_trim_whitespace(physical_lines(window.data).view(pa.string()))
+        lines = physical_lines(window.data).view(pa.string())
+        if pc.starts_with(lines, "{").false_count or pc.ends_with(lines, "}").false_count:
+            lines = pc.ascii_trim_whitespace(lines)
         places = pc.indices_nonzero(pc.binary_length(lines)).cast(pa.int64())
         if len(places):
             texts = lines if len(places) == len(lines) else lines.take(places)

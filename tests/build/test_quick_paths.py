@@ -1,0 +1,99 @@
+"""The shortcuts that a large build takes must give what the plain way gives."""
+
+import hashlib
+import random
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness.every_kind import push_every_kind
+
+from esker.build import keys, parquet
+from esker.build.row_groups import JoinedFile
+from esker.fieldtypes import constraints
+
+
+def written(tables, schema):
+    with pq.ParquetWriter(file := pa.BufferOutputStream(), schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("groups", [0, 1, 2, 20])
+def test_joined_row_groups_are_the_file_that_one_writer_makes(esker, tmp_path, groups):
+    push_every_kind(esker)
+    rows, chance = esker.table(), random.Random(groups)
+    tables = [rows.take([chance.randrange(2) for _ in range(chance.choice([1, 3, 5000]))]) for _ in range(groups)]
+    joined = JoinedFile(path := tmp_path / "joined.parquet")
+    for table in tables:
+        joined.append(written([table], rows.schema))
+    sha256 = joined.finish(written([], rows.schema))
+    joined.close()
+    assert path.read_bytes() == written(tables, rows.schema).to_pybytes()
+    assert sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def test_row_groups_keep_their_order_on_many_threads(esker, monkeypatch):
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 7)
+    monkeypatch.setattr(pa, "cpu_count", lambda: 16)
+    esker.dataset({"n": "integer"}, "n\n" + "".join(f"{n}\n" for n in range(500)))
+    assert esker.build() == [(n,) for n in range(500)]
+    content = (esker.root / "output/t.x.parquet").read_bytes()
+    assert pq.read_metadata(pa.BufferReader(content)).num_row_groups == 72
+    assert esker.lineage()["content_hash"] == f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"^[A-B]{2}-\d+$",
+        r"^A?B*$",
+        r"^\d{1,2}\.[1_]$",
+        "^A|B$",
+        "^[^A]*$",
+        r"^A\$",
+        "^A.*$",
+        "A",
+        "^[0-A]+$",
+        r"^A\s*$",
+    ],
+)
+def test_a_pattern_is_proved_in_one_pass_only_if_every_value_fits(monkeypatch, pattern):
+    monkeypatch.setattr(constraints, "_MANY_VALUES", 1)
+    chance, fits = random.Random(pattern), re.compile(pattern.replace("$", r"\Z") if pattern[-2:] != r"\$" else pattern)
+    texts = ["AB-1", "BB-12", "AB-1\nBB-1", "A", "AB", "B\n", "", "1.1", "12._", "1x1", "A$", "\n", "Aé", None]
+    for _ in range(200):
+        values = chance.choices(texts, k=chance.randrange(1, 4))
+        if constraints._all_match(pa.array(["?", *values], pa.string())[1:], pattern):
+            assert all(value is None or fits.search(value) for value in values), values
+
+
+def test_one_value_that_breaks_a_pattern_is_found_among_many(esker):
+    pattern = r"^[A-Z]{2}-\d+$"
+    assert constraints._all_match(pa.array(["AB-1"] * 5000), pattern)
+    fields = {"code": {"type": "string", "pattern": pattern}}
+    for odd in ("AB-x", '"AB-1\nAB-2"'):
+        esker.dataset(fields, "code\n" + "AB-1\n" * 5000 + odd + "\n")
+        assert "1 of 5,001 rows" in esker.fails()
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+@pytest.mark.parametrize(
+    ("kinds", "unique", "repeated"),
+    [
+        (["integer"], "3\n1\n2", "1"),
+        (["number"], "0.0\n1\n2", "-0.0"),
+        (["string", "date"], "b,2024-01-01\na,2024-01-02\na,2024-01-01", "a,2024-01-02"),
+        (["boolean", "period", "time"], "true,2024,09:00\nfalse,2024,09:00\ntrue,2024-01,09:00", "true,2024,09:00"),
+    ],
+)
+def test_a_repeated_key_is_found_either_way(esker, monkeypatch, in_memory, kinds, unique, repeated):
+    if not in_memory:
+        monkeypatch.setattr(keys, "_SORTED_BYTES", 0)
+    fields = dict(zip("abc", kinds, strict=False))
+    esker.dataset(fields, f"{','.join(fields)}\n{unique}\n", key=list(fields))
+    assert len(esker.build()) == 3
+    esker.dataset(fields, f"{','.join(fields)}\n{unique}\n{repeated}\n", key=list(fields))
+    assert "1 repeated value" in esker.fails()
