@@ -44,6 +44,38 @@ for (const name of all(".legend li")) {
   for (const event of ["pointerleave", "blur"]) name.addEventListener(event, () => fade(false));
 }
 
+// Pointing at a chart shows the figures of the nearest time, as its tables have them.
+for (const plot of all(".plot")) {
+  const area = plot.querySelector(".area");
+  const tables = [...plot.closest("figure").querySelectorAll("table")];
+  const places = tables.map((table) => table.dataset.places.split(" ").map(Number));
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const readout = make("ul", { className: "readout" });
+  const cursor = document.createElementNS(area.namespaceURI, "line");
+  cursor.classList.add("cursor");
+
+  function show(event) {
+    const box = area.getBoundingClientRect();
+    const pointer = (100 * (event.clientX - box.left)) / box.width;
+    const nearest = places.flat().reduce((best, each) => (Math.abs(each - pointer) < Math.abs(best - pointer) ? each : best));
+    readout.replaceChildren();
+    tables.forEach((table, line) => {
+      const [time, value] = table.tBodies[0].rows[places[line].indexOf(nearest)]?.cells ?? [];
+      if (!time) return;
+      const item = readout.appendChild(make("li", { className: `s${line + 1}` }));
+      item.append(make("bdi", { textContent: table.caption.textContent }), make("b", { textContent: value.textContent }));
+      item.append(make("span", { className: "soft whole", textContent: time.textContent }));
+    });
+    for (const [name, value] of Object.entries({ x1: nearest, x2: nearest, y2: 100 })) cursor.setAttribute(name, `${value}%`);
+    readout.style.left = nearest > 50 ? `${box.left - plot.getBoundingClientRect().left + 8}px` : "";
+    readout.style.right = nearest > 50 ? "" : "0";
+    area.append(cursor);
+    plot.append(readout);
+  }
+  for (const name of ["pointerdown", "pointermove"]) plot.addEventListener(name, show);
+  plot.addEventListener("pointerleave", () => (cursor.remove(), readout.remove()));
+}
+
 const UNITS = { year: 31557600, month: 2629800, day: 86400, hour: 3600, minute: 60 };
 for (const time of all("time[data-ago]")) {
   const seconds = (Date.now() - Date.parse(time.dateTime)) / 1000;

@@ -7,13 +7,13 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal, localcontext
 _MOST_STEPS, _MOST_TIMES = 5, 7
 _SUFFIXES = {12: "T", 9: "B", 6: "M"}
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_SECOND, _DAY = 10**6, 86_400 * 10**6
+_SECOND, DAY = 10**6, 86_400 * 10**6
 _CLOCK_STEPS = [
     *(digit * 10**power for power in range(6) for digit in (1, 2, 5)),
     *(count * unit * _SECOND for unit in (1, 60) for count in (1, 2, 5, 10, 15, 30)),
     *(hours * 3600 * _SECOND for hours in (1, 2, 3, 6, 12)),
 ]
-_DAY_STEPS = [days * _DAY for days in (1, 2, 4, 7, 14)]
+_DAY_STEPS = [days * DAY for days in (1, 2, 4, 7, 14)]
 _MONTH_STEPS = [1, 2, 3, 6, *(12 * digit * 10**power for power in range(4) for digit in (1, 2, 5))]
 
 
@@ -48,7 +48,7 @@ def time_ticks(start: int, end: int, least_step: int) -> list[tuple[int, str]]:
     if step := next((each for each in (*_CLOCK_STEPS, *_DAY_STEPS) if each >= least), None):
         instants = range(-(-start // step) * step, end + 1, step)
         return [(instant, _clock_label(_moment(instant), step, instant == instants[0])) for instant in instants]
-    months = next(each for each in _MONTH_STEPS if each * 31 * _DAY >= least)
+    months = next(each for each in _MONTH_STEPS if each * 31 * DAY >= least)
     return [(instant, label) for instant, label in _months(start, end, months) if start <= instant <= end]
 
 
@@ -58,7 +58,7 @@ def _moment(instant: int) -> datetime:
 
 def _clock_label(moment: datetime, step: int, is_first: bool) -> str:
     day = f"{moment.day} {moment:%b}"
-    if step >= _DAY:
+    if step >= DAY:
         return f"{day} {moment.year}" if is_first else day
     if step >= 60 * _SECOND:
         return f"{moment:%H:%M}" if moment.hour or moment.minute else day

@@ -3,22 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
 
-from esker.server.catalog.axes import time_ticks, value_ticks
+from esker.server.catalog.axes import DAY, time_ticks, value_ticks
 from esker.server.uploads.profile import ChartPoint, FieldChart, Series, TimeCharts
 
-# A line with no more points than this has each of them marked.
+# If no line has more points than this, each is marked.
 _MARKED_POINTS = 40
 _ADVERBS = {"year": "yearly", "half": "half-yearly", "quarter": "quarterly", "month": "monthly", "week": "weekly"}
+_FEWEST_DAYS = {"year": 365, "half": 181, "quarter": 90, "month": 28, "week": 7, "": 1}
 
 
 @dataclass(frozen=True)
 class ChartLine:
-    """`path` and `dots` are SVG paths in a square of 100 by 100."""
+    """`path` and `dots` are SVG paths in a square of 100 by 100, and `places` how far along each point lies."""
 
     label: str
     points: tuple[ChartPoint, ...]
+    places: list[float]
     path: str
     dots: str
 
@@ -58,11 +59,13 @@ def _plot(chart: FieldChart, mixed: bool) -> Plot:
     def place(point: ChartPoint) -> str:
         return f"{x(point.instant):g} {y(Decimal(point.value or 0)):g}"
 
-    # Ticks are no finer than the points, so that yearly figures are not labelled with months.
-    least_step = min(b.instant - a.instant for series in chart.series for a, b in pairwise(series.points))
+    marked = all(len(series.points) <= _MARKED_POINTS for series in chart.series)
+    # Ticks are no finer than the times, so that years are not labelled with months, nor dates with hours.
+    has_clock = first.time.endswith("Z")
+    least_step = 0 if has_clock else DAY * min(_FEWEST_DAYS[series.frequency] for series in chart.series)
     return Plot(
         field=chart.field,
-        lines=[_line(series, _label(series, mixed) or chart.field, place) for series in chart.series],
+        lines=[_line(series, _label(series, mixed) or chart.field, x, place, marked) for series in chart.series],
         x_ticks=[(x(instant), label) for instant, label in time_ticks(first.instant, last.instant, least_step)],
         y_ticks=[(y(value), label) for value, label in ticks],
         first=first.time,
@@ -77,11 +80,14 @@ def _label(series: Series, mixed: bool) -> str:
     return " · ".join([*series.names, *([_ADVERBS[series.frequency]] if mixed else [])])
 
 
-def _line(series: Series, label: str, place: Callable[[ChartPoint], str]) -> ChartLine:
+def _line(
+    series: Series, label: str, x: Callable[[int], float], place: Callable[[ChartPoint], str], marked: bool
+) -> ChartLine:
     runs = _unbroken(series)
     path = "".join("M" + "L".join(map(place, run)) for run in runs if len(run) > 1)
-    marked = [point for run in runs if len(run) == 1 or len(series.points) <= _MARKED_POINTS for point in run]
-    return ChartLine(label, series.points, path, "".join(f"M{place(point)}h0" for point in marked))
+    dots = [point for run in runs if marked or len(run) == 1 for point in run]
+    places = [x(point.instant) for point in series.points]
+    return ChartLine(label, series.points, places, path, "".join(f"M{place(point)}h0" for point in dots))
 
 
 def _unbroken(series: Series) -> list[list[ChartPoint]]:

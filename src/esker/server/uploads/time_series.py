@@ -19,7 +19,7 @@ from esker.server.uploads.profile import ChartPoint, ColumnStats, FieldChart, Se
 
 MOST_FIELDS, MOST_SERIES = 16, 5
 # The points of one line, and of all the lines on a page.
-LINE_POINTS, PAGE_POINTS = 600, 8_000
+LINE_POINTS, PAGE_POINTS = 1_000, 8_000
 # Each field takes a pass over the rows, so a large release has fewer fields charted.
 MOST_VALUES = 100_000_000
 # A line breaks where its next row is this many usual steps away.
@@ -29,7 +29,10 @@ _LABEL_CHARACTERS = 200
 
 @dataclass(frozen=True)
 class _SeriesSql:
-    """The expressions over the Parquet file that place a row: its instant, its series, and that series' name."""
+    """The expressions over the Parquet file that place a row: its instant, its series, and that series' names.
+
+    `labels` are the frequency, and then a value and its title for each field of the series.
+    """
 
     scan: str
     time: str
@@ -66,7 +69,8 @@ def time_charts(
             charts = [_chart(engine, sql, name, number, most) for number, name in enumerate(fields)]
     except duckdb.OutOfMemoryException:
         return none
-    if not (drawn := tuple(chart for chart in charts if chart.series)):
+    # The first is the one that a visitor sees, so fields that never change come last.
+    if not (drawn := tuple(sorted((chart for chart in charts if chart.series), key=_is_flat))):
         return None
     left_out = len(numeric) - len(fields)
     return TimeCharts(time=time, by=tuple(by), series=series, mixed=frequencies > 1, charts=drawn, left_out=left_out)
@@ -77,13 +81,21 @@ def _series_sql(parquet: Path, shape: Shape, time: str, by: list[str]) -> _Serie
     column, extent = quoted(time), type_of(shape.fields[time]).spec.extent_sql
     instant = f"epoch_us({extent[0] if extent else ''}({column})::TIMESTAMP)"
     frequency = f"period_frequency({column})" if extent else "''"
-    kinds = {name: type_of(shape.fields[name]) for name in by}
-    identity = [narrow(quoted(name), kind.arrow_type()) for name, kind in kinds.items()]
-    labels = [
-        f"left({quoted(name)}, {_LABEL_CHARACTERS + 1})" if kind.spec.free_text else quoted(name)
-        for name, kind in kinds.items()
-    ]
+    identity = [narrow(quoted(name), type_of(shape.fields[name]).arrow_type()) for name in by]
+    labels = [_label_sql(shape, each) for name in by for each in (name, _title_field(shape, name))]
     return _SeriesSql(parquet_scan(parquet), column, instant, [frequency, *identity], [frequency, *labels])
+
+
+def _title_field(shape: Shape, code: str) -> str:
+    """The field that may spell out a code, as country_name does country_code. Otherwise the code's own."""
+    stem = code.removesuffix("_code").removesuffix("_id")
+    texts = [name for name, field in shape.fields.items() if type_of(field).spec.free_text and name not in shape.key]
+    return next((name for name in (f"{stem}_label", f"{stem}_name") if name in texts), code)
+
+
+def _label_sql(shape: Shape, name: str) -> str:
+    is_text = type_of(shape.fields[name]).spec.free_text
+    return f"left({quoted(name)}, {_LABEL_CHARACTERS + 1})" if is_text else quoted(name)
 
 
 def _measure_series(engine: duckdb.DuckDBPyConnection, sql: _SeriesSql, fields: list[str]) -> tuple[int, int]:
@@ -123,8 +135,8 @@ def _chart(engine: duckdb.DuckDBPyConnection, sql: _SeriesSql, field: str, n: in
             SELECT rank, width, label, t, v, (t - first{n}) // width AS stretch, struct_pack(t, stamp, v) AS point
             FROM r JOIN largest ON {same} WHERE t BETWEEN first{n} AND last{n}
         )
-        SELECT rank, width, any_value(label) AS label, count(v) AS counted, min(point) AS first, max(point) AS last,
-            arg_min(point, v) AS low, arg_max(point, v) AS high
+        SELECT rank, width, [min(label), max(label)] AS labels, count(v) AS counted,
+            min(point) AS first, max(point) AS last, arg_min(point, v) AS low, arg_max(point, v) AS high
         FROM points GROUP BY rank, width, stretch ORDER BY rank, stretch""").to_arrow_table()
     stretches: dict[int, list[dict[str, Any]]] = {}
     for stretch in json_rows(found):
@@ -138,14 +150,25 @@ def _series(stretches: list[dict[str, Any]]) -> Series:
     by_time = {point["t"]: point for point in (stretches[0]["first"], *chosen, stretches[-1]["last"])}
     instants = sorted(by_time)
     usual = median_low(later - earlier for earlier, later in pairwise(instants))
-    frequency, *names = stretches[0]["label"].values()
+    labels = {tuple(label.values()) for each in stretches for label in each["labels"]}
+    frequency, *texts = next(iter(labels))
+    # A title is used only if every row of the series agrees on it.
+    titles = texts[1::2] if len(labels) == 1 else texts[::2]
     return Series(
-        names=tuple(map(_label, names)),
+        names=tuple(map(_name, texts[::2], titles)),
         frequency=frequency,
         points=tuple(ChartPoint(t, by_time[t]["stamp"], cell_text(by_time[t]["v"])) for t in instants),
         values=sum(each["counted"] for each in stretches),
         longest_step=max(_GAP_STEPS * usual, 2 * stretches[0]["width"]),
     )
+
+
+def _is_flat(chart: FieldChart) -> bool:
+    return all(len({point.value for point in series.points} - {None}) == 1 for series in chart.series)
+
+
+def _name(value: Any, title: Any) -> str:
+    return f"{_label(title)} ({_label(value)})" if title and title != value else _label(value)
 
 
 def _label(value: Any) -> str:
