@@ -1,39 +1,12 @@
 """The static site, and both forms of the catalog in a real browser."""
 
-import functools
-import http.server
-import threading
 from pathlib import Path
 
 import pytest
 from harness import declared
-from harness.services import find_program
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import esker as library
-
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-
-@pytest.fixture
-def static(esker):
-    """The address of the folder site/, which is not at the web server's root."""
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *args):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=esker.root)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/site"
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = find_program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--no-first-run", *QUIET])
 
 
 def files(folder):
