@@ -8,6 +8,8 @@ from urllib.parse import urljoin
 
 import httpx
 import lxml.html
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import Workspace
 from harness.archives import STORED, ref, rows_of
@@ -22,7 +24,7 @@ BIG = 2**63 - 1
 OPTIONAL = {"required": False}
 FIELDS = {
     "order": "integer",
-    "text": {"type": "string", "null_values": [], **OPTIONAL},
+    "text": {"type": "string", **OPTIONAL},
     "price": {"type": "decimal", "scale": 2, "precision": 38, **OPTIONAL},
     "ratio": {"type": "number", **OPTIONAL},
     "at": {"type": "datetime", **OPTIONAL},
@@ -44,7 +46,10 @@ def shop(tmp_path_factory):
     """A hub with RECORDS as t.x, and as t.many, more rows than a row group holds."""
     with running(tmp_path_factory.mktemp("hub")) as hub:
         esker = hub.connect(Workspace(tmp_path_factory.mktemp("project")))
-        esker.dataset(FIELDS, json.dumps([dict(zip(FIELDS, row, strict=True)) for row in RECORDS]), file="in.json")
+        # Only a typed source can hold empty text.
+        esker.dataset(FIELDS, b"", file="in.parquet")
+        records = pa.Table.from_pylist([dict(zip(FIELDS, row, strict=True)) for row in RECORDS])
+        pq.write_table(records, esker.root / "pipelines/t.x/in.parquet")
         many = "n,rest\n" + "".join(f"{n},{n % 1000}\n" for n in range(130_000))
         esker.dataset({"n": "integer", "rest": "integer"}, many, id="t.many")
         esker.push()
