@@ -4,14 +4,14 @@ import compileall
 
 import pytest
 from harness import ROOT, Workspace
-from harness.services import mysql, mysql_server, postgres, postgres_server, serve, tsc, web  # noqa: F401
+from harness.services import mlcroissant, mysql, mysql_server, postgres, postgres_server, serve, tsc, web  # noqa: F401
 from harness.sources import Reader
 from hypothesis import is_hypothesis_test, settings
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-SERVICES = {"actionlint", "browser", "cluster", "mysql", "postgres", "s3", "start_hub", "tsc"}
+SERVICES = {"actionlint", "browser", "cluster", "mlcroissant", "mysql", "postgres", "s3", "start_hub", "tsc"}
 # These take seconds to start, so one worker runs all their tests.
 STARTED_ONCE = {"browser", "cluster", "mysql", "s3"}
 

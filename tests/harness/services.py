@@ -81,6 +81,11 @@ def web(serve):
 
 
 @pytest.fixture
+def mlcroissant():
+    return find_program("mlcroissant")
+
+
+@pytest.fixture
 def tsc():
     return find_program("tsc")
 

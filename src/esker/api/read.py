@@ -244,7 +244,7 @@ def search(
     return SearchDocument(datasets=tuple(found), problems=tuple(map(Problem.of, errors)))
 
 
-_FORMS = ("csv", "jsonl", "datapackage")
+_FORMS = ("csv", "jsonl", "xlsx", "datapackage", "croissant", "odcs")
 Write = Callable[[str], object]
 
 
@@ -264,23 +264,26 @@ def export(
     *,
     form: str,
     output: Folder | Write = None,
+    provenance: bool = True,
     hub: Address = None,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
 ) -> ExportDocument:
-    """`form` is csv, jsonl or datapackage. `output` is a path, or for the first two a function that takes the text.
+    """`form` is csv, jsonl, xlsx, datapackage, croissant or odcs. `provenance=False` leaves out the esker_ columns.
 
-    It defaults to `<id>.csv`, `<id>.jsonl` or the folder `<id>`, in the working directory.
+    `output` is a path or, except for xlsx and datapackage, a function that takes the text. It defaults to a name that
+    starts with the id, in the working directory.
     """
-    from esker.reading.export import export_release
+    from esker.reading.export import ReleaseExport
 
     if form not in _FORMS:
         raise UsageError(f"--as is one of {', '.join(_FORMS)}, not {form!r}")
-    if form == "datapackage" and callable(output):
-        raise UsageError("a Data Package is a folder, so it needs a path")
     reader = reader_for(hub, project, events)
     release = reader.find(ref)
-    written, guarded_cells = export_release(reader.project, release, form, output, events)
+    shape = shape_of(release.schema())
+    target = output if callable(output) else Path(output).expanduser() if output else None
+    job = ReleaseExport(reader.project, release, shape, shape.columns() if provenance else shape.fields, target, events)
+    written, guarded_cells = getattr(job, form)()
     return ExportDocument(
         reference=release.manifest.reference,
         form=form,

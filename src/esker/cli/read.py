@@ -155,13 +155,15 @@ def export(
     out: Output,
     ref: Ref,
     *,
-    form: Annotated[str, "csv, jsonl or datapackage.", "as"],
-    output: Annotated[str | None, "The file, or a Data Package's folder. Default for csv and jsonl: stdout."] = None,
+    form: Annotated[str, "csv, jsonl, xlsx, datapackage, croissant or odcs.", "as"],
+    output: Annotated[str | None, "The file or folder. Default: stdout; for xlsx and datapackage, the id."] = None,
+    no_provenance: Annotated[bool, "Leave out the esker_ columns."] = False,
     hub: HubFlag = None,
 ) -> None:
-    """Write a release as CSV, JSON Lines or a Frictionless Data Package."""
-    streams = output is None and form != "datapackage" and out.format == "text"
-    document = api.export(ref, form=form, output=out.raw if streams else output, hub=hub, events=out.events)
+    """Write a release as CSV, JSON Lines, a workbook, a Data Package, Croissant or an ODCS contract."""
+    streams = output is None and form not in ("xlsx", "datapackage") and out.format == "text"
+    target = out.raw if streams else output
+    document = api.export(ref, form=form, output=target, provenance=not no_provenance, hub=hub, events=out.events)
     if not streams:
         out.show(document, lambda done: [joined(done.reference, counted(done.record_count, "record"), done.path)])
 

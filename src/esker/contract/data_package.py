@@ -1,7 +1,7 @@
 """datapackage.json: a release described as a Frictionless Data Package."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from esker.contract.fields import Shape
@@ -13,10 +13,12 @@ from esker.fieldtypes.values import bounds, enum_values
 DATA_FILE = "data.csv"
 
 
-def data_package(manifest: Manifest, shape: Shape, csv: Artifact, inexact: Collection[str]) -> dict[str, Any]:
+def data_package(
+    manifest: Manifest, shape: Shape, columns: Mapping[str, Field], csv: Artifact, inexact: Collection[str]
+) -> dict[str, Any]:
     """The descriptor. It states no constraints for the `inexact` columns, in which CSV changes some values."""
     schema = {
-        "fields": [_field(name, field, name not in inexact) for name, field in shape.columns().items()],
+        "fields": [_field(name, field, name not in inexact) for name, field in columns.items()],
         "primaryKey": None if set(shape.key) & set(inexact) else list(shape.key) or None,
     }
     resource = {

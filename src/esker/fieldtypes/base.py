@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -40,6 +41,11 @@ class TypeSpec:
     # A sentence for schema.d.ts on how values are spelt. `{scale}` stands for that option.
     spelling: str | None = None
     frictionless: str
+    # The `dataType` in Croissant. A list or an object has none, only its parts do.
+    croissant: str | None
+    # The `logicalType` in ODCS, and the `logicalTypeOptions` that all fields of the type have.
+    odcs: str
+    odcs_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     numeric: bool = False
     # Values are arbitrary text, which may be empty or look like a spreadsheet formula.
     free_text: bool

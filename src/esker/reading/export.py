@@ -1,11 +1,10 @@
-"""Writes a release as CSV, JSON Lines or a Frictionless Data Package, in bounded memory."""
+"""Writes a release in each form of `export`, and any Parquet file as CSV or JSON Lines, in bounded memory."""
 
-import json
-import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,51 +13,118 @@ import pyarrow.parquet as pq
 from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.data_package import DATA_FILE, data_package
-from esker.contract.manifest import Artifact
-from esker.contract.schema_json import shape_of
+from esker.contract.fields import Shape
+from esker.contract.manifest import DATA, Artifact
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
+from esker.reading.metadata import croissant_text, json_text, odcs_text
 from esker.support.batches import plain_type, read_batches
 from esker.support.errors import UsageError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing, sha256_of
 from esker.support.sql import sql_text
 
+Exported = tuple[Path | None, int]
 _ROWS_AT_ONCE = 20_000
 # What a spreadsheet would run, but for a negative number or a lone dash, which it shows as they are.
 _FORMULA = r"^([\t\r]|[\s\p{Z}]*[-=+@＝＋－＠])"
 _HARMLESS = r"-([0-9]+\.?[0-9]*)?"
 
 
-def export_release(
-    project: Project,
-    release: CachedRelease,
-    form: str,
-    output: str | os.PathLike[str] | Callable[[str], object] | None,
-    events: Events,
-) -> tuple[Path | None, int]:
-    """Returns the path that was written, if any, and how many cells were guarded against running as formulas."""
-    manifest, shape = release.manifest, shape_of(release.schema())
-    data, path = release.data(), None
-    with tempfile.TemporaryDirectory(prefix="esker-") as scratch, connect(project, Path(scratch), [data]) as sql:
-        rows = _RowWriter(sql, data, shape.columns())
-        guarded = {} if form == "jsonl" else rows.formulas()
-        pieces = rows.jsonl() if form == "jsonl" else rows.csv()
-        if callable(output):
-            for piece in pieces:
-                output(piece)
-        elif form == "datapackage":
-            path = Path(output or manifest.domain_id).expanduser()
-            _write(csv := path / DATA_FILE, pieces, events)
-            written = Artifact(sha256=sha256_of(csv), bytes=csv.stat().st_size)
-            package = data_package(manifest, shape, written, {*guarded, *rows.empty_texts()})
-            replace_text(path / "datapackage.json", json.dumps(package, indent=2, ensure_ascii=False) + "\n")
-        else:
-            path = Path(output or ".").expanduser()
-            _write(path := path / f"{manifest.domain_id}.{form}" if path.is_dir() else path, pieces, events)
-    if guarded:
-        events.note(f"cells of {', '.join(guarded)} that a spreadsheet would run start with '; --as jsonl is exact")
-    return path, sum(guarded.values())
+@dataclass(frozen=True)
+class ReleaseExport:
+    """One export. Each form's method returns the path written, if any, and how many cells were guarded as formulas."""
+
+    project: Project
+    release: CachedRelease
+    shape: Shape
+    columns: Mapping[str, Field]
+    output: Path | Callable[[str], object] | None
+    events: Events
+
+    def csv(self) -> Exported:
+        with self._rows() as rows:
+            return self._send(rows.csv(), "csv"), self._noted(rows.formulas())
+
+    def jsonl(self) -> Exported:
+        with self._rows() as rows:
+            return self._send(rows.jsonl(), "jsonl"), 0
+
+    def xlsx(self) -> Exported:
+        from esker.reading.workbook import write_workbook
+
+        with _destination(path := self._file("xlsx")) as target:
+            manifest, data = self.release.manifest, self.release.data()
+            write_workbook(self.project, manifest, data, list(self.columns), target, self.events)
+        return path, 0
+
+    def datapackage(self) -> Exported:
+        folder = self._path() or Path(self.release.manifest.domain_id)
+        with self._rows() as rows:
+            _write(csv := folder / DATA_FILE, rows.csv(), self.events)
+            guarded = rows.formulas()
+            inexact = {*guarded, *rows.empty_texts()}
+        package = data_package(self.release.manifest, self.shape, self.columns, _artifact(csv), inexact)
+        replace_text(folder / "datapackage.json", json_text(package))
+        return folder, self._noted(guarded)
+
+    def croissant(self) -> Exported:
+        """A path that is no JSON file is a folder, which gets the data too."""
+        folder = self.output if isinstance(self.output, Path) else None
+        if not folder or folder.suffix.lower() in (".json", ".jsonld") or (folder.exists() and not folder.is_dir()):
+            return self._send([croissant_text(self.release, self.shape, self.columns, None)], "croissant.json"), 0
+        with replacing(folder / DATA) as copy:
+            _copy_columns(self.release.data(), list(self.columns), copy)
+        text = croissant_text(self.release, self.shape, self.columns, _artifact(folder / DATA))
+        replace_text(folder / "croissant.json", text)
+        return folder, 0
+
+    def odcs(self) -> Exported:
+        as_json = isinstance(self.output, Path) and self.output.suffix.lower() == ".json"
+        return self._send([odcs_text(self.release, self.shape, self.columns, as_json)], "odcs.yaml"), 0
+
+    @contextmanager
+    def _rows(self) -> Iterator["_RowWriter"]:
+        data = self.release.data()
+        with tempfile.TemporaryDirectory(prefix="esker-") as spill, connect(self.project, Path(spill), [data]) as sql:
+            yield _RowWriter(sql, data, self.columns)
+
+    def _path(self) -> Path | None:
+        if callable(self.output):
+            raise UsageError("a workbook or a Data Package is no text, so it needs a path")
+        return self.output
+
+    def _file(self, suffix: str) -> Path:
+        path = self._path() or Path()
+        return path / f"{self.release.manifest.domain_id}.{suffix}" if path.is_dir() else path
+
+    def _send(self, pieces: Iterable[str], suffix: str) -> Path | None:
+        if not callable(self.output):
+            _write(path := self._file(suffix), pieces, self.events)
+            return path
+        for piece in pieces:
+            self.output(piece)
+        return None
+
+    def _noted(self, guarded: Mapping[str, int]) -> int:
+        if guarded:
+            columns = ", ".join(guarded)
+            self.events.note(f"cells of {columns} that a spreadsheet would run start with '; --as jsonl is exact")
+        return sum(guarded.values())
+
+
+def _artifact(path: Path) -> Artifact:
+    return Artifact(sha256=sha256_of(path), bytes=path.stat().st_size)
+
+
+def _copy_columns(data: Path, names: list[str], copy: Path) -> None:
+    if (schema := pq.read_schema(data)).names == names:
+        shutil.copyfile(data, copy)
+        return
+    with pq.ParquetWriter(copy, pa.schema(map(schema.field, names)), compression="zstd") as file:
+        for batch in read_batches(data, names):
+            file.write_batch(batch)
 
 
 def csv_text(sql: Connection, data: Path, columns: Iterable[str]) -> Iterator[str]:

@@ -21,6 +21,8 @@ class BooleanType(FieldType):
         json_schema={"type": "boolean"},
         typescript="boolean",
         frictionless="boolean",
+        croissant="sc:Boolean",
+        odcs="boolean",
         free_text=False,
         key="allowed",
     )

@@ -40,6 +40,8 @@ class ListType(_NestedType):
         json_schema={"type": "array"},
         typescript="unknown[]",
         frictionless="array",
+        croissant=None,
+        odcs="array",
         free_text=False,
         key="never",
     )
@@ -80,6 +82,8 @@ class ObjectType(_NestedType):
         json_schema={"type": "object"},
         typescript="object",
         frictionless="object",
+        croissant=None,
+        odcs="object",
         free_text=False,
         key="never",
     )
@@ -118,6 +122,9 @@ class JsonType(_NestedType):
         typescript="string",
         spelling="JSON text.",
         frictionless="string",
+        croissant="sc:Text",
+        odcs="string",
+        odcs_options={"format": "json"},
         free_text=True,
         key="allowed",
     )

@@ -28,7 +28,14 @@ def _plain_number(text: str) -> Decimal:
 
 class IntegerType(FieldType):
     spec = _numeric_spec(
-        json_schema={"type": "integer"}, typescript="number", frictionless="integer", key="suggested", cursor=True
+        json_schema={"type": "integer"},
+        typescript="number",
+        frictionless="integer",
+        croissant="cr:Int64",
+        odcs="integer",
+        odcs_options={"format": "i64"},
+        key="suggested",
+        cursor=True,
     )
 
     def arrow_type(self) -> pa.DataType:
@@ -61,6 +68,9 @@ class NumberType(FieldType):
         json_schema={"type": "number"},
         typescript="number",
         frictionless="number",
+        croissant="cr:Float64",
+        odcs="number",
+        odcs_options={"format": "f64"},
         compared_by_value=True,
         key="allowed",
     )
@@ -99,6 +109,8 @@ class DecimalType(FieldType):
         typescript="string",
         spelling="A decimal with {scale} digits after the point.",
         frictionless="number",
+        croissant="sc:Float",
+        odcs="number",
         compared_by_value=True,
         key="allowed",
     )

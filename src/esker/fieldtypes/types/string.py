@@ -18,6 +18,8 @@ class StringType(FieldType):
         json_schema={"type": "string"},
         typescript="string",
         frictionless="string",
+        croissant="sc:Text",
+        odcs="string",
         free_text=True,
         key="suggested",
     )

@@ -43,6 +43,8 @@ class DateType(TemporalType):
         json_schema={"type": "string", "format": "date"},
         spelling="A date, as YYYY-MM-DD.",
         frictionless="date",
+        croissant="sc:Date",
+        odcs="date",
     )
 
     def arrow_type(self) -> pa.DataType:
@@ -83,6 +85,9 @@ class DatetimeType(TemporalType):
         json_schema={"type": "string", "format": "date-time"},
         spelling="An ISO 8601 time in UTC.",
         frictionless="datetime",
+        croissant="sc:DateTime",
+        odcs="timestamp",
+        odcs_options={"timezone": True},
         compared_by_value=True,
     )
 
