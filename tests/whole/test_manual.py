@@ -1,87 +1,13 @@
-"""The manual's examples run as written, and it leaves no command, flag or YAML key out."""
+"""The manual leaves no command, flag or YAML key out, and its links lead somewhere."""
 
 import json
 import re
-from datetime import datetime
-from urllib.parse import parse_qs, urlsplit
 
-import openpyxl
 import pytest
 from harness import ROOT
+from harness.manual import PAGES
 
 from esker.cli.program import commands
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A block under a line that ends with `path`: is that file. A console block is commands, with parts of their output.
-BLOCK = re.compile(r"(?:`(?P<path>[^`\n]+)`:\n\n)?```(?P<language>\w+)\n(?P<text>.*?)```", re.DOTALL)
-
-
-def follow(esker, page):
-    folder, ran = esker.root, 0
-    for block in BLOCK.finditer((ROOT / "docs" / page).read_text()):
-        if block["language"] == "console":
-            for step in block["text"].split("$ ")[1:]:
-                command, *expected = step.splitlines()
-                script = f"cd '{folder}' && {{ {command}\n}} 2>&1; status=$?; pwd; exit $status"
-                *printed, folder = esker.spawn("-c", script, program="sh", code=int("# fails" in command)).lines
-                for line in expected:
-                    pattern = re.sub(r"\d+\\\.\ds", r"[\\d.]+s", re.escape(" ".join(line.split()))).replace("…", ".*")
-                    assert any(re.fullmatch(pattern, " ".join(one.split())) for one in printed), (
-                        command,
-                        line,
-                        printed,
-                    )
-                ran += 1
-        elif block["path"]:
-            esker.write(f"{folder}/{block['path']}", block["text"])
-    assert ran
-
-
-@pytest.mark.slow
-def test_the_pipeline_reference(esker):
-    follow(esker, "pipelines.md")
-
-
-@pytest.mark.slow
-def test_chains_and_models(esker):
-    follow(esker, "projects.md")
-
-
-@pytest.mark.slow
-def test_the_tutorial(esker):
-    (esker.root / "esker.yaml").unlink()
-    esker.env["LOGNAME"] = "me"
-    follow(esker, "tutorial.md")
-
-
-@pytest.mark.slow
-def test_the_recipes(esker, web):
-    def reply(request):
-        query = parse_qs(urlsplit(request.path).query)
-        if "tickets" in request.path:
-            if query["changed_since"] == ["2025-01-01"]:
-                return [{"id": 1, "changed": "2025-02-01"}, {"id": 2, "changed": "2025-02-03"}]
-            assert query["changed_since"] == ["2025-02-02"]
-            return [{"id": id, "changed": "2025-02-04", "deleted": id == 1} for id in (1, 3, 4)]
-        assert request.headers["Authorization"] == "Bearer made-up-token"
-        page = int(query.get("after", [0])[0])
-        return {
-            "items": [{"sku": f"s{page}", "price": {"amount": 1.5}}],
-            "count": 3,
-            "next": page + 1 if page < 2 else None,
-        }
-
-    web.reply = reply
-    esker.env |= {"API_URL": web.url, "API_TOKEN": "made-up-token"}
-    book = openpyxl.Workbook()
-    sheet = book.create_sheet("Daily")
-    for row in (["Visits"], ["Day", "Visitors"], [None, "Adults", "Children"], [datetime(2025, 3, 1), 120, 45]):
-        sheet.append(row)
-    sheet.append([datetime(2025, 3, 2), 98])
-    sheet.append(["Total", 218, 45])
-    (esker.root / "pipelines").mkdir()
-    book.save(esker.root / "pipelines/visits.xlsx")
-    follow(esker, "recipes.md")
 
 
 def test_every_command_and_flag_is_documented():
@@ -105,7 +31,7 @@ def test_every_command_and_flag_is_documented():
 # For each model in schemas/, the sections that describe its keys. A page without a heading is one section.
 KEY_SECTIONS = {
     "project.json": ["pipelines.md#The project file"],
-    "Cluster": ["cluster.md"],
+    "Cluster": ["speed.md#Building on a cluster"],
     "Limits": ["limits.md"],
     "OnFailure": ["pipelines.md#The project file"],
     "Owner": ["pipelines.md#The project file"],
@@ -187,7 +113,7 @@ def test_links_lead_somewhere():
         return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in PAGES:
+    for page in PAGES.values():
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
