@@ -65,7 +65,7 @@ def test_the_graph_leads_through_upstream_datasets(hub, esker, source):
     esker.push()
     graph = page(hub, "/acme/t.x").find_class("wide")[0]
     assert [box.find("text").text.split("/")[-1] for box in graph.iter("g")] == ["first.csv", "t.up", "t.x"]
-    assert graph.xpath(".//a/@href") == ["../acme/t.up"]
+    assert graph.xpath(".//a/@href") == ["../acme/t.up@1.0.0+r1"]
 
 
 def test_search_and_owner_pages(hub, esker):
@@ -104,6 +104,10 @@ def test_markup_stays_text(hub, esker):
     ]
     for answer in [*answers, hub.http.get("/acme")]:
         tree = lxml.html.fromstring(answer.text)
+        for markup in tree.xpath("//script[@type='application/ld+json']"):
+            assert json.loads(markup.text)["name"] == MARKUP
+            assert "<" not in markup.text
+            markup.drop_tree()
         assert not tree.xpath("//script[not(@src)] | //*[@onerror] | //*[starts-with(@href, 'javascript')]")
         assert "script-src 'self'" in answer.headers["Content-Security-Policy"]
     tree = page(hub, "/acme/t.x")

@@ -1,16 +1,17 @@
 """Reading published data: pull, manifest, schema, view, sql, releases, search, export, diff and trace."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from esker import api
 from esker.cli._command import command
 from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined, one_line, table, utc
+from esker.reading.wording import counts_line, note_lines, row_text, sample_lines, steps_text, value_text
 
 if TYPE_CHECKING:
-    from esker.reading.results import Origin, RowVersion, Samples
+    from esker.reading.results import Origin, RowVersion
 
 Ref = Annotated[str, "owner/id, alone or with @1.2.0, @^1.2, @1.2.0+r7 or @2026-11-03; or the id of a locked dataset."]
 LocalOrRef = Annotated[str, "A reference, or the id of one of the project's pipelines."]
@@ -183,36 +184,14 @@ def diff(
     yield document
     yield f"{document.old} → {document.new}"
     yield from (change.message for change in document.schema_changes)
-    yield joined(*(f"{getattr(document, kind):,} {kind}" for kind in ("added", "removed", "changed", "unchanged")))
-    if not document.key:
-        yield Dim("no key is shared, so a changed row counts as one removed and one added")
-    if document.changed_by_field:
-        yield Dim("changed: " + joined(*(f"{name} {count:,}" for name, count in document.changed_by_field.items())))
+    yield counts_line(document)
+    yield from map(Dim, note_lines(document))
     yield from (f"! {finding}" for finding in document.findings)
     if file := document.output:
         yield f"wrote {counted(file.record_count, 'row')} to {file.path}"
     if document.added or document.removed or document.changed:
         yield ""
     yield from sample_lines(document.samples)
-
-
-def sample_lines(samples: "Samples") -> Iterator[str]:
-    yield from (f"+ {_row(row)}" for row in samples.added)
-    yield from (f"- {_row(row)}" for row in samples.removed)
-    for row in samples.changed:
-        yield f"~ {joined(_row(row.key), _steps(row.after, row.before, row.after))}"
-
-
-def _steps(names: Iterable[str], before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    return joined(*(f"{name} {_value(before.get(name))} → {_value(after.get(name))}" for name in names))
-
-
-def _row(row: Mapping[str, Any]) -> str:
-    return joined(*(f"{name} {_value(value)}" for name, value in row.items() if not name.startswith("esker_")))
-
-
-def _value(value: Any) -> str:
-    return cell(json.dumps(value, ensure_ascii=False))
 
 
 @command("trace", changes=False)
@@ -227,7 +206,7 @@ def trace(
     """Show where one row came from."""
     document = api.trace(ref, key=key, history=history, hub=hub, events=out.events)
     yield document
-    yield _row(document.row) if document.row else f"the row is not in {document.reference}"
+    yield row_text(document.row) if document.row else f"the row is not in {document.reference}"
     release = None
     for origin in document.origins:
         indent = "  " * origin.depth
@@ -236,7 +215,7 @@ def trace(
         yield indent + _source_record(origin)
         yield Dim(f"{indent}  {joined(f'fetched {utc(origin.fetched_at)}', f'sha256:{origin.sha256}')}")
         if origin.cells:
-            yield f"{indent}  {joined(*(f'{cell(name)} {_value(value)}' for name, value in origin.cells.items()))}"
+            yield f"{indent}  {joined(*(f'{cell(name)} {value_text(value)}' for name, value in origin.cells.items()))}"
         if origin.note:
             yield Dim(f"{indent}  {origin.note}")
     if document.history:
@@ -251,8 +230,10 @@ def _history_lines(history: Sequence["RowVersion"]) -> Iterator[str]:
         yield joined(version.reference, utc(version.published_at), yanked)
         if not version.row:
             yield "  - absent"
+        elif before:
+            yield f"  ~ {steps_text(version.changed, before, version.row)}"
         else:
-            yield f"  ~ {_steps(version.changed, before, version.row)}" if before else f"  + {_row(version.row)}"
+            yield f"  + {row_text(version.row)}"
         if version.origin:
             yield Dim(f"  {_source_record(version.origin)}")
         before = version.row

@@ -5,7 +5,8 @@ from typing import Annotated
 from esker import __version__, api
 from esker.cli._command import command
 from esker.cli._output import Dim, Output, Red, Shown, counted, joined
-from esker.cli.read import HubFlag, Ref, sample_lines
+from esker.cli.read import HubFlag, Ref
+from esker.reading.wording import sample_lines
 
 
 @command("reproduce", changes=True)

@@ -8,7 +8,7 @@ from esker.cli._command import AUTHORING, command, pairs
 from esker.cli._output import Dim, Output, Red, joined
 from esker.cli._review_report import FAILURE_TITLES, headline, markdown, reason, row_count
 from esker.cli.publish import Var
-from esker.cli.read import sample_lines
+from esker.reading.wording import sample_lines
 
 if TYPE_CHECKING:
     from esker.api.reviewing import ReviewDocument

@@ -38,6 +38,7 @@ class Limits(Written):
     row_queries: PositiveInt = key("Hub server: the pages of rows that are sought at once.", 2)
     csv_downloads: PositiveInt = key("Hub server: the CSV files that are sent at once.", 8)
     catalog_copy_bytes: Size = key("Hub server: the disk for releases fetched to give their rows or CSV.", 10 * GIB)
+    comparison_time: Duration = key("The catalog: the time to compare two releases' rows.", timedelta(minutes=5))
     site_csv_bytes: Size = key("hub.site: the size of a CSV file. A larger release has only its Parquet.", 25 * MIB)
     reads_per_second: PositiveInt = key("Hub server: each user's reads.", 200)
     writes_per_second: PositiveInt = key("Hub server: each user's writes.", 20)

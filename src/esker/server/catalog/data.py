@@ -2,12 +2,10 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
-from esker.contract.lineage import Upstream
 from esker.contract.log import Entry
 from esker.contract.manifest import SCHEMA, Manifest
 from esker.contract.references import Dataset, Reference
@@ -30,15 +28,25 @@ _SLOW_SECONDS, _REUSE = 0.5, 10
 class DatasetCard:
     """A dataset in a list. `words` is what a search looks in."""
 
-    dataset: Dataset
-    manifest: Manifest
+    release: Release
     words: str
     freshness: Freshness | None
     checked_at: datetime | None
 
+    @property
+    def dataset(self) -> Dataset:
+        return self.release.dataset
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.release.manifest
+
 
 @dataclass(frozen=True)
 class Listing:
+    """Of all the `datasets`, those with a live release have `cards`."""
+
+    datasets: list[Dataset]
     cards: list[DatasetCard]
     unreadable: list[Dataset]
 
@@ -75,22 +83,10 @@ class CatalogData:
         with ThreadPoolExecutor(8) as pool:
             found = list(pool.map(self._card, datasets))
         cards = [card for card in found if isinstance(card, DatasetCard)]
-        listing = Listing(cards, [damaged for damaged in found if isinstance(damaged, Dataset)])
+        listing = Listing(datasets, cards, [damaged for damaged in found if isinstance(damaged, Dataset)])
         if (took := time.monotonic() - started) > _SLOW_SECONDS:
             self._listing = (time.monotonic() + took * _REUSE, listing)
         return listing
-
-    def upstream(self, owner: str, upstream: Upstream) -> Release | None:
-        """The release with the very bytes that were read. A pipeline's output is sought under `owner`."""
-        with suppress(PermanentError):
-            dataset = Dataset(upstream.owner or owner, upstream.id)
-            if (head := self.hub.state(dataset)) and head.summary.live:
-                recent = (each.manifest for each in self.history.releases(dataset, head))
-                same = next((each for each in recent if each.content_hash == upstream.content_hash), None)
-                named = (same.schema_version, same.release) if same else (upstream.version, upstream.release)
-                release = resolve(self.hub, Reference(dataset, *named), head)
-                return release if release.manifest.content_hash == upstream.content_hash else None
-        return None
 
     def checked_at(self, release: Release) -> datetime | None:
         """When a push last made this release or found it unchanged, if the heartbeat says so."""
@@ -111,7 +107,7 @@ class CatalogData:
             return dataset
         manifest, checked_at = release.manifest, self.checked_at(release)
         words = searchable_text(release, fields)
-        return DatasetCard(dataset, manifest, words, freshness_of(manifest, checked_at), checked_at)
+        return DatasetCard(release, words, freshness_of(manifest, checked_at), checked_at)
 
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))

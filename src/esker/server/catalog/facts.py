@@ -26,6 +26,10 @@ class Freshness:
     late_at: datetime
 
     @property
+    def due(self) -> bool:
+        return datetime.now(UTC) >= self.due_at
+
+    @property
     def late(self) -> bool:
         return datetime.now(UTC) >= self.late_at
 

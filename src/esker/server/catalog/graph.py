@@ -11,11 +11,15 @@ _WIDE, _GAP, _NARROW, _INDENT = 232, 52, 300, 32
 
 @dataclass(frozen=True)
 class GraphNode:
+    """`mark` says that a release is yanked or purged, and `more` that it has inputs which are not drawn."""
+
     kind: Literal["this", "dataset", "source"]
     name: str
     detail: str
     link: str | None = None
     inputs: tuple["GraphNode", ...] = ()
+    mark: str | None = None
+    more: bool = False
 
     @property
     def depth(self) -> int:

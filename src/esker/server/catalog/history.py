@@ -74,7 +74,7 @@ class History:
 
     def item(self, release: Release, head: Entry) -> HistoryItem:
         before, yanked = self.before(release), head.summary.yanked.get(release.number)
-        found, summary = self._compared(before, release, head) if before else ([], "First release")
+        found, summary = self._compared(before, release, head) if before else ([], _alone(release))
         reason, purged = (yanked.reason, yanked.purged) if yanked else (None, False)
         return HistoryItem(release.manifest, reason, purged, before, found, summary)
 
@@ -93,3 +93,8 @@ class History:
         entry = Entry.parse(stored)
         require_link(dataset, earlier := self._hub.entry(dataset, entry.number - 1), entry)
         return earlier
+
+
+def _alone(release: Release) -> str:
+    is_first = release.entry.summary.versions.keys() == {release.version}
+    return "First release" if is_first else "No earlier release was live"

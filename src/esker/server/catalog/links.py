@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 
 from esker.contract.manifest import MANIFEST, Manifest
+from esker.contract.references import Reference
 from esker.hub import layout
 from esker.server.catalog.view import ReleaseView
 
@@ -19,7 +20,7 @@ def web_url() -> str | None:
 
 @dataclass(frozen=True)
 class Links:
-    """All addresses are relative, so that the catalog works under any path.
+    """A page's addresses are relative, so that the catalog works under any path.
 
     `depth` is the number of folders between the page and the root, and `address` the root's, if it is known.
     """
@@ -30,6 +31,11 @@ class Links:
     private: bool = False
     # On a static site, the folder that holds the files of the page's release.
     stored: str | None = None
+    is_absolute: bool = False
+
+    def absolute(self) -> "Links":
+        """For what is read elsewhere, such as a feed. If the root's address is unknown, they stay relative."""
+        return replace(self, is_absolute=self.address is not None)
 
     def of(self, view: ReleaseView) -> "Links":
         """The links of a release's page. A static site resolves no references, so they name the files themselves."""
@@ -47,7 +53,7 @@ class Links:
 
     @property
     def root(self) -> str:
-        return "../" * self.depth or "./"
+        return f"{self.address}/" if self.is_absolute else "../" * self.depth or "./"
 
     def page(self, owner: str | None = None, id: str | None = None, version: str | None = None) -> str:
         return self._page(owner, f"{id}@{version}" if version else id)
@@ -56,9 +62,16 @@ class Links:
         """The page of exactly this release."""
         return self._page(self.folder(manifest))
 
+    def exact(self, reference: Reference) -> str:
+        return self._page(self._escaped(str(reference)))
+
+    def feed(self, *names: str | None) -> str:
+        """The feed of the hub, an owner, or an owner's dataset."""
+        return self.root + "/".join(filter(None, (*names, FEED)))
+
     def folder(self, manifest: Manifest) -> str:
-        """A release's own folder, from the root. S3 reads a plus in a path as a space."""
-        return manifest.reference.replace("+", "%2B") if self.static else manifest.reference
+        """A release's own folder, from the root."""
+        return self._escaped(manifest.reference)
 
     def rows(self, manifest: Manifest) -> str:
         """The live server's pages of a release's rows."""
@@ -76,6 +89,10 @@ class Links:
     def file_path(self, manifest: Manifest, name: str) -> str:
         """A file of the page's release, from the root. No later push changes it."""
         return f"{self.stored if self.stored and name != MANIFEST else self.folder(manifest)}/{name}"
+
+    def _escaped(self, reference: str) -> str:
+        """S3 reads a plus in a path as a space."""
+        return reference.replace("+", "%2B") if self.static else reference
 
     def _page(self, *parts: str | None) -> str:
         return self.root + "/".join(filter(None, (*parts, PAGE if self.static else None)))

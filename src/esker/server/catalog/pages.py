@@ -3,22 +3,28 @@
 from collections import Counter
 from pathlib import Path
 
-from esker.contract.references import Reference
+from esker.contract.log import Entry
+from esker.contract.references import Dataset, Reference
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import Release
 from esker.reading.search import matches
+from esker.server.catalog.changes import ReleaseChanges, changes_of
 from esker.server.catalog.chart import plots_of
 from esker.server.catalog.data import CatalogData, Listing
-from esker.server.catalog.facts import FILTERS, fields_of, freshness_of, plural, web_address
-from esker.server.catalog.graph import GraphNode, left_to_right, top_to_bottom
+from esker.server.catalog.discovery import dataset_markup
+from esker.server.catalog.facts import FILTERS, fields_of, freshness_of
+from esker.server.catalog.feeds import Feeds
+from esker.server.catalog.graph import left_to_right, top_to_bottom
+from esker.server.catalog.lineage import LineageFinder
 from esker.server.catalog.links import Links
 from esker.server.catalog.typescript import RowConversion
+from esker.server.rows.cells import cell_text
+from esker.server.rows.comparisons import Comparisons
 from esker.server.rows.query import TESTS, RowQuery
 from esker.server.rows.records import LIVE_ROWS, STATIC_ROWS, RowPage, page_size
 from esker.server.rows.static_csv import CsvNote
-from esker.server.uploads.inspector import Inspector
-from esker.server.uploads.profile import Profile, SourceSummary
+from esker.server.uploads.inspector import Inspector, is_small
 from esker.support.errors import EskerError, LimitExceeded
 from esker.support.templates import TemplateFiles
 
@@ -26,10 +32,23 @@ ASSET_TYPES = {"catalog.css": "text/css", "catalog.js": "text/javascript", "icon
 
 
 class Catalog:
-    def __init__(self, data: CatalogData, inspector: Inspector, project_root: Path) -> None:
-        self.data, self._inspector = data, inspector
+    def __init__(self, data: CatalogData, inspector: Inspector, comparisons: Comparisons, project_root: Path) -> None:
+        self.data, self._inspector, self._comparisons = data, inspector, comparisons
+        self.feeds, self._lineage = Feeds(data, comparisons), LineageFinder(data, inspector)
         self._templates = TemplateFiles(project_root)
-        self._templates.environment.filters.update(FILTERS)
+        self._templates.environment.filters.update(FILTERS, cell_text=cell_text)
+
+    def follow(self, dataset: Dataset, entry: Entry) -> None:
+        """After a change through the server. A large release is compared now, to be ready when a feed is read."""
+        self._comparisons.forget_purged(dataset, entry.summary.purged)
+        if (release := Release.of(entry)) and not is_small(release.manifest):
+            self._changes(release, entry, wait=False)
+
+    def forget_purged(self, dataset: Dataset, purged: list[Release]) -> None:
+        """Deletes the rows of these releases from the caches."""
+        self._comparisons.forget_purged(dataset, {release.number for release in purged})
+        for release in purged:
+            self._inspector.profiles.delete(release.manifest)
 
     def asset(self, name: str) -> str:
         return self._templates.render(f"catalog/assets/{name}")
@@ -75,7 +94,7 @@ class Catalog:
             unreadable=[dataset for dataset in listing.unreadable if owner in (None, dataset.owner)],
         )
 
-    def dataset_page(self, links: Links, reference: Reference, csv: CsvNote | None = None) -> str:
+    def dataset_page(self, links: Links, reference: Reference, listing: Listing, csv: CsvNote | None = None) -> str:
         """The page of the one release that the reference means. Every link to its rows names that release."""
         view = self.data.view(reference)
         release, links = view.release, links.of(view)
@@ -90,13 +109,12 @@ class Catalog:
             "history": history,
             "older": older,
             "newer": self.data.history.after(release, view.head) if view.exact else None,
+            "readers": self._lineage.readers(view, listing),
         }
         if view.is_withdrawn:
             return self._templates.render("catalog/withdrawn.html", **standing)
         shape, profile = shape_of(self.data.schema(release)), self._inspector.profile(release, wait=links.static)
-        detail = f"{release.version} · {plural(release.manifest.record_count, 'row')}"
-        inputs = self._inputs(links, release.dataset.owner, profile, deeper=True)
-        tree = GraphNode("this", release.dataset.id, detail, inputs=inputs)
+        tree = self._lineage.tree(links, release, listing)
         checked_at = self.data.checked_at(release)
         return self._templates.render(
             "catalog/dataset.html",
@@ -115,21 +133,14 @@ class Catalog:
             tests=TESTS,
             csv=csv,
             pending=not self._inspector.has_failed(release),
+            changes=self._changes(release, view.head, wait=links.static),
+            markup=None if view.yanked else dataset_markup(links, view, shape),
             wide=left_to_right(tree),
             narrow=top_to_bottom(tree),
         )
 
-    def _inputs(self, links: Links, owner: str, profile: Profile | None, *, deeper: bool) -> tuple[GraphNode, ...]:
-        return tuple(self._node(links, owner, origin, deeper) for origin in (profile.origins if profile else ()))
-
-    def _node(self, links: Links, owner: str, origin: SourceSummary, deeper: bool) -> GraphNode:
-        records = plural(origin.records, "record")
-        if not origin.upstream:
-            parts = (origin.host, plural(origin.batches, "file") if origin.batches > 1 else "", records)
-            link = web_address(origin.address)
-            return GraphNode("source", origin.name, " · ".join(filter(None, parts)), link)
-        if not (release := self.data.upstream(owner, origin.upstream)):
-            return GraphNode("dataset", origin.name, f"dataset · {records}")
-        owner, profile = release.dataset.owner, self._inspector.profile(release, wait=links.static) if deeper else None
-        detail, link = f"{release.version}+r{release.number} · {records}", links.page(owner, release.dataset.id)
-        return GraphNode("dataset", origin.name, detail, link, self._inputs(links, owner, profile, deeper=False))
+    def _changes(self, release: Release, head: Entry, *, wait: bool) -> ReleaseChanges:
+        """Small releases are always waited for."""
+        item = self.data.history.item(release, head)
+        wait = wait or all(is_small(each.manifest) for each in (release, item.before) if each)
+        return changes_of(self._comparisons, release, item, head.summary.purged, None if wait else 0)

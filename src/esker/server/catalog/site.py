@@ -1,10 +1,10 @@
 """Writes the catalog as files. With a copy of the datasets beside them, the site is a read-only hub."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from esker.config.project import Project
@@ -23,19 +23,19 @@ from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.heartbeat import read_heartbeat
 from esker.hub.kept_sources import kept_files, source_chunks
 from esker.hub.releases import Release, entries_back, verified_chunks
-from esker.server.catalog.data import CatalogData
-from esker.server.catalog.links import ASSETS, PAGE, Links, web_url
+from esker.server.catalog.data import CatalogData, Listing
+from esker.server.catalog.discovery import SITEMAP, sitemap
+from esker.server.catalog.hosts import host_files
+from esker.server.catalog.left_out import delete_purged, purged_uploads, readable_entries
+from esker.server.catalog.links import ASSETS, CSV, FEED, PAGE, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
-from esker.server.catalog.view import ReleaseView
+from esker.server.rows.comparisons import Comparisons
 from esker.server.rows.static_csv import StaticCsv
 from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector
 from esker.support.errors import PermanentError
 from esker.support.events import Events
 from esker.support.files import replace_text, replacing
-
-# It is served at any depth, so it can have no relative links.
-_NOT_FOUND_PAGE = '<!doctype html>\n<html lang="en">\n<title>Not found</title>\n<h1>Not found</h1>\n</html>\n'
 
 
 class AnotherHub(PermanentError):
@@ -44,19 +44,26 @@ class AnotherHub(PermanentError):
 
 @dataclass
 class Site:
+    """`is_overlay` is set if the folder is to be uploaded over the store's own files."""
+
     folder: Path
     csv: StaticCsv
+    is_overlay: bool
     datasets: int = 0
     pages: int = 0
     unreadable: list[str] = field(default_factory=list)
 
-    def write_page(self, path: str, html: str | None) -> None:
-        """None deletes a page that an earlier run wrote: its sample may show a release that is now purged."""
-        if html is None:
-            (self.folder / path / PAGE).unlink(missing_ok=True)
-        else:
-            replace_text(self.folder / path / PAGE, html)
-            self.pages += 1
+    def write_page(self, path: str, html: str) -> None:
+        replace_text(self.folder / path / PAGE, html)
+        self.pages += 1
+
+    def clear_release(self, release: Release) -> None:
+        """Whatever shows a release's rows belongs in its own folder, which a purge empties."""
+        if (folder := self.folder / str(release)).exists():
+            shutil.rmtree(folder)
+        if self.is_overlay:
+            # An upload replaces files and deletes none, so an earlier upload's rows must be written over.
+            replace_text(folder / CSV, "")
 
 
 def write_site(project: Project, store: ServerStorage, folder: Path, pages_only: bool, events: Events) -> Site:
@@ -67,21 +74,25 @@ def write_site(project: Project, store: ServerStorage, folder: Path, pages_only:
         # The pages are made from the copy, so that a push meanwhile cannot put them ahead of their downloads.
         store = replace(store, hub=open_store(project, str(folder)))
     inspector = Inspector(store, limits, events)
-    site = Site(folder, StaticCsv(store, inspector, limits.site_csv_bytes))
-    catalog = Catalog(CatalogData(store.hub), inspector, project.root)
+    site = Site(folder, StaticCsv(store, inspector, limits.site_csv_bytes), pages_only)
+    catalog = Catalog(CatalogData(store.hub), inspector, Comparisons(store, inspector, limits, events), project.root)
 
-    # Every copy comes before any page, since a page draws its upstream datasets too.
-    with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
-        steps = partial(_copy, source, store.hub), partial(_write_dataset, site, catalog)
-        for step, dataset in product(steps, datasets):
+    def for_each_dataset(step: Callable[[Dataset], None]) -> None:
+        for dataset in datasets:
             try:
                 if str(dataset) not in site.unreadable:
                     step(dataset)
             except (BadSchema, DamagedHub, NotOnHub) as error:
                 events.warn(f"{dataset} is left out: {error.message}")
                 site.unreadable.append(str(dataset))
+                _leave_out(site, catalog, source, store.hub, dataset)
             advance(1)
-    _write_lists(site, catalog, datasets)
+
+    # Every copy comes before any page, since a page names other datasets too.
+    with events.progress("writing the site", 2 * len(datasets), "steps") as advance:
+        for_each_dataset(partial(_copy, source, store.hub))
+        for_each_dataset(partial(_write_dataset, site, catalog, _listing(site, catalog, datasets)))
+    _write_lists(site, catalog, _listing(site, catalog, datasets))
     return site
 
 
@@ -125,27 +136,23 @@ def _write(copy: StorageHub, path: str, chunks: Iterable[bytes]) -> None:
         file.writelines(chunks)
 
 
-def _write_dataset(site: Site, catalog: Catalog, dataset: Dataset) -> None:
+def _write_dataset(site: Site, catalog: Catalog, listing: Listing, dataset: Dataset) -> None:
     if not (head := catalog.data.hub.state(dataset)) or not head.summary.versions:
         return
     for release in catalog.data.history.releases(dataset, head):
-        _write_release(site, catalog, catalog.data.view(Reference(dataset, release.version, release.number)))
+        if release.number in head.summary.purged:
+            site.clear_release(release)
+            catalog.forget_purged(dataset, [release])
+        else:
+            replace_text(site.folder / str(release) / MANIFEST, release.manifest.text())
+        site.write_page(str(release), _dataset_page(site, catalog, listing, Reference.parse(str(release))))
     for version in (*head.summary.versions, None):
-        page = _dataset_page(site, catalog, Reference(dataset, version))
+        page = _dataset_page(site, catalog, listing, Reference(dataset, version))
         site.write_page(layout.copies_folder(dataset, version), page)
+    replace_text(site.folder / str(dataset) / FEED, catalog.feeds.of_dataset(_links(2), dataset))
 
 
-def _write_release(site: Site, catalog: Catalog, view: ReleaseView) -> None:
-    """Whatever shows a release's rows belongs in this folder, which a purge empties."""
-    folder = site.folder / str(release := view.release)
-    if not view.is_withdrawn:
-        replace_text(folder / MANIFEST, release.manifest.text())
-    elif folder.exists():
-        shutil.rmtree(folder)
-    site.write_page(str(release), _dataset_page(site, catalog, Reference.parse(str(release))))
-
-
-def _dataset_page(site: Site, catalog: Catalog, reference: Reference) -> str:
+def _dataset_page(site: Site, catalog: Catalog, listing: Listing, reference: Reference) -> str:
     """Also writes the CSV that the page offers. A release has one while the site has its Parquet."""
     view, csv = catalog.data.view(reference), None
     folder = site.folder / str(release := view.release)
@@ -153,24 +160,59 @@ def _dataset_page(site: Site, catalog: Catalog, reference: Reference) -> str:
         site.csv.delete(folder)
     elif not view.is_withdrawn:
         csv = site.csv.write(release, shape_of(catalog.data.schema(release)), folder)
-    return catalog.dataset_page(_links(2), reference, csv)
+    return catalog.dataset_page(_links(2), reference, listing, csv)
 
 
-def _write_lists(site: Site, catalog: Catalog, datasets: list[Dataset]) -> None:
+def _leave_out(site: Site, catalog: Catalog, source: StorageHub, copy: StorageHub, dataset: Dataset) -> None:
+    """Replaces what earlier runs wrote of a damaged dataset, since it may show a release that is now purged."""
+    entries = readable_entries(source, dataset)
+    uploads, copied = purged_uploads(entries), [] if copy is source else readable_entries(copy, dataset)
+    releases = list(filter(None, map(Release.of, (*entries, *copied))))
+    if copy is not source:
+        delete_purged(copy, dataset, uploads)
+    catalog.forget_purged(dataset, purged := [release for release in releases if release.upload_id in uploads])
+    for release in purged:
+        site.clear_release(release)
+    written = (site.folder / dataset.owner).glob(f"{dataset.id}@*/{PAGE}")
+    paths = {str(dataset), *(f"{dataset.owner}/{page.parent.name}" for page in written)}
+    paths |= {path for release in releases for path in (str(release), layout.copies_folder(dataset, release.version))}
+    page = catalog.error_page(_links(2), "Left out", f"{dataset} could not be read when this site was written.")
+    for path in paths:
+        replace_text(site.folder / path / PAGE, page)
+    replace_text(site.folder / str(dataset) / FEED, catalog.feeds.empty(_links(2), dataset))
+
+
+def _listing(site: Site, catalog: Catalog, datasets: list[Dataset]) -> Listing:
     listing = catalog.data.listing()
-    cards = [card for card in listing.cards if card.dataset in datasets and str(card.dataset) not in site.unreadable]
-    listing, site.datasets = replace(listing, cards=cards), len(cards)
-    owners = {card.dataset.owner for card in cards}
-    for owner in {dataset.owner for dataset in datasets}:
-        site.write_page(owner, catalog.list_page(_links(1), listing, owner) if owner in owners else None)
-    site.write_page("", catalog.list_page(_links(0), listing))
-    for name in ASSET_TYPES:
-        replace_text(site.folder / ASSETS / name, catalog.asset(name))
-    replace_text(site.folder / layout.INDEX, index_text(datasets))
-    # Without it, GitHub Pages leaves out every name that starts with an underscore.
-    replace_text(site.folder / ".nojekyll", "")
-    # Without it, Cloudflare Pages answers every missing path with the index, and readers cannot find a log's end.
-    replace_text(site.folder / "404.html", _NOT_FOUND_PAGE)
+    unreadable = [each for each in datasets if str(each) in site.unreadable or each in listing.unreadable]
+    readable = set(datasets) - set(unreadable)
+    return Listing(datasets, [card for card in listing.cards if card.dataset in readable], unreadable)
+
+
+def _write_lists(site: Site, catalog: Catalog, listing: Listing) -> None:
+    site.datasets, owners = len(listing.cards), {card.dataset.owner for card in listing.cards}
+    readable = [dataset for dataset in listing.datasets if dataset not in listing.unreadable]
+    for owner in {dataset.owner for dataset in listing.datasets}:
+        if owner in owners:
+            site.write_page(owner, catalog.list_page(_links(1), listing, owner))
+        else:
+            page = catalog.error_page(_links(1), owner, f"{owner} has no live release here.")
+            replace_text(site.folder / owner / PAGE, page)
+        replace_text(site.folder / owner / FEED, catalog.feeds.of_many(_links(1), readable, owner))
+    site.write_page("", catalog.list_page(links := _links(0), listing))
+    files = {
+        FEED: catalog.feeds.of_many(links, readable),
+        layout.INDEX: index_text(listing.datasets),
+        **{f"{ASSETS}/{name}": catalog.asset(name) for name in ASSET_TYPES},
+        **host_files(listing.datasets),
+    }
+    for name, text in files.items():
+        replace_text(site.folder / name, text)
+    # A sitemap can hold no relative address.
+    if links.address:
+        replace_text(site.folder / SITEMAP, sitemap(links, listing))
+    else:
+        (site.folder / SITEMAP).unlink(missing_ok=True)
 
 
 def _links(depth: int) -> Links:

@@ -21,6 +21,10 @@ class ReleaseView:
         return self.head.summary.yanked.get(self.release.number)
 
     @property
+    def mark(self) -> str | None:
+        return ("purged" if self.yanked.purged else "yanked") if self.yanked else None
+
+    @property
     def is_live(self) -> bool:
         """Whether readers of its version get this release."""
         return self.head.summary.live.get(self.release.version) == self.release.number

@@ -1,10 +1,13 @@
-"""A page of rows as the catalog shows it: each value as exact text, and where each row came from."""
+"""Rows as the catalog shows them: a page, with exact values and where they came from, and two releases compared."""
 
 from datetime import datetime
+from typing import Literal
 
+from esker.reading.results import RowChanges
 from esker.support.models import Record
 
 LIVE_ROWS, STATIC_ROWS = 50, 200
+SAMPLE_FIELDS = 60
 _MOST_CELLS = 40_000
 
 
@@ -33,6 +36,19 @@ class RowPage(Record):
     rows: tuple[ShownRow, ...]
     matching: int
     origins: dict[str, RowOrigin]
+
+
+class Comparison(Record):
+    """What `diff` finds, with its samples shortened, or why that is `missing`.
+
+    `limits` are the seconds and bytes for which the releases were too large.
+    """
+
+    comparison_version: Literal[1] = 1
+    rows: RowChanges | None = None
+    fields_cut: bool = False
+    missing: Literal["pending", "purged", "too large", "failed"] | None = None
+    limits: tuple[float, int] | None = None
 
 
 def page_size(fields: int, rows: int) -> int:

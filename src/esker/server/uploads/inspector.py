@@ -68,7 +68,7 @@ class Inspector:
                 thread = threading.Thread(target=self._compute, args=(release,), daemon=True)
                 self._threads[release.upload_id] = thread
                 thread.start()
-        if wait or _is_small(manifest):
+        if wait or is_small(manifest):
             thread.join()
         return self.profiles.get(manifest)
 
@@ -100,9 +100,9 @@ class Inspector:
                 scratch=Path(spill).absolute(),
                 memory_bytes=memory,
             )
-            is_small = _is_small(manifest)
-            with self._small_workers if is_small else self._workers:
-                return inspect_in_worker(job, keep=is_small)
+            small = is_small(manifest)
+            with self._small_workers if small else self._workers:
+                return inspect_in_worker(job, keep=small)
 
     @contextmanager
     def release_folder(self, release: Release) -> Iterator[Path]:
@@ -145,6 +145,6 @@ class Inspector:
                 file.writelines(chunks)
 
 
-def _is_small(manifest: Manifest) -> bool:
+def is_small(manifest: Manifest) -> bool:
     size = sum(artifact.bytes for artifact in manifest.artifacts.values())
     return size <= _SMALL_BYTES and manifest.record_count <= _SMALL_ROWS

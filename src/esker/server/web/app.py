@@ -17,10 +17,10 @@ from esker import __version__
 from esker.hub import layout
 from esker.hub.errors import DamagedHub, FailedAfterCommit, OutcomeUnknown
 from esker.hub.server_api import Failure
-from esker.server.catalog.links import ASSETS
+from esker.server.catalog.links import ASSETS, FEED
 from esker.server.catalog.pages import ASSET_TYPES
 from esker.server.errors import LengthRequired, TokenMissing, Unauthorized, status_of
-from esker.server.web import read_routes, row_routes, sign_in, write_routes
+from esker.server.web import feed_routes, read_routes, row_routes, sign_in, write_routes
 from esker.server.web.downloads import CORS, PREFLIGHT
 from esker.server.web.service import Service, is_read, presented_token
 from esker.support.errors import EskerError, LimitExceeded, explain
@@ -50,6 +50,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.include_router(write_routes.router)
     app.include_router(sign_in.router)
+    app.include_router(feed_routes.router)
     app.include_router(row_routes.router)
     app.include_router(read_routes.router)
     app.add_middleware(_AccessMiddleware, service=service)
@@ -124,7 +125,8 @@ def _failure(request: Request, status: int, failure: Failure) -> Response:
     if status == HTTPStatus.UNAUTHORIZED:
         if for_browser:
             return sign_in.sign_in_page(request, None if failure.type == TokenMissing.__name__ else failure.message)
-        headers["WWW-Authenticate"] = "Bearer"
+        # Feed readers know only passwords, and some send one only when they are asked.
+        headers["WWW-Authenticate"] = 'Basic realm="Esker"' if request.scope["path"].endswith(FEED) else "Bearer"
     if not for_browser or failure.type == "ConfigError":
         return JSONResponse(failure.model_dump(), status, headers)
     service: Service = request.app.state.service

@@ -122,4 +122,5 @@ def owner_page(request: Request, service: TheService, owner: str, q: str = "") -
 @read_route(router, "/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
 def dataset_page(request: Request, service: TheService, owner: str, name: Name) -> str:
     """One release of a dataset: the latest, or the one that the name selects."""
-    return service.catalog.dataset_page(service.links(request), Reference.parse(f"{owner}/{name}"))
+    reference = Reference.parse(f"{owner}/{name}")
+    return service.catalog.dataset_page(service.links(request), reference, service.catalog.data.listing())

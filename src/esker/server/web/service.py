@@ -15,6 +15,7 @@ from esker.server.accounts.registry import Accounts
 from esker.server.catalog.data import CatalogData
 from esker.server.catalog.links import Links, web_url
 from esker.server.catalog.pages import Catalog
+from esker.server.rows.comparisons import Comparisons
 from esker.server.rows.live import LiveRows
 from esker.server.storage import ServerStorage
 from esker.server.uploads.handler import UploadHandler
@@ -36,7 +37,8 @@ class Service:
         self.access = Access(accounts, self.limits, private)
         inspector = Inspector(self.storage, self.limits, events)
         self.uploads = UploadHandler(self.hub, accounts, self.access, inspector, self.limits)
-        self.catalog = Catalog(CatalogData(self.hub), inspector, project.root)
+        comparisons = Comparisons(self.storage, inspector, self.limits, events)
+        self.catalog = Catalog(CatalogData(self.hub), inspector, comparisons, project.root)
         self.rows = LiveRows(self.storage, inspector, self.limits)
         self.upload_index = UploadIndex(self.hub)
 

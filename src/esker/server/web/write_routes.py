@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +13,12 @@ from pydantic import Field
 
 from esker.contract.heartbeat import Heartbeat
 from esker.contract.log import Entry, Yank
+from esker.contract.references import Dataset
 from esker.hub.protocol import Proposal
 from esker.hub.server_api import API, Changed, Identity, MissingSources, Restoration, SourceQuery, Upload, UploadPlan
 from esker.server.errors import BadUpload
 from esker.server.web.service import Service, TheDataset, TheService, TheToken
+from esker.support.errors import EskerError
 from esker.support.events import Event, Events
 
 router = APIRouter(prefix=f"/{API}", tags=["publishing"])
@@ -108,13 +110,13 @@ async def _received(
 @router.post("/{owner}/{id}/commit")
 def commit(service: TheService, token: TheToken, dataset: TheDataset, proposal: Proposal) -> Changed:
     """Check an upload and make it a release. 409 Overtaken if `after` is no longer the log's length."""
-    return _changed(service, lambda events: service.uploads.commit(token, dataset, proposal, events))
+    return _changed(service, dataset, lambda events: service.uploads.commit(token, dataset, proposal, events))
 
 
 @router.post("/{owner}/{id}/yank")
 def yank(service: TheService, token: TheToken, dataset: TheDataset, yank: Yank) -> Changed:
     """Take a release out of resolution, put it back, or delete its files."""
-    changed = _changed(service, lambda events: service.uploads.yank(token, dataset, yank, events))
+    changed = _changed(service, dataset, lambda events: service.uploads.yank(token, dataset, yank, events))
     if yank.purge and (entry := service.hub.entry(dataset, yank.release)) and entry.manifest:
         service.rows.copies.drop(entry.manifest.reference)
     return changed
@@ -130,11 +132,15 @@ def write_heartbeat(service: TheService, token: TheToken, dataset: TheDataset, h
 @router.post("/{owner}/{id}/mend")
 def mend(service: TheService, token: TheToken, dataset: TheDataset, version: str) -> Changed:
     """Bring the store's plain copies in line with the log, as a push with nothing new does."""
-    return _changed(service, lambda events: service.uploads.repair_copies(token, dataset, version, events))
+    return _changed(service, dataset, lambda events: service.uploads.repair_copies(token, dataset, version, events))
 
 
-def _changed(service: Service, change: Callable[[Events], Entry | None]) -> Changed:
+def _changed(service: Service, dataset: Dataset, change: Callable[[Events], Entry | None]) -> Changed:
     received: list[Event] = []
     entry = change(Events(lambda event: received.append(event) if event.kind == "warning" else None))
     service.catalog.data.invalidate_listing()
+    if entry:
+        # The change is committed, whatever becomes of the catalog's caches.
+        with suppress(EskerError, OSError):
+            service.catalog.follow(dataset, entry)
     return Changed(entry=entry.stored.decode() if entry else None, warnings=tuple(event.text for event in received))
