@@ -1,8 +1,11 @@
 """The base class of Esker's errors, and the general kinds, which decide the exit code."""
 
 import difflib
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from esker.support.masking import mask
@@ -121,10 +124,12 @@ class LimitExceeded(PermanentError):
 
 class MissingExtra(PermanentError):
     def __init__(self, purpose: str, extra: str) -> None:
-        super().__init__(
-            f"{purpose} needs Esker's '{extra}' extra",
-            remedy=f"in a clone of Esker, run: pip install '.[{extra}]'  (or: pip install 'esker[{extra}] @ git+URL')",
-        )
+        remedy = f"in a clone of Esker, run: pip install '.[{extra}]'  (or: pip install 'esker[{extra}] @ git+URL')"
+        source = Path(__file__).parents[2]
+        if source.name == "src" and (source.parent / "pyproject.toml").is_file():
+            # Under ./invoke, the pip on the user's PATH is not that of this environment.
+            remedy = "run: " + shlex.join([sys.executable, "-m", "pip", "install", "-e", f"{source.parent}[{extra}]"])
+        super().__init__(f"{purpose} needs Esker's '{extra}' extra", remedy=remedy)
 
 
 class Interrupted(PermanentError):
