@@ -31,7 +31,7 @@ Exits = Mapping[type[EskerError], int]
 AUTHORING: Exits = {ConfigError: 1}
 OPERATING: Exits = {UnknownName: 4}
 Function = Callable[..., Shown | None]
-_SHORT_FLAGS = {"output": "o", "verbose": "v"}
+SHORT_FLAGS = {"output": "o", "verbose": "v"}
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,18 @@ class Option:
     positional: bool = False
     required: bool = False
 
+    @property
+    def word(self) -> str:
+        """What stands for the value in a usage line."""
+        return self.flag.upper().replace("-", "_")
+
 
 class CommandArgument(Argument):
     """Marks the arguments of Esker's commands, whose parsing `_parsing.py` patches."""
 
     def __init__(self, option: Option, command_name: str) -> None:
-        names = [option.flag, *_SHORT_FLAGS.get(option.flag, "")]
-        text = f"{option.help} (also without the flag)" if option.positional else option.help
-        super().__init__(names=names, kind=option.kind, default=option.default, help=text)
+        names = [option.flag, *SHORT_FLAGS.get(option.flag, "")]
+        super().__init__(names=names, kind=option.kind, default=option.default, help=option.help)
         self.option, self.command_name = option, command_name
 
 
@@ -76,7 +80,7 @@ class Command(Task[Function]):
         def body(context: Context, **values: Any) -> None:
             self._call(context, {parameters.get(flag, flag): value for flag, value in values.items()})
 
-        body.__doc__ = f"{function.__doc__}\n\n{' '.join(['esker', name, *filter(None, map(_in_usage, self.options))])}"
+        self.summary = body.__doc__ = function.__doc__ or ""
         super().__init__(body, name=name.rpartition(".")[2], positional=[])
         self.full_name = name
 
@@ -133,14 +137,6 @@ def pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:
         if "=" not in text:
             raise UsageError(f"{flag} takes NAME=VALUE")
     return dict(text.split("=", 1) for text in texts)
-
-
-def _in_usage(option: Option) -> str | None:
-    """Invoke's own usage line shows neither positional arguments nor required flags."""
-    word = option.flag.upper().replace("-", "_")
-    if option.positional:
-        return word if option.required else f"[{word}]"
-    return f"--{option.flag} {word}" if option.required else None
 
 
 def _parameters(function: Function) -> Iterator[inspect.Parameter]:

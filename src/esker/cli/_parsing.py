@@ -1,24 +1,30 @@
 """Patches Invoke's parsing of Esker's commands, for `invoke` and `esker` alike. Other tasks parse as before.
 
 Invoke has no optional positionals, refuses `--pipeline_code`, lets a core flag after a task pass unnoticed, and exits 1
-on a usage error. This is the only module that reaches into Invoke, whose major version is pinned for that reason.
+on a usage error. Its help does not show that a repeatable flag takes a value.
+This is the only module that reaches into Invoke, whose major version is pinned for that reason.
 """
 
 import re
 import sys
+from collections.abc import Iterable, Sequence
+from functools import partialmethod
 from typing import Any, NoReturn
 
 from invoke.exceptions import Exit
 from invoke.parser import parser
 from invoke.parser.parser import ParseMachine
+from invoke.program import Program
 from invoke.vendor.lexicon import Lexicon
 
-from esker.cli._command import CommandArgument, report
+from esker.cli._command import Command, CommandArgument, report
+from esker.cli._help import command_help, overview
 from esker.cli._output import Output
 from esker.support.errors import UsageError, did_you_mean
 
 _invoke_init = ParseMachine.__init__
 _invoke_handle, _invoke_complete_flag = ParseMachine.handle, ParseMachine.complete_flag
+_invoke_parse_tasks, _invoke_print_task_help = Program.parse_tasks, Program.print_task_help
 
 # Their argument is free text or a folder, so any word may be it.
 _TAKE_ANY_WORD = ("hub.site", "init", "search")
@@ -62,12 +68,16 @@ def _refuse(message: str, remedy: str | None = None) -> NoReturn:
     raise Exit(code=2)
 
 
+def _refuse_command(name: str, known: Iterable[str]) -> NoReturn:
+    _refuse(f"no command is called {name!r}", did_you_mean(name, known) or "see 'esker --help'")
+
+
 def _patched_handle(machine: Any, token: str) -> None:
     context, arguments = machine.context, _arguments(machine.context)
     flag = token.replace("_", "-")
     if not arguments:
         if not machine.ignore_unknown and context is machine.initial and token not in machine.contexts:
-            _refuse(f"no command is called {token!r}", did_you_mean(token, machine.contexts) or "see 'esker --help'")
+            _refuse_command(token, machine.contexts)
         _invoke_handle(machine, token)
     elif machine.flag and machine.flag.takes_value and not machine.flag_got_value:
         if token.startswith("-") and flag in context.flags:
@@ -112,7 +122,32 @@ def _patched_init(machine: Any, initial: Any, contexts: Any, ignore_unknown: boo
     machine.contexts = contexts
 
 
-def patch_invoke() -> None:
+def _patched_parse_tasks(program: Any, commands: Sequence[Command]) -> None:
+    """`help` and `help NAME`, unless the project has a task of that name."""
+    words, known = program.core.unparsed, program.collection.task_names
+    if words[:1] != ["help"] or "help" in known:
+        _invoke_parse_tasks(program)
+        return
+    if not (names := [word.replace("_", "-") for word in words[1:] if word not in ("help", "-h", "--help")]):
+        Output().result(overview(program.binary_names[0], commands), indent=False)
+    program.parser = program._make_parser()
+    for name in names:
+        if name not in program.parser.contexts:
+            _refuse_command(name, known)
+        program.print_task_help(name)
+    raise Exit
+
+
+def _patched_print_task_help(program: Any, name: str) -> None:
+    if isinstance(task := program.collection[name], Command):
+        Output().result(command_help(program.binary_names[0], task), indent=False)
+    else:
+        _invoke_print_task_help(program, name)
+
+
+def patch_invoke(commands: Sequence[Command]) -> None:
+    Program.parse_tasks = partialmethod(_patched_parse_tasks, commands)  # type: ignore[assignment]
+    Program.print_task_help = _patched_print_task_help  # type: ignore[assignment]
     parser.is_flag = _is_flag  # type: ignore[assignment]
     ParseMachine.__init__ = _patched_init  # type: ignore[assignment]
     ParseMachine.handle = _patched_handle  # type: ignore[assignment]

@@ -13,7 +13,8 @@ from invoke.program import Program
 
 import esker
 from esker.cli._command import Command
-from esker.cli._output import ignoring_broken_pipe
+from esker.cli._help import overview
+from esker.cli._output import Output, ignoring_broken_pipe
 from esker.cli._parsing import patch_invoke
 
 
@@ -35,7 +36,7 @@ def _collection() -> Collection:
 
 
 def _prepare_process() -> None:
-    patch_invoke()
+    patch_invoke(commands())
     # Imports make many objects and no garbage; collecting less often, and not at exit, saves a tenth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -49,8 +50,15 @@ _prepare_process()
 namespace = _collection()
 
 
+class EskerProgram(Program):
+    """`esker`, whose help leaves out Invoke's own options. They still work."""
+
+    def print_help(self) -> None:
+        Output().result(overview(self.binary, commands()), indent=False)
+
+
 def main() -> None:
     with ignoring_broken_pipe():
-        Program(
+        EskerProgram(
             name="Esker", binary="esker", binary_names=["esker"], version=esker.__version__, namespace=namespace
         ).run()
