@@ -157,6 +157,8 @@ def refuse_bad_rows(plan: Plan, tally: RowCounts, batch_count: int) -> None:
 
 def describe(faults: Sequence[dict[str, Any]], *, with_source: bool) -> list[str]:
     """One aligned line for each fault: where, which field, and what is wrong."""
+    from rich.cells import cell_len, set_cell_size
+
     rows = []
     for fault in faults:
         place = f"line {fault['line']}" if fault["line"] else f"record {fault['row']}" if fault["row"] else "a row"
@@ -164,9 +166,9 @@ def describe(faults: Sequence[dict[str, Any]], *, with_source: bool) -> list[str
         shown = "" if value is None else repr(_shortened(value))
         problem = f"{shown} {fault['rule']}" if fault["field"] else f"{fault['rule']}: {shown}"
         rows.append((f"{fault['source']} {place}" if with_source else place, fault["field"], problem.strip(": ")))
-    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
+    widths = [max((cell_len(row[column]) for row in rows), default=0) for column in (0, 1)]
     return [
-        "  ".join(filter(None, (place.ljust(widths[0]), name.ljust(widths[1]), problem)))
+        "  ".join(filter(None, (set_cell_size(place, widths[0]), set_cell_size(name, widths[1]), problem)))
         for place, name, problem in rows
     ]
 

@@ -27,6 +27,7 @@ Shown = Iterator["Document | str"]
 # Control characters are printed escaped, so that users' text cannot send commands to the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SHOWN_AFTER_SECONDS = 0.5
+_BREAKS = str.maketrans({"\t": "\\t", "\n": "\\n"})
 _CELL_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
@@ -66,17 +67,27 @@ def _printable(text: str) -> str:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows as columns, two spaces apart. A wide character, such as 東, takes two cells of the terminal."""
-    from rich.cells import cell_len, set_cell_size
+    from rich.cells import cell_len
 
-    rows = [[_printable(text) for text in row] for row in rows]
+    # A tab or a line break would shift the columns after it.
+    rows = [[_printable(text) for text in (*(t.translate(_BREAKS) for t in row[:-1]), row[-1])] for row in rows if row]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
+    padded = ([text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)] for row in rows)
+    return ["  ".join(row).rstrip() for row in padded]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tabs: bool | None = None) -> list[str]:
     """Tab-separated in a pipe and aligned on a terminal, unless `tabs` says which. None is an empty cell."""
     cells = [["" if item is None else str(item).translate(_CELL_ESCAPES) for item in row] for row in (header, *rows)]
     return ["\t".join(row) for row in cells] if (not sys.stdout.isatty() if tabs is None else tabs) else aligned(cells)
+
+
+def streams_are_one() -> bool:
+    """Whether stdout and stderr go to one place, such as a terminal."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:
+        return False
 
 
 @contextmanager

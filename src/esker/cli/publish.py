@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from esker import api
 from esker.cli._command import AUTHORING, command, flags_of, pairs, report
-from esker.cli._output import Dim, Output, Red, joined
+from esker.cli._output import Dim, Output, Red, joined, streams_are_one
 from esker.publishing.choice import PipelineChoice
 from esker.publishing.options import PUSH_ONLY, RunOptions
 from esker.support.errors import EskerError, explain
+from esker.support.events import Event, Events
+from esker.support.masking import mask
 
 if TYPE_CHECKING:
     from esker.api._reports import Reports, RunReport
-    from esker.api.publish import CheckDocument
 
 _PUBLISHED_THEN_FAILED = 5
 
@@ -43,19 +44,23 @@ def _run_chosen(
 
 
 class Reporter:
-    """Prints each run as it ends. Among `several`, one that failed is named on stdout too."""
+    """Prints each run as it ends. Among `several`, one that failed is named on stdout too.
+
+    Among several, a pipeline's notes and warnings also wait for its lines, or they would stand under the one before.
+    """
 
     def __init__(self, out: Output, several: bool) -> None:
         self._out, self._several = out, several
         self._reports: list[RunReport] = []
+        self._held: dict[str, list[Event]] = {}
 
     def show(self, when_idle: str, function: Callable[..., "Reports"], **flags: Any) -> None:
         from esker.api._document import ErrorDocument, Problem
 
         out = self._out
-        with self._interruptible():
+        with self._interruptible(), self._holding() as events:
             try:
-                document = function(on_report=self._print, events=out.events, **flags)
+                document = function(on_report=self._print, events=events, **flags)
             except EskerError as error:
                 if not any(error in run.errors for run in self._reports):
                     raise
@@ -66,6 +71,30 @@ class Reporter:
             out.problems(document.problems)
             out.exit_code = document.exit_code
             out.show(document, lambda d: [] if d.runs or d.problems else [joined("skipped", when_idle)])
+
+    @contextmanager
+    def _holding(self) -> Iterator[Events]:
+        """If the command ends before a pipeline is reported, that one's notes are still printed."""
+        try:
+            yield Events(self._hold) if self._several else self._out.events
+        finally:
+            for pipeline in list(self._held):
+                self._release(pipeline, named=False)
+
+    def _hold(self, event: Event) -> None:
+        if not event.pipeline or event.kind not in ("note", "warning"):
+            self._out.events.callback(event)
+        elif event.urgent:
+            self._out.events.note(f"{event.pipeline}: {event.text}")
+        else:
+            self._held.setdefault(event.pipeline, []).append(event)
+
+    def _release(self, pipeline: str, named: bool) -> None:
+        """`named` says that the lines just above, as stderr's reader sees them, are this pipeline's."""
+        if (events := self._held.pop(pipeline, [])) and not named:
+            self._out.remark([f"{pipeline}:"])
+        for event in events:
+            self._out.events.callback(event)
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
@@ -85,7 +114,8 @@ class Reporter:
             with suppress(BrokenPipeError):
                 self._out.result([*([""] if len(self._reports) > 1 else []), *_run_lines(run)])
         if run.status == "SUCCESS" and run.reason and not run.errors:
-            self._out.events.note(f"skipped {run.reason}")
+            self._held.setdefault(run.pipeline, []).append(Event("note", mask(f"skipped {run.reason}")))
+        self._release(run.pipeline, named=not self._several or (self._out.format == "text" and streams_are_one()))
         for error in run.errors:
             self._out.problem(error)
 
@@ -120,18 +150,12 @@ def check(
 ) -> None:
     """Compare a pipeline's schema with the published one."""
     document = api.check(id, all=all, owner=owner, events=out.events, **choice)
-    out.show(document, lambda checked: _check_lines(checked, out.verbose))
+    out.show(document, lambda _: [])
     if not (document.datasets or document.problems):
         out.events.note("no dataset that is published was selected")
-    for verdict in document.datasets:
+    for position, verdict in enumerate(document.datasets):
+        if out.format == "text":
+            out.result([*([""] if position else []), f"{verdict.owner}/{verdict.id}", *verdict.lines(out.verbose)])
         if verdict.outcome == "major":
             out.events.note(f"pushing {verdict.id} needs --force-major")
     out.problems(document.problems)
-
-
-def _check_lines(document: "CheckDocument", verbose: bool) -> Iterator[str]:
-    for position, verdict in enumerate(document.datasets):
-        if position:
-            yield ""
-        yield f"{verdict.owner}/{verdict.id}"
-        yield from verdict.lines(verbose)

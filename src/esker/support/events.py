@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from esker.support.masking import mask
@@ -31,7 +31,8 @@ DoubtName = Literal[
 class Event:
     """A note, a warning, or a step of the long work that `text` names; `finished` ends that work.
 
-    A warning with `doubt` set says that the rows may be wrong, under that stable name.
+    A warning with `doubt` set says that the rows may be wrong, under that stable name. `pipeline` is the one that
+    was being run, if any. An `urgent` note explains a wait, and so is of no use later.
     """
 
     kind: Literal["note", "warning", "progress", "finished"]
@@ -40,6 +41,8 @@ class Event:
     total: int | None = None
     unit: str = ""
     doubt: DoubtName | None = None
+    pipeline: str | None = None
+    urgent: bool = False
 
 
 class EskerWarning(UserWarning):
@@ -57,8 +60,12 @@ class Events:
 
     callback: Callable[[Event], None] = _warn_in_python
 
-    def note(self, text: str) -> None:
-        self.callback(Event("note", mask(text)))
+    def about(self, pipeline: str) -> "Events":
+        """The same callback, with every event marked as this pipeline's."""
+        return Events(lambda event: self.callback(replace(event, pipeline=pipeline)))
+
+    def note(self, text: str, *, urgent: bool = False) -> None:
+        self.callback(Event("note", mask(text), urgent=urgent))
 
     def warn(self, text: str) -> None:
         self.callback(Event("warning", mask(text)))

@@ -18,7 +18,7 @@ class MessageRecorder:
         self.messages: dict[Event, None] = {}
 
     def _receive(self, event: Event) -> None:
-        if event.kind in ("note", "warning"):
+        if event.kind in ("note", "warning") and not event.urgent:
             self.messages[event] = None
         self._outer.callback(event)
 

@@ -79,8 +79,9 @@ class RunBatch:
         if stopped_by := self._failed_upstreams(request):
             result = RunResult(request.pipeline, "SKIPPED", f"{', '.join(stopped_by)} did not succeed")
         else:
+            context = replace(self.context, events=self.context.events.about(id))
             try:
-                result = _admit_and_run(self.context, self._with_progress(request))
+                result = _admit_and_run(context, self._with_progress(request))
             except Exception as error:
                 result = RunResult(request.pipeline, "FAILED", errors=[explain(error)])
         if stopped_by or result.errors:
@@ -211,4 +212,4 @@ def _note_tasks_left_out(selection: SelectedPipelines, events: Events) -> None:
     for pipeline in selection.pipelines:
         graph = Graph.of(pipeline)
         if left_out := sorted(graph.tasks.keys() - graph.for_dry_run().tasks.keys()):
-            events.note(f"a dry run of {pipeline.id} leaves out {', '.join(left_out)}")
+            events.about(pipeline.id).note(f"a dry run of {pipeline.id} leaves out {', '.join(left_out)}")

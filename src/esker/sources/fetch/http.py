@@ -90,7 +90,7 @@ class Client:
 
         def announce(pause: float) -> None:
             if pause > BACKOFF[-1]:
-                self.events.note(f"waiting {pause:.0f}s, as {label} asks")
+                self.events.note(f"waiting {pause:.0f}s, as {label} asks", urgent=True)
 
         try:
             return retrying(BACKOFF, before_pause=announce)(attempt)
