@@ -173,7 +173,9 @@ def test_a_private_hub_needs_a_token_for_every_read(esker, start_hub, parcel):
     assert hub.http.get("/acme/no.such").status_code == 401
     assert hub.http.get("/_esker.json").json()["private"] is True
 
-    assert hub.http.get("/", headers={"Accept": "text/html"}).headers["WWW-Authenticate"] == "Bearer"
+    assert hub.http.get("/", headers={"Accept": "text/html"}).headers["WWW-Authenticate"].startswith("Basic")
+    navigating = {"Accept": "text/html", "Upgrade-Insecure-Requests": "1"}
+    assert hub.http.get("/", headers=navigating).headers["WWW-Authenticate"] == "Bearer"
     assert hub.http.get("/", auth=("anyone", reader)).headers["Cache-Control"].startswith("private")
     assert hub.http.get("/acme/t.x", auth=("anyone", reader)).status_code == 200
     assert hub.http.post("/_api/second/t.x/uploads", json={}, auth=("second", reader)).status_code == 401

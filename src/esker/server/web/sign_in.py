@@ -26,7 +26,13 @@ def sign_in_page(request: Request, reason: str | None, destination: str | None =
         path, query = quote(request.scope["path"][1:], safe="/@+"), request.scope["query_string"].decode("latin-1")
         destination = f"{path}?{query}" if query else path
     page = service.catalog.sign_in_page(service.links(request), reason, destination)
-    return HTMLResponse(page, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer"})
+    return HTMLResponse(page, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": _challenge(request)})
+
+
+def _challenge(request: Request) -> str:
+    """Some scripts ask for HTML, and send a password only if challenged. A browser would cover the page."""
+    is_browser = any(name in request.headers for name in ("Upgrade-Insecure-Requests", "Sec-Fetch-Dest"))
+    return "Bearer" if is_browser else 'Basic realm="Your token is the password"'
 
 
 @router.post(SIGN_IN, response_class=RedirectResponse, status_code=HTTPStatus.SEE_OTHER)
