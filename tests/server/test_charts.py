@@ -6,11 +6,14 @@ from decimal import Decimal
 from itertools import pairwise
 
 import lxml.html
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from esker.server.catalog.axes import DAY, time_ticks, value_ticks
+from esker.server.uploads.column_stats import column_profiles
 
 OPTIONAL = {"type": "decimal", "scale": 1, "required": False, "unit": "mm"}
 
@@ -97,6 +100,37 @@ def test_extreme_values_and_names_that_the_queries_use(esker):
     assert figures(rank)["rank"][0][1] == "9223372036854775807"
     assert (path(rank), path(label)) == ("M0 0L100 100", "M0 100L100 0")
     assert "2 numeric fields have no chart" in chart.text_content()
+
+
+def test_integer_years_are_charted_and_a_small_overshoot_adds_no_step(esker):
+    rows = [(1880, -1), (1881, 200), (1882, 410)]
+    chart = charted(esker, {"year": "integer", "n": "integer"}, rows, ["year"])
+    assert figures(chart) == {"n": [(str(year), str(n)) for year, n in rows]}
+    assert chart.xpath(".//svg[@class='y']/text/text()") == ["0", "100", "200", "300", "400"]
+    assert chart.xpath(".//g[@class='tick']/text/text()") == ["1880", "1881", "1882"]
+    assert path(chart) == "M0 100L50.07 51.09L100 0"
+
+
+@pytest.mark.parametrize(("name", "first"), [("shop", 1880), ("year", 1)])
+def test_other_integers_are_not_years(esker, name, first):
+    assert charted(esker, {name: "integer", "n": "integer"}, [(first, 1), (first + 1, 2)], [name]) is None
+
+
+def test_regular_dates_fill_their_bins_evenly_and_an_estimate_has_two_digits(tmp_path):
+    steps = range(72)
+    columns = {
+        "years": [date(1950 + n, 1, 1) for n in steps],
+        "quarter_ends": [date(2000 + n // 4, n % 4 * 3 + 1, 1) - timedelta(days=1) for n in steps],
+        "months": [date(2000 + n // 12, n % 12 + 1, 15) for n in steps],
+        "weeks": [date(1969, 6, 1) + timedelta(weeks=n) for n in steps],
+    }
+    pq.write_table(pa.table(columns).slice(0, 66), path := tmp_path / "data.parquet")
+    for name, stats in column_profiles(path, tmp_path).items():
+        assert [bar.rows for bar in stats.bins] == [3] * 22, name
+    pq.write_table(pa.table({"n": range(54_321)}), path)
+    stats = column_profiles(path, tmp_path)["n"]
+    assert stats.estimated
+    assert stats.distinct in range(40_000, 54_321, 1000)
 
 
 @pytest.mark.parametrize("key", [["k"], ["k", "day"]])

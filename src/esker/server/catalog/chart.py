@@ -47,8 +47,7 @@ def _plot(chart: FieldChart, mixed: bool) -> Plot:
     points = [point for series in chart.series for point in series.points]
     first, last = min(points, key=lambda point: point.instant), max(points, key=lambda point: point.instant)
     values = [Decimal(point.value) for point in points if point.value is not None]
-    ticks = value_ticks(min(values), max(values))
-    bottom, top = ticks[0][0], ticks[-1][0]
+    bottom, top, ticks = _value_axis(min(values), max(values))
 
     def x(instant: int) -> float:
         return round(100 * (instant - first.instant) / (last.instant - first.instant), 2)
@@ -74,6 +73,17 @@ def _plot(chart: FieldChart, mixed: bool) -> Plot:
         values=sum(series.values for series in chart.series),
         has_gaps=any(len(_unbroken(series)) > 1 for series in chart.series),
     )
+
+
+def _value_axis(low: Decimal, high: Decimal) -> tuple[Decimal, Decimal, list[tuple[Decimal, str]]]:
+    """The axis' ends and ticks. A value just past a tick ends the axis, and does not add an almost empty step."""
+    ticks = value_ticks(low, high)
+    margin = (ticks[1][0] - ticks[0][0]) / 4
+    if len(ticks) > 3 and ticks[1][0] - low <= margin and ticks[0][0]:
+        ticks = ticks[1:]
+    if len(ticks) > 3 and high - ticks[-2][0] <= margin and ticks[-1][0]:
+        ticks = ticks[:-1]
+    return min(low, ticks[0][0]), max(high, ticks[-1][0]), ticks
 
 
 def _label(series: Series, mixed: bool) -> str:

@@ -90,12 +90,14 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     estimated = distinct > MAX_EXACT_DISTINCT and not column.unique
     if column.unique:
         distinct = present
-    elif not estimated:
+    elif estimated:
+        distinct = _roughly(min(distinct, present))
+    else:
         [(distinct,)] = column.query("SELECT count(DISTINCT hash(v)) FROM c WHERE v IS NOT NULL")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind) or column.extent_sql:
         day = f"TRY({column.extent_sql[0]}(v))" if column.extent_sql else "v"
-        return ColumnStats(**counts, **_histogram(column, "v", f"{day} - DATE '1970-01-01'", whole=True))
+        return ColumnStats(**counts, **_histogram(column, "v", _calendar_position(column, day), whole=True))
     if types.is_timestamp(kind) or types.is_time(kind):
         return ColumnStats(**counts, **_histogram(column, "v", "epoch(v)"))
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
@@ -107,6 +109,25 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
         f"SELECT v, count(*) FROM c WHERE v IS NOT NULL GROUP BY v ORDER BY 2 DESC, 1 LIMIT {TOP_VALUES}"
     )
     return ColumnStats(**counts, top=tuple(_top_value(value, count) for value, count in top))
+
+
+def _roughly(estimate: int) -> int:
+    """Two digits, since the estimate knows no more. Rounded down, so that it is never above the number of rows."""
+    unit: int = 10 ** max(len(str(estimate)) - 2, 0)
+    return estimate // unit * unit
+
+
+def _calendar_position(column: _ParquetColumn, day: str) -> str:
+    """SQL that counts in the steps that the days take. In days, some bins would hold two years and others three."""
+    days, months = f"({day} - DATE '0001-01-01')", f"(12 * year({day}) + month({day}))"
+    steps = [(months, 12), (months, 6), (months, 3), (months, 1), (days, 7)]
+    regular = ", ".join(f"min({count} % {step}) = max({count} % {step})" for count, step in steps)
+    monthly = f"min(day({day})) = max(day({day})) OR bool_and({day} = last_day({day}))"
+    [(is_monthly, *fits)] = column.query(f"SELECT {monthly}, {regular} FROM c")
+    for (count, step), fit in zip(steps, fits, strict=True):
+        if fit and (is_monthly or count == days):
+            return f"{count} // {step}"
+    return days
 
 
 def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = False) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Picks the points of a release's charts over time. Each is one row's own value: nothing is summed or averaged."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -7,11 +8,13 @@ from statistics import median_low
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from esker.build.sql.engine import narrow, parquet_scan, quoted
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.contract.fields import Shape
 from esker.fieldtypes.base import TemporalType, type_of
+from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_rows
 from esker.server.rows.cells import cell_text
 from esker.server.uploads.engine import inspection_engine
@@ -25,6 +28,7 @@ MOST_VALUES = 100_000_000
 # A line breaks where its next row is this many usual steps away.
 _GAP_STEPS = 5
 _LABEL_CHARACTERS = 200
+_YEAR_NAME = re.compile(r"time|(.*_)?year")
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,9 @@ class _SeriesSql:
 def time_charts(
     parquet: Path, scratch: Path, shape: Shape, columns: dict[str, ColumnStats], rows: int
 ) -> TimeCharts | None:
-    """None unless the key holds a date, datetime or period, and there is a numeric field outside it."""
+    """None unless the key holds a date, datetime, period or year, and there is a numeric field outside it."""
     times = [name for name in shape.key if isinstance(type_of(shape.fields[name]), TemporalType)]
+    times = times or [name for name in shape.key if _holds_years(name, shape.fields[name], columns[name])]
     numeric = [name for name, field in shape.fields.items() if type_of(field).spec.numeric and name not in shape.key]
     numeric = [name for name in numeric if rows - columns[name].nulls > 1]
     if not times or not numeric:
@@ -76,11 +81,20 @@ def time_charts(
     return TimeCharts(time=time, by=tuple(by), series=series, mixed=frequencies > 1, charts=drawn, left_out=left_out)
 
 
+def _holds_years(name: str, field: Field, stats: ColumnStats) -> bool:
+    """Whether a field has integers of four digits, under a name that says that they are years."""
+    is_integer = pa.types.is_integer(type_of(field).arrow_type())
+    fits = all(re.fullmatch("[0-9]{4}", end or "") for end in (stats.low, stats.high))
+    return is_integer and fits and bool(_YEAR_NAME.fullmatch(name))
+
+
 def _series_sql(parquet: Path, shape: Shape, time: str, by: list[str]) -> _SeriesSql:
     """Periods of each frequency make a series of their own. Other times have no frequency."""
     column, extent = quoted(time), type_of(shape.fields[time]).spec.extent_sql
     instant = f"epoch_us({extent[0] if extent else ''}({column})::TIMESTAMP)"
     frequency = f"period_frequency({column})" if extent else "''"
+    if type_of(shape.fields[time]).spec.numeric:
+        instant, frequency, column = f"epoch_us(make_date({column}, 1, 1))", "'year'", f"{column}::VARCHAR"
     identity = [narrow(quoted(name), type_of(shape.fields[name]).arrow_type()) for name in by]
     labels = [_label_sql(shape, each) for name in by for each in (name, _title_field(shape, name))]
     return _SeriesSql(parquet_scan(parquet), column, instant, [frequency, *identity], [frequency, *labels])
