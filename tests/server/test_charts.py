@@ -104,7 +104,8 @@ def test_extreme_values_and_names_that_the_queries_use(esker):
 
 def test_integer_years_are_charted_and_a_small_overshoot_adds_no_step(esker):
     rows = [(1880, -1), (1881, 200), (1882, 410)]
-    chart = charted(esker, {"year": "integer", "n": "integer"}, rows, ["year"])
+    fields = {"year": "integer", "middle": "number", "n": "integer"}
+    chart = charted(esker, fields, [(year, year + 0.5, n) for year, n in rows], ["year"]).find(".//figure")
     assert figures(chart) == {"n": [(str(year), str(n)) for year, n in rows]}
     assert chart.xpath(".//svg[@class='y']/text/text()") == ["0", "100", "200", "300", "400"]
     assert chart.xpath(".//g[@class='tick']/text/text()") == ["1880", "1881", "1882"]

@@ -14,7 +14,7 @@ _CLOCK_STEPS = [
     *(hours * 3600 * _SECOND for hours in (1, 2, 3, 6, 12)),
 ]
 _DAY_STEPS = [days * DAY for days in (1, 2, 4, 7, 14)]
-_MONTH_STEPS = [1, 2, 3, 6, *(12 * digit * 10**power for power in range(4) for digit in (1, 2, 5))]
+_MONTH_STEPS = [1, 2, 3, 6, *(12 * years for years in (1, 2, 5, 10, 20, 25, 50, 100, 200, 250, 500, 1000, 2000, 5000))]
 
 
 def value_ticks(low: Decimal, high: Decimal) -> list[tuple[Decimal, str]]:

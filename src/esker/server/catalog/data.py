@@ -29,6 +29,7 @@ class DatasetCard:
     """A dataset in a list. `words` is what a search looks in."""
 
     release: Release
+    fields: tuple[str, ...]
     words: str
     freshness: Freshness | None
     checked_at: datetime | None
@@ -107,7 +108,7 @@ class CatalogData:
             return dataset
         manifest, checked_at = release.manifest, self.checked_at(release)
         words = searchable_text(release, fields)
-        return DatasetCard(release, words, freshness_of(manifest, checked_at), checked_at)
+        return DatasetCard(release, tuple(fields), words, freshness_of(manifest, checked_at), checked_at)
 
     def _schema(self, stored_entry: bytes) -> Schema:
         release = Release.of(Entry.parse(stored_entry))

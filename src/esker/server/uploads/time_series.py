@@ -74,8 +74,8 @@ def time_charts(
             charts = [_chart(engine, sql, name, number, most) for number, name in enumerate(fields)]
     except duckdb.OutOfMemoryException:
         return none
-    # The first is the one that a visitor sees, so fields that never change come last.
-    if not (drawn := tuple(sorted((chart for chart in charts if chart.series), key=_is_flat))):
+    # The first is the one that a visitor sees, so fields that say nothing come last.
+    if not (drawn := tuple(sorted((chart for chart in charts if chart.series), key=_is_dull))):
         return None
     left_out = len(numeric) - len(fields)
     return TimeCharts(time=time, by=tuple(by), series=series, mixed=frequencies > 1, charts=drawn, left_out=left_out)
@@ -177,8 +177,11 @@ def _series(stretches: list[dict[str, Any]]) -> Series:
     )
 
 
-def _is_flat(chart: FieldChart) -> bool:
-    return all(len({point.value for point in series.points} - {None}) == 1 for series in chart.series)
+def _is_dull(chart: FieldChart) -> bool:
+    """Whether no line changes, or the values only repeat the year."""
+    lines = [[point for point in series.points if point.value is not None] for series in chart.series]
+    is_flat = all(len({point.value for point in line}) == 1 for line in lines)
+    return is_flat or all(str(point.value).partition(".")[0] == point.time[:4] for line in lines for point in line)
 
 
 def _name(value: Any, title: Any) -> str:
