@@ -45,6 +45,16 @@ def test_row_groups_keep_their_order_on_many_threads(esker, monkeypatch):
     assert esker.lineage()["content_hash"] == f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
+def test_long_values_are_encoded_a_few_at_a_time(esker, monkeypatch):
+    monkeypatch.setattr(parquet, "_RUN_BYTES", 2**18)
+    texts = [random.Random(n).randbytes(50_000).hex() for n in range(20)]
+    esker.dataset({"text": "string"}, "\n".join(["text", *texts]))
+    assert esker.build() == [(text,) for text in texts]
+    column = pq.read_metadata(esker.root / "output/t.x.parquet").row_group(0).column(0)
+    # The dictionary is given up at the first look at its size, and the rest is stored plainly.
+    assert 2 * (column.data_page_offset - column.dictionary_page_offset) < column.total_compressed_size
+
+
 @pytest.mark.parametrize(
     "pattern",
     [

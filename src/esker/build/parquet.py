@@ -31,6 +31,8 @@ DELTA_ENCODING = "DELTA_BINARY_PACKED"
 _GROUP_BYTES = 160 * 2**20
 # The writer waits once the groups that are being encoded take this much.
 _ENCODING_BYTES = 96 * 2**20
+# pyarrow looks at the size of a page or a dictionary only between runs of values, and copies a run several times.
+_RUN_VALUES, _RUN_BYTES = 1024, 16 * 2**20
 
 
 class GroupWriter:
@@ -98,7 +100,7 @@ class GroupWriter:
         group = group.combine_chunks()
         position = group.schema.get_field_index(LINEAGE_COLUMN)
         group = group.set_column(position, group.field(position), _in_order_of_use(group.column(position).chunk(0)))
-        with self._parquet_writer(parquet := pa.BufferOutputStream()) as writer:
+        with self._parquet_writer(parquet := pa.BufferOutputStream(), write_batch_size=_run_length(group)) as writer:
             writer.write_table(group, row_group_size=group.num_rows)
         return parquet.getvalue()
 
@@ -170,6 +172,14 @@ def _in_order_of_use(ids: pa.DictionaryArray) -> pa.DictionaryArray:
     """Rebuilds the dictionary from the values in use. It is written as it is, and must not depend on the chunking."""
     encoded = ids.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(encoded.indices, ids.dictionary.take(encoded.dictionary))
+
+
+def _run_length(group: pa.Table) -> int:
+    """How many values to encode at once. Like the file's bytes, it depends on the rows alone."""
+    if group.nbytes <= 2 * _RUN_BYTES or pc.sum(sizes := row_bytes(group)).as_py() <= 2 * _RUN_BYTES:
+        return _RUN_VALUES
+    longest: int = pc.max(sizes).as_py()
+    return max(1, min(_RUN_VALUES, _RUN_BYTES // longest))
 
 
 def _rows_that_fit(group: pa.Table) -> int | None:

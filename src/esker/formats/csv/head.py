@@ -25,11 +25,17 @@ from esker.formats.text import Lines, count_lines
 DELIMITERS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=([^\r\n])"?[\r\n]', re.IGNORECASE)
 _SAMPLE_ROWS = 20
+_SAMPLE_CELL = 2**16
 
 
 def row_of(text: str, line: int, dialect: Dialect) -> Row | None:
     """One line as a row, unless its quoting is broken."""
     return next((row._replace(line=line) for row in Splitter(text, dialect)), None)
+
+
+def _as_sample(row: Row) -> Row:
+    """A sample is held until the file ends, and the start of a long cell is enough to tell its kind."""
+    return Row(row.line, [cell.strip()[:_SAMPLE_CELL] if len(cell) > _SAMPLE_CELL else cell for cell in row.cells], "")
 
 
 class CsvTable(NamedTuple):
@@ -118,7 +124,7 @@ class CsvFile:
         layout, line = Layout(file, header), self.lines.line
         ahead = Splitter(head, dialect, 0 if start else header.end).filled()
         kept = takewhile(lambda row: not self.end.is_at(line + row.line, row.cells), ahead)
-        self.first_rows = list(islice(kept, SAMPLE_ROWS))
+        self.first_rows = list(map(_as_sample, islice(kept, SAMPLE_ROWS)))
         first = next(iter(self.first_rows), None)
         width = len(first.cells) if first and is_whole(first.cells, header) else len(header.names)
         options, dropped = file.options, self._dropped.splitlines()
