@@ -277,6 +277,16 @@ def test_the_options_of_a_source_without_files_count(esker, builds):
         assert declared(esker.table()) == [(expected,)]
 
 
+def test_a_lone_source_differs_from_one_that_is_named_source(esker):
+    esker.write("pipelines/t.x/in.csv", "k,n\na,1\nb,-\n")
+    source, query = {"url": "in.csv", "null_values": ["-"]}, "select count(n) as n from source"
+    # Only a named source has its null_values applied before the query.
+    for keys, expected in (({"source": source}, 2), ({"sources": {"source": source}}, 1)):
+        esker.pipeline("t.x", schema_version="1.0.0", query=query, fields={"n": "integer"}, **keys)
+        esker("run", "t.x")
+        assert declared(esker.table()) == [(expected,)]
+
+
 def check_skipping_on_a_remote_hub(esker, builds):
     esker.dataset(FIELDS, ROWS)
     esker.push()

@@ -78,6 +78,8 @@ def build_digest(plan: Plan, base: Base | None, sources: SourceFiles) -> str | N
         software_digest(),
         project.settings.model_dump(mode="json", include={"limits", "memory_limit"}),
         pipeline.model_dump(mode="json", exclude_unset=True, exclude={*_OUTSIDE_THE_BUILD, "source", "sources"}),
+        # `source` and `sources: {source: ...}` have one name, but differ in their null_values and lineage.
+        bool(pipeline.source),
         [(each.sql, dict(each.values)) for each in statements if each],
         dict(plan.scope.extra),
         base and (base.name, sha256_of(base.path)),
