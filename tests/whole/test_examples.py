@@ -1,10 +1,12 @@
 """Every example in the README and the manual runs as written."""
 
 import json
+import re
 import shutil
 from datetime import date, datetime
 from urllib.parse import parse_qs, urlsplit
 
+import duckdb
 import openpyxl
 import psycopg
 import pytest
@@ -60,6 +62,34 @@ def test_projects(esker):
 def test_review(clone):
     commit(clone)
     Follower(clone).follow("review.md")
+
+
+def test_reading(clone):
+    def query(text):
+        with clone.inside():
+            assert len(duckdb.sql(text).fetchall()) == 4
+
+    Follower(clone).follow("reading.md", sql=query)
+
+
+def test_commands(clone):
+    Follower(clone, {"path/to/project": "."}).follow("commands.md")
+
+
+def test_formats(clone):
+    def lock(text):
+        assert re.sub(r"sha256:\w+", "sha256:…", (clone.root / "esker.lock").read_text()).endswith(text)
+
+    def layout(text):
+        """Each path that is always there."""
+        for line in text.splitlines():
+            path = re.sub(r"<\w+>", "*", line.split()[0]).replace("acme/t.x", "example/cafe.menu")
+            if not re.search("optional|archive|compact", line):
+                assert [*clone.root.glob(f"hub/{path}"), *clone.root.glob(f"home/.esker/cache/{path}")], line
+
+    clone("push", "cafe.menu")
+    clone("add", "example/cafe.menu@^1")
+    Follower(clone).follow("formats.md", toml=lock, text=layout)
 
 
 def test_history(clone):
