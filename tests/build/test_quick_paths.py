@@ -1,8 +1,10 @@
 """The shortcuts that a large build takes must give what the plain way gives."""
 
 import hashlib
+import json
 import random
 import re
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -107,3 +109,16 @@ def test_a_repeated_key_is_found_either_way(esker, monkeypatch, in_memory, kinds
     assert len(esker.build()) == 3
     esker.dataset(fields, f"{','.join(fields)}\n{unique}\n{repeated}\n", key=list(fields))
     assert "1 repeated value" in esker.fails()
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [({"x": 1}, None), ({"x": 1}, "text"), ("text", {"x": 1})], ids=["null", "text", "object"]
+)
+def test_a_star_keeps_the_objects_of_a_column_wherever_the_file_is_cut(esker, usual, odd):
+    """The fast reader leaves an array's last item to the exact one, so that item is a part of its own."""
+    values = [usual] * 100 + [odd]
+    content = json.dumps([{"pad": "-" * 2000, "b": value} for value in values])
+    fields = {"b": {"type": "string", "required": False}}
+    esker.dataset(fields, content, file="in.json", query="select * from source")
+    assert Counter(esker.build()) == Counter(('{"x":1}' if value == {"x": 1} else value,) for value in values)
+    assert [batch["record_count"] for batch in esker.lineage()["batches"]] == [101, 101]

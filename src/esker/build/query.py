@@ -17,7 +17,7 @@ from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import OutOfMemory, complaint, connect, parquet_scan, quoted
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.provenance import PROVENANCE, names_provenance, with_provenance
-from esker.build.sql.tree import SHARED, Select, columns_named
+from esker.build.sql.tree import SHARED, Select, columns_named, nodes
 from esker.config.query_file import query_location
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
 from esker.contract.lineage import Batch, lineage_id
@@ -47,6 +47,8 @@ class QueryResult:
         # By source: its total rows, and the SQL that reads it without them.
         self._totals: dict[str, tuple[list[TotalRow], str]] = {}
         self._columns: dict[str, set[str]] = {}
+        # The sources with a column that some chunk lacks because it holds only objects there.
+        self._with_gaps: set[str] = set()
         self._traced = with_provenance(query)
         self._scans = {name: self._read(name, cells) for name, cells in sources.items()}
         self._views = {name: self._view(name, sparse) for name in sources}
@@ -98,6 +100,9 @@ class QueryResult:
 
     def _read(self, name: str, cells: CellSource) -> list[str]:
         scans = self._spool(name, cells, self._noting_bad_rows(cells.chunks()), "all")
+        # A column that the query names is in every chunk. The others are once the source has been read through.
+        if name in self._with_gaps and any(node.get("class") == "STAR" for node in nodes(self._query.tree)):
+            scans = self._spool(name, cells, cells.chunks(), "whole")
         if totals := cells.total_rows():
             rest = self._spool(name, cells, (_without(chunk, totals) for chunk in cells.chunks()), "rest")
             shifted = [replace(total, batch=total.batch + len(self.opened)) for total in totals]
@@ -117,8 +122,9 @@ class QueryResult:
         nulls = pa.array(() if pipeline.source else null_values(pipeline, self._plan.scope, name), pa.string())
         # In any other query they would spoil DISTINCT *, UNION and natural joins.
         keeps_provenance = self._traced or names_provenance(self._query)
-        scans, spellings = list[str](), dict[str, str]()
+        scans, spellings, objects = list[str](), dict[str, str](), set[str]()
         for chunk in chunks:
+            objects |= _objects_without_column(chunk.names)
             columns = {
                 spellings.setdefault(column.lower(), column): _nulled(values, nulls)
                 for column, values in zip(chunk.names, chunk.cells, strict=True)
@@ -134,6 +140,8 @@ class QueryResult:
             pq.write_table(pa.table(columns), path, compression="lz4")
             scans.append(f"FROM {parquet_scan(path)}")
         self._columns[name] = {column.lower() for column in spellings.values()}
+        if objects & self._columns[name]:
+            self._with_gaps.add(name)
         return scans
 
     def _view(self, name: str, sparse: bool) -> str:
@@ -239,6 +247,12 @@ def _without(chunk: Chunk, totals: Sequence[TotalRow]) -> Chunk:
     kept = pc.not_equal(chunk.rows, last_rows.take(pc.index_in(chunk.batches, batches))).fill_null(True)
     cells = tuple(column.filter(kept) for column in chunk.cells)
     return replace(chunk, cells=cells, batches=chunk.batches.filter(kept), rows=chunk.rows.filter(kept))
+
+
+def _objects_without_column(names: Iterable[str]) -> set[str]:
+    """Such as `a`, if there is a column `a.b` and no column `a`."""
+    own = {name.lower() for name in names}
+    return {name.rsplit(".", cuts)[0] for name in own for cuts in range(1, name.count(".") + 1)} - own
 
 
 def _nulled(values: pa.Array, nulls: pa.Array) -> pa.Array:

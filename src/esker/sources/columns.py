@@ -21,7 +21,7 @@ from esker.sources.reshape import Reshaper
 class ColumnSelector:
     """Turns the parts of one file, or of all the pages from one address, into chunks.
 
-    `spellings` is shared by a source's files, so that with `columns=None` they agree on names.
+    `spellings` is shared by a source's files and readings, so that with `columns=None` they agree on names.
     """
 
     def __init__(self, file: Input, reshaper: Reshaper, spellings: dict[str, str]) -> None:
@@ -62,7 +62,7 @@ class ColumnSelector:
         paths = node.columns()
         if len(paths) > file.limits.columns:
             raise file.over_limit(f"the number of columns, {len(paths):,},", "columns")
-        nodes, hinted = {path: node.at(path) for path in paths}, {}
+        nodes, hinted = {path: node.at(path) for path in [*paths, *self._known_objects(paths)]}, {}
         for hint in self._reading.hints:
             if match := exact_match(node, hint):
                 nodes[match.path], hinted[match.path] = match.node, hint
@@ -75,6 +75,17 @@ class ColumnSelector:
         own = set(map(dotted, nodes))
         names = [hinted.get(path) or self._spelling(dotted(path), own) for path in nodes]
         return tuple(unique(names)), [[column] for column in nodes.values()]
+
+    def _known_objects(self, paths: list[KeyPath]) -> list[KeyPath]:
+        """The places that hold only objects here, and so are no columns, but are columns in other parts."""
+        objects = dict.fromkeys(path[:length] for path in paths for length in range(1, len(path)))
+        names = {path: dotted(path).lower() for path in objects}
+        own = {dotted(path).lower() for path in paths} if objects else ()
+        return [
+            path
+            for path, name in names.items()
+            if name not in own and self._spellings.get(fold(name), "").lower() == name
+        ]
 
     def _spelling(self, name: str, own: set[str]) -> str:
         earlier = self._spellings.setdefault(fold(name), name)

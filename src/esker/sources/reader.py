@@ -70,6 +70,7 @@ class SourceReader:
         self._tallies: dict[int, _Tally] = {}
         self._transforms: dict[str, Callable[..., Any]] = {}
         self._total_rows: dict[int, TotalRow] = {}
+        self._spellings: dict[str, str] = {}
         self.opened: list[Opened] = []
 
     def chunks(self) -> Iterator[Chunk]:
@@ -114,13 +115,12 @@ class SourceReader:
 
     def _chunks(self) -> Iterator[Chunk]:
         selector = None
-        spellings: dict[str, str] = {}
         for format, group in self._groups(whole=False):
             file = self._input(group.files[0].batch)
             if not selector or not file.continues:
                 if selector:
                     selector.finish()
-                selector = ColumnSelector(file, self._reshaper(file), spellings)
+                selector = ColumnSelector(file, self._reshaper(file), self._spellings)
             for part in self._counted(format, group):
                 yield from selector.chunks(file, group, part, self._strict)
         if selector and self._strict:
