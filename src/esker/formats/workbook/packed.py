@@ -50,7 +50,7 @@ class PackedSheet:
         in_use = max(len(self._rows) * self._width, len(columns) * self._height)
         check_sheet_size(file, sheet, self._height, self._width, in_use * _EMPTY_CELL_BYTES)
         copy.seek(0)
-        loaded = CalamineWorkbook.from_filelike(copy).get_sheet_by_name(sheet)
+        loaded = CalamineWorkbook.from_filelike(copy).get_sheet_by_name(sheet, load_merged_cells=True)
         self.merged_cell_ranges = loaded.merged_cell_ranges
         self._values = loaded.to_python(skip_empty_area=False)
         self.start = (min(self._rows), min(columns)) if columns else None

@@ -61,8 +61,10 @@ def _number_text(value: float) -> str:
 class Sheet:
     """One worksheet. Lines count from 1, and a cell's place counts from the first column in use."""
 
-    def __init__(self, cells: SheetCells, details: SheetDetails) -> None:
-        self._cells, self._details = cells, details
+    def __init__(
+        self, cells: SheetCells, details: SheetDetails, merged: list[tuple[tuple[int, int], tuple[int, int]]] | None
+    ) -> None:
+        self._cells, self._details, self._merged = cells, details, merged or details.merged
         starts = [min(texts) for texts in details.texts.values()] + ([cells.start[1]] if cells.start else [])
         self._left = min(starts, default=0)
 
@@ -84,7 +86,7 @@ class Sheet:
     def merged_down(self) -> dict[int, dict[int, int]]:
         """By line and place, the cells that are merged with some below, each with its last line."""
         merged: dict[int, dict[int, int]] = defaultdict(dict)
-        for (top, column), (bottom, _) in self._cells.merged_cell_ranges or self._details.merged:
+        for (top, column), (bottom, _) in self._merged:
             if bottom > top and column >= self._left:
                 merged[top + 1][column - self._left] = bottom + 1
         return merged
@@ -131,7 +133,10 @@ class Workbook:
             self._loaded.clear()
             with self._explained():
                 details = self._markup.details(name)
-                self._loaded[name] = Sheet(details.packed or self._book.get_sheet_by_name(name), details)
+                # calamine refuses to give the merged cells of an ods file, so its markup has them.
+                has_merged = not isinstance(self._markup, OdsMarkup)
+                cells = details.packed or self._book.get_sheet_by_name(name, load_merged_cells=has_merged)
+                self._loaded[name] = Sheet(cells, details, cells.merged_cell_ranges if has_merged else None)
         return self._loaded[name]
 
     def rows(self, name: str) -> Iterator[list[str]]:
