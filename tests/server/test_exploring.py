@@ -216,8 +216,8 @@ def test_the_table_has_a_focus_ring_on_all_four_sides(library, visit):
     assert not panel.evaluate(clipping)
 
 
-def test_the_chart_gives_its_figures_to_the_keyboard_and_the_pointer(library, visit):
-    page = visit(f"{library.url}/acme/t.x")
+def test_the_chart_gives_its_figures_to_the_keyboard_the_pointer_and_a_finger(library, visit):
+    page = visit(f"{library.url}/acme/t.x", has_touch=True)
     figure = page.locator("#chart figure:visible")
     expect(figure.locator("figcaption")).to_have_text("latitude")
     page.get_by_role("radio", name="latitude").press("ArrowRight")
@@ -225,6 +225,10 @@ def test_the_chart_gives_its_figures_to_the_keyboard_and_the_pointer(library, vi
     area = figure.locator(".area")
     area.hover(position={"x": area.bounding_box()["width"] - 2, "y": 50})
     expect(figure.locator(".readout b")).to_have_text(["999999.99"] * 3)
+    page.mouse.move(0, 0)
+    expect(figure.locator(".readout")).to_have_count(0)
+    area.tap(position={"x": 2, "y": 50})
+    expect(figure.locator(".readout :is(.soft, b)")).to_have_text(["2024-01-01", "1.50", "1.50", "1.50"])
     figure.get_by_text("The figures as text").press("Enter")
     expect(figure.get_by_role("table", name="Oslo").locator("td:visible")).to_contain_text(["2024-01-02", "2.50"])
 

@@ -59,21 +59,27 @@ for (const plot of all(".plot")) {
     const pointer = (100 * (event.clientX - box.left)) / box.width;
     const nearest = places.flat().reduce((best, each) => (Math.abs(each - pointer) < Math.abs(best - pointer) ? each : best));
     readout.replaceChildren();
+    let heading;
     tables.forEach((table, line) => {
       const [time, value] = table.tBodies[0].rows[places[line].indexOf(nearest)]?.cells ?? [];
       if (!time) return;
+      // A year and its first month lie at one place.
+      if (heading !== time.textContent) readout.append(make("li", { className: "soft", textContent: (heading = time.textContent) }));
       const item = readout.appendChild(make("li", { className: `s${line + 1}` }));
       item.append(make("bdi", { textContent: table.caption.textContent }), make("b", { textContent: value.textContent }));
-      item.append(make("span", { className: "soft whole", textContent: time.textContent }));
     });
     for (const [name, value] of Object.entries({ x1: nearest, x2: nearest, y2: 100 })) cursor.setAttribute(name, `${value}%`);
-    readout.style.left = nearest > 50 ? `${box.left - plot.getBoundingClientRect().left + 8}px` : "";
-    readout.style.right = nearest > 50 ? "" : "0";
     area.append(cursor);
     plot.append(readout);
+    const x = plot.clientWidth - box.width * (1 - nearest / 100);
+    const left = nearest > 50 ? x - readout.offsetWidth - 12 : x + 12;
+    readout.style.left = `${Math.max(0, Math.min(left, plot.clientWidth - readout.offsetWidth))}px`;
   }
   for (const name of ["pointerdown", "pointermove"]) plot.addEventListener(name, show);
-  plot.addEventListener("pointerleave", () => (cursor.remove(), readout.remove()));
+  // A finger leaves as soon as it is lifted, so its figures stay until it touches something else.
+  const hide = () => (cursor.remove(), readout.remove());
+  plot.addEventListener("pointerleave", (event) => event.pointerType === "touch" || hide());
+  addEventListener("pointerdown", hide, { capture: true });
 }
 
 const UNITS = { year: 31557600, month: 2629800, day: 86400, hour: 3600, minute: 60 };
