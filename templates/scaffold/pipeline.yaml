@@ -26,7 +26,15 @@ query_file: {{ yaml(draft.query_file) }}
 {% else %}
 source:
 {% for name, value in draft.source.items() %}
+{% if name == "data_until" %}
+  # The data ends before the first row whose first cell fits one of these. Delete any that a record might fit.
+  data_until:
+{% for pattern in value %}
+    - {{ yaml(pattern).ljust(26) }}  # {{ meanings.get(pattern, "a row that follows today's data") }}
+{% endfor %}
+{% else %}
   {{ name }}: {{ yaml(value) }}
+{% endif %}
 {% endfor %}
 {% endif %}
 {% if draft.where %}

@@ -1,5 +1,7 @@
 """`new` on odd dialects, uneven rows, blocks of metadata, and files that differ from their first."""
 
+import re
+
 import pytest
 import yaml
 from harness.sources import workbook
@@ -45,6 +47,31 @@ ROWS = {
     "a first record that counts": ("a,b,c\n1,2,3\nAyr,5,6\n", [("1", 2, 3), ("Ayr", 5, 6)]),
     "dashes for units": ("k,n,m\n,-,-\na,4,1\nb,7,2\n", [("a", 4, 1), ("b", 7, 2)]),
     "a fence": ("```csv\nk,n\na,4\nb,7\n```\n", [("a", 4), ("b", 7)]),
+    "a table on its side": (
+        "Ports\nname,Ayr,Uig,Oban\nberths,4,7,2\nowner,Town,Trust,Crown\ndepth,4.5,3.25,6\nSource: log\n",
+        [("Ayr", 4, "Town", 4.5), ("Uig", 7, "Trust", 3.25), ("Oban", 2, "Crown", 6)],
+    ),
+    "asterisks that touch figures, and a header that comes again": (
+        "             Mean\nYear   Jan  Feb   All  Year\n2020    11   12    13  2020\n2021    21   22    23  2021\n"
+        "Year   Jan  Feb   All  Year\n2022    31   32    33  2022\n2023    41*****  ****  2023\n"
+        "2024    51   52    53  2024\nYear   Jan  Feb   All  Year\n"
+        "\nAdd  14 to get the absolute\nas in  :  40 is then 54\n",
+        [
+            (2020, 11, 12, 13, 2020),
+            (2021, 21, 22, 23, 2021),
+            (2022, 31, 32, 33, 2022),
+            (2023, 41, None, None, 2023),
+            (2024, 51, 52, 53, 2024),
+        ],
+    ),
+    "a title in a box": (
+        "***********\n*** May 2004     ***\n***********\n\npier  day  tide\nAyr   1    4\nUig   2    5\nWick  3    6\n",
+        [("Ayr", 1, 4), ("Uig", 2, 5), ("Wick", 3, 6)],
+    ),
+    "a word for most figures": (
+        "k,n\na,ND\nb,ND\nc,1.5\nd,1.25\n",
+        [("a", None, "ND"), ("b", None, "ND"), ("c", 1.5, None), ("d", 1.25, None)],
+    ),
     "a range of years": (
         "2021 2023\n2021 1 2 3 4\n2022 5 6 7 8\n2023 9 8 7 6\n-99\n",
         [(2021, 1, 2, 3, 4), (2022, 5, 6, 7, 8), (2023, 9, 8, 7, 6)],
@@ -66,6 +93,7 @@ NAMES = {
     "but not a title": ("Tides by day\n" + DAYS, ["column_1", "column_2", "column_3"]),
     "above formats": ("port,high,note\n5s,4n,9s\nAyr,4,x\nUig,5,y\n", ["port", "high", "note"]),
     "above metadata": (",high,flag\nUnit,m,\nCategory,sea,\n" + DAYS, ["period", "high", "flag"]),
+    "on a row of its own": (",high,note\nday,,\n" + DAYS, ["day", "high", "note"]),
     "under settings": ("Cube,tides\nPublishingDate,2024-03-01\n\nday,high,note\n" + DAYS, ["day", "high", "note"]),
 }
 
@@ -98,6 +126,9 @@ def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
         ("k,n,m\na,1,2\nb,3,4\nc,5", "allow_short_rows"),
         ("k,n,t\na,1,x\nb,2,y\nc,3", "allow_short_rows"),
         ("idport,price,note\n1,Ayr,2.5,x\n2,Uig,3.5,y\n", "'price' is over the wrong column"),
+        ("k,portboat,url,note\n1,Ayr,Isla,http://a,\n2,Uig,Mona,http://b,\n", "'url' is over the wrong column"),
+        ('k,n,t,u\na,1,x,y\nb,2"big, old",y\nc,3,x,y\nd,4,x,y\n', "line 3 of in.csv lacks a delimiter"),
+        ("a,b,c,t\n1,2,3,x y\n4,5,6,x\n7,8,9,y\n2 4 6 big old boat\n", "line 5 of in.csv looks like a record"),
         (",k,n,m\na,1,2\nb,3,4\n", "the names after its empty one"),
         ('"k,n"\n"a,1"\n"b,2"\n', "is quoted whole"),
         ("remark\ngood\nbad\nSource: none\n", "row 4 may or may not be a record"),
@@ -138,3 +169,37 @@ def test_a_note_in_a_later_file_is_no_record(esker):
     esker.write("in/b.xlsx", workbook(data=[["port", "n"], ["Oban", 3], ["Wick", 4], ["Source: the log"]]))
     esker("new", "t.x", "--source", "in/*.xlsx")
     assert esker.build() == [("Ayr", 1), ("Uig", 2), ("Oban", 3), ("Wick", 4)]
+
+
+@pytest.mark.parametrize(("table", "fields"), [("1", ["x", "y", "column_3"]), ("2", ["column_1", "x", "y"])])
+def test_the_names_of_a_short_header_are_placed_by_choice(esker, table, fields):
+    file = esker.write("in.csv", "x,y\na,1,2\nb,3,4\n")
+    assert list(esker.json("new", "t.x", "--source", file, "--table", table)["fields"]) == fields
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1250", ["Dolnośląskie", "Śląskie", "Małopolskie"]),
+        ("cp1251", ["Москва", "Тверская область", "Курская область"]),
+        ("cp1252", ["Besançon", "Größe in m³", "l’île"]),
+    ],
+)
+def test_the_encoding_is_one_that_does_not_garble_the_words(esker, encoding, words):
+    content = "name,n\n" + "".join(f"{word},{n}\n" for n, word in enumerate(words))
+    assert draft(esker, content.encode(encoding))["source"]["encoding"] == encoding
+    assert [row[0] for row in esker.build()] == words
+
+
+def test_an_encoding_that_is_in_doubt_is_chosen(esker):
+    assert "cp1255 gives 'ירושלים'" in refusal(esker, "name,n\nירושלים,1\nחיפה,2\n".encode("cp1255"))
+    esker("new", "t.x", "--source", "in.csv", "--encoding", "cp1255")
+    assert esker.build() == [("ירושלים", 1), ("חיפה", 2)]
+
+
+def test_a_draft_explains_where_its_data_ends_and_points_out_a_sentinel(esker):
+    said = esker("new", "t.x", "--source", esker.write("in.csv", "year,n\n2023,-999\n2024,4\nSource: log\n")).text
+    assert "if -999 stands for a missing value" in said
+    assert re.search(
+        r"\n    - \^\\D +# words in place of a date\n", (esker.root / "pipelines/t.x/pipeline.yaml").read_text()
+    )

@@ -64,6 +64,7 @@ def new(
     member: str | None = None,
     sheet: str | None = None,
     table: str | None = None,
+    encoding: str | None = None,
     keep_wide: bool = False,
     project: Folder = None,
     events: Events = DEFAULT_EVENTS,
@@ -78,7 +79,7 @@ def new(
     if not DATASET_ID.fullmatch(id):
         raise UsageError(f"{id!r} is not {DATASET_ID_FORM}")
     found = find_project(project)
-    options = {"member": member, "records": records, "sheet": sheet}
+    options = {"member": member, "records": records, "sheet": sheet, "encoding": encoding}
     if source is not None and query is None and not inputs:
         draft, pipeline, fixtures = create_pipeline(
             found, id, source, options, events, table=table, keep_wide=keep_wide

@@ -41,6 +41,7 @@ def new(
     member: Annotated[str | None, "Which file of a zip to read."] = None,
     sheet: Annotated[str | None, "Which sheet of a workbook to read."] = None,
     table: Annotated[str | None, "Which table to read, where a file or sheet has several."] = None,
+    encoding: Annotated[str | None, "The text's encoding, such as cp1250, where it is not guessed right."] = None,
     keep_wide: Annotated[bool, "Keep columns that are periods, instead of making a row for each."] = False,
 ) -> Shown:
     """Write a pipeline and its fixtures from a source."""
@@ -53,6 +54,7 @@ def new(
         member=member,
         sheet=sheet,
         table=table,
+        encoding=encoding,
         keep_wide=keep_wide,
         events=out.events,
     )

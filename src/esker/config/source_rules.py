@@ -232,7 +232,7 @@ def _reshaping_problems(source: Source) -> Problems:
 def _pattern_problems(source: Source) -> Problems:
     patterns: dict[Keys, str | None] = {
         ("data_from",): source.data_from,
-        ("data_until",): source.data_until,
+        **{("data_until", place): pattern for place, pattern in enumerate(source.data_until or ())},
         ("columns_from_path",): source.columns_from_path,
         ("unpivot", "match"): (source.unpivot and source.unpivot.match) or None,
     }

@@ -31,6 +31,7 @@ _ONE_MARK = re.compile(rf"{_NOTE_MARK}|\(?\d\)|[A-Za-z]+|\S")
 _WORD = r"^\pL[\pL .'/-]{0,29}$"
 # Leading zeros and plus signs mark postcodes, identifiers and telephone numbers.
 _CODE = r"^-?0\d|^\+\d{7}"
+_SENTINEL = r"^-(9{3,}([.,](9+|0+))?|99[.,]9+0*)$"
 _TEXT_LIST = r'^\[(?:"(?:[^"\\]|\\.)+",?)*\]$'
 _VERSION = r"^\d+(\.([1-9]\d?|0))?$"
 _LONGEST_DECIMAL_SCALE, _FLOAT_DIGITS, _MOST_WORDS, _MOST_MARKS, _MOST_VERSIONS = 6, 17, 8, 20, 10_000
@@ -95,6 +96,8 @@ class TypeInference:
     first: str = ""
     placeholders: dict[str, None] = field(default_factory=dict)
     marks: dict[str, None] = field(default_factory=dict)
+    # Numbers such as -999, which many files have in place of a missing one.
+    sentinels: dict[str, None] = field(default_factory=dict)
     words: Counter[str] = field(default_factory=Counter)
     figures: int = 0
     # The most distinct figures in one chunk.
@@ -172,6 +175,7 @@ class TypeInference:
         patterns = {"exponent": "[eE]", ".": r"\.", ",": ",", "no year": r"^([^12]|.{0,3}$|.{5}|1[0-4]|2[2-9])"}
         patterns["no serial"] = r"^([^34]|.{0,4}$|.{5}[^.,])"
         self.seen |= {name for name, pattern in patterns.items() if matches(texts, pattern).true_count}
+        self.sentinels |= dict.fromkeys(texts.filter(matches(texts, _SENTINEL))[:3].to_pylist())
         for digits in self.digits.values():
             digits.add(texts)
         if self.versions is not None:
@@ -209,7 +213,10 @@ class TypeInference:
         if self.candidates and self.words:
             # A few whole numbers that come again and again are codes, as in 1, 2, 3 and T.
             are_codes = "." not in self.seen and 10 * self.distinct < min(self.figures, 200)
-            if is_label or are_codes or not self.is_numeric or 3 * self.words.total() > self.figures:
+            # However often it comes, one short word among fractions, such as ND, stands for a missing one.
+            is_flag = len(self.words) == 1 and len(min(self.words)) <= 3 and not self.seen.isdisjoint(".,")
+            are_many = 3 * self.words.total() > self.figures and not is_flag
+            if is_label or are_codes or not self.is_numeric or are_many:
                 return InferredType({"type": "string"})
             marks += self.words
         if marks and (is_code or "marks" not in field_types()[keys["type"]].spec.options):

@@ -47,7 +47,7 @@ class ReadOptions(Written):
     skip_lines: NonNegativeInt = key("Lines or sheet rows dropped before the header.", 0)
     skip_footer: NonNegativeInt = key("Non-blank rows dropped at the end.", 0)
     data_from: Text | None = key("A regular expression: the data starts at the first row whose first cell fits it.")
-    data_until: Text | None = key("A regular expression: the data ends before a row whose first cell fits it.")
+    data_until: Texts | None = key("Regular expressions: the data ends before a row whose first cell fits one.")
     transpose: bool = key("Turn rows into columns, before the header is sought.", False)
     header_rows: NonNegativeInt = key("Rows that make up the header; 0 needs column_names or column_spans.", 1)
     column_names: Texts | None = key("Names by position, replacing the header.")

@@ -99,6 +99,10 @@ class Body:
         others = usual - {self.first}
         return 2 * len(places & usual) > len(usual) or (bool(others) and places >= others)
 
+    def is_named_at(self, places: set[int]) -> bool:
+        """Whether names at these places make a header. Some may be for columns that are seldom filled."""
+        return self.is_covered_by(places) or 2 * len(places & self.used) > len(self.used)
+
     def is_record(self, row: GridRow) -> bool:
         """Whether its figures prove that the row is one."""
         clashes = self.clashes(row)

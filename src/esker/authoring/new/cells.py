@@ -30,6 +30,7 @@ _YEAR = re.compile(r"(1[5-9]|20)\d\d|2100")
 _OTHER_PERIOD = re.compile(
     r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?/\d{4}|(0[1-9]|1[0-2])\.(19|20)\d\d|\d{4}[-–/]\d{4}", re.IGNORECASE
 )
+_DOTTED_MONTH, _FOUR_PLACES = re.compile(r"(0[1-9]|1[0-2])\.((?:19|20)\d\d)"), re.compile(r"-?\d+\.\d{4}")
 _PLACEHOLDER, _MARKED = re.compile(PLACEHOLDER), re.compile(MARKED)
 _RULE = re.compile(r"[-=_*+|\s]*[-=_*]{4}[-=_*+|\s]*")
 _NOTE = re.compile(
@@ -37,10 +38,13 @@ _NOTE = re.compile(
     r"|((foot)?notes?|sources?|quellen?|fuente|fonte|bron|notas?)(\(\w+\))?\s*(\d*\s*[:.–-]|$)",
     re.IGNORECASE,
 )
+# A sign and a few words with no space between them: `*Provisional` is a note, but `*Ayr` may be a record.
+_SIGNED_LABEL = re.compile(r"([*†‡])\1*(?!.*(provis|prelim|estim|revis|data|figure|note))\w\S*( \S+){0,2}", re.I)
 _METADATA = re.compile(
     r".*[:=]$|(data )?(sources?|notes?|units?( of measure\w*)?|frequency|multiplier|currency|scale|period|office)\b"
     r"|.*\b(updated?|released?|publish(ed|ing ?date)|publication|generated|created|extracted|downloaded|notes)\b"
-    r"|.*\b(preunit|contents|series (start|end|type))\b|(start|end) of .*series|(data type|decimals|stand vom)$",
+    r"|.*\b(preunit|contents|series (start|end|type))\b|(start|end) of .*series|(data type|decimals|stand vom)$"
+    r"|.*(mise à jour|aktualisier|actualiza|atualiza|aggiorna|bijgewerkt)",
     re.IGNORECASE,
 )
 _UNITS_LABEL = re.compile(r"(units?( of measure\w*)?|einheit|unit[ée]s?|unidad(es)?)\W*", re.IGNORECASE)
@@ -57,6 +61,11 @@ _SENTENCE = re.compile(
     r"(?=(\S+\s+){2})"
     r"(.*\b(are|is|were|was|may|see|(in|ex)clude[sd]?|based|rounded|provisional)\b|.*: \S|(\S+\s+){4}.*\.$)",
     re.DOTALL,
+)
+_SCALE_NAME = re.compile(
+    r"(depth|height|altitude|distance|size|length|width|diameter|weight|dose|angle|speed|temperature|wavelength"
+    r"|maturity|term|tenor|percentile)s?\b",
+    re.IGNORECASE,
 )
 TIME_NAME = re.compile("dat|time|period|year|y{2}|quarter|month|week|day", re.IGNORECASE)
 # The words that head a column of labels, codes or periods.
@@ -97,10 +106,15 @@ class GridRow:
     after_gap: bool
     # Whether it is one cell, or a footnote's mark and text, in a grid whose other rows have more.
     is_lone: bool
+    # Whether 10.2015 is a month in its grid, and not a number.
+    has_dotted_months: bool = True
 
     @cached_property
     def looks(self) -> dict[int, Look]:
-        return {place: look_of(cell) for place, cell in enumerate(self.cells) if cell}
+        looks = {place: look_of(cell) for place, cell in enumerate(self.cells) if cell}
+        if not self.has_dotted_months:
+            looks |= {place: Look.NUMBER for place in looks if _DOTTED_MONTH.fullmatch(self.cells[place])}
+        return looks
 
     @cached_property
     def filled(self) -> set[int]:
@@ -125,6 +139,12 @@ class GridRow:
     @property
     def starts_like_note(self) -> bool:
         return bool(_NOTE.match(self.label)) and look_of(self.label) is not Look.PLACEHOLDER
+
+    @property
+    def doubtful_sign(self) -> str | None:
+        """The footnote's sign that it starts with, if it may as well be a record's label."""
+        signed = None if self.after_gap or is_sentence(self.label) else _SIGNED_LABEL.fullmatch(self.cells[0])
+        return signed[1] if signed else None
 
     @property
     def is_metadata(self) -> bool:
@@ -160,9 +180,25 @@ class GridRow:
         return is_whole and all(int(earlier) < int(later) for earlier, later in pairwise(cells))
 
     @property
+    def names_scale(self) -> bool:
+        """Whether its first cell is the name of what labels are, or of what is measured off in steps."""
+        return bool(LABEL_NAME.fullmatch(self.cells[0]) or _SCALE_NAME.match(self.cells[0]))
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether it is a label and numbers that rise: in even or round steps, or for longer than chance has it."""
+        cells = self.cells[1 : max(self.filled) + 1]
+        if 0 in self.figures or not all(re.fullmatch(r"-?\d{1,9}([.,]\d{1,9})?", cell) for cell in cells):
+            return False
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+        steps = [round(later - earlier, 9) for earlier, later in pairwise(numbers)]
+        is_regular = len(steps) > 1 and (len(set(steps)) == 1 or not any(step % 5 for step in steps))
+        return min(steps, default=0) > 0 and (is_regular or len(steps) > 4 or self.names_scale)
+
+    @property
     def gives_formats(self) -> bool:
-        """Whether each cell is a column's width and type, such as `15s`, or dashes: a rule, or no unit."""
-        return all(re.fullmatch(r"\d+[sdn]|-+|\[-\]", cell) for cell in self.cells if cell)
+        """Whether each cell is a column's width and type, such as `15s`, a tag such as `#date+year`, or dashes."""
+        return all(re.fullmatch(r"\d+[sdn]|-+|\[-\]|#[a-z]\w*( ?\+\w+)*", cell) for cell in self.cells if cell)
 
     @property
     def comment_prefix(self) -> str | None:
@@ -182,13 +218,24 @@ def grid_rows(rows: Sequence[Row], cut_after: int | None = None) -> list[GridRow
     spaced = len(rows) > 3 and 5 * sum(gaps) > 4 * (len(rows) - 1)
     filled = [[text for cell in row.cells if (text := cell.strip())] for row in rows]
     widest = max(map(len, filled), default=0)
+    months = _has_dotted_months({text for texts in filled for text in texts if text[-5:-4] == "."})
     result: list[GridRow] = []
     for row, texts, gap in zip(rows, filled, gaps, strict=False):
         may_be_footnote = widest > 2 and (gap or any(above.is_lone for above in result[-1:]))
         is_footnote = may_be_footnote and len(texts) == 2 and len(texts[0]) <= 3 and _is_phrase(texts[1])
         is_lone = is_footnote or (widest > 1 and len(texts) == 1)
-        result.append(GridRow(row.line, [cell.strip() for cell in row.cells], row.text, gap and not spaced, is_lone))
+        cells = [cell.strip() for cell in row.cells]
+        result.append(GridRow(row.line, cells, row.text, gap and not spaced, is_lone, months))
     return result
+
+
+def _has_dotted_months(cells: set[str]) -> bool:
+    """A leading zero proves it, and so do two months of one year where no other number has four places."""
+    months = [found for cell in cells if (found := _DOTTED_MONTH.fullmatch(cell))]
+    if not months or any(month[1].startswith("0") for month in months):
+        return True
+    shares_year = len({month[2] for month in months}) < len(months)
+    return shares_year and sum(bool(_FOUR_PLACES.fullmatch(cell)) for cell in cells) == len(months)
 
 
 def _is_phrase(cell: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from esker.authoring.new.fields import DraftField
+from esker.authoring.new.patterns import END_MEANINGS
 from esker.authoring.results import RowRange, Table
 from esker.config.pipeline import Pipeline
 from esker.config.project import Project
@@ -49,6 +50,7 @@ class Draft:
             "scaffold/pipeline.yaml",
             draft=self,
             yaml=_inline_yaml,
+            meanings=END_MEANINGS,
             schema=Path(os.path.relpath(schema, self.path.parent)).as_posix() if has_schema else None,
         )
         replace_text(self.path, text)

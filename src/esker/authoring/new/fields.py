@@ -116,6 +116,8 @@ def typed_fields(
         fields[name] = DraftField(keys, inferred.remark, is_label)
         if profile.may_hold_serials and _DATE_NAME.search(name):
             fields[name].remark = f"if {profile.first} is a spreadsheet's date, set type: date and date_format: excel"
+        if spec.numeric and profile.sentinels:
+            fields[name].remark = f"if {min(profile.sentinels)} stands for a missing value, add it to null_values"
         if inferred.has_marks:
             mark = {"type": "string", "mark_of": name, "required": False}
             fields[field_name(f"{name}_mark", {*fields, *(fold(other.title) for other in columns)})] = DraftField(mark)

@@ -42,6 +42,18 @@ def table_tops(rows: Sequence[GridRow], start: int, body: Body) -> list[TableTop
 
     The rows before `start` are known not to be records.
     """
+    tops = _worded_tops(rows, start, body)
+    if len(tops) > 1 or tops[0].header or len(rows) < tops[0].size + 2:
+        return tops
+    # With no other header, numbers such as `depth, 10, 20, 30` may be the names.
+    row, *below = rows[tops[0].size :][:_COMPARED_ROWS]
+    if not row.is_scale or 2 * sum(other.is_scale for other in below) > len(below):
+        return tops
+    named = TableTop(tops[0].titles, [row])
+    return [named] if row.names_scale else [named, *tops]
+
+
+def _worded_tops(rows: Sequence[GridRow], start: int, body: Body) -> list[TableTop]:
     if not body.figure_columns:
         return [_top_of_words(rows, start, body)]
     end = next((place for place in range(start, len(rows)) if _is_first_record(rows, place, body)), len(rows))
@@ -139,7 +151,7 @@ def _top_of_figures(rows: Sequence[GridRow], body: Body) -> TableTop:
         titles, header, between = list(rows[:first]), list(rows[first : last + 1]), list(rows[last + 1 :])
         named = {place for place, name in enumerate(_names(header)) if name}
         is_far = any(row.is_lone and row.after_gap and not row.is_metadata for row in between[:-1])
-        if body.is_covered_by(named) and not is_far:
+        if body.is_named_at(named) and not is_far:
             units = [row for row in titles if row.is_labelled_units and row.filled >= body.usual]
             units += [row for row in between if row.is_units(_value_columns(body))]
             return TableTop(titles, header, between, units[-1] if units else None)
@@ -153,6 +165,10 @@ def _is_plain_header(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     if row.gives_formats and _close_above(rows, place):
         return False
     if row.is_metadata and body.first in body.figure_columns and not LABEL_NAME.fullmatch(row.label):
+        return False
+    # Names, their units, and then codes for them.
+    is_under_units = place > 1 and rows[place - 1].is_labelled_units and not LABEL_NAME.search(row.label)
+    if is_under_units and LABEL_NAME.fullmatch(rows[place - 2].label) and rows[place - 2].filled >= body.used:
         return False
     is_under_names = _close_above(rows, place) or body.is_unlabelled(row)
     return not (is_under_names and row.is_units(_value_columns(body)))
@@ -176,6 +192,9 @@ def _header_start(rows: Sequence[GridRow], last: int, body: Body) -> int:
             break
         # Labels often have no name, which is no reason to reach for a distant row.
         if faults == 1 and not names[body.first] and (rows[place + 1].after_gap or row.is_metadata):
+            break
+        # One word far from the one repeated name is no heading for every column to its right.
+        if faults == 1 and row.is_lone and all(names) and names.count(rows[last].cell(min(row.filled))) == 1:
             break
         if _faults(joined := _names(rows[place : last + 1]), body) < faults:
             first, names = place, joined

@@ -6,8 +6,18 @@ from collections.abc import Sequence
 from esker.authoring.new.cells import FIGURES, look_of
 
 # How notes start, whether or not today's file has one of the kind.
-_FOOTNOTE, _NO_FIGURE = r"\d\d?[.)]? +\D\S* \S", r"\D"
-_NOTE_STARTS = (r"(Note|Source)s?\b", "[*†‡©]", r"[(\[]?\w[)\]] ", _FOOTNOTE, ".*: ", ".* (is|are) ", r"(\S+ ){7}")
+_FOOTNOTE, _NO_FIGURE = r"^\d\d?[.)]? +\D\S* \S", r"^\D"
+_NOTE_STARTS = {
+    r"^(Note|Source)s?\b": "Note or Source",
+    "^[*†‡©]": "a footnote's sign, or a copyright",
+    r"^[(\[]?\w[)\]] ": "a footnote such as (a) or [1]",
+    _FOOTNOTE: "a footnote such as 1. Without ferries",
+    ": ": "a label and a colon",
+    " (is|are) ": "a sentence",
+    r"^(\S+ ){7}": "eight words or more",
+}
+# What a draft says beside each pattern.
+END_MEANINGS = _NOTE_STARTS | {_NO_FIGURE: "words in place of a date", "^$": "an empty first cell"}
 
 
 def escaped(text: str) -> str:
@@ -41,17 +51,18 @@ def start_pattern(or_any_label: bool, above: Sequence[str], firsts: Sequence[str
     return next((option for option in fitting if all(re.match(option, cell) for cell in firsts)), [*fitting, None][0])
 
 
-def end_pattern(firsts: Sequence[str], below: Sequence[str], are_dated: bool) -> str | None:
+def end_patterns(firsts: Sequence[str], below: Sequence[str], are_dated: bool) -> list[str]:
     """For `data_until`, given the first cells of the records and of the rows below. None if they start alike."""
-    options = (_NO_FIGURE, _FOOTNOTE) if are_dated and not _fits_any(_NO_FIGURE, firsts) else _NOTE_STARTS
+    options = [_NO_FIGURE, _FOOTNOTE] if are_dated and not _fits_any(_NO_FIGURE, firsts) else list(_NOTE_STARTS)
     starts = [option for option in options if not _fits_any(option, firsts)]
     for place, cell in enumerate(below):
-        if not any(re.match(start, cell) for start in starts):
-            if own := next((option for option in _own_starts(cell) if not _fits_any(option, firsts)), None):
-                starts.append(own)
+        if not any(re.search(start, cell) for start in starts):
+            own = (f"^{start}" for start in _own_starts(cell))
+            if found := next((option for option in own if not _fits_any(option, firsts)), None):
+                starts.append(found)
             elif not place:
-                return None
-    return f"^({'|'.join(starts)})" if starts else None
+                return []
+    return starts
 
 
 def _own_starts(cell: str) -> list[str]:
@@ -62,4 +73,4 @@ def _own_starts(cell: str) -> list[str]:
 
 
 def _fits_any(pattern: str, cells: Sequence[str]) -> bool:
-    return any(map(re.compile(pattern).match, cells))
+    return any(map(re.compile(pattern).search, cells))

@@ -8,10 +8,19 @@ from typing import Any
 
 from esker.authoring.new.cells import GridRow, grid_rows, without_comments
 from esker.authoring.new.headers import TableTop, table_tops
+from esker.authoring.new.sideways import sideways_rows, turned
 from esker.authoring.new.table_source import SourceColumn, TableSource
 from esker.authoring.new.tables import FoundTable, find_tables
-from esker.authoring.new.uneven import damaged_row, header_fault, header_split_otherwise, is_quoted_whole
+from esker.authoring.new.uneven import (
+    damaged_row,
+    header_fault,
+    header_split_otherwise,
+    is_quoted_whole,
+    short_header_readings,
+    with_prose_whole,
+)
 from esker.authoring.results import RowRange
+from esker.formats.code_pages import other_encoding
 from esker.formats.file import SourceFile
 from esker.formats.names import MOST_LISTED, shortened
 from esker.formats.spec import FormatSpec
@@ -71,7 +80,9 @@ class _Choice:
         names = table.top.names[table.only.start : table.only.stop] if table.only else table.top.names
         title = next((f"{shortened(row.label)}: " for row in table.top.titles[-1:] if row.is_lone), "")
         header = shortened(", ".join(filter(None, names))) or "no header"
-        return f"--table {self.name}  rows {table.rows[0].line:,} to {table.rows[-1].line:,}  {title}{header}"
+        header = f"(row names), {header}" if table.has_row_names else header
+        lines = "columns" if "transpose" in self.grid.options else "rows"
+        return f"--table {self.name}  {lines} {table.rows[0].line:,} to {table.rows[-1].line:,}  {title}{header}"
 
 
 def survey_files(reading: Reading, events: Events, files: Sequence[Fetched], table: str | None) -> Survey:
@@ -85,9 +96,8 @@ def survey_files(reading: Reading, events: Events, files: Sequence[Fetched], tab
             first.options |= {
                 key: other.options[key] for key in _SHARED_OPTIONS if key in other.options.keys() - first.options.keys()
             }
-            ends = dict.fromkeys(filter(None, (each.options.get("data_until") for each in (first, other))))
-            if len(ends) > 1 and other.has_notes and other.options["data_until"] not in first.options["data_until"]:
-                first.options["data_until"] = "|".join(ends)
+            if other.has_notes and (ends := other.options.get("data_until")):
+                first.options["data_until"] = list(dict.fromkeys([*first.options["data_until"], *ends]))
     return first
 
 
@@ -99,6 +109,9 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
     if format.is_text:
         # Quietly: the encoding is about to be written down.
         file.events = Events(lambda event: None if event.kind == "warning" else events.callback(event))
+        if not file.options.encoding and (encoding := other_encoding(file)):
+            found["encoding"] = encoding
+            file.options = file.options.model_copy(update=found)
         text = Text(file)
         for _ in text:
             pass
@@ -115,7 +128,7 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
         if table and "table" not in found:
             raise UsageError(f"--table is for rows and columns, and {file.label} holds {format.name} records")
         return Survey(found)
-    choices = [choice for grid in grids for choice in _choices(grid)]
+    choices = [choice for grid in grids for choice in _choices(grid, "transpose" in format.options)]
     if choices and choices[0].grid.is_delimited:
         _refuse_damaged_rows(file, choices[0].rows)
     choice = _chosen(file, grids, choices, table)
@@ -124,6 +137,8 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
     is_named_in_place = choice.grid.is_delimited and len(header) == 1 and "column_names" not in source.options
     if is_named_in_place and (fault := header_fault(header[0], choice.table.records)):
         raise _damaged(file, header[0], fault, "mend the header; or write the pipeline by hand, with column_names")
+    if "transpose" in choice.grid.options:
+        events.note("the records are the file's columns, so it is transposed, and a row below is one of those columns")
     for note in source.notes:
         events.note(note)
     others = [other.table for other in choices if other.grid is choice.grid and other is not choice]
@@ -164,29 +179,48 @@ def _samples(file: SourceFile, format: FormatSpec) -> list[GridSample]:
     return [one if has_table(one.rows) else replace(one, rows=()) for one in samples]
 
 
-def _choices(grid: GridSample) -> Iterator[_Choice]:
+def _choices(grid: GridSample, may_transpose: bool) -> list[_Choice]:
+    choices = list(_upright_choices(grid))
+    is_whole = not grid.cut_after and (grid.is_delimited or not grid.is_text)
+    if choices and may_transpose and is_whole and (block := sideways_rows(choices[0].rows)):
+        table = choices[0].table
+        left_out = set(block) - {*table.top.header, *table.rows}
+        # One table that leaves figures out is no reading at all.
+        is_misread = len(choices) == 1 and any(row.figures and not row.is_metadata for row in left_out)
+        if left_out:
+            choices = [*([] if is_misread else choices), *_upright_choices(turned(grid, block))]
+    return [
+        replace(choice, name=str(number) if not grid.name else grid.name if number == 1 else f"{grid.name}.{number}")
+        for number, choice in enumerate(choices, 1)
+    ]
+
+
+def _upright_choices(grid: GridSample) -> Iterator[_Choice]:
     everything = grid_rows(grid.rows, grid.cut_after)
     rows, comments = without_comments(everything) if grid.is_text else (everything, [])
-    for number, table in enumerate(find_tables(rows) if rows else (), 1):
-        if not table.top.header and not table.top.titles:
+    rows = with_prose_whole(rows) if grid.options.get("delimiter") == "," else rows
+    for table in find_tables(rows) if rows else ():
+        if not table.top.header or any(row.is_lone for row in table.top.between):
             table = replace(table, top=_commented_top(comments, table))
-        elif not table.top.header and grid.is_delimited:
+        if not table.top.header and table.top.titles and grid.is_delimited:
             *titles, last = table.top.titles
             if header := header_split_otherwise(last, table.body.longest):
                 table = replace(table, top=TableTop(titles, [header]))
-        name = str(number) if not grid.name else grid.name if number == 1 else f"{grid.name}.{number}"
-        yield _Choice(name, grid, rows, comments, table)
+        for reading in short_header_readings(table, grid.options.get("delimiter")):
+            yield _Choice("", grid, rows, comments, reading)
 
 
 def _commented_top(comments: Sequence[GridRow], table: FoundTable) -> TableTop:
-    """The last comments above a table without a header may be its header."""
-    above = [row for row in comments if row.line < table.rows[0].line and row.comment_prefix == "#"][-2:]
+    """The comments just above a table's records may be its header."""
+    titles = [*table.top.titles, *table.top.header, *table.top.between]
+    lines = range(titles[-1].line if titles else 0, table.rows[0].line)
+    above = [row for row in comments if row.line in lines and row.comment_prefix == "#"][-2:]
     bare = [replace(row, cells=[row.cells[0].lstrip("# "), *row.cells[1:]]) for row in above]
     bare = [row for row in bare if row.filled and len(row.cells) <= table.body.longest]
     if not bare or not table.body.figure_columns:
         return table.top
     top = table_tops([*bare, table.rows[0]], len(bare), table.body)[0]
-    return replace(top, titles=[]) if top.header and top.header[-1] in bare else table.top
+    return replace(top, titles=titles) if top.header and top.header[-1] in bare else table.top
 
 
 def _chosen(file: SourceFile, grids: Sequence[GridSample], choices: Sequence[_Choice], name: str | None) -> _Choice:
@@ -206,13 +240,17 @@ def _chosen(file: SourceFile, grids: Sequence[GridSample], choices: Sequence[_Ch
         if name == choice.name or (choice.grid.name and name == str(grids.index(choice.grid) + 1)):
             return choice
     listed = [*map(str, choices[:MOST_LISTED]), *["…"] * (len(choices) > MOST_LISTED)]
+    remedy = "choose one with --table"
     if name is not None:
         what = f"has no table {name!r}"
+    elif len(choices) == 2 and choices[1].table.has_row_names and choices[0].table.rows == choices[1].table.rows:
+        what = "has a header with a cell fewer than its records, so its names may be over the wrong columns"
+        remedy += "; or, if two names have run together, mend the header or write the pipeline with column_names"
     elif len(choices) == 2 and (row := _disputed_row(choices[0].table, choices[1].table)):
         what = f"can be read in two ways, since row {row.line} may or may not be a record: {shortened(row.shown)!r}"
     else:
         what = f"has {len(choices)} tables"
-    raise UnsettledTable(f"{file.label} {what}", details=listed, remedy="choose one with --table")
+    raise UnsettledTable(f"{file.label} {what}", details=listed, remedy=remedy)
 
 
 def _disputed_row(one: FoundTable, other: FoundTable) -> GridRow | None:

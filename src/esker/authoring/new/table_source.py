@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from esker.authoring.new.cells import LABEL_NAME, TIME_NAME, GridRow, Look
-from esker.authoring.new.patterns import end_pattern, start_pattern
+from esker.authoring.new.cells import TIME_NAME, GridRow, Look
+from esker.authoring.new.patterns import end_patterns, start_pattern
 from esker.authoring.new.tables import FoundTable
 from esker.authoring.new.uneven import leaves_out_last_cells
 from esker.formats.csv.alignment import split_at_blanks
@@ -51,7 +51,7 @@ class TableSource:
         titles = [_without_repeats(name) for name in top.names]
         if not top.header:
             self.notes.append("no row is a header, so the columns are called column_1, column_2 and so on")
-        if self._has_row_names():
+        if table.has_row_names:
             self.notes.append("the header is a cell short, so the first column is taken for row names")
             names = self._by_position(["", *titles])
             titles = ["", *titles]
@@ -99,16 +99,6 @@ class TableSource:
         kept = [row for row in self.comments if not row.text.startswith(self.options.get("comment_prefix", ()))]
         self._above = sorted([*self._above, *(row for row in kept if row.line < self.table.rows[0].line)], key=_line)
         self._below = sorted([*self._below, *(row for row in kept if row.line > self.table.rows[-1].line)], key=_line)
-
-    def _has_row_names(self) -> bool:
-        """Whether the header lacks its first cell, as R writes it, rather than its last."""
-        header, records, body = self.table.top.header, self.table.records, self.table.body
-        if len(header) != 1 or len(header[0].cells) != max(body.used) or not header[0].cells[0]:
-            return False
-        are_names = 0 not in body.figure_columns or all(row.text.startswith('"') for row in records)
-        are_distinct = len({row.cells[0] for row in records}) == len(records)
-        is_full = all(max(row.filled) == max(body.used) for row in records)
-        return are_names and are_distinct and is_full and not LABEL_NAME.search(header[0].cells[0])
 
     def _is_split_at_blanks(self, row: GridRow) -> bool:
         return list(row.cells[: max(row.filled) + 1]) == split_at_blanks(row.text)
@@ -181,13 +171,20 @@ class TableSource:
             self.options |= {"data_from": pattern} if pattern else {"skip_lines": self._above[-1].line}
         if (header := self.table.top.header) and self.grid.is_text and "{" not in header[-1].text:
             self.options["expect_text"] = [header[-1].text.strip()]
+        if self.table.repeats and self.grid.is_text:
+            # Without names, the reader cannot know the header when it comes again.
+            start = re.match(r"\W*\w+\W?", header[0].text)
+            if start and not any(row.text.startswith(start[0]) for row in self.table.records):
+                self.options.setdefault("comment_prefix", start[0])
         return names
 
     def _spans(self) -> list[str]:
         """They leave no position out. A gap goes to the figure on its right, if any, since that grows leftwards."""
         cuts = [0]
         for place, ((_, end), (start, _)) in enumerate(pairwise(self.grid.spans), 1):
-            cuts.append(min(end + 1, start) if place in self.table.body.figure_columns else start)
+            # The position after a figure is for its mark, unless asterisks fill the next column to its edge.
+            is_filled = any(row.text[end : end + 4] == "****" for row in self.table.records)
+            cuts.append(min(end + (not is_filled), start) if place in self.table.body.figure_columns else start)
         cuts.append(self.grid.spans[-1][1] + 20)
         return [f"{start + 1}-{end}" for start, end in pairwise(cuts)]
 
@@ -212,6 +209,9 @@ class TableSource:
     def _first_title(self, title: str) -> str:
         """Beside metadata the first column labels those rows, so its cell in the header is no name for the periods."""
         top = self.table.top
+        if top.between and top.between[-1].filled == {0} and self._is_dated and len(top.between[-1].label.split()) == 1:
+            # The periods have their name on a row of its own.
+            return top.between[-1].label
         has_metadata = any(row.is_metadata and not row.is_lone for row in [*top.titles[-2:], *top.between])
         is_named = title and (not has_metadata or (TIME_NAME.search(title) and "series" not in title.lower()))
         if not top.header or not self._is_dated or is_named:
@@ -232,9 +232,13 @@ class TableSource:
         is_report = table.top.size > len(table.top.header) and len(table.body.usual) > 1 and not self.grid.cut_after
         if not self._below and not is_report:
             return
-        firsts, below = [*map(self._first_cell, table.rows)], [*map(self._first_cell, self._below)]
-        if pattern := end_pattern(firsts, below[:10], self._is_dated):
-            self.options["data_until"] = pattern
+        prefix = self.options.get("comment_prefix", ())
+        firsts, below = (
+            [self._first_cell(row) for row in rows if not row.text.startswith(prefix)]
+            for rows in (table.rows, self._below)
+        )
+        if patterns := end_patterns(firsts, below[:10], self._is_dated):
+            self.options["data_until"] = patterns
         elif below:
             self.options["skip_footer"] = len(below)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -30,6 +31,8 @@ class FoundTable:
     headings: list[GridRow] = field(default_factory=list)
     # Its columns, if it stands beside another table.
     only: range | None = None
+    # Whether its header lacks the first cell, as R writes it.
+    has_row_names: bool = False
 
     @property
     def repeats(self) -> list[GridRow]:
@@ -104,6 +107,11 @@ class _Region:
         is_ragged = not body.is_covered_by(rows[0].filled)
         return len(rows) <= _LONGEST_METADATA and len(records) < 2 and (touches or is_ragged)
 
+    def describes_columns_of(self, following: "_Region") -> bool:
+        """Whether it is words alone, with a row for most of the columns of the region that follows and for no other."""
+        labels, names = {row.label for row in self.wide_rows[1:]}, set(following.rows[0].cells)
+        return not self.body.figure_columns and labels <= names and 2 * len(labels) >= len(names)
+
 
 def find_tables(rows: Sequence[GridRow]) -> list[FoundTable]:
     """Every table among the rows. Where a table has two readings, it is there twice."""
@@ -112,7 +120,8 @@ def find_tables(rows: Sequence[GridRow]) -> list[FoundTable]:
     loose: list[GridRow] = []
     has_main_table = False
     for region, following in zip(regions, [*regions[1:], None], strict=True):
-        is_side_matter = (has_main_table and region.is_legend) or (following and region.introduces(following))
+        is_preface = following and (region.introduces(following) or region.describes_columns_of(following))
+        is_side_matter = is_preface or (has_main_table and region.is_legend)
         # Every region but the first starts with a row that is no record.
         start, loose = len(loose) + (region is not regions[0]), loose + region.rows
         if not is_side_matter and (found := list(_readings(loose, start, region.body))):
@@ -138,12 +147,14 @@ def _readings(rows: list[GridRow], start: int, body: Body) -> Iterator[FoundTabl
         below = rows[top.size :]
         end = next((place + 1 for place in reversed(range(len(below))) if body.is_full_record(below[place])), 0)
         profile = Body(below[:end]) if end else body
-        while end < len(below) and not profile.is_note(below[end]):
+        while end < len(below) and (not profile.is_note(below[end]) or _is_signed_alike(below[end], below[:end])):
             end += 1
         is_list = len(profile.used) == 1 and not profile.figure_columns
         if is_list and 0 < end < len(below) and not any(row.after_gap for row in below[end:]):
             # In one column of words, nothing but a gap tells a note from a value.
             yield FoundTable(top, below, Body(below))
+        elif end and (signed := _unexplained_signs(below[end:], rows[: top.size + end])):
+            yield FoundTable(top, below[: end + signed], profile)
         totals = below[end - 1 : end] if end > 1 and _is_total(below[end - 1], below[: end - 1], profile) else []
         if records := below[: end - len(totals)]:
             profile = Body(records)
@@ -151,6 +162,22 @@ def _readings(rows: list[GridRow], start: int, body: Body) -> Iterator[FoundTabl
             # Headings and repeats of the header are all that some have.
             if table.records:
                 yield table
+
+
+def _is_signed_alike(row: GridRow, records: Sequence[GridRow]) -> bool:
+    """Whether it starts with a footnote's sign as some of the records do, and is as short as their labels."""
+    sign = row.doubtful_sign
+    return bool(sign) and any(other.doubtful_sign == sign and other.cells[0] != row.cells[0] for other in records)
+
+
+def _unexplained_signs(rows: Sequence[GridRow], above: Sequence[GridRow]) -> int:
+    """How many of the first rows would be footnotes to nothing, since no cell above has their sign."""
+
+    def is_unexplained(row: GridRow) -> bool:
+        sign = row.doubtful_sign
+        return sign is not None and not any(sign in cell for other in above for cell in other.cells)
+
+    return len(list(takewhile(is_unexplained, rows)))
 
 
 def _is_total(row: GridRow, above: list[GridRow], body: Body) -> bool:

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
-from esker.authoring.new.cells import FIGURES, LABEL_NAME, GridRow, Look, look_of
+from esker.authoring.new.cells import FIGURES, LABEL_NAME, TIME_NAME, GridRow, Look, look_of
+from esker.authoring.new.tables import FoundTable
 from esker.formats.csv.exact import Splitter, dialect_of
 from esker.formats.csv.head import DELIMITERS
 
@@ -15,6 +17,7 @@ _FIGURE_NAME = re.compile(
     re.IGNORECASE,
 )
 _WORDS_NAME = re.compile(r"(name|description|title|comments?|notes?|remarks?|url|email|city|country)$", re.IGNORECASE)
+_LINK_NAME = re.compile(r"(url|link|website)$", re.IGNORECASE)
 
 
 def _kind(cell: str) -> Look:
@@ -30,6 +33,7 @@ class _ColumnKinds:
 
     def __init__(self, records: Sequence[GridRow]) -> None:
         self.kinds = [set(map(_kind, set(cells))) for cells in zip(*(row.cells for row in records), strict=False)]
+        self._first = records[0]
 
     def misfits(self, cells: Sequence[str], start: int = 0) -> list[int]:
         pairs = enumerate(zip(map(_kind, cells), self.kinds[start:], strict=False))
@@ -45,15 +49,20 @@ class _ColumnKinds:
         return is_proven and not self.misfits(after, len(self.kinds) - len(after))
 
     def is_split_otherwise(self, text: str) -> bool:
-        """Whether the line is a record with another delimiter."""
-        return any(
-            0 <= len(self.kinds) - len(cells) <= 1 and _figures(cells) > 1 and not self.misfits(cells)
-            for cells in _splittings(text, (" ", *DELIMITERS))
-        )
+        """Whether the line is a record with another delimiter. Spaces split its texts too, so its start must do."""
+        for cells in _splittings(text, (" ", *DELIMITERS)):
+            misfits = self.misfits(cells)
+            if 0 <= len(self.kinds) - len(cells) <= 1 and _figures(cells) > 1 and not misfits:
+                return True
+            if len(cells) > len(self.kinds) and _figures(cells[: min([*misfits, len(self.kinds)])]) > 2:
+                return True
+        return False
 
     def belies(self, name: str, place: int) -> bool:
         """Whether a name such as `price` stands over words alone, or one such as `city` over figures alone."""
         kinds = self.kinds[place] - {Look.EMPTY, Look.PLACEHOLDER} if 0 <= place < len(self.kinds) else set()
+        if _LINK_NAME.search(name) and kinds and "://" not in self._first.cell(place):
+            return any("://" in cell for cell in self._first.cells[max(place - 1, 0) : place + 2])
         if _FIGURE_NAME.search(name):
             return kinds == {Look.WORDS}
         return kinds == {Look.NUMBER} and bool(_WORDS_NAME.search(name))
@@ -71,6 +80,9 @@ def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
         return None
     records = [row for row in rows if row.figures and len(row.cells) == width]
     columns, even = _ColumnKinds(records), set(records)
+    torn = [row for row in rows if len(row.cells) == width and '"' in row.text and _has_torn_quotes(row)]
+    if torn and 2 * len(torn) < len(records):
+        return torn[0], "lacks a delimiter before a quoted text, which is then split between two columns"
     for above, row, below in zip(rows, rows[1:], [*rows[2:], None], strict=False):
         follows = above in even and not row.after_gap
         leads = below is not None and below in even and not below.after_gap and len(above.cells) == width
@@ -80,6 +92,58 @@ def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
             if 2 * len(row.cells) <= width + 1 and columns.is_split_otherwise(row.text):
                 return row, "looks like a record, but has another delimiter than the rest"
     return None
+
+
+def _has_torn_quotes(row: GridRow) -> bool:
+    """Whether a quote opens in the middle of one cell and closes at the end of the next."""
+    return any(
+        re.fullmatch(r'[^"]*[^"\s]"[^\W\d][^"]*', left) and re.fullmatch(r'[^"]*[^"\d]"', right) and left in row.text
+        for left, right in pairwise(row.cells)
+    )
+
+
+def with_prose_whole(rows: Sequence[GridRow]) -> list[GridRow]:
+    """Makes one cell of a title or note that only its own commas split, in a file whose records have none such."""
+
+    def is_spaced(row: GridRow) -> bool:
+        return row.text.count(", ") == row.text.count(",") == len(row.cells) - 1 > 0
+
+    lengths = Counter(len(row.cells) for row in rows if row.figures and not is_spaced(row))
+    width, count = max(lengths.items(), key=lambda pair: pair[1], default=(0, 0))
+    if count < _FEWEST_RECORDS or count < sum(map(is_spaced, rows)):
+        return list(rows)
+    return [
+        replace(row, cells=row.cells[:1], is_lone=True)
+        if 2 * len(row.cells) <= width and is_spaced(row) and " " in row.cells[0] and not row.figures
+        else row
+        for row in rows
+    ]
+
+
+def short_header_readings(table: FoundTable, delimiter: str | None) -> list[FoundTable]:
+    """A header that is a cell short lacks its first name or its last, or a delimiter. Two readings if nothing tells."""
+    header, records, body = table.top.header, table.records, table.body
+    last = max(body.used, default=0)
+    if len(header) != 1 or len(names := header[0].cells) != last or not names[0]:
+        return [table]
+    if any(max(row.filled) < last for row in records):
+        return [table]
+    are_names = 0 not in body.figure_columns or all(row.text.startswith('"') for row in records)
+    are_distinct = len({row.cells[0] for row in records}) == len(records)
+    is_bare = delimiter in (",", ";") and not header[0].text.startswith('"')
+    shifted = replace(table, has_row_names=True)
+    if are_names and are_distinct and not LABEL_NAME.search(names[0]):
+        return [table, shifted] if is_bare else [shifted]
+
+    def fits(name: str, place: int) -> bool:
+        if place not in body.figure_columns:
+            return not place or bool(LABEL_NAME.search(name) or _WORDS_NAME.search(name))
+        return not body.count(place, Look.DATE) or bool(TIME_NAME.search(name))
+
+    is_filler = len(records) > 1 and len({row.cells[last] for row in records}) == 1
+    is_settled = not is_bare or is_filler or all(fits(name, place) for place, name in enumerate(names))
+    # A header that is proven wrong is refused as such, later.
+    return [table] if is_settled or header_fault(header[0], records) else [table, shifted]
 
 
 def header_fault(header: GridRow, records: Sequence[GridRow]) -> str | None:

@@ -10,6 +10,9 @@ from esker.formats.tabular.rows import Row
 Span = tuple[int, int]
 _WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
 _WIDE_GAP = re.compile(r"\S(?:  +|\t)\S")
+# Fortran fills a column with asterisks where it has no figure, and they then touch their neighbours.
+_OVERFLOW = re.compile(r"(?<=\d)\*{4}[* ]*")
+_BOXED = re.compile(r"(\*+) [^*]*[^\W\d][^*]* \1\s*")
 _GROUPED_NUMBER = re.compile(r"\s*[-+]?\d{1,3}(?: \d{3})+(?:[.,]\d+)?\s*")
 
 
@@ -23,6 +26,11 @@ def word_spans(text: str) -> list[Span]:
 
 def _is_figure(word: str) -> bool:
     return kind_of(word.rstrip("*#")) != "text" and not word.endswith(",")
+
+
+def _is_mostly_figures(text: str) -> bool:
+    words = [word for word in split_at_blanks(text) if any(map(str.isalnum, word))]
+    return bool(words) and 2 * sum(map(_is_figure, words)) >= len(words)
 
 
 def _likely_records(lines: Sequence[Row]) -> list[str]:
@@ -47,17 +55,39 @@ def blank_separated_rows(lines: Sequence[Row]) -> int:
         return len(records)
     width, count = Counter(len(split_at_blanks(text)) for text in records).most_common(1)[0]
     headed = len(split_at_blanks(uncommented[0])) in (width, width - ('"' in uncommented[0]))
-    plain = all(kind_of(word) == "number" for word in records[-1].split())
+    are_numbers = [all(kind_of(word) == "number" for word in text.split()) for text in records]
+    plain = are_numbers[-1] or 2 * sum(are_numbers) > len(records)
     one_value = all(kind_of(text) == "date" or _GROUPED_NUMBER.fullmatch(text) for text in records)
     return count if not one_value and (plain or (headed and 10 * count >= 9 * len(records))) else 0
 
 
 def aligned_rows(lines: Sequence[Row]) -> tuple[list[Row], list[Span]]:
     """Each line as cells, and the columns' spans if the records line up. A title or note is one cell."""
-    records = _likely_records(lines)
+    blanked = [line._replace(text=_OVERFLOW.sub(lambda run: " " * len(run[0]), line.text)) for line in lines]
+    records = _likely_records(blanked) or [line.text for line in lines]
     width = Counter(len(split_at_blanks(text)) for text in records).most_common(1)[0][0]
-    spans = _spans(records, width)
-    return [line._replace(cells=_cells(line.text.expandtabs(), spans, width)) for line in lines], spans
+    # Among rows of figures, a title or note with a figure in it says nothing of the columns.
+    dense = [text for text in records if _is_mostly_figures(text)]
+    starts = {_is_figure(text.split()[0]) for text in dense}
+    is_numeric = 2 * len(dense) > len(records) and starts == {True}
+    spans = _spans([text for text in records if _is_figure(text.split()[0])] if is_numeric else records, width)
+    pairs = zip(lines, blanked if spans else lines, strict=True)
+    rows = [line._replace(cells=_cells(read.text.expandtabs(), spans, width)) for line, read in pairs]
+    end = _start_of_notes(rows)
+    return [*rows[:end], *(row._replace(cells=[row.text.strip()]) for row in rows[end:])], spans
+
+
+def _start_of_notes(rows: Sequence[Row]) -> int:
+    """Under a table of figures, uneven lines of words are notes, however their words happen to line up."""
+
+    def is_figures(row: Row) -> bool:
+        return _is_mostly_figures(row.text) and _is_figure(row.text.split()[0])
+
+    end = next((place + 1 for place in reversed(range(len(rows))) if is_figures(rows[place])), 0)
+    shapes = Counter(len(split_at_blanks(row.text)) for row in rows[end:] if _WIDE_GAP.search(row.text))
+    starts_like_record = any(len(row.cells) > 1 and _is_figure(row.text.split()[0]) for row in rows[end:])
+    is_table = starts_like_record or 2 * max(shapes.values(), default=0) > len(rows) - end
+    return end if 2 * sum(map(is_figures, rows[:end][-20:])) > min(end, 20) and not is_table else len(rows)
 
 
 def _spans(records: list[str], width: int) -> list[Span]:
@@ -91,6 +121,8 @@ def _spans(records: list[str], width: int) -> list[Span]:
 
 def _cells(text: str, spans: list[Span], width: int) -> list[str]:
     """A comment is split too, without its mark, since it may hold the header."""
+    if _BOXED.fullmatch(text):
+        return [text.strip()]
     words = list(_WORD.finditer(re.sub("^#", " ", text)))
     texts = split_at_blanks(text.removeprefix("#"))
     is_figures = 2 * sum(map(_is_figure, texts)) > len(texts)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from esker.formats.csv.alignment import aligned_rows, blank_separated_rows
+from esker.formats.csv.alignment import aligned_rows, blank_separated_rows, split_at_blanks
 from esker.formats.csv.exact import LINE, Dialect, Splitter, dialect_of
 from esker.formats.csv.head import DELIMITERS
 from esker.formats.file import SourceFile
@@ -27,13 +27,16 @@ def sample(file: SourceFile) -> list[GridSample]:
     text = _TextEnds(file)
     if not (lines := text.sample(dialect_of(_NO_DELIMITER, "", None))).rows:
         raise file.error("it is empty")
-    quote = _quote(text, lines.rows[:_JUDGED_ROWS])
+    judged = text.judged(dialect_of(_NO_DELIMITER, "", None))
+    quote = _quote(text, judged)
     samples = {mark: text.judged(dialect_of(mark, quote, None)) for mark in (*DELIMITERS, *_RARE_DELIMITERS)}
     delimiter = max(DELIMITERS, key=lambda mark: _evenness(samples[mark]))
     even_rows = _evenness(samples[delimiter])[0]
-    if even_rows < len(lines.rows[:_JUDGED_ROWS]) and _is_split_by_spaces(text, lines.rows[:_JUDGED_ROWS], quote):
+    if even_rows < len(judged) and _is_split_by_spaces(text, judged, quote):
         delimiter = " "
-    elif blank_separated_rows(lines.rows[:_JUDGED_ROWS]) > 2 * even_rows:
+    elif blank_separated_rows(judged) > 2 * even_rows or (
+        (not even_rows or (delimiter == "\t" and even_rows < len(samples[delimiter]))) and _has_even_words(judged)
+    ):
         rows, spans = aligned_rows(lines.rows)
         return [replace(lines, options={"delimiter": "whitespace"}, rows=rows, spans=spans)]
     elif even_rows < len(samples[delimiter]) and "::" in lines.rows[0].text and _splits_all(samples[":"]):
@@ -71,9 +74,9 @@ class _TextEnds:
 
     def judged(self, dialect: Dialect) -> list[Row]:
         """The first rows, without comments unless there is nothing else."""
-        rows = list(islice(_rows(self.head, dialect, 1), _JUDGED_ROWS))
-        uncommented = [row for row in rows if not row.text.startswith("#")]
-        return uncommented if len(uncommented) > 1 else rows
+        rows = (row for row in _rows(self.head, dialect, 1) if not row.text.startswith("#"))
+        uncommented = list(islice(rows, _JUDGED_ROWS))
+        return uncommented if len(uncommented) > 1 else list(islice(_rows(self.head, dialect, 1), _JUDGED_ROWS))
 
     def sample(self, dialect: Dialect) -> GridSample:
         head = first_rows(_rows(self.head, dialect, 1))
@@ -107,7 +110,8 @@ def _quote(text: _TextEnds, lines: Sequence[Row]) -> str:
         # Tab-separated text often has no quoting at all.
         unquoted, quoted = (text.judged(dialect_of("\t", mark, None)) for mark in ("", '"'))
         spans_lines = any("\n" in row.text or "\r" in row.text for row in quoted)
-        is_plain = not quoting('"') and not spans_lines and _splits_all(unquoted)
+        has_quoted_cell = any(re.fullmatch(r'"[^"]*"', cell.strip()) for row in unquoted for cell in row.cells)
+        is_plain = not has_quoted_cell and not spans_lines and _splits_all(unquoted)
         return "" if is_plain and _evenness(unquoted) > _evenness(quoted) else '"'
     leading = re.compile(r'(?:^|[,;\t|])"[^"]*" ?[^"\s,;|]')
     return "" if any(leading.search(line.text) for line in lines[1:]) and not text.head.startswith('"') else '"'
@@ -129,6 +133,12 @@ def _is_split_by_spaces(text: _TextEnds, lines: Sequence[Row], quote: str) -> bo
     """Whether single spaces part every line alike, and quotes guard the cells that hold one."""
     rows = text.judged(dialect_of(" ", quote, None))
     return len(rows) == len(lines) and _splits_all(rows) and any(" " in cell for row in rows for cell in row.cells)
+
+
+def _has_even_words(lines: Sequence[Row]) -> bool:
+    """Whether every line has the same number of words, and more than a name or a date has."""
+    counts = {len(split_at_blanks(line.text)) for line in lines}
+    return len(lines) > 2 and len(counts) == 1 and min(counts) > 3
 
 
 def _cuts_decimals(row: Row) -> bool:
@@ -154,5 +164,5 @@ def _splits_all(rows: Sequence[Row]) -> bool:
         and len(widths) == 1
         and widths != {1}
         and kind_of(rows[0].text) == "text"
-        and "://" not in rows[0].text
+        and not any(cell.startswith("//") for cell in rows[0].cells)
     )

@@ -63,19 +63,20 @@ class DataEnd:
 
     def __init__(self, file: SourceFile, first_line: int = 0) -> None:
         self._file, self._first_line = file, first_line
-        self._pattern = re.compile(file.options.data_until) if file.options.data_until else None
+        self._patterns = [re.compile(pattern) for pattern in file.options.data_until or ()]
         # Once the end is found: its row, and those after it.
         self.rest: Iterator[Row] | None = None
 
     def fits_any(self, first_cells: Iterable[str]) -> bool:
-        return bool(self._pattern and any(map(self._pattern.search, map(str.strip, first_cells))))
+        cells = list(map(str.strip, first_cells)) if self._patterns else []
+        return any(any(map(pattern.search, cells)) for pattern in self._patterns)
 
     def is_at(self, line: int, cells: Sequence[str]) -> bool:
         return line > self._first_line and self.fits_any(cells[:1])
 
     def rows_before(self, rows: Iterator[Row]) -> Iterator[Row]:
         for row in rows:
-            if self._pattern and self.is_at(row.line, row.cells):
+            if self._patterns and self.is_at(row.line, row.cells):
                 self.rest = chain([row], rows)
                 return
             yield row
