@@ -68,6 +68,17 @@ def test_a_damaged_dataset_loses_its_purged_rows(esker, static, browser, damaged
     esker("hub.verify", "--store", "site")
 
 
+def test_a_purge_reaches_a_site_that_already_has_the_damaged_release(esker):
+    for who in (SECRET, "other"):
+        push(esker, who)
+    esker("hub.site", "site")
+    esker("yank", ref(1), "--reason", "private", "--purge")
+    damage(esker, "data.parquet")
+    esker("hub.site", "site")
+    assert not leaks(files_under(esker.root / "site"))
+    assert pulled(esker, "acme/t.x", "--hub", "site")[0][1] == "other"
+
+
 def test_a_damaged_dataset_loses_an_archive_that_holds_purged_rows(esker):
     shutil.copytree(STORED, esker.root / "hub")
     shutil.copytree(STORED, site := esker.root / "site")
@@ -100,8 +111,9 @@ def test_a_catalog_in_a_bucket(start_hub, esker, s3, serve, browser):
         return (200, {"Content-Type": kind}, s3.fs.cat(store + name)) if s3.fs.isfile(store + name) else (404, {}, b"")
 
     web.reply = reply
+    esker.write("esker.yaml", json.dumps({"owner": "acme", "hub": store, "hub_options": s3.options}))
     for who in (SECRET, "other"):
-        push(hub.connect(esker), who)
+        push(esker, who)
     for path in (ref(2), "_feed.atom", f"{ref(1)}/rows?sort=n", f"{ref(1)}/data.csv"):
         assert SECRET in hub.http.get(f"/{path}").raise_for_status().text
 
