@@ -128,7 +128,7 @@ def test_jsonl_is_the_json_form(esker):
     lines = esker("export", "acme/t.x", "--as", "jsonl").out.split("\n")
     assert [json.loads(line) for line in lines[:-1]] == esker.json("view", "acme/t.x")["rows"]
     assert esker.json("export", "acme/t.x", "--as", "jsonl")["path"] == "t.x.jsonl"
-    esker("export", "acme/t.x", "--as", "xlsx", code=2)
+    esker("export", "acme/t.x", "--as", "docx", code=2)
 
 
 def test_cells_that_a_spreadsheet_would_run_stay_text(esker):
