@@ -83,6 +83,13 @@ def roles(found):
         ("Libellé;Marée;Codes\nMise à jour;05/04/2022;\n2022-01;4.5;A\n2022-02;5.5;A\n", "hmdd"),
         ("id,label\ncod,Cod landed\nling,Ling landed\n\nday,cod,ling\n2024-01-01,1,2\n2024-01-02,3,4\n", "ttt.hdd"),
         ("a,b,c,d\n1,2,3,4\n5,6,7,8\n9,1,2,3\n\nb: wind (0 = N, 90 = E)\nc: tide\nSea Board, 2020\n", "hddd.nnn"),
+        ("Serie,Marea,Viento\nUnidades,Metro,Metro\nENE 1999,3.2,1\nFEB 1999,3.1,2\nABR 1999,2.7,3\n", "huddd"),
+        ("port,ships,depth\nMull,closed,not recorded\n" + BODY, "hdddd"),
+        ("TIMESTAMP,RECORD,Tide\nTS,RN,Mtr\n,,Avg\n2024-01-01,1,4.5\n2024-01-02,2,5.5\n", "hmmdd"),
+        ('port,n\n"{""id"":1}","{""id"":2}"\nOban,4\nWick,7\n', "hmdd"),
+        ("| port | n |\n|---|---:|\n| Oban | 4 |\n| Wick | 7 |\n", "hcdd"),
+        ("port,Ships,Late,\n,,Number,Percent\nOban,4,1,25.5\nWick,7,2,28.5\n", "hhdd"),
+        ("lat,lon,zone\n56.4,-5.5,GMT\n\nhour,tide\n" + "1,4.5\n" * 21, "tt.h" + "d" * 21),
         ("town,n,m\nWest,,\nOban,8,1\nUig,2,2\nNorth,,\nWick,7,3\nThurso,1,1\n", "hsddsdd"),
     ],
 )
@@ -99,6 +106,7 @@ def test_every_row_gets_its_role(read, content, expected):
         (BODY, {"header_rows": 0, "column_names": ["column_1", "column_2", "column_3"]}),
         ("Port,2023,,2024,\n,In,Out,In,Out\nOban,1,2,3,4\nWick,5,6,7,8\n", {"header_rows": 2}),
         ("port;depth\nObän;1,5\nWick;2,5\n".encode("cp1252"), {"encoding": "cp1252", "delimiter": ";"}),
+        (TABLE.encode("utf-16-le"), {"encoding": "utf-16-le"}),
         ("depth\n1,5\n2,5\n", {"delimiter": ";"}),
         ("'port','n'\n'Oban, pier',1\n'Wick',2\n", {"quote": "'"}),
         ("port^n\nOban^1\nWick^2\n", {"delimiter": "^"}),
@@ -150,6 +158,14 @@ def test_several_readings_are_refused_and_listed(read, content, said):
 def test_the_path_of_the_records(read, file, content, records):
     assert surveyed(read, content, file).options.get("records") == records
     assert read(None, file=file, records=records).rows
+
+
+def test_sheets_that_only_introduce_the_data_are_passed_over(read):
+    pairs = [["name", "text"], ["a", "b"]]
+    content = workbook(Cover_sheet=pairs, Contents=pairs, Notes=pairs, T1=[["port", "ships"], ["Oban", 1]])
+    assert surveyed(read, content, "in.xlsx").options["sheet"] == "T1"
+    with pytest.raises(EskerError, match="'Index', 'T1'"):
+        surveyed(read, workbook(Index=[["year", "n"], [2024, 101.5]], T1=pairs), "in.xlsx")
 
 
 def test_a_workbook(read):

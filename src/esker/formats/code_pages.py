@@ -21,6 +21,9 @@ def other_encoding(file: SourceFile) -> str | None:
     """None if the usual guess will do. Refuses a file whose bytes read as well in several encodings."""
     with file.path.open("rb") as stream:
         head = stream.read(_SAMPLE_BYTES)
+    if not marked_encoding(head)[0] and (wide := _unmarked_utf16(head[:256])):
+        file.events.note(f"{file.label} is read as {wide}, since every other byte is zero")
+        return wide
     lines = [line for line in head.splitlines() if not line.isascii()][:_MOST_LINES]
     is_stated = marked_encoding(head)[0] or head.lstrip().startswith(b"<") or "charset" in file.content_type
     if is_stated or b"\0" in head or 2 * sum(map(_is_utf8, lines)) >= len(lines):
@@ -41,6 +44,13 @@ def other_encoding(file: SourceFile) -> str | None:
         guess = f"{file.label} is not UTF-8, so it is read as {name}, which gives {word!r}"
         file.events.note(f"{guess}; if that is misspelled, draft it again with --encoding")
     return next(iter(fitting), None)
+
+
+def _unmarked_utf16(start: bytes) -> str | None:
+    for name, high, low in (("utf-16-le", start[1::2], start[::2]), ("utf-16-be", start[::2], start[1::2])):
+        if 2 * high.count(0) > len(high) and 0 not in low:
+            return name
+    return None
 
 
 def _is_utf8(line: bytes) -> bool:

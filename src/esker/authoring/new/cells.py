@@ -26,13 +26,26 @@ class Look(Enum):
 
 FIGURES = (Look.NUMBER, Look.YEAR, Look.DATE)
 _YEAR = re.compile(r"(1[5-9]|20)\d\d|2100")
+# The months in the languages of western Europe, and their usual short forms.
+_MONTH = (
+    "(?:jan(?:uar|uari|vier|v|eiro)?|ene(?:ro)?|gen(?:naio)?|f[eé][bv](?:ruar|ruari|rier|r|rero|braio|ereiro)?"
+    "|m[aä]r(?:z|s|zo|ço)?|mrt|maart|a[bpv]r(?:il|ile)?|ma[iy]o?|mag(?:gio)?|mei|ju[nl](?:i|io|ho)?|juin|juil(?:let)?"
+    "|giu(?:gno)?|lug(?:lio)?|ago(?:sto)?|août|aug(?:ust|ustus)?|se[pt]t?(?:i?embre|ember|embro)?"
+    r"|o[ckut]t(?:ober|obre|ubre|ubro)?|(?:nov|d[eéi][cz])(?:i?embre|ember|embro)?)\.?"
+)
 # 03.2024 is a month, but 2.2215 and 12.0375 are numbers.
 _OTHER_PERIOD = re.compile(
-    r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?/\d{4}|(0[1-9]|1[0-2])\.(19|20)\d\d|\d{4}[-–/]\d{4}", re.IGNORECASE
+    r"\d{4}[- ]?[HS][12]|[HS][12][- ]\d{4}|\d\d?/\d{4}|(0[1-9]|1[0-2])\.(19|20)\d\d|\d{4}[-–/]\d{4}"
+    rf"|\d{{4}}[- ]?[TK][1-4]|T[1-4][- ]\d{{4}}|{_MONTH}(?: de)?[- /](?:19|20)\d\d|(?:19|20)\d\d {_MONTH}",
+    re.IGNORECASE,
 )
 _DOTTED_MONTH, _FOUR_PLACES = re.compile(r"(0[1-9]|1[0-2])\.((?:19|20)\d\d)"), re.compile(r"-?\d+\.\d{4}")
 _PLACEHOLDER, _MARKED = re.compile(PLACEHOLDER), re.compile(MARKED)
-_RULE = re.compile(r"[-=_*+|\s]*[-=_*]{4}[-=_*+|\s]*")
+_RULE = re.compile(r"[-=_*+|\s]*[-=_*]{4}[-=_*+|\s]*|(\|:?-{3,}:?)+\|")
+_EXCUSE = re.compile(
+    r"not (\w+ed|available|known)\b.*|no (data|record|return)s?|nil return|closed|suppressed|withheld|confidential",
+    re.IGNORECASE,
+)
 _NOTE = re.compile(
     r"[*†‡©¹²³]|copyright\b|[\[(]\w\w?[\])]\s|\d\d?\)\s"
     r"|((foot)?notes?|sources?|quellen?|fuente|fonte|bron|notas?)(\(\w+\))?\s*(\d*\s*[:.–-]|$)",
@@ -41,13 +54,15 @@ _NOTE = re.compile(
 # A sign and a few words with no space between them: `*Provisional` is a note, but `*Ayr` may be a record.
 _SIGNED_LABEL = re.compile(r"([*†‡])\1*(?!.*(provis|prelim|estim|revis|data|figure|note))\w\S*( \S+){0,2}", re.I)
 _METADATA = re.compile(
-    r".*[:=]$|(data )?(sources?|notes?|units?( of measure\w*)?|frequency|multiplier|currency|scale|period|office)\b"
+    r".*[:=]$|(data )?(sources?|notes?|units?( of measure\w*)?|multiplier|currency|scale|period|office)\b"
+    r"|fr[eé][cq]uen(cy|cia|ce|z)\b"
     r"|.*\b(updated?|released?|publish(ed|ing ?date)|publication|generated|created|extracted|downloaded|notes)\b"
     r"|.*\b(preunit|contents|series (start|end|type))\b|(start|end) of .*series|(data type|decimals|stand vom)$"
-    r"|.*(mise à jour|aktualisier|actualiza|atualiza|aggiorna|bijgewerkt)",
+    r"|.*(mise à jour|aktualisier|actualiza|atualiza|aggiorna|bijgewerkt|unidades)",
     re.IGNORECASE,
 )
 _UNITS_LABEL = re.compile(r"(units?( of measure\w*)?|einheit|unit[ée]s?|unidad(es)?)\W*", re.IGNORECASE)
+_FORMAT = re.compile(r'\d+[sdn]|:?-+:?|\[-\]|#[a-z]\w*( ?\+\w+)*|\{".*\}')
 _LONGEST_UNIT = 30
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*([%‰$€£¥°µ²³]|= ?100|'000|\b(per ?cent|percentage|per|thousands?|millions?|billions?)\b).*"
@@ -151,6 +166,10 @@ class GridRow:
         """Whether its label says that it describes the table, as `Last updated` does."""
         return bool(_METADATA.match(self.label))
 
+    def excuses(self, places: set[int]) -> bool:
+        """Whether its cells at these places all say why a figure is missing."""
+        return all(_EXCUSE.fullmatch(self.cells[place]) for place in places)
+
     @property
     def has_label_name(self) -> bool:
         return any(map(LABEL_NAME.search, self.cells))
@@ -197,8 +216,8 @@ class GridRow:
 
     @property
     def gives_formats(self) -> bool:
-        """Whether each cell is a column's width and type, such as `15s`, a tag such as `#date+year`, or dashes."""
-        return all(re.fullmatch(r"\d+[sdn]|-+|\[-\]|#[a-z]\w*( ?\+\w+)*", cell) for cell in self.cells if cell)
+        """Whether each cell is a width and type such as `15s`, a tag such as `#date+year`, JSON, or dashes."""
+        return all(map(_FORMAT.fullmatch, filter(None, self.cells)))
 
     @property
     def comment_prefix(self) -> str | None:

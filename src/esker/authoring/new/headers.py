@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 from esker.authoring.new.body import Body
 from esker.authoring.new.cells import LABEL_NAME, TIME_NAME, GridRow, Look, is_sentence
@@ -13,6 +13,7 @@ from esker.formats.tabular.figures import is_total_label
 from esker.formats.tabular.header import joined_names
 
 _TALLEST_HEADER, _COMPARED_ROWS = 5, 50
+_DATES_NAME = re.compile(r"date|time|timestamp|date[ _/]?time", re.IGNORECASE)
 
 
 @dataclass
@@ -112,7 +113,11 @@ def _is_odd_record(row: GridRow, above: Sequence[GridRow], body: Body) -> bool |
             return False
         return True if is_total_label(row.label) or re.search(r"\d", row.label) else None
     # The profile may count the row itself once.
-    if agreements or any(body.occurrences(row, place) > 1 for place in row.filled):
+    if (
+        agreements
+        or (clashes and row.excuses(clashes))
+        or any(body.occurrences(row, place) > 1 for place in row.filled)
+    ):
         return True
     # One word in place of figures, as in `Mull, closed`, is either a value or a column's name.
     header, words = headers[-1], {row.cells[place] for place in clashes}
@@ -144,6 +149,13 @@ def _top_of_figures(rows: Sequence[GridRow], body: Body) -> TableTop:
         block = [place for place in plain if not any(row.after_gap for row in rows[place + 1 :])]
         if block and not TIME_NAME.search(rows[block[0]].label):
             plain.sort(key=lambda place: (place not in block, _faults(["#", *rows[place].cells[1:]], body)))
+    if plain and body.count(body.first, Look.DATE) and not TIME_NAME.search(rows[plain[0]].label):
+        # Under the row that names the dates there may be units or codes, in words that are not known as such.
+        for place in plain[1:_TALLEST_HEADER]:
+            is_close = not any(is_set_apart(row, above) for above, row in pairwise(rows[place:]))
+            if is_close and _DATES_NAME.fullmatch(rows[place].label) and not _faults(rows[place].cells, body):
+                plain.insert(0, place)
+                break
     # A row such as `cm-1, %T` or `size, 10, 20` is the header where no other is. `Points, 1000` is a setting.
     fallbacks = [place for place in covering if len(rows[place].filled) > 2 or not rows[place].figures]
     for last in [*plain[:1], *(place for place in plain if place in covering), *fallbacks]:
@@ -171,7 +183,11 @@ def _is_plain_header(rows: Sequence[GridRow], place: int, body: Body) -> bool:
     if is_under_units and LABEL_NAME.fullmatch(rows[place - 2].label) and rows[place - 2].filled >= body.used:
         return False
     is_under_names = _close_above(rows, place) or body.is_unlabelled(row)
-    return not (is_under_names and row.is_units(_value_columns(body)))
+    # `Number, Percent` are names where the row above leaves one of their columns without any.
+    above = _close_above(rows, place)
+    named = {each for upper in rows[max(place - _TALLEST_HEADER, 0) : place] for each in upper.filled}
+    fills_gap = above and not row.is_labelled_units and row.filled & _value_columns(body) - named - {body.first}
+    return bool(fills_gap) or not (is_under_names and row.is_units(_value_columns(body)))
 
 
 def _faults(names: Sequence[str], body: Body) -> int:

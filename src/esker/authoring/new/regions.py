@@ -40,6 +40,8 @@ def _starts_region(row: GridRow, above: GridRow, body: Body) -> bool:
     clashes = body.clashes(row)
     if len(clashes) <= 2 * len(body.agreements(row)) or 2 * len(clashes) < len(body.figure_columns & body.usual):
         return False
+    if row.excuses(clashes) and not apart:
+        return False
     # Words that stand in their column more than once are values, such as "closed".
     unseen = (place for place in clashes if not body.occurrences(row, place))
     words = {row.cells[place] for place in unseen if row.cells[place] != above.cell(place)}

@@ -119,8 +119,14 @@ def find_tables(rows: Sequence[GridRow]) -> list[FoundTable]:
     tables: list[FoundTable] = []
     loose: list[GridRow] = []
     has_main_table = False
+    longest = max(regions, key=lambda region: len(region.wide_rows))
+    is_long = len(longest.wide_rows) > _LONGEST_METADATA
     for region, following in zip(regions, [*regions[1:], None], strict=True):
         is_preface = following and (region.introduces(following) or region.describes_columns_of(following))
+        # One record above a long table says where or how that was measured.
+        is_preface = is_preface or (
+            len(region.wide_rows) == 2 and region.rows[0].line < longest.rows[0].line and is_long
+        )
         is_side_matter = is_preface or (has_main_table and region.is_legend)
         # Every region but the first starts with a row that is no record.
         start, loose = len(loose) + (region is not regions[0]), loose + region.rows

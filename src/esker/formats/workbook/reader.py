@@ -1,5 +1,6 @@
 """Reads a workbook: its cells as text, the choice of sheet, merged cells, and formulas with no result."""
 
+import re
 import struct
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from esker.formats.file import ChoiceNeeded, SourceFile
 from esker.formats.names import fold, listed
 from esker.formats.parts import Part
 from esker.formats.spec import FileStart
+from esker.formats.tabular.figures import kind_of
 from esker.formats.tabular.grid import Grids, filled_rows, read_grids
 from esker.formats.tabular.header import Layout
 from esker.formats.tabular.rows import Row
@@ -29,6 +31,13 @@ from esker.formats.workbook.details import Markup, SheetCells, SheetDetails
 from esker.formats.workbook.ods_markup import OdsMarkup
 from esker.formats.workbook.xls_markup import XlsMarkup
 from esker.formats.workbook.xlsx_markup import XlsxMarkup
+
+_FRONT_MATTER = re.compile(
+    r"(cover|title)([ _]?(sheet|page))?|(table[ _]of[ _])?contents?|index|(foot|explanatory[ _])?notes?"
+    r"|meta[ _]?data\b.*|read[ _]?me|about|info(rmation)?|introduction|definitions|legend"
+    r"|[ei]nquiries|inhalt|impressum|sommaire",
+    re.IGNORECASE,
+)
 
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError)
 # xlrd lets Python's own errors through.
@@ -160,9 +169,20 @@ def survey(file: SourceFile) -> dict[str, Any]:
     choices = tables or [name for name, rows in samples.items() if rows]
     if not choices:
         raise file.error("it has no cells")
+    main = [name for name in choices if not _is_front_matter(name, samples[name])]
+    if len(main) == 1 < len(choices):
+        others = listed([name for name in choices if name not in main])
+        file.events.note(f"sheet {main[0]!r} is read, and not {others}; --sheet chooses another")
+        choices = main
     if len(choices) > 1:
         raise ChoiceNeeded(file, "sheets with data", choices, "--sheet")
     return {} if file.options.sheet_number else {"sheet": choices[0]}
+
+
+def _is_front_matter(name: str, rows: Iterable[Row]) -> bool:
+    """By its name, and by having few numbers, since a sheet called Index may as well hold one."""
+    kinds = [kind_of(cell) for row in rows for cell in row.cells[1:] if cell] if _FRONT_MATTER.fullmatch(name) else None
+    return kinds is not None and 5 * kinds.count("number") <= len(kinds)
 
 
 class Sheets(Grids):
