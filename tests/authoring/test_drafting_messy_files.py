@@ -41,6 +41,10 @@ ROWS = {
     "tabs without quoting": ('k\tt\n1\t"a" b\n2\t"c\n', [(1, '"a" b'), (2, '"c')]),
     "two colons": ("1::a|b\n2::c|d\n3::e\n", [(1, "a|b"), (2, "c|d"), (3, "e")]),
     "short rows": ("k,n,t\na,1,x\nb,2\nc,3\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, None)]),
+    "a short row of figures": (
+        "a,b,t\n1,2,x\n3,4,y\n5,6\n7,8,z\n",
+        [(1, 2, "x"), (3, 4, "y"), (5, 6, None), (7, 8, "z")],
+    ),
     "one short row": ("k,n,t\na,1,x\nb,2\nc,3,y\n", [("a", 1, "x"), ("b", 2, None), ("c", 3, "y")]),
     "a name that starts with a line break": ('"\nk",n\na,1\nb,2\n', [("a", 1), ("b", 2)]),
     "a first record of missing values": ("NA,NA\n4,7\n5,8\n", [(None, None), (4, 7), (5, 8)]),
@@ -129,6 +133,10 @@ def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
         ("k,portboat,url,note\n1,Ayr,Isla,http://a,\n2,Uig,Mona,http://b,\n", "'url' is over the wrong column"),
         ('k,n,t,u\na,1,x,y\nb,2"big, old",y\nc,3,x,y\nd,4,x,y\n', "line 3 of in.csv lacks a delimiter"),
         ("a,b,c,t\n1,2,3,x y\n4,5,6,x\n7,8,9,y\n2 4 6 big old boat\n", "line 5 of in.csv looks like a record"),
+        (
+            "pier  day  tide\nAyr   1    4\nUig        5\nWick  3    6\nOban  4    7\nLochinver 2 4\n",
+            "line 6 of in.csv does not line up",
+        ),
         (",k,n,m\na,1,2\nb,3,4\n", "the names after its empty one"),
         ('"k,n"\n"a,1"\n"b,2"\n', "is quoted whole"),
         ("remark\ngood\nbad\nSource: none\n", "row 4 may or may not be a record"),

@@ -90,6 +90,10 @@ def roles(found):
         ("| port | n |\n|---|---:|\n| Oban | 4 |\n| Wick | 7 |\n", "hcdd"),
         ("port,Ships,Late,\n,,Number,Percent\nOban,4,1,25.5\nWick,7,2,28.5\n", "hhdd"),
         ("lat,lon,zone\n56.4,-5.5,GMT\n\nhour,tide\n" + "1,4.5\n" * 21, "tt.h" + "d" * 21),
+        ("a\tb\n16N\t1S\n2.5\t4\n3.5\t5\n", "hmdd"),
+        ("Ann,Ayr,418-Y11-41\nBo,Uig,319-Z19-43\nCy,Wick,219-532-c3\n", "ddd"),
+        (" Oban\n   56.41 -5.4 m\n" + " 2019  56  2 25  0  0.5  94.2 1\n" * 4, "ttdddd"),
+        ("D1 N1   D2 N2\n2024-01-01   4\n2024-01-02   5  2024-01-09   7\n2024-01-03   6\n", "hddd"),
         ("town,n,m\nWest,,\nOban,8,1\nUig,2,2\nNorth,,\nWick,7,3\nThurso,1,1\n", "hsddsdd"),
     ],
 )

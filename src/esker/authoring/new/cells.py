@@ -62,7 +62,7 @@ _METADATA = re.compile(
     re.IGNORECASE,
 )
 _UNITS_LABEL = re.compile(r"(units?( of measure\w*)?|einheit|unit[ée]s?|unidad(es)?)\W*", re.IGNORECASE)
-_FORMAT = re.compile(r'\d+[sdn]|:?-+:?|\[-\]|#[a-z]\w*( ?\+\w+)*|\{".*\}')
+_FORMAT = re.compile(r'\d+[sdnSDN]|:?-+:?|\[-\]|#[a-z]\w*( ?\+\w+)*|\{".*\}')
 _LONGEST_UNIT = 30
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*([%‰$€£¥°µ²³]|= ?100|'000|\b(per ?cent|percentage|per|thousands?|millions?|billions?)\b).*"

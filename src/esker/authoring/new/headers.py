@@ -247,4 +247,7 @@ def _reads_like_record(row: GridRow, below: Sequence[GridRow]) -> bool:
     recurring = [place for place, cells in columns.items() if row.cells[place] in cells]
     coded = [place for place, cells in columns.items() if len(cells) > 1 and re.search(r"\d|@|://", row.cells[place])]
     has_same_form = any(set(map(form, columns[place])) == {form(row.cells[place])} for place in coded)
+    # A long code is unlikely to be a name, even if only some others have its form.
+    for place in (place for place in coded if sum(map(str.isdigit, row.cells[place])) > 4):
+        has_same_form |= 2 * [*map(form, columns[place])].count(form(row.cells[place])) >= len(columns[place])
     return not row.has_label_name and (has_same_form or 2 * len(recurring) >= len(row.filled))

@@ -137,6 +137,9 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
     is_named_in_place = choice.grid.is_delimited and len(header) == 1 and "column_names" not in source.options
     if is_named_in_place and (fault := header_fault(header[0], choice.table.records)):
         raise _damaged(file, header[0], fault, "mend the header; or write the pipeline by hand, with column_names")
+    if row := source.cut_record:
+        remedy = "write the pipeline by hand, with column_spans or delimiter: whitespace"
+        raise _damaged(file, row, "does not line up with the columns of the other records", remedy)
     if "transpose" in choice.grid.options:
         events.note("the records are the file's columns, so it is transposed, and a row below is one of those columns")
     for note in source.notes:

@@ -16,6 +16,8 @@ from esker.formats.names import fold, unique
 from esker.formats.tabular.header import SEARCHED_LINES, joined_names
 from esker.formats.tabular.survey import GridSample
 
+_UNBROKEN = re.compile(r"[\w.+-][\w.]")
+
 
 @dataclass(frozen=True)
 class SourceColumn:
@@ -187,6 +189,13 @@ class TableSource:
             cuts.append(min(end + (not is_filled), start) if place in self.table.body.figure_columns else start)
         cuts.append(self.grid.spans[-1][1] + 20)
         return [f"{start + 1}-{end}" for start, end in pairwise(cuts)]
+
+    @property
+    def cut_record(self) -> GridRow | None:
+        """The first record in which one of the drafted spans ends inside a word or figure."""
+        ends = [int(span.partition("-")[2]) for span in self.options.get("column_spans", {}).values()]
+        cut = (row for row in self.table.records for end in ends if _UNBROKEN.fullmatch(row.text[end - 1 : end + 1]))
+        return next(cut, None)
 
     def _columns(self, names: list[str], titles: list[str]) -> list[SourceColumn]:
         top, body, columns = self.table.top, self.table.body, []

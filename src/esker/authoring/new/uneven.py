@@ -48,9 +48,11 @@ class _ColumnKinds:
         is_proven = surplus > 0 or _figures([*before, *after]) > 1
         return is_proven and not self.misfits(after, len(self.kinds) - len(after))
 
-    def is_split_otherwise(self, text: str) -> bool:
+    def is_split_otherwise(self, row: GridRow) -> bool:
         """Whether the line is a record with another delimiter. Spaces split its texts too, so its start must do."""
-        for cells in _splittings(text, (" ", *DELIMITERS)):
+        for cells in _splittings(row.text, (" ", *DELIMITERS)):
+            if [cell.strip() for cell in cells] == row.cells:
+                continue
             misfits = self.misfits(cells)
             if 0 <= len(self.kinds) - len(cells) <= 1 and _figures(cells) > 1 and not misfits:
                 return True
@@ -89,7 +91,7 @@ def damaged_row(rows: Sequence[GridRow]) -> tuple[GridRow, str] | None:
         if len(row.cells) != width and (follows or leads):
             if row.figures and columns.is_shifted(row.cells):
                 return row, f"has {len(row.cells)} cells, not {width}, so that its values are in the wrong columns"
-            if 2 * len(row.cells) <= width + 1 and columns.is_split_otherwise(row.text):
+            if 2 * len(row.cells) <= width + 1 and columns.is_split_otherwise(row):
                 return row, "looks like a record, but has another delimiter than the rest"
     return None
 

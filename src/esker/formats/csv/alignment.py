@@ -73,8 +73,18 @@ def aligned_rows(lines: Sequence[Row]) -> tuple[list[Row], list[Span]]:
     spans = _spans([text for text in records if _is_figure(text.split()[0])] if is_numeric else records, width)
     pairs = zip(lines, blanked if spans else lines, strict=True)
     rows = [line._replace(cells=_cells(read.text.expandtabs(), spans, width)) for line, read in pairs]
+    start = next((place for place, row in enumerate(rows) if 2 * len(split_at_blanks(row.text)) > width), 0)
     end = _start_of_notes(rows)
-    return [*rows[:end], *(row._replace(cells=[row.text.strip()]) for row in rows[end:])], spans
+    for place, row in enumerate(rows):
+        if place >= end or (place < start and _is_off_columns(row.text, spans)):
+            rows[place] = row._replace(cells=[row.text.strip()])
+    return rows, spans
+
+
+def _is_off_columns(text: str, spans: list[Span]) -> bool:
+    """Whether it has a figure, such as a station's latitude, that is in no one column. A year may head several."""
+    figures = [word for word in _WORD.finditer(text) if _is_figure(word[0]) and not re.fullmatch(r"\d{4}", word[0])]
+    return bool(spans) and not all(any(a <= word.start() and word.end() <= z for a, z in spans) for word in figures)
 
 
 def _start_of_notes(rows: Sequence[Row]) -> int:
@@ -126,7 +136,11 @@ def _cells(text: str, spans: list[Span], width: int) -> list[str]:
     words = list(_WORD.finditer(re.sub("^#", " ", text)))
     texts = split_at_blanks(text.removeprefix("#"))
     is_figures = 2 * sum(map(_is_figure, texts)) > len(texts)
-    plain = texts if len(words) == width or is_figures or (not spans and len(words) == width - 1) else [text.strip()]
+    plain = (
+        texts
+        if len(words) in (width, len(spans)) or is_figures or (not spans and len(words) == width - 1)
+        else [text.strip()]
+    )
     if not spans or not (_WIDE_GAP.search(text) or text.startswith("  ")):
         return plain
     cells: list[list[re.Match[str]]] = [[] for _ in spans]
