@@ -137,6 +137,7 @@ def test_a_damaged_record_is_no_note_and_is_not_shifted(esker, line, place):
             "pier  day  tide\nAyr   1    4\nUig        5\nWick  3    6\nOban  4    7\nLochinver 2 4\n",
             "line 6 of in.csv does not line up",
         ),
+        ("Log\nWind rose\nIt fell\nCalm, then rain\nBoats left, all well\nAll in\nEnd of log\n", "like sentences"),
         (",k,n,m\na,1,2\nb,3,4\n", "the names after its empty one"),
         ('"k,n"\n"a,1"\n"b,2"\n', "is quoted whole"),
         ("remark\ngood\nbad\nSource: none\n", "row 4 may or may not be a record"),

@@ -15,6 +15,7 @@ from esker.authoring.new.uneven import (
     damaged_row,
     header_fault,
     header_split_otherwise,
+    is_prose,
     is_quoted_whole,
     short_header_readings,
     with_prose_whole,
@@ -107,17 +108,7 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
     format = file.format()
     found: dict[str, Any] = {"format": format.name}
     if format.is_text:
-        # Quietly: the encoding is about to be written down.
-        file.events = Events(lambda event: None if event.kind == "warning" else events.callback(event))
-        if not file.options.encoding and (encoding := other_encoding(file)):
-            found["encoding"] = encoding
-            file.options = file.options.model_copy(update=found)
-        text = Text(file)
-        for _ in text:
-            pass
-        if text.guess:
-            events.note(f"{text.guess}; if that is misspelled, change `encoding`")
-        found |= file.found
+        found |= _encoding_option(file, events)
     if table and "table" in format.options and not format.grids:
         found["table"] = table
         file.options = file.options.model_copy(update=found)
@@ -132,6 +123,9 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
     if choices and choices[0].grid.is_delimited:
         _refuse_damaged_rows(file, choices[0].rows)
     choice = _chosen(file, grids, choices, table)
+    if choice.grid.options.get("delimiter") == "," and is_prose(choice.table, choice.rows):
+        remedy = "check the address; or write the pipeline by hand, with data_from and data_until"
+        raise UnsettledTable(f"{file.label} reads like sentences, and not like a table", remedy=remedy)
     source = TableSource(choice.grid, choice.rows, choice.comments, choice.table)
     header = choice.table.top.header
     is_named_in_place = choice.grid.is_delimited and len(header) == 1 and "column_names" not in source.options
@@ -154,6 +148,21 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
         is_chosen=bool(others),
         is_beside=bool(choice.table.only),
     )
+
+
+def _encoding_option(file: SourceFile, events: Events) -> dict[str, Any]:
+    """Decodes the whole file. Quietly, since a guess is about to be written down."""
+    file.events = Events(lambda event: None if event.kind == "warning" else events.callback(event))
+    found = {}
+    if not file.options.encoding and (encoding := other_encoding(file)):
+        found["encoding"] = encoding
+        file.options = file.options.model_copy(update=found)
+    text = Text(file)
+    for _ in text:
+        pass
+    if text.guess:
+        events.note(f"{text.guess}; if that is misspelled, draft it again with --encoding")
+    return found | file.found
 
 
 def _refuse_damaged_rows(file: SourceFile, rows: Sequence[GridRow]) -> None:

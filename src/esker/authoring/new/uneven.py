@@ -122,6 +122,13 @@ def with_prose_whole(rows: Sequence[GridRow]) -> list[GridRow]:
     ]
 
 
+def is_prose(table: FoundTable, rows: Sequence[GridRow]) -> bool:
+    """Whether it is only some lines that have a comma and a space, among more that have none, and holds no figure."""
+    own = [*table.top.header, *table.records]
+    is_spaced = all(row.text.count(", ") == row.text.count(",") > 0 for row in own)
+    return is_spaced and not table.body.figure_columns and sum(len(row.cells) == 1 for row in rows) > 2 * len(own)
+
+
 def short_header_readings(table: FoundTable, delimiter: str | None) -> list[FoundTable]:
     """A header that is a cell short lacks its first name or its last, or a delimiter. Two readings if nothing tells."""
     header, records, body = table.top.header, table.records, table.body
