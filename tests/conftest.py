@@ -11,7 +11,7 @@ from hypothesis import is_hypothesis_test, settings
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-SERVICES = {"actionlint", "browser", "cluster", "mlcroissant", "mysql", "postgres", "s3", "start_hub", "tsc"}
+SERVICES = {"actionlint", "browser", "cluster", "mlcroissant", "mysql", "nginx", "postgres", "s3", "start_hub", "tsc"}
 # These take seconds to start, so one worker runs all their tests.
 STARTED_ONCE = {"browser", "cluster", "mysql", "s3"}
 

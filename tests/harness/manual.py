@@ -15,10 +15,13 @@ VARYING = re.compile(r"\d+\.\ds\b|[\d-]{10} \d\d:\d\d(:\d\d)?|sha256:\w+…?|\w{
 
 
 class Follower:
-    """`swap` has the texts to replace first, such as an example's address by that of a server on loopback."""
+    """`swap` has the texts to replace first, such as an example's address by that of a server on loopback.
 
-    def __init__(self, esker, swap=None):
-        self.esker, self.swap = copy.copy(esker), swap or {}
+    `background` is the fixture of that name, for a command that ends in `&`.
+    """
+
+    def __init__(self, esker, swap=None, background=None):
+        self.esker, self.swap, self.background = copy.copy(esker), swap or {}, background
 
     def follow(self, page, **handlers):
         """Runs every block. One that is not a file, commands or Python needs a handler, named for its language."""
@@ -44,8 +47,10 @@ class Follower:
 
     def run(self, command):
         code = int("# fails" in command)
+        if command.endswith("&"):
+            return [self.background(*shlex.split(command)[1:-1]).stderr.readline()]
         words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
-        if words[0] == "esker" and "$" not in command and not {"&&", "|", ">", ">>"} & set(words):
+        if words[0] == "esker" and "$" not in command and not {"&&", "|", "<", ">", ">>"} & set(words):
             return self.esker(*shlex.split(command, comments=True)[1:], code=code).text.splitlines()
         script = f"{{ {command}\n}} 2>&1; status=$?; pwd; exit $status"
         *printed, folder = self.esker.spawn("-c", script, program="sh", code=code).lines

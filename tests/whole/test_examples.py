@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from datetime import date, datetime
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import duckdb
@@ -11,9 +12,10 @@ import openpyxl
 import psycopg
 import pytest
 import yaml
-from harness import ROOT, declared
+from harness import ROOT, declared, free_port
 from harness.git import commit
-from harness.manual import Follower
+from harness.manual import PAGES, Follower
+from harness.services import find_program, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -27,12 +29,22 @@ def me(esker):
 
 
 @pytest.fixture
+def nginx():
+    return find_program("nginx")
+
+
+@pytest.fixture
 def clone(esker):
     """The example project at the root of the repository."""
     shutil.copytree(ROOT / "pipelines", esker.root / "pipelines")
     for name in ("esker.yaml", ".gitignore"):
         shutil.copy(ROOT / name, esker.root)
     return esker
+
+
+def test_every_page_with_an_example_is_followed():
+    followed = set(re.findall(r'follow\(\s*"(\S+)"', Path(__file__).read_text()))
+    assert {name for name, page in PAGES.items() if "```" in page.read_text()} == followed
 
 
 def test_readme(me):
@@ -76,7 +88,7 @@ def test_commands(clone):
     Follower(clone, {"path/to/project": "."}).follow("commands.md")
 
 
-def test_formats(clone):
+def test_formats(clone, web):
     def lock(text):
         assert re.sub(r"sha256:\w+", "sha256:…", (clone.root / "esker.lock").read_text()).endswith(text)
 
@@ -87,9 +99,43 @@ def test_formats(clone):
             if not re.search("optional|archive|compact", line):
                 assert [*clone.root.glob(f"hub/{path}"), *clone.root.glob(f"home/.esker/cache/{path}")], line
 
+    def credentials(text):
+        clone.write("home/.esker/credentials", text).chmod(0o600)
+        web.reply = lambda request: (None, {}, b"")
+        assert "ana@example.org" in clone("whoami", "--hub", web.url).out
+
     clone("push", "cafe.menu")
     clone("add", "example/cafe.menu@^1")
-    Follower(clone).follow("formats.md", toml=lock, text=layout)
+    swap = {"https://hub.example.org": web.url, "esk_…": "esk_token"}
+    Follower(clone, swap).follow("formats.md", toml=lock, text=layout, json=credentials)
+
+
+def test_catalog(clone):
+    Follower(clone).follow("catalog.md")
+    assert "Daily rainfall" in (clone.root / "site/index.html").read_text()
+
+
+def test_hub_server(clone, background, nginx):
+    def push_through_the_proxy(config):
+        names = ["-subj", "/CN=hub", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "hub.key", "-out", "hub.pem"]
+        clone.spawn("req", "-x509", "-newkey", "rsa:2048", "-nodes", *names, program=find_program("openssl"))
+        paths = "".join(f"{use}_temp_path .;" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        # Only root has to name a user, and for anyone else the line is ignored.
+        frame = "daemon off; master_process off; user root; pid nginx.pid; events {}"
+        file = clone.write("nginx.conf", f"{frame} http {{ access_log off; {paths}\n{config}}}")
+        with clone.start("-e", "stderr", "-p", clone.root, "-c", file, program=nginx) as proxy:
+            try:
+                wait_until(lambda: (clone.root / "nginx.pid").exists() or proxy.poll() is not None)
+                token = (clone.root / "token").read_text().strip()
+                clone.env |= {"ESKER_HUB_URL": f"https://{tls}", "ESKER_TOKEN": token, "SSL_CERT_FILE": "hub.pem"}
+                assert "pushed example/cafe.sales" in clone.spawn("push", "cafe.sales").out
+            finally:
+                proxy.kill()
+
+    port, tls = str(free_port()), f"127.0.0.1:{free_port()}"
+    swap = {"listen 443": f"listen {tls}", "/etc/ssl": str(clone.root)}
+    swap |= {"--port 8750": f"--port {port}", ":8750": f":{port}", ":8751": f":{port}"}
+    Follower(clone, swap, background).follow("hub-server.md", nginx=push_through_the_proxy)
 
 
 def test_history(clone):
