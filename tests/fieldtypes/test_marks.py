@@ -9,8 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 from harness.cells import BAD, column, read, rejected, utc, values
 
-from esker.fieldtypes.parsing.marks import marks_carried
-
 MARKS = ["b", "e", "p", "c", "*", "**", "[c]", "(p)", "$", "-", "–", ".", "..", "1/", "Rs."]
 MARKED = {"type": "number", "required": False, "marks": MARKS}
 FLAG = {"type": "string", "required": False, "mark_of": "v"}
@@ -127,9 +125,7 @@ def test_keys_that_cannot_work_are_refused(esker, fields, message):
     assert message in esker("validate", code=1).text
 
 
-def test_the_marks_that_texts_carry(esker):
+def test_marks_of_every_shape_in_one_column(esker):
     cells = ["5", "-5", "1e5", "$5 b", "-$.5", "[c]", "7**", "8 (p)", "..", "-"]
-    marks = marks_carried(pa.array([*cells, None]))
-    assert sorted(marks) == sorted(["$", "b", "[c]", "**", "(p)", "..", "-"])
+    marks = ["$", "b", "[c]", "**", "(p)", "..", "-"]
     assert values(esker, MARKED | {"marks": marks}, cells) == [5, -5, 1e5, 5, -0.5, None, 7, 8, None, None]
-    assert marks_carried(pa.array(["2024 Feb", "Q1 2024 p", "Jan 2024*"]), calendar=True) in (["p", "*"], ["*", "p"])

@@ -19,7 +19,6 @@ from esker.contract.fields import Shape
 from esker.contract.schema_json import schema_json, shape_of
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.parsing.period_spellings import Period
-from esker.fieldtypes.parsing.periods import are_periods
 from esker.server.uploads.column_stats import column_profiles
 
 
@@ -70,10 +69,6 @@ def all_are(value, cells):
 )
 def test_cells(esker, field, cells):
     assert read(esker, field, cells) == cells
-
-
-def test_are_periods():
-    assert are_periods(pa.array(["Q1 2024", "2024", "Oban", None])).to_pylist() == [True, True, False, False]
 
 
 def test_sql_agrees_with_the_calendar():

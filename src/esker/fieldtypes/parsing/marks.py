@@ -20,7 +20,6 @@ _NOT_AFTER = re.compile(rf"[{_DASHES}]+|[.,]")
 _FENCE = "\x01"
 _CALENDAR_WORDS = rf"(?i)(^|\PL)({'|'.join(MONTH_NUMBERS)})(\PL|$)"
 _LEADING_PART = r"(?i)\b([hkmqstw]\d\d?\D*\d{4})"
-_ANY_MARK = r"\[[^\[\]]{1,12}\]|\(\pL{1,4}\)|\pL+|\*+|\.{2,}|[^\pL\d\s\pZ.,+()\[\]−-]"
 
 
 @dataclass(frozen=True)
@@ -41,26 +40,6 @@ def take_marks_off(texts: pa.Array, marks: Sequence[str], *, calendar: bool = Fa
     values, found = _split(_fenced(encoded.dictionary) if calendar else encoded.dictionary, present)
     values = pc.replace_substring(values, _FENCE, "") if calendar else values
     return Unmarked(values.take(encoded.indices), found.take(encoded.indices))
-
-
-def marks_carried(texts: pa.Array, *, calendar: bool = False) -> list[str]:
-    """The words and signs at the ends of the texts, or that are all of one: what `marks` would have to list.
-
-    Whether they are footnote marks, and whether what is left is a value, is for the caller to judge.
-    """
-    rest = pc.unique(texts).drop_null()
-    alone = matches(rest, rf"^(?:[{_DASHES}]+|\.+)$")
-    found = dict.fromkeys(rest.filter(alone).to_pylist())
-    rest = rest.filter(pc.invert(alone))
-    rest = _fenced(rest) if calendar else rest
-    for end in (rf"^[-+−]?{_BLANKS}*(?P<mark>{_ANY_MARK})", rf"(?P<mark>{_ANY_MARK}){_BLANKS}*$"):
-        pending = rest
-        while len(pending):
-            marks = pc.struct_field(pc.extract_regex(pending, end), "mark")
-            marked = pc.not_equal(marks, _FENCE).fill_null(False)
-            found |= dict.fromkeys(pc.unique(marks.filter(marked)).to_pylist())
-            pending = pc.replace_substring_regex(pending.filter(marked), end, "", max_replacements=1)
-    return list(found)
 
 
 def _fenced(texts: pa.Array) -> pa.Array:

@@ -23,11 +23,6 @@ def read_periods(texts: pa.Array, expected: Frequency | None = None) -> pa.Array
     return per_distinct(likely, lambda text: read_period(text, expected), pa.string()).take(encoded.indices)
 
 
-def are_periods(texts: pa.Array) -> pa.Array:
-    """True for each text that `type: period` reads with no other key. That includes any number of four digits."""
-    return read_periods(texts).is_valid()
-
-
 def per_period(periods: pa.Array, read: Callable[[Period], object], kind: pa.DataType) -> pa.Array:
     """A function over a column of stored periods."""
     return per_distinct(periods, lambda text: (period := read_period(text)) and read(period), kind)
