@@ -17,6 +17,7 @@ from esker.contract import compatibility
 from esker.contract.manifest import DATA, SCHEMA, Manifest
 from esker.contract.schema_json import parse_schema, schema_json, shape_of
 from esker.hub.client.reader import Reader
+from esker.reading.export_forms import export_form
 from esker.reading.pull import copy_release
 from esker.reading.results import (
     ChangeFile,
@@ -244,7 +245,6 @@ def search(
     return SearchDocument(datasets=tuple(found), problems=tuple(map(Problem.of, errors)))
 
 
-_FORMS = ("csv", "jsonl", "xlsx", "datapackage", "croissant", "odcs")
 Write = Callable[[str], object]
 
 
@@ -276,8 +276,7 @@ def export(
     """
     from esker.reading.export import ReleaseExport
 
-    if form not in _FORMS:
-        raise UsageError(f"--as is one of {', '.join(_FORMS)}, not {form!r}")
+    export_form(form)
     reader = reader_for(hub, project, events)
     release = reader.find(ref)
     shape = shape_of(release.schema())

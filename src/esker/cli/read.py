@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from esker import api
 from esker.cli._command import command
 from esker.cli._output import Dim, Output, Shown, aligned, cell, counted, joined, one_line, table, utc
+from esker.reading.export_forms import export_form
 from esker.reading.wording import counts_line, note_lines, row_text, sample_lines, steps_text, value_text
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ def export(
     hub: HubFlag = None,
 ) -> None:
     """Write a release as CSV, JSON Lines, a workbook, a Data Package, Croissant or an ODCS contract."""
-    streams = output is None and form not in ("xlsx", "datapackage") and out.format == "text"
+    streams = output is None and export_form(form).streams and out.format == "text"
     target = out.raw if streams else output
     document = api.export(ref, form=form, output=target, provenance=not no_provenance, hub=hub, events=out.events)
     if not streams:

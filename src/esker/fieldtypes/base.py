@@ -38,6 +38,8 @@ class TypeSpec:
     json_schema: Mapping[str, str]
     # The type in schema.d.ts, unless `enum`, `items` or `fields` give a narrower one.
     typescript: str
+    # The function of the catalog's TypeScript snippet that gives that type, unless hyparquet already reads it so.
+    typescript_helper: str | None
     # A sentence for schema.d.ts on how values are spelt. `{scale}` stands for that option.
     spelling: str | None = None
     frictionless: str

@@ -15,6 +15,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from duckdb import sqltypes
 from duckdb.sqltypes import DuckDBPyType
 
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted, result_batches
@@ -29,9 +30,17 @@ from esker.support.events import Events
 
 _QUOTING = """a dataset's name goes in double quotes, as in: esker sql 'select * from "owner/id"'"""
 # DuckDB's types that Arrow, Parquet and the text writer all hold as they are.
-_KEPT = {"boolean", "double", "decimal", "date", "time", "time_ns", "timestamp", "timestamp with time zone"}
-_KEPT |= {"timestamp_s", "timestamp_ms", "timestamp_ns"}
-_KEPT |= {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
+_KEPT = {
+    kind.id
+    for kind in (
+        *(sqltypes.TINYINT, sqltypes.SMALLINT, sqltypes.INTEGER, sqltypes.BIGINT),
+        *(sqltypes.UTINYINT, sqltypes.USMALLINT, sqltypes.UINTEGER, sqltypes.UBIGINT),
+        *(sqltypes.BOOLEAN, sqltypes.DOUBLE, sqltypes.DATE, sqltypes.TIME, sqltypes.TIME_NS, sqltypes.TIMESTAMP_TZ),
+        *(sqltypes.TIMESTAMP, sqltypes.TIMESTAMP_S, sqltypes.TIMESTAMP_MS, sqltypes.TIMESTAMP_NS),
+    )
+}
+# Decimals too. DuckDB can make an object for one only by starting its default database.
+_KEPT.add("decimal")
 # What a 128-bit integer, such as any sum of integers, becomes: the first of these that holds every value.
 _WIDE_INTEGERS = ("BIGINT", "DECIMAL(38, 0)", "VARCHAR")
 

@@ -20,6 +20,7 @@ class BooleanType(FieldType):
         cells="scalar",
         json_schema={"type": "boolean"},
         typescript="boolean",
+        typescript_helper=None,
         frictionless="boolean",
         croissant="sc:Boolean",
         odcs="boolean",

@@ -30,6 +30,7 @@ class IntegerType(FieldType):
     spec = _numeric_spec(
         json_schema={"type": "integer"},
         typescript="number",
+        typescript_helper="integer",
         frictionless="integer",
         croissant="cr:Int64",
         odcs="integer",
@@ -67,6 +68,7 @@ class NumberType(FieldType):
     spec = _numeric_spec(
         json_schema={"type": "number"},
         typescript="number",
+        typescript_helper=None,
         frictionless="number",
         croissant="cr:Float64",
         odcs="number",
@@ -107,6 +109,7 @@ class DecimalType(FieldType):
         parameters=("precision", "scale"),
         json_schema={"type": "string"},
         typescript="string",
+        typescript_helper="decimal",
         spelling="A decimal with {scale} digits after the point.",
         frictionless="number",
         croissant="sc:Float",

@@ -22,6 +22,7 @@ class PeriodType(TemporalType):
         cells="scalar",
         json_schema={"type": "string", "format": "period", "pattern": STORED_PATTERN},
         typescript="string",
+        typescript_helper=None,
         spelling="A period, as 2024, 2024-S1, 2024-Q1, 2024-01 or 2024-W05.",
         frictionless="string",
         croissant="sc:Text",

@@ -17,6 +17,7 @@ class StringType(FieldType):
         cells="text",
         json_schema={"type": "string"},
         typescript="string",
+        typescript_helper=None,
         frictionless="string",
         croissant="sc:Text",
         odcs="string",

@@ -41,6 +41,7 @@ class DateType(TemporalType):
     spec = _temporal_spec(
         options=(*_OPTIONS, "marks"),
         json_schema={"type": "string", "format": "date"},
+        typescript_helper="date",
         spelling="A date, as YYYY-MM-DD.",
         frictionless="date",
         croissant="sc:Date",
@@ -83,6 +84,7 @@ class DatetimeType(TemporalType):
     spec = _temporal_spec(
         options=(*_OPTIONS, "assume_timezone"),
         json_schema={"type": "string", "format": "date-time"},
+        typescript_helper="datetime",
         spelling="An ISO 8601 time in UTC.",
         frictionless="datetime",
         croissant="sc:DateTime",

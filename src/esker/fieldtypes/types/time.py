@@ -25,6 +25,7 @@ class TimeType(FieldType):
         # JSON Schema's own format "time" demands an offset from UTC.
         json_schema={"type": "string", "format": "time-local"},
         typescript="string",
+        typescript_helper="time",
         spelling="A time of day, as HH:MM:SS with any fraction of a second.",
         frictionless="time",
         croissant="sc:Time",

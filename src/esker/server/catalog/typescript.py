@@ -4,9 +4,6 @@ from esker.contract.fields import Shape
 from esker.fieldtypes.base import type_of
 from esker.fieldtypes.field import Field
 
-# The snippet's helper for each stored type, by the start of Arrow's name for it. Others are read as they should be.
-_HELPERS = {"int64": "integer", "decimal": "decimal", "date": "date", "timestamp": "datetime", "time64": "time"}
-
 
 class RowConversion:
     """`members` has an expression over `row` for each column, and `helpers` the functions that those call."""
@@ -29,8 +26,7 @@ class RowConversion:
         if field.fields:
             members = (f"{name}: {self._value(f'{stored}.{name}', each)}" for name, each in field.fields.items())
             return f"{{ {', '.join(members)} }}"
-        kind = str(type_of(field).arrow_type())
-        if not (helper := next((name for start, name in _HELPERS.items() if kind.startswith(start)), None)):
+        if not (helper := type_of(field).spec.typescript_helper):
             return stored
         self.helpers.add(helper)
         call = f"{helper}({stored}{'' if field.scale is None else f', {field.scale}'})"
