@@ -122,3 +122,51 @@ def test_a_star_keeps_the_objects_of_a_column_wherever_the_file_is_cut(esker, us
     esker.dataset(fields, content, file="in.json", query="select * from source")
     assert Counter(esker.build()) == Counter(('{"x":1}' if value == {"x": 1} else value,) for value in values)
     assert [batch["record_count"] for batch in esker.lineage()["batches"]] == [101, 101]
+
+
+TEXT = {"type": "string", "required": False}
+
+
+@pytest.mark.parametrize("pad", [0, 2000], ids=["one part", "two parts"])
+def test_keys_that_are_alike_stay_apart_wherever_the_file_is_cut(esker, pad):
+    def records(usual, last, query):
+        content = json.dumps([{"pad": "-" * pad} | keys for keys in [usual] * 100 + [last]])
+        esker.dataset({"a_b": TEXT}, content, file="in.json", query=query)
+
+    for query in ("select a_b from source", "select * from source"):
+        records({"a_b": 1, "ab": 2}, {"ab": 3}, query)
+        assert Counter(esker.build()) == {("1",): 100, (None,): 1}
+    records({"ab": 1}, {"a_b": 2}, "select coalesce(a_b, ab) as a_b from source")
+    assert Counter(esker.build()) == {("1",): 100, ("2",): 1}
+    # Here the earlier part has already been given the name.
+    records({"ab": 1}, {"a_b": 2}, "select a_b from source")
+    if pad:
+        assert "'a_b' matches 2 columns of in.json: 'ab', 'a_b'" in esker.fails()
+    else:
+        assert Counter(esker.build()) == {(None,): 100, ("2",): 1}
+
+
+def test_a_star_begins_with_the_first_line_whichever_reader_takes_it(esker):
+    lines = [{"z": "Z", "a": "A", "deep": [[[[[[[[1]]]]]]]]}, *[{"a": "A", "z": "Z", "deep": 1}] * 100]
+    query = "select first from source as renamed(first)"
+    esker.dataset({"first": TEXT}, "\n".join(map(json.dumps, lines)), file="in.jsonl", query=query)
+    assert set(esker.build()) == {("Z",)}
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("from one union all from two", None),
+        ("select 1 as n, * from one except select 2, t.* from two t", None),
+        ("from one union all by name from two", [("1", "2"), ("3", "4")]),
+        ("from one union all select y, x from one", [("1", "2"), ("2", "1")]),
+        ("with two as (select y, x from one) from one union all from two", [("1", "2"), ("2", "1")]),
+        ("select * exclude y, 0 y from one union all select * exclude y, 0 from two", [("1", "0"), ("3", "0")]),
+    ],
+)
+def test_stars_are_not_matched_by_position_against_their_names(esker, query, rows):
+    esker.write("pipelines/t.x/one.csv", "x,y\n1,2\n")
+    esker.write("pipelines/t.x/two.csv", "y,x\n4,3\n")
+    sources = {name: {"url": f"{name}.csv"} for name in ("one", "two")}
+    esker.pipeline("t.x", schema_version="1.0.0", sources=sources, query=query, fields={"x": TEXT, "y": TEXT})
+    assert esker.build() == rows if rows else "matches columns by position, and 'y' is column" in esker.fails()

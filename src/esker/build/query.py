@@ -17,6 +17,7 @@ from esker.build.plan import Plan, null_values
 from esker.build.sql.engine import OutOfMemory, complaint, connect, parquet_scan, quoted
 from esker.build.sql.macros import PERIOD_MACROS
 from esker.build.sql.provenance import PROVENANCE, names_provenance, with_provenance
+from esker.build.sql.stars import ALIGN_STARS, misaligned_stars
 from esker.build.sql.tree import SHARED, Select, columns_named, nodes
 from esker.config.query_file import query_location
 from esker.contract.fields import LINEAGE_COLUMN, ROW_COLUMN
@@ -46,11 +47,16 @@ class QueryResult:
         self._bad: list[BadRow] = []
         # By source: its total rows, and the SQL that reads it without them.
         self._totals: dict[str, tuple[list[TotalRow], str]] = {}
-        self._columns: dict[str, set[str]] = {}
+        # By source: its columns in lower case, in the order of a star.
+        self._columns: dict[str, list[str]] = {}
         # The sources with a column that some chunk lacks because it holds only objects there.
         self._with_gaps: set[str] = set()
         self._traced = with_provenance(query)
         self._scans = {name: self._read(name, cells) for name, cells in sources.items()}
+        # A fixture may leave keys out, which moves the others.
+        starred = {name.lower(): [] if sparse else columns for name, columns in self._columns.items()}
+        if fault := misaligned_stars(query.tree, starred):
+            raise self._failed(fault, ALIGN_STARS)
         self._views = {name: self._view(name, sparse) for name in sources}
         ids = tuple(batch.lineage_id for batch in self._inputs)
         digest = hashlib.sha256("\n".join([plan.pipeline.query or query.sql, *ids]).encode()).hexdigest()
@@ -139,8 +145,8 @@ class QueryResult:
             path = self._scratch / f"{len(self.opened)}-{name}-{len(scans)}-{suffix}.parquet"
             pq.write_table(pa.table(columns), path, compression="lz4")
             scans.append(f"FROM {parquet_scan(path)}")
-        self._columns[name] = {column.lower() for column in spellings.values()}
-        if objects & self._columns[name]:
+        self._columns[name] = list(spellings)
+        if objects.intersection(spellings):
             self._with_gaps.add(name)
         return scans
 

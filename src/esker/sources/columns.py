@@ -6,7 +6,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from esker.formats.errors import ExtraColumns
+from esker.formats.errors import AmbiguousColumn, ExtraColumns
 from esker.formats.file import Column
 from esker.formats.names import fold, listed, unique
 from esker.formats.nodes import Absent, KeyPath, Node, Taken
@@ -29,6 +29,9 @@ class ColumnSelector:
         self._reshaper, self._spellings = reshaper, spellings
         self._finder = ColumnFinder(file.label)
         self._known: dict[KeyPath, None] = {}
+        # With `columns=None`: the keys that the records have had so far, and which of them each name stands for.
+        self._keys: set[str] = set()
+        self._named: dict[str, str] = {}
         self._checked = False
 
     def chunks(self, file: Input, group: FileGroup, part: Part, strict: bool) -> Iterator[Chunk]:
@@ -40,7 +43,7 @@ class ColumnSelector:
             if len(self._known) <= file.limits.columns and not self._checked:
                 self._known |= dict.fromkeys(node.columns())
             if self._reading.columns is None:
-                names, columns = self._everything(file, node)
+                names, columns = self._everything(file, shaped)
             else:
                 names = tuple(column.names[0] for column in self._reading.columns)
                 columns = [self._matches(shaped, column) for column in self._reading.columns]
@@ -58,8 +61,11 @@ class ColumnSelector:
         matches = self._finder.find(part.node, column, first_only=part.complete) if size or part.complete else []
         return [match.node for match in matches] or [Absent(size)]
 
-    def _everything(self, file: Input, node: Node) -> tuple[tuple[str, ...], list[list[Node]]]:
-        paths = node.columns()
+    def _everything(self, file: Input, part: Part) -> tuple[tuple[str, ...], list[list[Node]]]:
+        """Every column. Two keys of one file stay apart, though they are alike and fall in different parts."""
+        node, paths = part.node, part.node.columns()
+        if part.complete:
+            self._keys, self._named = set(), {}
         if len(paths) > file.limits.columns:
             raise file.over_limit(f"the number of columns, {len(paths):,},", "columns")
         nodes, hinted = {path: node.at(path) for path in [*paths, *self._known_objects(paths)]}, {}
@@ -67,13 +73,21 @@ class ColumnSelector:
             if match := exact_match(node, hint):
                 nodes[match.path], hinted[match.path] = match.node, hint
         for hint in self._reading.hints:
-            if hint not in hinted.values() and loose_matches(node, hint):
+            if hint not in hinted.values() and self._named.get(hint) != hint and loose_matches(node, hint):
                 for match in self._finder.find(node, Column((hint,), self._reading.at("url"))):
                     nodes[match.path] = match.node
                     hinted.setdefault(match.path, hint)
         self._finder.read.update(hinted)
-        own = set(map(dotted, nodes))
-        names = [hinted.get(path) or self._spelling(dotted(path), own) for path in nodes]
+        self._keys.update(map(dotted, nodes))
+        names = [hinted.get(path) or self._spelling(dotted(path), self._keys) for path in nodes]
+        for name, key in zip(names, map(dotted, nodes), strict=True):
+            # To SQL, keys that differ only in case are one.
+            if (earlier := self._named.setdefault(name, key)).lower() != key.lower():
+                raise AmbiguousColumn(
+                    f"{name!r} matches 2 columns of {self._finder.label}: {listed([earlier, key])}",
+                    remedy="name both exactly in the query; coalesce() makes one column of them",
+                    where=self._reading.at("url"),
+                )
         return tuple(unique(names)), [[column] for column in nodes.values()]
 
     def _known_objects(self, paths: list[KeyPath]) -> list[KeyPath]:

@@ -62,9 +62,11 @@ def _part(file: SourceFile, texts: pa.Array, lines: pa.Array, first_row: int) ->
     bad = tuple(replace(row, row=first_row + rest[row.row].as_py()) for row in exact.bad)
     node, places = exact.node, rest.take(exact.rows)
     if fast and len(places):
-        places = pa.concat_arrays([fast_places, places])
+        # The first line's keys come first, whichever reader took it.
+        halves = sorted([(fast_node, fast_places), (node, places)], key=lambda half: half[1][0].as_py())
+        places = pa.concat_arrays([own for _, own in halves])
         order = pc.sort_indices(places)
-        node, places = Taken(Joined([fast_node, node]), order), places.take(order)
+        node, places = Taken(Joined([half for half, _ in halves]), order), places.take(order)
     elif fast:
         node, places = fast
     return Part(node, pc.add(places, first_row), lambda: lines.take(places), bad)
