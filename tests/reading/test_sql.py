@@ -145,3 +145,50 @@ def test_a_file_is_replaced_whole_or_not_at_all(shop):
     assert pq.read_table(shop.root / "none.parquet").to_pydict() == {"n": []}
     shop("sql", "select 1", "-o", "n.txt", code=2)
     shop("sql", "select 1", "-o", "n.csv", "--limit", "1", code=2)
+
+
+def test_it_says_when_a_local_output_may_not_be_what_was_meant(shop, esker):
+    assert shop("sql", 'from "t.x"').err == (
+        "  note: t.x is this project's own output, and not acme/t.x@1.0.0+r1 of the lock\n"
+    )
+    esker.dataset(FIELDS, "k,n\na,1\n")
+    esker.push()
+    assert esker("sql", 'from "t.x"').err == ""
+    esker.dataset({"n": "integer", "k": "string"}, where="n > 0")
+    for words in (["sql", 'from "t.x"'], ["view", "t.x"], ["diff", "t.x"]):
+        assert "not current: t.x was built from another definition" in esker(*words).err
+    esker("run", "t.x", "--source", esker.write("sample.csv", "k,n\nb,2\n"))
+    warnings = esker("sql", 'from "t.x" union all from "acme/t.x"').err
+    assert "built with --source" in warnings
+    assert "'k' is column 2 from t.x but column 1 from acme/t.x" in warnings
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sql from\trange(1) -o",
+        "diff t.x -o",
+        "export acme/t.x --as xlsx -o",
+        "export acme/t.x --as datapackage -o",
+        "pull acme/t.x -o",
+        "sync -o",
+        "reproduce acme/t.x -o",
+        "run t.x -o",
+        "hub.site",
+        "init",
+    ],
+)
+def test_a_path_that_cannot_be_written_is_named(shop, command):
+    head, remedy = shop(*command.split(" "), "esker.yaml/a/b.csv", code=1).err.splitlines()
+    assert head == f"  CannotWrite: cannot write esker.yaml/a/b.csv: {shop.root / 'esker.yaml'} is not a folder"
+    assert remedy == "  give another path"
+
+
+def test_files_and_folders_are_not_taken_for_each_other(shop):
+    (shop.root / "folder.csv").mkdir()
+    assert "it is a folder" in shop("sql", "select 1", "-o", "folder.csv", code=1).err
+    assert "it is not a folder" in shop("sync", "-o", "esker.yaml", code=1).err
+    assert "cannot write /proc/a.csv: " in shop("sql", "select 1", "-o", "/proc/a.csv", code=1).err
+    assert "free some space" in shop("export", "acme/t.x", "--as", "csv", "-o", "/dev/full", code=1).err
+    shop("export", "acme/t.x", "--as", "csv", "-o", "new/")
+    assert (shop.root / "new/t.x.csv").is_file()

@@ -19,6 +19,7 @@ from esker.publishing.choice import PipelineChoice
 from esker.publishing.job import Doubt
 from esker.support.errors import ConfigError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 
 
 class InitDocument(Document):
@@ -49,7 +50,7 @@ def init(folder: Folder = None, *, events: Events = DEFAULT_EVENTS) -> InitDocum
     """Start a project with a sample pipeline and GitHub Actions workflows. No file is overwritten."""
     from esker.authoring.init import create_project
 
-    root = Path(folder or ".")
+    root = output_path(folder or ".", folder=True)
     written, kept = create_project(root, events)
     return InitDocument(folder=str(root), files=tuple(written), kept=tuple(kept))
 

@@ -28,6 +28,7 @@ from esker.publishing.local_copies import local_copies
 from esker.publishing.yank import NamedConsumer, affected, consumers_of, yank_too
 from esker.support.errors import EskerError, MissingExtra, UsageError, explain
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 from esker.support.identity import producer
 from esker.support.models import Record
 
@@ -358,6 +359,6 @@ def hub_site(
     from esker.server.catalog.site import write_site
     from esker.server.storage import ServerStorage
 
-    found, target = find_project(project, required=False), Path(folder).expanduser().resolve()
+    found, target = find_project(project, required=False), output_path(folder, folder=True).resolve()
     site = write_site(found, ServerStorage.open(found, store), target, pages_only, events)
     return SiteDocument(folder=target, datasets=site.datasets, pages=site.pages, unreadable=tuple(site.unreadable))

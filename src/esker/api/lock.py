@@ -18,6 +18,7 @@ from esker.hub.releases import resolve
 from esker.reading.pull import copy_locked
 from esker.support.errors import EskerError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 from esker.support.models import Record
 
 
@@ -120,11 +121,12 @@ def sync(
     It never changes the lock.
     """
     reader, synced, problems, files = _reader_of_lock(hub, project, events), [], [], {}
+    folder = None if output is None else output_path(output, folder=True)
     for dataset, locked in reader.lock.items():
         try:
             cached = reader.from_lock(locked, ask_hub=True).files()
-            if output is not None:
-                files[str(dataset)] = copy_locked(reader.lock, dataset, cached[DATA], Path(output).expanduser())
+            if folder:
+                files[str(dataset)] = copy_locked(reader.lock, dataset, cached[DATA], folder)
             synced.append(locked)
         except EskerError as error:
             problems.append(Problem.of(error))

@@ -17,6 +17,7 @@ from esker.publishing.options import RunOptions
 from esker.runs.selection import chosen_pipelines
 from esker.support.errors import EskerError, UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 
 R = TypeVar("R", bound=Reports)
 
@@ -92,6 +93,8 @@ def _run_batch(
     variables = flags.pop("variables", None)
     options = RunOptions(id=id, push=kind is PushDocument, **flags)
     options.validate()
+    if options.output and not options.dry_run:
+        output_path(options.output, folder=True)
     with prepared_batch(Registry(find_project(project, variables)), options, events) as batch:
         batch.run(reporting(batch, on_report))
     document = kind.of(batch, invalid_code=1)

@@ -30,6 +30,7 @@ from esker.reading.results import (
 )
 from esker.support.errors import UsageError
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,7 +80,7 @@ def pull(
     release = reader_for(hub, project, events).find(ref)
     files, manifest = release.files(), release.manifest
     if output is not None:
-        files = copy_release(manifest, files, Path(output).expanduser().absolute(), events)
+        files = copy_release(manifest, files, output_path(output, folder=True).absolute(), events)
     return PullDocument(
         reference=manifest.reference,
         version=release.version,
@@ -207,7 +208,7 @@ def sql(
     from esker.reading.export import file_form
     from esker.reading.query import first_of_result, table_names, write_result
 
-    if file := None if output is None else Path(output).expanduser():
+    if file := None if output is None else output_path(output, folder=False):
         file_form(file)
     if limit is not None and file:
         raise UsageError("--limit is for printed rows, and --output gets them all", remedy="put LIMIT in the query")
@@ -280,7 +281,7 @@ def export(
     reader = reader_for(hub, project, events)
     release = reader.find(ref)
     shape = shape_of(release.schema())
-    target = output if callable(output) else Path(output).expanduser() if output else None
+    target = output if callable(output) else _export_path(output, form) if output else None
     job = ReleaseExport(reader.project, release, shape, shape.columns() if provenance else shape.fields, target, events)
     written, guarded_cells = getattr(job, form)()
     return ExportDocument(
@@ -290,6 +291,15 @@ def export(
         guarded_cells=guarded_cells,
         path=written,
     )
+
+
+def _export_path(output: str | os.PathLike[str], form: str) -> Path:
+    """A last slash asks for a folder, even one that is not there yet."""
+    has_slash = os.fspath(output).endswith(os.sep)
+    path = output_path(output, folder=has_slash or form == "datapackage" or None)
+    if has_slash:
+        path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 class _SchemaDiff(Document):
@@ -336,7 +346,7 @@ def diff(
     from esker.reading.diff import diff_operands, diff_rows
     from esker.reading.export import file_form
 
-    if file := None if output is None else Path(output).expanduser():
+    if file := None if output is None else output_path(output, folder=False):
         file_form(file)
     reader = reader_for(hub, project, events, needs_project=other is None)
     old, new = diff_operands(reader, ref, other, owner)

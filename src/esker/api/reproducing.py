@@ -1,6 +1,5 @@
 """Building a release again from the sources that it kept."""
 
-from pathlib import Path
 from typing import Literal
 
 from esker.api._document import Document
@@ -8,6 +7,7 @@ from esker.api._types import Address, Folder
 from esker.api.read import reader_for
 from esker.reading.results import RowChanges
 from esker.support.events import DEFAULT_EVENTS, Events
+from esker.support.files import output_path
 
 
 class ReproduceDocument(Document):
@@ -43,7 +43,7 @@ def reproduce(
 
     reader = reader_for(hub, project, events)
     reader.warns_of_superseded = False
-    release, folder = reader.find(ref), Path(output).expanduser().resolve() if output else None
+    release, folder = reader.find(ref), output_path(output, folder=True).resolve() if output else None
     rebuilt = rebuild(reader.project, release, folder, allow_python)
     return ReproduceDocument(
         reference=release.manifest.reference,

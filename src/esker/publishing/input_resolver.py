@@ -124,7 +124,8 @@ class InputResolver:
     def _onlooker(self) -> "InputResolver":
         return InputResolver(self._job, SILENT) if self._build else self
 
-    def _staleness(self, pipeline: Pipeline, lineage: Lineage) -> str | None:
+    def staleness(self, pipeline: Pipeline, lineage: Lineage) -> str | None:
+        """Why an output is not current, if it is not."""
         inherited = (now.stale for _, now in self._inputs_now(pipeline, lineage))
         return self.change_since(pipeline, lineage) or next(filter(None, inherited), None)
 
@@ -157,7 +158,7 @@ class InputResolver:
                 upstream = published.upstream.model_copy(update={"content_hash": lineage.content_hash})
                 published = replace(found, upstream=upstream, hashes=published.hashes, release=published.release)
             found = replace(published, hashes=published.hashes | found.hashes)
-        if id not in options.built and (stale := self._staleness(pipeline, lineage)):
+        if id not in options.built and (stale := self.staleness(pipeline, lineage)):
             remedy = options.upstream_remedy("push" if self._publishes else "run", id)
             doubt = f"the output of {id} is not current: {stale}"
             found = replace(found, stale=stale, doubts=(("stale_input", doubt, remedy),))
@@ -199,7 +200,7 @@ class InputResolver:
         if not self._build:
             if not (output := self._output(pipeline)):
                 raise NoOutput(f"{pipeline.id} has not been built yet")
-            return replace(output.as_input(pipeline.id), stale=self._staleness(pipeline, output.lineage))
+            return replace(output.as_input(pipeline.id), stale=self.staleness(pipeline, output.lineage))
         with self._building(pipeline):
             if output := self._reusable_output(pipeline):
                 if self._publishes and pipeline.id not in self._job.options.built:

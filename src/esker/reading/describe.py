@@ -1,6 +1,7 @@
 """Describes a dataset for `schema`, `view` and `releases`: its local pipeline and output, fields and history."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,9 +15,12 @@ from esker.fieldtypes.values import bounds, enum_values
 from esker.hub.client.reader import Reader
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import Release, entries_back, head_as_of
+from esker.publishing.job import Job
+from esker.publishing.options import RunOptions
 from esker.publishing.outputs import NoOutput, local_output
 from esker.reading.results import DescribedField, ListedRelease
-from esker.support.errors import UnknownName
+from esker.support.errors import EskerError, UnknownName
+from esker.support.events import SILENT, Events
 
 _CONSTRAINTS = ("pattern", "min_length", "max_length", "min_items", "max_items")
 
@@ -86,12 +90,24 @@ def list_releases(reader: Reader, ref: str, limit: int | None) -> tuple[Dataset,
 def find_rows(reader: Reader, ref: str) -> tuple[str, Path]:
     """The exact name and the Parquet file of a local pipeline's output, a locked id or a reference."""
     if pipeline := local_pipeline(reader, ref):
-        return f"{pipeline.id}@{pipeline.version}", built_parquet(reader.project, pipeline)
+        with suppress(EskerError):
+            reader.events.note(f"{ref} is this project's own output, and not {reader.locked(ref).exact} of the lock")
+        return f"{pipeline.id}@{pipeline.version}", built_parquet(reader.project, pipeline, reader.events)
     release = reader.find(ref)
     return release.manifest.reference, release.data()
 
 
-def built_parquet(project: Project, pipeline: Pipeline) -> Path:
-    if not (path := local_output(project, pipeline).parquet).is_file():
+def built_parquet(project: Project, pipeline: Pipeline, events: Events) -> Path:
+    """A pipeline's local output, with a warning if the pipeline as it is now would not have made it."""
+    from esker.publishing.input_resolver import InputResolver
+
+    if not (path := (output := local_output(project, pipeline)).parquet).is_file():
         raise NoOutput(f"{pipeline.id} has not been built yet", remedy=f"first run: esker run {pipeline.id}")
+    # A file that cannot be judged can still be looked at.
+    with suppress(EskerError):
+        lineage = output.lineage()
+        job = Job(project, pipeline, RunOptions(id=pipeline.id), run_id="", run_date=lineage.ingested_at.date())
+        sampled = "it was built with --source" if lineage.source_overridden else None
+        if reason := sampled or InputResolver(job, SILENT).staleness(pipeline, lineage):
+            events.warn(f"the output of {pipeline.id} is not current: {reason}; 'esker run {pipeline.id}' builds it")
     return path

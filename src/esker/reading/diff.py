@@ -54,7 +54,7 @@ def diff_operands(reader: Reader, ref: str, other: str | None, owner: str | None
     pipeline = Registry(project).get(Reference.parse(ref).dataset.id if "/" in ref else ref)
     if not pipeline.is_dataset:
         raise UnknownName(f"{pipeline.id} has no fields, so it has no rows to compare")
-    data = built_parquet(project, pipeline)
+    data = built_parquet(project, pipeline, reader.events)
     local = Operand(project.shown(data), data, parse_schema(schema_json(pipeline.shape).encode()))
     if "/" in ref:
         return Operand.of(reader.find(ref)), local

@@ -20,6 +20,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from esker.build.sql.engine import complaint, connect, parquet_scan, quoted, result_batches
 from esker.build.sql.macros import PERIOD_MACROS
+from esker.build.sql.stars import ALIGN_STARS, misaligned_stars
 from esker.build.sql.tree import BadSql, nodes, parse, refuse_outside, tables_read, unparse
 from esker.config.project import Project
 from esker.reading.export import export_file, file_form
@@ -78,7 +79,7 @@ def table_names(query: str) -> list[str]:
 
 
 def first_of_result(project: Project, query: str, tables: Mapping[str, Path], limit: int, events: Events) -> Answer:
-    with _result(project, query, tables) as (relation, data):
+    with _result(project, query, tables, events) as (relation, data):
         names = _distinct_names(relation.columns, events)
         # One row more shows whether the rest must be counted.
         total = _spool(relation.limit(min(limit, 2**61) + 1), names, data)
@@ -90,14 +91,16 @@ def first_of_result(project: Project, query: str, tables: Mapping[str, Path], li
 
 def write_result(project: Project, query: str, tables: Mapping[str, Path], path: Path, events: Events) -> Answer:
     with tempfile.TemporaryDirectory(prefix="esker-") as folder:
-        with _result(project, query, tables) as (relation, _):
+        with _result(project, query, tables, events) as (relation, _):
             names, data = _distinct_names(relation.columns, events), Path(folder, "result.parquet")
             total = _spool(relation, names, data, finite=file_form(path) == "jsonl")
         return Answer(names, total, [], export_file(project, data, path, events))
 
 
 @contextmanager
-def _result(project: Project, query: str, tables: Mapping[str, Path]) -> Iterator[tuple[duckdb.DuckDBPyRelation, Path]]:
+def _result(
+    project: Project, query: str, tables: Mapping[str, Path], events: Events
+) -> Iterator[tuple[duckdb.DuckDBPyRelation, Path]]:
     """The query's relation, and a temporary path for its rows."""
     try:
         with (
@@ -108,7 +111,10 @@ def _result(project: Project, query: str, tables: Mapping[str, Path]) -> Iterato
             # DuckDB ignores the case of these names. No two valid references differ only in case.
             for name, data in tables.items():
                 connection.execute(f"CREATE VIEW {quoted(name)} AS FROM {parquet_scan(data)}")
-            yield connection.sql(unparse(parse(query))), Path(scratch, "result.parquet")
+            tree, columns = parse(query), {name.lower(): pq.read_schema(data).names for name, data in tables.items()}
+            if fault := misaligned_stars(tree, columns):
+                events.warn(f"{fault}; {ALIGN_STARS}")
+            yield connection.sql(unparse(tree)), Path(scratch, "result.parquet")
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise

@@ -1,6 +1,7 @@
 """The base class of Esker's errors, and the general kinds, which decide the exit code."""
 
 import difflib
+import errno
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -156,7 +157,9 @@ class Unexpected(EskerError):
         if isinstance(error, MemoryError):
             super().__init__("MemoryError: out of memory", remedy="allow the process more, or lower memory_limit")
         else:
-            super().__init__(f"{type(error).__name__}: {error}")
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            remedy = "free some space, or write elsewhere; TMPDIR moves temporary files" if is_full else None
+            super().__init__(f"{type(error).__name__}: {error}", remedy=remedy)
 
 
 def close_matches(name: str, known: Iterable[str]) -> list[str]:

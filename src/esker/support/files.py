@@ -3,15 +3,22 @@
 import hashlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from esker.support.errors import PermanentError
+
 # Matches every `temporary_name`, so that what a killed writer left behind can be found.
 TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
 # A thread waits for the interpreter after each block, so `hashlib.file_digest`, with its small ones, would crawl.
 _HASHED_BYTES = 8 * 2**20
+
+
+class CannotWrite(PermanentError):
+    pass
 
 
 def temporary_name(name: str) -> str:
@@ -48,6 +55,24 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def output_path(text: str | os.PathLike[str], *, folder: bool | None) -> Path:
+    """A path that the user named for a folder, a file, or with None either. It is tried now, before any slow work."""
+    path = Path(text).expanduser()
+    try:
+        nearest = next(one for one in (path.resolve(), *path.resolve().parents) if one.exists())
+        if path.is_dir() and folder is False:
+            raise CannotWrite(f"cannot write {path}: it is a folder", remedy="give the path of a file")
+        if nearest.is_dir() or (path.is_file() and not folder):
+            tempfile.TemporaryFile(dir=nearest if nearest.is_dir() else nearest.parent).close()
+        elif folder or not path.exists():
+            blocker = "it" if path.exists() else nearest
+            raise CannotWrite(f"cannot write {path}: {blocker} is not a folder", remedy="give another path")
+    except OSError as error:
+        remedy = "give a path in a folder that you may write to"
+        raise CannotWrite(f"cannot write {path}: {error.strerror}", remedy=remedy) from error
+    return path
 
 
 def replace_text(path: Path, text: str) -> None:
