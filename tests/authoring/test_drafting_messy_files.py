@@ -55,6 +55,18 @@ ROWS = {
         "Ports\nname,Ayr,Uig,Oban\nberths,4,7,2\nowner,Town,Trust,Crown\ndepth,4.5,3.25,6\nSource: log\n",
         [("Ayr", 4, "Town", 4.5), ("Uig", 7, "Trust", 3.25), ("Oban", 2, "Crown", 6)],
     ),
+    "a table on its side whose last field is sparse": (
+        "name,Ayr,Uig,Oban\nberths,4,7,2\nowner,Town,Trust,Crown\ndepth,4,3,6\ncranes,3,,\n",
+        [("Ayr", 4, "Town", 4, 3), ("Uig", 7, "Trust", 3, None), ("Oban", 2, "Crown", 6, None)],
+    ),
+    "padded figures beside codes": (
+        "class,n\n004.67,000879.5\n010.9,-00012.25\n",
+        [("004.67", 879.5), ("010.9", -12.25)],
+    ),
+    "a last period of another kind, with a footnote": (
+        "port,2022 Actual,2023 Actual,2024 Plan (1)\nAyr,4,5,6\n",
+        [("Ayr", "2022", "Actual", None, 4), ("Ayr", "2023", "Actual", None, 5), ("Ayr", "2024", "Plan", "(1)", 6)],
+    ),
     "asterisks that touch figures, and a header that comes again": (
         "             Mean\nYear   Jan  Feb   All  Year\n2020    11   12    13  2020\n2021    21   22    23  2021\n"
         "Year   Jan  Feb   All  Year\n2022    31   32    33  2022\n2023    41*****  ****  2023\n"
@@ -190,6 +202,9 @@ def test_the_names_of_a_short_header_are_placed_by_choice(esker, table, fields):
     ("encoding", "words"),
     [
         ("cp1250", ["Dolnośląskie", "Śląskie", "Małopolskie"]),
+        ("cp1250", ["Plzeň", "České Budějovice", "Přerov"]),
+        ("cp1254", ["İstanbul", "Muğla", "Eskişehir", "Diyarbakır"]),
+        ("utf-16-le", ["Москва", "Тверская область", "Курская область"]),
         ("cp1251", ["Москва", "Тверская область", "Курская область"]),
         ("cp1252", ["Besançon", "Größe in m³", "l’île"]),
     ],
@@ -201,9 +216,9 @@ def test_the_encoding_is_one_that_does_not_garble_the_words(esker, encoding, wor
 
 
 def test_an_encoding_that_is_in_doubt_is_chosen(esker):
-    assert "cp1255 gives 'ירושלים'" in refusal(esker, "name,n\nירושלים,1\nחיפה,2\n".encode("cp1255"))
-    esker("new", "t.x", "--source", "in.csv", "--encoding", "cp1255")
-    assert esker.build() == [("ירושלים", 1), ("חיפה", 2)]
+    assert "cp1250 gives 'Hódmező'" in refusal(esker, "name,n\nHódmező,1\nvásárhely,2\n".encode("cp1250"))
+    esker("new", "t.x", "--source", "in.csv", "--encoding", "cp1250")
+    assert esker.build() == [("Hódmező", 1), ("vásárhely", 2)]
 
 
 def test_a_draft_explains_where_its_data_ends_and_points_out_a_sentinel(esker):

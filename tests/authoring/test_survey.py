@@ -94,6 +94,8 @@ def roles(found):
         ("Ann,Ayr,418-Y11-41\nBo,Uig,319-Z19-43\nCy,Wick,219-532-c3\n", "ddd"),
         (" Oban\n   56.41 -5.4 m\n" + " 2019  56  2 25  0  0.5  94.2 1\n" * 4, "ttdddd"),
         ("D1 N1   D2 N2\n2024-01-01   4\n2024-01-02   5  2024-01-09   7\n2024-01-03   6\n", "hddd"),
+        ("Ann,Ayr,red\nBo,Uig,blue\nCy,Wick,red\n", "ddd"),
+        ("who,Ferry,Bus\nAnn,Ferry,\nBo,,Tram\n", "hdd"),
         ("town,n,m\nWest,,\nOban,8,1\nUig,2,2\nNorth,,\nWick,7,3\nThurso,1,1\n", "hsddsdd"),
     ],
 )
@@ -138,6 +140,11 @@ def test_the_options_of_a_csv_file(read, content, options):
         ("name,n\nAl,4\nBo,5\n*Cy,\n", "row 4 may or may not be a record"),
         ("dayport,ships,tons\n2024-01-01,Ayr,4,1.5\n2024-01-02,Uig,5,2.5\n", "a cell fewer than its records"),
         ("port,shipstons,crew\nAyr,4,1.5,7\nUig,5,2.5,8\n", "a cell fewer than its records"),
+        ("AD,Andorra\nAL,Albania\nBE,Belgium\nBG,Bulgaria\n", "row 1 may or may not be a record"),
+        ("name,town,town\n,Ayr,Oban\nBo,Uig,Mull\nCy,Wick,Ayr\n", "row 2 may or may not be a record"),
+        ("9425,2018,0\n" + "1,5,12\n" * 20, "row 1 may or may not be a record"),
+        ("day,n\n2023-12-31,9\n\ndate,ships\n" + "2024-01-01,4\n" * 21, "has 2 tables"),
+        (TABLE + "\npier,owner\n" + "".join(f"Pier {n},Town\n" for n in range(21)), "has 2 tables"),
         ("Gauge,Oban\npier,rain\nJan,7\nFeb,8\nMar,9\n", "row 2 may or may not be a record"),
     ],
 )
@@ -170,6 +177,8 @@ def test_sheets_that_only_introduce_the_data_are_passed_over(read):
     assert surveyed(read, content, "in.xlsx").options["sheet"] == "T1"
     with pytest.raises(EskerError, match="'Index', 'T1'"):
         surveyed(read, workbook(Index=[["year", "n"], [2024, 101.5]], T1=pairs), "in.xlsx")
+    with pytest.raises(EskerError, match="'Notes', 'T1'"):
+        surveyed(read, workbook(Notes=pairs * 30, T1=[["port", "ships"], ["Oban", 1]]), "in.xlsx")
 
 
 def test_a_workbook(read):

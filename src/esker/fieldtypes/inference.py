@@ -31,6 +31,8 @@ _ONE_MARK = re.compile(rf"{_NOTE_MARK}|\(?\d\)|[A-Za-z]+|\S")
 _WORD = r"^\pL[\pL .'/-]{0,29}$"
 # Leading zeros and plus signs mark postcodes, identifiers and telephone numbers.
 _CODE = r"^-?0\d|^\+\d{7}"
+# Codes such as 004.67 are shorter than a figure that is padded to a fixed width.
+_PADDED = r"^-?0\d{4,}[.,]\d+$"
 _SENTINEL = r"^-(9{3,}([.,](9+|0+))?|99[.,]9+0*)$"
 _TEXT_LIST = r'^\[(?:"(?:[^"\\]|\\.)+",?)*\]$'
 _VERSION = r"^\d+(\.([1-9]\d?|0))?$"
@@ -173,7 +175,7 @@ class TypeInference:
 
     def _measure(self, texts: pa.Array) -> None:
         patterns = {"exponent": "[eE]", ".": r"\.", ",": ",", "no year": r"^([^12]|.{0,3}$|.{5}|1[0-4]|2[2-9])"}
-        patterns["no serial"] = r"^([^34]|.{0,4}$|.{5}[^.,])"
+        patterns |= {"no serial": r"^([^34]|.{0,4}$|.{5}[^.,])", "padded": _PADDED}
         self.seen |= {name for name, pattern in patterns.items() if matches(texts, pattern).true_count}
         self.sentinels |= dict.fromkeys(texts.filter(matches(texts, _SENTINEL))[:3].to_pylist())
         for digits in self.digits.values():
@@ -210,6 +212,8 @@ class TypeInference:
         keys, marks = found.keys, list(self.marks)
         if keys["type"] == "string":
             return found
+        if is_code and "padded" in self.seen:
+            return InferredType({"type": "string"})
         if self.candidates and self.words:
             # A few whole numbers that come again and again are codes, as in 1, 2, 3 and T.
             are_codes = "." not in self.seen and 10 * self.distinct < min(self.figures, 200)
@@ -296,8 +300,9 @@ class _TextOrigin:
 def _fits(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> bool:
     """Whether every text parses. A draft is stricter than a build: 0, 007 and 4711-02 may well be codes."""
     refused = {"boolean": ".", "number": _CODE, "period": r"(^|\D)(0|1[0-4]|2[2-9]|[3-9])\d{2,3}(\D|$)"}
-    if keys["type"] in refused and matches(texts, refused[keys["type"]]).true_count:
-        return False
+    if keys["type"] in refused and (codes := matches(texts, refused[keys["type"]])).true_count:
+        if keys["type"] != "number" or matches(texts.filter(codes), _PADDED).false_count:
+            return False
     if keys["type"] == "list" and matches(texts, _TEXT_LIST).false_count:
         return False
     # Most candidates fail at once, and failing is slow. A value with two readings may yet be settled by a later one.

@@ -12,7 +12,7 @@ from esker.formats.names import fold
 from esker.formats.tabular.figures import is_total_label
 from esker.formats.tabular.header import joined_names
 
-_TALLEST_HEADER, _COMPARED_ROWS = 5, 50
+_TALLEST_HEADER, _COMPARED_ROWS, _FEWEST_FOR_SCALE = 5, 50, 20
 _DATES_NAME = re.compile(r"date|time|timestamp|date[ _/]?time", re.IGNORECASE)
 
 
@@ -44,14 +44,48 @@ def table_tops(rows: Sequence[GridRow], start: int, body: Body) -> list[TableTop
     The rows before `start` are known not to be records.
     """
     tops = _worded_tops(rows, start, body)
-    if len(tops) > 1 or tops[0].header or len(rows) < tops[0].size + 2:
+    if len(tops) > 1 or len(rows) < tops[0].size + 2:
         return tops
-    # With no other header, numbers such as `depth, 10, 20, 30` may be the names.
     row, *below = rows[tops[0].size :][:_COMPARED_ROWS]
+    if header := tops[0].header:
+        is_doubtful = not body.figure_columns and _may_be_record(header, [row, *below])
+        return [*tops, TableTop(tops[0].titles, header[:-1])] if is_doubtful else tops
+    if _is_out_of_scale(row, rows[tops[0].size + 1 :]):
+        return [TableTop([*tops[0].titles, row]), *tops]
+    # With no other header, numbers such as `depth, 10, 20, 30` may be the names.
     if not row.is_scale or 2 * sum(other.is_scale for other in below) > len(below):
         return tops
     named = TableTop(tops[0].titles, [row])
     return [named] if row.names_scale else [named, *tops]
+
+
+def _may_be_record(header: Sequence[GridRow], below: Sequence[GridRow]) -> bool:
+    """For the last row of a header over words alone."""
+    *upper, row = header
+    if upper:
+        # A repeated name, unlike a blank one, need not be for a group of columns.
+        return upper[0].filled >= row.filled and not row.cells[0] and not row.has_label_name
+    if row.has_label_name or len(below) < 3:
+        return False
+    # Among names in small letters, a code in capitals like all those under it.
+    codes = (rf"[A-Z]{{{len(cell)}}}" if re.fullmatch("[A-Z]{2,}", cell) else None for cell in row.cells)
+    has_code = any(
+        code and all(re.fullmatch(code, other.cell(place)) for other in below) for place, code in enumerate(codes)
+    )
+    return has_code and not row.shown.isupper()
+
+
+def _is_out_of_scale(row: GridRow, below: Sequence[GridRow]) -> bool:
+    """Whether a row of numbers dwarfs all those under it in several columns, as a station's number and year do."""
+
+    def size(cell: str) -> float:
+        return abs(float(cell)) if re.fullmatch(r"-?\d+(\.\d+)?", cell) else 0
+
+    def dwarfs(place: int) -> bool:
+        tenth = size(row.cells[place]) / 10
+        return tenth >= 10 and all(size(other.cell(place)) < tenth for other in below)
+
+    return len(below) >= _FEWEST_FOR_SCALE and row.figures == row.filled and sum(map(dwarfs, row.filled)) > 1
 
 
 def _worded_tops(rows: Sequence[GridRow], start: int, body: Body) -> list[TableTop]:
@@ -234,7 +268,8 @@ def _top_of_words(rows: Sequence[GridRow], start: int, body: Body) -> TableTop:
     titles, row, below = list(rows[:place]), rows[place], rows[place + 1 : place + 1 + _COMPARED_ROWS]
     if _reads_like_record(row, below):
         return TableTop(titles)
-    return TableTop(titles, [row, *(other for other in below[:1] if _completes(other, row, body))])
+    is_stacked = below and _completes(below[0], row, body) and not _reads_like_record(below[0], below[1:])
+    return TableTop(titles, [row, below[0]] if is_stacked else [row])
 
 
 def _reads_like_record(row: GridRow, below: Sequence[GridRow]) -> bool:
@@ -250,4 +285,6 @@ def _reads_like_record(row: GridRow, below: Sequence[GridRow]) -> bool:
     # A long code is unlikely to be a name, even if only some others have its form.
     for place in (place for place in coded if sum(map(str.isdigit, row.cells[place])) > 4):
         has_same_form |= 2 * [*map(form, columns[place])].count(form(row.cells[place])) >= len(columns[place])
-    return not row.has_label_name and (has_same_form or 2 * len(recurring) >= len(row.filled))
+    # A column of ticks may repeat its own name, but not among other words.
+    is_category = any(len(set(columns[place]) - {""}) > 1 for place in recurring)
+    return not row.has_label_name and (has_same_form or is_category or 2 * len(recurring) >= len(row.filled))

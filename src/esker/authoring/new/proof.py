@@ -135,7 +135,9 @@ def _unpivoted(
         *(SourceColumn(name, name) for name in labels),
         SourceColumn(value, value, units.pop() if len(units) == 1 else None),
     ]
-    return [*kept, *made], {labels[0]: {"type": "period"}} if wide.has_years else {}
+    # A footnote's (1) is not a negative number.
+    settled: dict[str, FieldKeys] = {name: {"type": "string"} for name in labels[1:]}
+    return [*kept, *made], settled | ({labels[0]: {"type": "period"}} if wide.has_years else {})
 
 
 def _widen_refused_fields(draft: Draft, part: BuiltPart) -> bool:

@@ -1,7 +1,7 @@
 """Tables that lie on their side: each row is a field, and each column a record."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 from esker.authoring.new.cells import FIGURES, GridRow, Look
 from esker.formats.tabular.rows import Row
@@ -16,7 +16,10 @@ def sideways_rows(rows: Sequence[GridRow]) -> list[GridRow]:
     Each has a name of its own and cells of one kind. Words under figures are what an upright table cannot have.
     """
     wide = [place for place, row in enumerate(rows) if len(row.filled) > _FEWEST_RECORDS]
-    block = list(rows[wide[0] : wide[-1] + 1]) if wide else []
+    if not wide:
+        return []
+    # The last fields may be as sparse as any.
+    block = [*rows[wide[0] : wide[-1] + 1], *takewhile(_is_field, rows[wide[-1] + 1 :])]
     if len({row.cells[0] for row in block}) < len(block) or any(row.after_gap or row.is_lone for row in block[1:]):
         return []
     has_figures = is_proven = False
@@ -29,6 +32,10 @@ def sideways_rows(rows: Sequence[GridRow]) -> list[GridRow]:
         is_proven |= has_figures and Look.WORDS in looks and is_varied and not is_remark
         has_figures |= not looks.isdisjoint(FIGURES)
     return block if is_proven else []
+
+
+def _is_field(row: GridRow) -> bool:
+    return not (row.after_gap or row.is_lone or row.starts_like_note or row.is_metadata)
 
 
 def turned(grid: GridSample, block: Sequence[GridRow]) -> GridSample:

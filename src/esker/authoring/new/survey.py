@@ -199,6 +199,10 @@ def _choices(grid: GridSample, may_transpose: bool) -> list[_Choice]:
         left_out = set(block) - {*table.top.header, *table.rows}
         # One table that leaves figures out is no reading at all.
         is_misread = len(choices) == 1 and any(row.figures and not row.is_metadata for row in left_out)
+        # Nor is the turned one, if figures lie outside it.
+        is_misread &= not any(
+            row.figures and not (row.is_lone or row.is_metadata) for row in set(choices[0].rows) - set(block)
+        )
         if left_out:
             choices = [*([] if is_misread else choices), *_upright_choices(turned(grid, block))]
     return [

@@ -9,7 +9,7 @@ from itertools import takewhile
 import pyarrow as pa
 
 from esker.authoring.new.body import Body
-from esker.authoring.new.cells import GridRow, Look
+from esker.authoring.new.cells import GridRow, Look, is_sentence
 from esker.authoring.new.headers import TableTop, table_tops
 from esker.authoring.new.regions import is_set_apart, split_regions
 from esker.formats.names import fold
@@ -80,6 +80,20 @@ class _Region:
         is_headless = len(rows) < 3 and not any(are_words[:1])
         return 3 * len(pairs) >= 2 * len(rows) and (is_mixed or is_headless)
 
+    def is_own_list(self, tables: Sequence[FoundTable]) -> bool:
+        """For a legend: whether it is long, and is neither footnotes nor about anything in these tables."""
+        rows = self.wide_rows
+        if len(rows) <= _LONGEST_METADATA or 2 * sum(is_sentence(row.cells[max(row.filled)]) for row in rows) > len(
+            rows
+        ):
+            return False
+        cells = {cell for table in tables for row in (*table.top.header, *table.rows) for cell in row.cells}
+        return 2 * sum(row.label in cells or row.label.isdecimal() for row in rows) < len(rows)
+
+    def could_hold(self, row: GridRow) -> bool:
+        body = self.body
+        return body.usual <= row.filled <= body.used and body.is_record(row) and not body.clashes(row)
+
     def is_continued_by(self, row: GridRow) -> bool:
         """Whether the row that starts the next region is only a record, or the same header again."""
         if len(self.wide_rows) < 2:
@@ -124,10 +138,9 @@ def find_tables(rows: Sequence[GridRow]) -> list[FoundTable]:
     for region, following in zip(regions, [*regions[1:], None], strict=True):
         is_preface = following and (region.introduces(following) or region.describes_columns_of(following))
         # One record above a long table says where or how that was measured.
-        is_preface = is_preface or (
-            len(region.wide_rows) == 2 and region.rows[0].line < longest.rows[0].line and is_long
-        )
-        is_side_matter = is_preface or (has_main_table and region.is_legend)
+        is_single = len(region.wide_rows) == 2 and region.rows[0].line < longest.rows[0].line and is_long
+        is_preface = is_preface or (is_single and not longest.could_hold(region.wide_rows[1]))
+        is_side_matter = is_preface or (has_main_table and region.is_legend and not region.is_own_list(tables))
         # Every region but the first starts with a row that is no record.
         start, loose = len(loose) + (region is not regions[0]), loose + region.rows
         if not is_side_matter and (found := list(_readings(loose, start, region.body))):

@@ -54,6 +54,10 @@ def wide_columns(names: Sequence[str], stacked: bool, free_name: Callable[[str],
         periods[found.before, found.after].add(found.period)
     series = [around for around, own in periods.items() if len(own) > 1]
     wide = [found for found in parsed.values() if (found.before, found.after) in series]
+    # A period that no series has, as in `2023 Actual, 2024 Actual, 2025 Forecast`, goes on with them.
+    known = {found.period for found in wide}
+    forms_known = set(map(form_of, known))
+    wide += [found for found in parsed.values() if found.period not in known and form_of(found.period) in forms_known]
     numbers = [name for name in names if look_of(name) is Look.NUMBER]
     if not wide or numbers or len(set(names)) < len(names):
         return None

@@ -38,6 +38,7 @@ _FRONT_MATTER = re.compile(
     r"|[ei]nquiries|inhalt|impressum|sommaire",
     re.IGNORECASE,
 )
+_SHORT_SHEET = 40
 
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError)
 # xlrd lets Python's own errors through.
@@ -169,8 +170,10 @@ def survey(file: SourceFile) -> dict[str, Any]:
     choices = tables or [name for name, rows in samples.items() if rows]
     if not choices:
         raise file.error("it has no cells")
-    main = [name for name in choices if not _is_front_matter(name, samples[name])]
-    if len(main) == 1 < len(choices):
+    main = [name for name in choices if not _FRONT_MATTER.fullmatch(name)]
+    if len(main) == 1 < len(choices) and all(
+        _introduces(samples[name], samples[main[0]]) for name in choices if name not in main
+    ):
         others = listed([name for name in choices if name not in main])
         file.events.note(f"sheet {main[0]!r} is read, and not {others}; --sheet chooses another")
         choices = main
@@ -179,10 +182,11 @@ def survey(file: SourceFile) -> dict[str, Any]:
     return {} if file.options.sheet_number else {"sheet": choices[0]}
 
 
-def _is_front_matter(name: str, rows: Iterable[Row]) -> bool:
-    """By its name, and by having few numbers, since a sheet called Index may as well hold one."""
-    kinds = [kind_of(cell) for row in rows for cell in row.cells[1:] if cell] if _FRONT_MATTER.fullmatch(name) else None
-    return kinds is not None and 5 * kinds.count("number") <= len(kinds)
+def _introduces(rows: list[Row], main: list[Row]) -> bool:
+    """A sheet called Index or Notes may as well be the data. It is not if it has few numbers, and is the lesser."""
+    own, other = ([kind_of(cell) for row in sheet for cell in row.cells[1:] if cell] for sheet in (rows, main))
+    is_short = len(rows) <= _SHORT_SHEET and other.count("number") > own.count("number")
+    return 5 * own.count("number") <= len(own) and (is_short or len(own) < len(other))
 
 
 class Sheets(Grids):
