@@ -59,6 +59,10 @@ ROWS = {
         "name,Ayr,Uig,Oban\nberths,4,7,2\nowner,Town,Trust,Crown\ndepth,4,3,6\ncranes,3,,\n",
         [("Ayr", 4, "Town", 4, 3), ("Uig", 7, "Trust", 3, None), ("Oban", 2, "Crown", 6, None)],
     ),
+    "a remark after the last period": (
+        "port,2023,2024,\nAyr,4,5,old\nUig,6,,new\n",
+        [("Ayr", "old", "2023", 4), ("Ayr", "old", "2024", 5), ("Uig", "new", "2023", 6)],
+    ),
     "padded figures beside codes": (
         "class,n\n004.67,000879.5\n010.9,-00012.25\n",
         [("004.67", 879.5), ("010.9", -12.25)],
@@ -122,9 +126,14 @@ def test_the_header(esker, name):
 def test_a_header_does_not_reach_across_a_gap_to_metadata(esker):
     rows = [["Unit of measure", None, "Tonnes"], [], ["TIME", "2022", None, "2023"], ["PORT (Labels)"]]
     draft(esker, workbook(data=[*rows, ["Ayr", 1, "p", 2], ["Uig", 3, None, 4]]), "in.xlsx")
+    esker("test", "t.x")
     esker("run", "t.x")
     assert esker.table()["value"].to_pylist() == [1, 2, 3, 4]
-    assert esker.table().column_names[:4] == ["time", "beside_2022", "year", "value"]
+    assert esker.table().column_names[:4] == ["time", "year", "value", "flag"]
+    assert esker.table()["flag"].to_pylist() == ["p", None, None, None]
+    rows[2] = ["TIME", "2023", None, "2024"]
+    esker.write("in.xlsx", workbook(data=[*rows, ["Ayr", 2, None, 5, "e"]]))
+    assert esker.build() == [("Ayr", "2023", 2, None), ("Ayr", "2024", 5, "e")]
 
 
 @pytest.mark.parametrize("place", [0, 2, 4])

@@ -10,6 +10,13 @@ WIDE = "Ports\nport,note,2023, 2024\nOban,x,1,..\nWick,y,,4\n"
 ORDERS = '[{"id": 1, "o": {"items": [{"sku": "a"}, {"sku": "b"}]}}, {"id": 2, "o": {"items": []}}, {"id": 3}]'
 
 
+def test_unpivot_takes_the_unnamed_column_beside_each(read):
+    content = "port,2022,,2023,2024,\nOban,1,p,2,,c\nWick,,,3,4,\n"
+    rows = [("2022", "1", "p"), ("2023", "2", None), ("2024", None, "c"), ("2023", "3", None), ("2024", "4", None)]
+    for moved in ({"match": r"\d{4}"}, {"keep": ["port"]}):
+        assert read("name,value,flag", content, unpivot=moved | {"beside": "flag"}).rows == rows
+
+
 def test_unpivot(read):
     unpivot = {"keep": ["Port"], "name": "year", "value": "n", "match": r"\d{4}"}
     cells = read("port,note,year,n", WIDE, unpivot=unpivot, null_values=[".."])

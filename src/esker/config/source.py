@@ -72,6 +72,7 @@ class Unpivot(Written):
     name: Text = key("The new column that holds the name of each other column.", "name")
     value: Text = key("The new column that holds its cell.", "value")
     match: Text | None = key("Unpivot only the columns whose whole name fits this; its named groups are columns.")
+    beside: Text | None = key("The new column that holds the cell to its right, if that one's column has no name.")
     keep_nulls: bool = key("Give a row for empty cells too.", False)
 
     @property
@@ -81,7 +82,7 @@ class Unpivot(Written):
 
     @property
     def made_columns(self) -> list[str]:
-        return [self.name, self.value, *self.groups]
+        return [self.name, self.value, *self.groups, *filter(None, [self.beside])]
 
 
 class Span(Written):

@@ -300,9 +300,9 @@ class _TextOrigin:
 def _fits(texts: pa.Array, keys: FieldKeys, engine: ColumnEngine) -> bool:
     """Whether every text parses. A draft is stricter than a build: 0, 007 and 4711-02 may well be codes."""
     refused = {"boolean": ".", "number": _CODE, "period": r"(^|\D)(0|1[0-4]|2[2-9]|[3-9])\d{2,3}(\D|$)"}
-    if keys["type"] in refused and (codes := matches(texts, refused[keys["type"]])).true_count:
-        if keys["type"] != "number" or matches(texts.filter(codes), _PADDED).false_count:
-            return False
+    codes = texts.filter(matches(texts, refused[keys["type"]])) if keys["type"] in refused else texts[:0]
+    if len(codes) and (keys["type"] != "number" or matches(codes, _PADDED).false_count):
+        return False
     if keys["type"] == "list" and matches(texts, _TEXT_LIST).false_count:
         return False
     # Most candidates fail at once, and failing is slow. A value with two readings may yet be settled by a later one.

@@ -45,6 +45,8 @@ class WantedColumns:
     # Whether the columns that are not named are read too: as they are, or to be unpivoted.
     everything: bool = True
     unpivoted: bool = False
+    # Whether a column without a name is read if it follows one that is unpivoted.
+    beside: bool = False
     # Whether reshaping needs whole records, each with its keys in its own order.
     by_record: bool = False
     # Whether a row with only its first cell is a heading for `sections`, and so is not short.

@@ -131,6 +131,7 @@ class Reading:
             certain=not source.transform,
             everything=self.columns is None or bool(source.transform or source.sections),
             unpivoted=bool(unpivot),
+            beside=bool(unpivot and unpivot.beside),
             by_record=bool(source.transform or source.sections or explode or unpivot),
             headings=bool(source.sections),
         )

@@ -1,8 +1,9 @@
 """Runs the reshaping steps in order: `transform`, `sections`, `fill_down`, `split`, `explode`, `unpivot`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -167,14 +168,18 @@ class Reshaper:
         if (split := self._source.split) and split.column in self._paths:
             kept.add(self._paths[split.column])
         moved = [path for path in paths if _moves(path, kept, unpivot)]
+        beside = _unnamed_after(moved, paths) if unpivot.beside else {}
+        moved = [path for path in moved if path not in beside.values()]
         self._matched |= bool(moved)
-        self.read.update(moved)
-        for span in part.spans(map(node.at, moved)):
-            yield from self._with_moved(part.slice(span), moved, unpivot)
+        self.read.update(moved, beside.values())
+        for span in part.spans(map(node.at, [*moved, *beside.values()])):
+            yield from self._with_moved(part.slice(span), moved, beside, unpivot)
 
-    def _with_moved(self, part: Part, moved: list[KeyPath], unpivot: Unpivot) -> Iterator[Part]:
+    def _with_moved(
+        self, part: Part, moved: list[KeyPath], beside: Mapping[KeyPath, KeyPath], unpivot: Unpivot
+    ) -> Iterator[Part]:
         """A row for each cell of the columns that `unpivot` moves."""
-        node, gone = part.node, {path[0] for path in moved if len(path) == 1}
+        node, gone = part.node, {path[0] for path in [*moved, *beside.values()] if len(path) == 1}
         rest = NamedColumns(node.size, {key: child for key, child in node.children.items() if key not in gone})
         self._refuse_duplicate(rest, unpivot.name, "unpivot", "name")
         self._refuse_duplicate(rest, unpivot.value, "unpivot", "value")
@@ -184,6 +189,14 @@ class Reshaper:
         cells = Joined([node.at(path) for path in moved] or [Absent(0)])
         labels = _labels([dotted(path).strip() for path in moved], unpivot)
         filled = None if unpivot.keep_nulls else self._filled(cells.cells())
+        taken = {unpivot.value: cells}
+        if unpivot.beside:
+            self._refuse_duplicate(rest, unpivot.beside, "unpivot", "beside")
+            blank = Cells(pa.nulls(node.size, pa.string()))
+            flags = Joined([node.at(beside[path]) if path in beside else blank for path in moved] or [Absent(0)])
+            taken[unpivot.beside] = flags
+            # A flag may say why its value is missing.
+            filled = None if filled is None else pc.or_(filled, flags.cells().is_valid())
         for start in range(0, cells.size or 1, CHUNK_ROWS):
             order = pa.arange(start, min(start + CHUNK_ROWS, cells.size))
             records = pc.divide(order, len(moved) or 1)
@@ -191,9 +204,8 @@ class Reshaper:
             places = pc.add(pc.multiply(columns, node.size), records)
             if filled is not None:
                 records, columns, places = (array.filter(filled.take(places)) for array in (records, columns, places))
-            made = {name: Taken(texts, columns) for name, texts in labels.items()} | {
-                unpivot.value: Taken(cells, places)
-            }
+            made = {name: Taken(texts, columns) for name, texts in labels.items()}
+            made |= {name: Taken(joined, places) for name, joined in taken.items()}
             table = NamedColumns(len(records), {**Taken(rest, records).children, **made})
             yield replace(part.take(records), node=table, bad=() if start else part.bad)
 
@@ -214,6 +226,11 @@ def _moves(path: KeyPath, kept: set[KeyPath], unpivot: Unpivot) -> bool:
     if path[0].startswith("esker_") or any(path[:length] in kept for length in range(1, len(path) + 1)):
         return False
     return not unpivot.match or bool(re.fullmatch(unpivot.match, dotted(path).strip()))
+
+
+def _unnamed_after(moved: list[KeyPath], paths: Iterable[KeyPath]) -> dict[KeyPath, KeyPath]:
+    """For each of the moved columns, the next one if that is known only by its position."""
+    return {left: path for left, path in pairwise(paths) if left in moved and re.fullmatch(r"#\d+", dotted(path))}
 
 
 def _labels(names: list[str], unpivot: Unpivot) -> dict[str, Cells]:

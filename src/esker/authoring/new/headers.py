@@ -140,7 +140,7 @@ def _is_odd_record(row: GridRow, above: Sequence[GridRow], body: Body) -> bool |
     if body.is_named_by_figures(row, _close_above([*above, row], len(above))):
         return False
     if not clashes and not row.figures:
-        names_labels = row.is_lone and row.has_label_name and row.label.endswith(")")
+        names_labels = row.has_label_name and all(row.cells[place].endswith(")") for place in row.filled)
         return not names_labels and not _completes(row, above[-1], body) and bool(row.filled & body.used)
     if body.first in clashes:
         if not agreements or row.is_metadata:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -124,20 +124,30 @@ def _unpivoted(
     draft.source["unpivot"] = wide.unpivot
     units = {column.unit for column in columns if column.name in wide.moved}
     *labels, value = wide.made
-    # A column without a name beside one period says nothing about the others, so it is named after that one.
-    beside = {right: left.name for left, right in pairwise(columns) if left.name in wide.moved and right.name[0] == "#"}
-    kept = [
-        replace(column, title=f"beside {beside[column]}") if column in beside else column
-        for column in columns
-        if column.name not in wide.moved
-    ]
+    flags = _flag_columns(columns, wide.moved)
+    kept = [column for column in columns if column.name not in wide.moved and column not in flags]
     made = [
         *(SourceColumn(name, name) for name in labels),
         SourceColumn(value, value, units.pop() if len(units) == 1 else None),
     ]
     # A footnote's (1) is not a negative number.
     settled: dict[str, FieldKeys] = {name: {"type": "string"} for name in labels[1:]}
+    if flags:
+        name = field_name("beside" if any(column.holds_figures for column in flags) else "flag", taken)
+        draft.source["unpivot"]["beside"] = name
+        made.append(SourceColumn(name, name))
     return [*kept, *made], settled | ({labels[0]: {"type": "period"}} if wide.has_years else {})
+
+
+def _flag_columns(columns: Sequence[SourceColumn], moved: set[str]) -> list[SourceColumn]:
+    """The unnamed columns that each say something about the period on their left."""
+    periods = {column.place for column in columns if column.name in moved}
+    flags = [
+        column for column in columns if column.place - 1 in periods and column.title == f"column_{column.place + 1}"
+    ]
+    # One after a run of periods is about the whole row, as a total or a remark is.
+    is_after_run = len(flags) == 1 and flags[0].place > max(periods) and max(periods) - 1 in periods
+    return [] if is_after_run else flags
 
 
 def _widen_refused_fields(draft: Draft, part: BuiltPart) -> bool:

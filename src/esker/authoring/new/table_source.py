@@ -29,6 +29,8 @@ class SourceColumn:
     holds_figures: bool = False
     # Whether the sample shows nothing in it, so that it is kept only if the rest of the file does.
     is_spare: bool = False
+    # From 0, if it is a column of a grid.
+    place: int = -1
 
 
 @dataclass
@@ -207,7 +209,7 @@ class TableSource:
             unit = unit[1:-1] if re.fullmatch(r"\([^()]*\)|\[[^][]*\]", unit) else unit
             if place in (self.table.only or range(len(names))) and (self.grid.cut_after or not is_spare):
                 columns.append(
-                    SourceColumn(name, title or f"column_{place + 1}", unit or None, holds_figures, is_spare)
+                    SourceColumn(name, title or f"column_{place + 1}", unit or None, holds_figures, is_spare, place)
                 )
         return columns
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 import pyarrow as pa
 
@@ -45,6 +45,8 @@ class Header:
     def numbered(self, wanted: WantedColumns) -> "Header":
         """With a name such as `#1` for each column that is read by position, and has no name of its own."""
         places = [0, *wanted.positions] if wanted.headings else wanted.positions
+        if wanted.beside:
+            places = sorted({*places, *self._unnamed_after(wanted.pattern)})
         if not places:
             return self
         names = [*self.names, *[""] * (places[-1] + 1 - len(self.names))]
@@ -52,6 +54,11 @@ class Header:
             if f"#{place + 1}" not in self.folded and (not names[place] or self.names.count(names[place]) > 1):
                 names[place] = f"#{place + 1}"
         return replace(self, names=names, written=self.names)
+
+    def _unnamed_after(self, pattern: re.Pattern[str] | None) -> Iterator[int]:
+        for place, (left, name) in enumerate(pairwise(self.names), 1):
+            if left and not name and (not pattern or pattern.fullmatch(left)):
+                yield place
 
     @cached_property
     def width(self) -> int:
