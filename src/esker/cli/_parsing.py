@@ -124,8 +124,8 @@ def _patched_init(machine: Any, initial: Any, contexts: Any, ignore_unknown: boo
 
 def _patched_parse_tasks(program: Any, commands: Sequence[Command]) -> None:
     """`help` and `help NAME`, unless the project has a task of that name."""
-    words, known = program.core.unparsed, program.collection.task_names
-    if words[:1] != ["help"] or "help" in known:
+    words = program.core.unparsed
+    if words[:1] != ["help"] or "help" in (known := program.collection.task_names):
         _invoke_parse_tasks(program)
         return
     if not (names := [word.replace("_", "-") for word in words[1:] if word not in ("help", "-h", "--help")]):

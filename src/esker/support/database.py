@@ -1,7 +1,9 @@
 """Connects to Esker's own databases, the state of runs and the server's accounts, on SQLite or PostgreSQL."""
 
 import sqlite3
+from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -12,6 +14,8 @@ from esker.support.masking import DATABASE_LOGIN, remember
 _WAIT_SECONDS = 60
 _CONNECT_SECONDS = 10
 _ADVISORY_LOCK = int.from_bytes(b"esker")
+# SQLAlchemy's cache of compiled statements, for all SQLite files. It is keyed by dialect, so they share that too.
+_COMPILED: dict[Any, Any] = {}
 
 
 def parse_url(address: str) -> sa.URL | None:
@@ -48,7 +52,16 @@ def sqlite_engine(file: Path, read_only: bool = False) -> sa.Engine:
         connection.execute(f"PRAGMA query_only = {read_only}")
         return connection
 
-    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, max_overflow=-1)
+    dialect = _sqlite_dialect()
+    pool = sa.QueuePool(connect, max_overflow=-1, dialect=dialect)  # type: ignore[arg-type]
+    return sa.Engine(pool, dialect, sa.make_url("sqlite://"), execution_options={"compiled_cache": _COMPILED})
+
+
+@cache
+def _sqlite_dialect() -> sa.Dialect:
+    """A dialect learns what the library supports from its first connection."""
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
+        return connection.dialect
 
 
 def postgres_engine(address: str, purpose: str, max_overflow: int = -1) -> sa.Engine | None:
