@@ -1,6 +1,8 @@
 """The fixtures that all test folders share, and the markers that follow from them."""
 
 import compileall
+import os
+import tempfile
 
 import pytest
 from harness import ROOT, Workspace
@@ -12,11 +14,23 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 SERVICES = {"actionlint", "browser", "cluster", "mlcroissant", "mysql", "nginx", "postgres", "s3", "start_hub", "tsc"}
-# These take seconds to start, so one worker runs all their tests.
-STARTED_ONCE = {"browser", "cluster", "mysql", "s3"}
+# These take seconds to start, so one worker runs all their tests. A test that uses two goes with the earlier one.
+STARTED_ONCE = ("s3", "mysql", "cluster", "browser")
+MEMORY = "/dev/shm"
+
+
+def keep_files_in_memory():
+    """Esker waits for the disk after each file that it writes, and no test cuts the power. TMPDIR overrides this."""
+    if "TMPDIR" in os.environ or not os.access(MEMORY, os.W_OK):
+        return
+    # In a container it is usually tiny, and runs no programs.
+    room = os.statvfs(MEMORY)
+    if room.f_bavail * room.f_frsize >= 4 * 2**30 and not room.f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
 
 
 def pytest_configure(config):
+    keep_files_in_memory()
     config.addinivalue_line("markers", "service: needs another program; applied from the fixtures that a test uses")
     config.addinivalue_line("markers", "slow: starts processes, waits, or tries many inputs")
     # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile Esker again.
@@ -32,8 +46,8 @@ def pytest_collection_modifyitems(items):
         used = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
         if used & SERVICES:
             item.add_marker(pytest.mark.service)
-        if groups := used & STARTED_ONCE:
-            item.add_marker(pytest.mark.xdist_group(min(groups)))
+        if group := next((name for name in STARTED_ONCE if name in used), None):
+            item.add_marker(pytest.mark.xdist_group(group))
         if "background" in used or is_hypothesis_test(item.obj):
             item.add_marker(pytest.mark.slow)
 

@@ -177,10 +177,12 @@ def test_limits_of_yaml(esker, key, above, below):
 
 
 def test_the_shipped_schemas_accept_our_files_and_refuse_a_typo():
-    def valid(name, data):
-        schema = json.loads((ROOT / "schemas" / name).read_text())
+    schemas = {name: json.loads((ROOT / "schemas" / name).read_text()) for name in ("project.json", "pipeline.json")}
+    for schema in schemas.values():
         jsonschema.Draft202012Validator.check_schema(schema)
-        return jsonschema.Draft202012Validator(schema).is_valid(data)
+
+    def valid(name, data):
+        return jsonschema.Draft202012Validator(schemas[name]).is_valid(data)
 
     assert valid("project.json", yaml.safe_load((ROOT / "esker.yaml").read_text()))
     pipelines = [yaml.safe_load(path.read_text()) for path in ROOT.glob("pipelines/*/pipeline.yaml")]

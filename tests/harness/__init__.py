@@ -23,6 +23,9 @@ from esker.support import masking
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
+# Invoke would describe every command anew for each one that a test runs. It copies a description before it fills it in.
+program.namespace.to_contexts = functools.cache(program.namespace.to_contexts)
+
 
 @dataclass
 class Result:

@@ -7,7 +7,6 @@ import pytest
 from harness import Workspace
 from harness.hub_suite import Backend, HubSuite
 from harness.releases import publish, pulled
-from harness.s3 import running_s3
 
 
 class TestServer(HubSuite):
@@ -16,20 +15,19 @@ class TestServer(HubSuite):
         return Backend(hub.connect(esker), Workspace(tmp_path / "reader", f"hub: {hub.url}\n"), str(hub.store))
 
 
-def test_a_server_on_s3(start_hub, esker, tmp_path_factory, parcel):
-    with running_s3(tmp_path_factory.mktemp("s3")) as s3:
-        hub = start_hub(settings=json.dumps({"hub": s3.new_hub(), "hub_options": s3.options}))
-        publish(hub.connect(esker), 1)
-        assert pulled(esker, "acme/t.x")[0][1] == 1
-        assert hub.http.get("/acme/t.x/data.parquet", headers={"Range": "bytes=-4"}).content == b"PAR1"
-        assert 'id="sample"' in hub.http.get("/acme/t.x").text
+def test_a_server_on_s3(start_hub, esker, s3, parcel):
+    hub = start_hub(settings=json.dumps({"hub": s3.new_hub(), "hub_options": s3.options}))
+    publish(hub.connect(esker), 1)
+    assert pulled(esker, "acme/t.x")[0][1] == 1
+    assert hub.http.get("/acme/t.x/data.parquet", headers={"Range": "bytes=-4"}).content == b"PAR1"
+    assert 'id="sample"' in hub.http.get("/acme/t.x").text
 
-        client = hub.client()
-        upload = client.begin()
-        assert [client.put(upload, "schema.json", b"{}").status_code for _ in range(2)] == [204, 409]
-        assert "data.parquet is missing" in client.commit(upload, parcel, after=1).text
-        hub.admin("hub.site", "site")
-        hub.admin("hub.verify", "--store", "site")
+    client = hub.client()
+    upload = client.begin()
+    assert [client.put(upload, "schema.json", b"{}").status_code for _ in range(2)] == [204, 409]
+    assert "data.parquet is missing" in client.commit(upload, parcel, after=1).text
+    hub.admin("hub.site", "site")
+    hub.admin("hub.verify", "--store", "site")
 
 
 @pytest.fixture
