@@ -1,6 +1,7 @@
 """`esker sql`: its tables, its sandbox, and the values of its results."""
 
 import json
+import os
 from decimal import Decimal
 
 import pyarrow.parquet as pq
@@ -73,6 +74,7 @@ def test_a_query_may_begin_with_a_comment(shop, start):
         ("copy (select 1) to 'x.csv'", "only one SELECT"),
         ("set threads = 1", "only one SELECT"),
         ("", "only one SELECT"),
+        ('describe "t.x"', "esker schema REF"),
         ("select * from acme/t.x", "double quotes"),
         ("select * from t.x", "double quotes"),
         ('from "acme/t.x", "ACME/t.x"', "'ACME' is not"),
@@ -190,5 +192,20 @@ def test_files_and_folders_are_not_taken_for_each_other(shop):
     assert "it is not a folder" in shop("sync", "-o", "esker.yaml", code=1).err
     assert "cannot write /proc/a.csv: " in shop("sql", "select 1", "-o", "/proc/a.csv", code=1).err
     assert "free some space" in shop("export", "acme/t.x", "--as", "csv", "-o", "/dev/full", code=1).err
+    (shop.root / "loop").symlink_to("loop")
+    assert "cannot write loop/a.csv: " in shop("sql", "select 1", "-o", "loop/a.csv", code=1).err
     shop("export", "acme/t.x", "--as", "csv", "-o", "new/")
     assert (shop.root / "new/t.x.csv").is_file()
+
+
+def test_a_pipe_is_written_as_it_is(shop):
+    source, sink = os.pipe()
+    shop("export", "acme/t.x", "--as", "csv", "--no-provenance", "-o", f"/dev/fd/{sink}")
+    os.close(sink)
+    with os.fdopen(source) as pipe:
+        assert pipe.read() == "k,n\na,2\n'=b,10\n"
+
+
+def test_outside_a_project_a_missing_hub_asks_for_the_flag(esker):
+    (esker.root / "esker.yaml").unlink()
+    assert "with --hub, or in ESKER_HUB_URL" in esker("sql", 'from "acme/t.x"', code=1).err

@@ -68,6 +68,8 @@ def table_names(query: str) -> list[str]:
         paths = [node["qualified_name"]["path"] for node in tables_read(tree)]
     except BadSql as error:
         remedy = _QUOTING if any(f'near "{mark}' in str(error) for mark in "/@") else None
+        if query.lstrip().lower().startswith(("describe", "show", "summarize")):
+            remedy = "'esker schema REF' shows a dataset's fields"
         raise BadQuery(str(error), remedy=remedy) from None
     except RecursionError:
         raise BadQuery("the query is nested too deeply", remedy="name its parts with WITH") from None

@@ -59,19 +59,25 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def output_path(text: str | os.PathLike[str], *, folder: bool | None) -> Path:
     """A path that the user named for a folder, a file, or with None either. It is tried now, before any slow work."""
-    path = Path(text).expanduser()
     try:
-        nearest = next(one for one in (path.resolve(), *path.resolve().parents) if one.exists())
+        path = Path(text).expanduser()
         if path.is_dir() and folder is False:
             raise CannotWrite(f"cannot write {path}: it is a folder", remedy="give the path of a file")
-        if nearest.is_dir() or (path.is_file() and not folder):
-            tempfile.TemporaryFile(dir=nearest if nearest.is_dir() else nearest.parent).close()
-        elif folder or not path.exists():
-            blocker = "it" if path.exists() else nearest
-            raise CannotWrite(f"cannot write {path}: {blocker} is not a folder", remedy="give another path")
-    except OSError as error:
-        remedy = "give a path in a folder that you may write to"
-        raise CannotWrite(f"cannot write {path}: {error.strerror}", remedy=remedy) from error
+        if path.exists() and not path.is_dir():
+            if folder:
+                raise CannotWrite(f"cannot write {path}: it is not a folder", remedy="give another path")
+            # A device or a pipe, such as /dev/stdout, is written as it is.
+            if not path.is_file():
+                return path
+        real = path.resolve()
+        nearest = real if real.is_dir() else next(parent for parent in real.parents if parent.exists())
+        if not nearest.is_dir():
+            raise CannotWrite(f"cannot write {path}: {nearest} is not a folder", remedy="give another path")
+        tempfile.TemporaryFile(dir=nearest).close()
+    # RuntimeError is for a loop of links, and for the home of an unknown user.
+    except (OSError, RuntimeError) as error:
+        message = f"cannot write {os.fspath(text)}: {getattr(error, 'strerror', None) or error}"
+        raise CannotWrite(message, remedy="give a path in a folder that you may write to") from error
     return path
 
 

@@ -42,7 +42,7 @@ def open_hub(project: Project, url: str | None = None, *, may_be_new: bool = Fal
     url = project.hub_url(url)
     hub = _backend_for(url).connect(url, project)
     if not may_be_new:
-        require_folder(hub)
+        require_folder(hub, in_project=project.exists)
     return hub
 
 
@@ -61,8 +61,9 @@ def _backend_for(url: str) -> Backend:
     return next(backend for backend in BACKENDS if backend.accepts(url))
 
 
-def require_folder(hub: Hub) -> None:
+def require_folder(hub: Hub, in_project: bool = True) -> None:
     if hub.folder and not hub.folder.is_dir():
-        raise HubUnreachable(
-            f"there is no hub at {hub.folder}", remedy="push a dataset to it first, or give another hub's address"
-        )
+        remedy = "give a hub's folder or URL with --hub, or in ESKER_HUB_URL"
+        if in_project:
+            remedy = "push a dataset to it first, or give another hub's address"
+        raise HubUnreachable(f"there is no hub at {hub.folder}", remedy=remedy)
