@@ -21,7 +21,7 @@ function search(text) {
 }
 
 // The query is kept in the address, so that Back returns to it.
-if (document.querySelector(".cards .card")) {
+if (document.querySelector("[data-unfiltered] .card")) {
   const input = document.querySelector(".hero input");
   const restore = () => search((input.value = new URLSearchParams(location.search).get("q") ?? ""));
   input.addEventListener("input", () => {

@@ -1,10 +1,13 @@
-"""Renders the catalog's pages from templates/catalog/."""
+"""Renders the catalog's pages from templates/catalog/.
+
+A project may hold a copy of any earlier template, so a name that templates were once given keeps its meaning.
+"""
 
 from collections import Counter
 from pathlib import Path
 
 from esker.contract.log import Entry
-from esker.contract.references import Dataset, Reference
+from esker.contract.references import Dataset, Reference, Version
 from esker.contract.schema_json import shape_of, type_name
 from esker.hub.errors import NotOnHub
 from esker.hub.releases import Release
@@ -51,7 +54,9 @@ class Catalog:
             self._inspector.profiles.delete(release.manifest)
 
     def asset(self, name: str) -> str:
-        return self._templates.render(f"catalog/assets/{name}")
+        """panels.css follows catalog.css as one file, so a project that replaces catalog.css still has it."""
+        names = (name, "panels.css") if name == "catalog.css" else (name,)
+        return "\n".join(self._templates.render(f"catalog/assets/{each}") for each in names)
 
     def error_page(self, links: Links, heading: str, message: str) -> str:
         return self._templates.render("catalog/error.html", links=links, heading=heading, message=message)
@@ -88,8 +93,9 @@ class Catalog:
             links=links,
             owner=owner,
             query=query,
-            cards=owned,
-            found={card.dataset for card in owned if matches(card.words, query)},
+            cards=(cards := [card for card in owned if matches(card.words, query)]),
+            all_cards=owned,
+            found={card.dataset for card in cards},
             owners=sorted(Counter(card.dataset.owner for card in owned).items()),
             unreadable=[dataset for dataset in listing.unreadable if owner in (None, dataset.owner)],
         )
@@ -107,6 +113,7 @@ class Catalog:
             "view": view,
             "manifest": release.manifest,
             "history": history,
+            "history_is_cut": older is not None,
             "older": older,
             "newer": self.data.history.after(release, view.head) if view.exact else None,
             "readers": self._lineage.readers(view, listing),
@@ -119,7 +126,7 @@ class Catalog:
         return self._templates.render(
             "catalog/dataset.html",
             **standing,
-            versions=view.live_versions,
+            versions=sorted({*view.live_versions, release.version}, key=Version.of, reverse=True),
             freshness=freshness_of(release.manifest, checked_at),
             checked_at=checked_at,
             fields=fields_of(shape),
@@ -132,6 +139,7 @@ class Catalog:
             query=RowQuery(),
             tests=TESTS,
             csv=csv,
+            has_csv=not links.static or bool(csv and csv.bytes),
             pending=not self._inspector.has_failed(release),
             changes=self._changes(release, view.head, wait=links.static),
             markup=None if view.yanked else dataset_markup(links, view, shape),

@@ -15,6 +15,7 @@ from esker.support.files import replace_text
 from esker.support.models import Record
 
 _MAX_UNGROUPED = 6
+_SAMPLE_ROWS = 10
 
 
 class Bar(Record):
@@ -94,6 +95,11 @@ class Profile(Record):
     origins: tuple[SourceSummary, ...]
     # The source columns of each field.
     sources: dict[str, tuple[str, ...]]
+
+    @property
+    def sample(self) -> list[tuple[str | None, ...]]:
+        """A few rows as plain cells, for a project's own sample.html."""
+        return [row.cells for row in self.first_rows.rows[:_SAMPLE_ROWS]]
 
 
 class ProfileCache:
