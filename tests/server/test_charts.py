@@ -134,6 +134,20 @@ def test_regular_dates_fill_their_bins_evenly_and_an_estimate_has_two_digits(tmp
     assert stats.distinct in range(40_000, 54_321, 1000)
 
 
+def test_bounds_hold_every_period_and_distinct_values_are_told_apart(esker):
+    fields = {"p": "period", "q": "period", "n": {"type": "decimal", "scale": 0, "precision": 38}, "z": "number"}
+    rows = [("2020-Q1", "2020", 0, "-0.0"), ("2020", "2020-Q1", -1, "0"), ("2021", "2020", 0, "0")]
+    chart = charted(esker, fields, [*rows, ("2021-Q2", "2020-01", 0, "0")], ["p"])
+    covers, _, _, *shown = (
+        " ".join(each.text_content().split())
+        for each in chart.xpath("//*[@class='covers'] | //*[@id='fields']/div[contains(@class, 'field')]")
+    )
+    assert covers == "Covers 2020 to 2021 by p"
+    assert shown[0].endswith("3 distinct 0% null within 2020")
+    assert "2 distinct" in shown[1]
+    assert shown[2].endswith("always 0")
+
+
 @pytest.mark.parametrize("key", [["k"], ["k", "day"]])
 def test_there_is_no_chart_without_a_line_to_draw(esker, key):
     rows = [("a", "2024-01-01", 1), ("b", "2024-01-02", 2)]

@@ -93,7 +93,9 @@ def _profile(column: _ParquetColumn, charted: bool) -> ColumnStats:
     elif estimated:
         distinct = _roughly(min(distinct, present))
     else:
-        [(distinct,)] = column.query("SELECT count(DISTINCT hash(v)) FROM c WHERE v IS NOT NULL")
+        # Only text is hashed, to save memory. As wide decimals, 0 and -1 have one hash.
+        value = "hash(v)" if types.is_string(kind) else "v"
+        [(distinct,)] = column.query(f"SELECT count(DISTINCT {value}) FROM c WHERE v IS NOT NULL")
     counts = {"nulls": nulls, "distinct": min(distinct, present), "estimated": estimated}
     if types.is_date(kind) or column.extent_sql:
         day = f"TRY({column.extent_sql[0]}(v))" if column.extent_sql else "v"
@@ -135,8 +137,7 @@ def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = 
     # Halved, so that the span of the largest doubles is finite.
     axis = f"({position})::DOUBLE / 2"
     values = f"(SELECT {value} AS v, {axis} AS x FROM c WHERE isfinite({axis}))"
-    # Periods are text, which does not sort by time.
-    ends = "arg_min(v, x), arg_max(v, x)" if column.extent_sql else "min(v), max(v)"
+    ends = _outermost(column.extent_sql) if column.extent_sql else "min(v), max(v)"
     [(low, high, start, end)] = column.query(f"SELECT {ends}, min(x), max(x) FROM {values}")
     if low is None:
         return {}
@@ -147,6 +148,12 @@ def _histogram(column: _ParquetColumn, value: str, position: str, whole: bool = 
     bars = {number: Bar(label=_span(least, most), rows=count) for number, least, most, count in found}
     bins = tuple(bars.get(number, Bar(label="", rows=0)) for number in range(max(bars) + 1))
     return {"low": _label(low), "high": _label(high), "bins": bins}
+
+
+def _outermost(extent_sql: tuple[str, str]) -> str:
+    """SQL for the period that starts first and the one that ends last. Of two that do, the longer."""
+    start, end = (f"(TRY({function}(v)) - DATE '0001-01-01')" for function in extent_sql)
+    return f"arg_min(v, 1000 * {start} - {end}), arg_max(v, 1000 * {end} - {start})"
 
 
 def _span(low: Any, high: Any) -> str:
@@ -160,7 +167,7 @@ def _label(value: Any) -> str:
     # Years read badly with a comma.
     grouping = "," if abs(value) >= 10_000 else ""
     if isinstance(value, float):
-        return format(value, grouping).removesuffix(".0")
+        return format(value, f"z{grouping}").removesuffix(".0")
     return format(Decimal(value), f"{grouping}f")
 
 
