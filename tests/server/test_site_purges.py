@@ -128,7 +128,7 @@ def test_a_catalog_in_a_bucket(start_hub, esker, s3, serve, browser):
             assert page.request.get(link).status == 200, link
     assert pulled(esker, ref(2), "--hub", web.url)[0][1] == "other"
 
-    esker("yank", ref(1), "--reason", "private", "--purge")
+    assert "keep the purged rows until hub.site" in esker("yank", ref(1), "--reason", "private", "--purge").text
     assert f"{ref(1)}/data.csv" in leaks(stored())
     upload()
     assert not leaks(stored())

@@ -10,6 +10,8 @@ from esker.contract.references import BadReference, Dataset
 SERVER_MARK = "_esker.json"
 # The list of datasets, for hubs that cannot list their files: a hub server answers it and hub.site writes it.
 INDEX = "_datasets.json"
+# The name of each page that hub.site writes, which may be into the store itself.
+PAGE = "index.html"
 
 
 def log_folder(dataset: Dataset) -> str:

@@ -168,8 +168,7 @@ class StorageHub(Hub):
                 with self.writing():
                     Copies(self, dataset, [yank.version]).refresh()
                 Compaction(self, dataset, actor, events).purge()
-                if self.store.retention:
-                    events.warn(f"the store may still hold the purged bytes: {self.store.retention}")
+                self._warn_of_what_stays(dataset, events)
             else:
                 self.repair_copies(dataset, yank.version, events)
 
@@ -179,6 +178,14 @@ class StorageHub(Hub):
                 return self.append(dataset, entry, follow_up)
         follow_up()
         return None
+
+    def _warn_of_what_stays(self, dataset: Dataset, events: Events) -> None:
+        with self.reading():
+            has_pages = any(item.name == layout.PAGE for item in self.store.list(str(dataset)))
+        if has_pages:
+            events.warn("the store's pages, feeds and CSV files keep the purged rows until hub.site writes them again")
+        if self.store.retention:
+            events.warn(f"the store may still hold the purged bytes: {self.store.retention}")
 
     def append(self, dataset: Dataset, entry: Entry, follow_up: Callable[[], object]) -> Entry:
         """Every entry of every log is written here."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from esker.contract.references import Dataset
-from esker.server.catalog.links import PAGE
+from esker.hub.layout import PAGE
 
 # It is served at any depth, so it can have no relative links.
 _NOT_FOUND_PAGE = '<!doctype html>\n<html lang="en">\n<title>Not found</title>\n<h1>Not found</h1>\n</html>\n'

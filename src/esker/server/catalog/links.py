@@ -10,7 +10,6 @@ from esker.server.catalog.view import ReleaseView
 
 ASSETS = "_assets"
 CSV = "data.csv"
-PAGE = "index.html"
 FEED = "_feed.atom"
 
 
@@ -95,4 +94,4 @@ class Links:
         return reference.replace("+", "%2B") if self.static else reference
 
     def _page(self, *parts: str | None) -> str:
-        return self.root + "/".join(filter(None, (*parts, PAGE if self.static else None)))
+        return self.root + "/".join(filter(None, (*parts, layout.PAGE if self.static else None)))

@@ -22,12 +22,13 @@ from esker.hub.copies import Copies
 from esker.hub.errors import DamagedHub, NotOnHub
 from esker.hub.heartbeat import read_heartbeat
 from esker.hub.kept_sources import kept_files, source_chunks
+from esker.hub.layout import PAGE
 from esker.hub.releases import Release, entries_back, verified_chunks
 from esker.server.catalog.data import CatalogData, Listing
 from esker.server.catalog.discovery import SITEMAP, sitemap
 from esker.server.catalog.hosts import host_files
 from esker.server.catalog.left_out import delete_purged, purged_uploads, readable_entries
-from esker.server.catalog.links import ASSETS, CSV, FEED, PAGE, Links, web_url
+from esker.server.catalog.links import ASSETS, CSV, FEED, Links, web_url
 from esker.server.catalog.pages import ASSET_TYPES, Catalog
 from esker.server.rows.comparisons import Comparisons
 from esker.server.rows.static_csv import StaticCsv
