@@ -12,6 +12,8 @@ from harness.archives import STORED, ref
 from harness.releases import FIELDS, files_under, publish
 from harness.services import wait_until
 
+from esker.hub.backends.storage import StorageHub
+from esker.server.catalog import data
 from esker.server.rows import comparisons
 from esker.server.uploads import inspector
 
@@ -157,9 +159,22 @@ def test_a_comparison_over_its_limit_is_tried_again_only_when_the_limit_changes(
         assert f"too many to compare here. New data, same schema For every change: esker diff {ref(1)} {ref(2)}" in (
             changes(hub, ref(2))
         )
+    assert changes(hub, ref(2)).endswith(f"-o changes.csv --hub {hub.url}")
     assert len(jobs) == 1
     assert "limits.comparison_time" in hub.log[-1]
     assert "n 1 → 2" in changes(start_hub(), ref(2))
+
+
+def test_a_large_hub_is_listed_once_for_many_dataset_pages(hub, esker, monkeypatch):
+    listed, datasets = [], StorageHub.datasets
+    monkeypatch.setattr(data, "_MANY_DATASETS", 0)
+    monkeypatch.setattr(StorageHub, "datasets", lambda self: (listed.append(self), datasets(self))[-1])
+    for n in (1, 2):
+        publish(hub.connect(esker), n)
+        listed.clear()
+        for _ in range(3):
+            hub.http.get("/acme/t.x").raise_for_status()
+        assert len(listed) == 1
 
 
 def test_search_engines_find_each_dataset(hub, esker):

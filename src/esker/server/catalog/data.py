@@ -1,5 +1,6 @@
 """Reads from the hub what the catalog shows. Schemas and histories never change, so they are cached."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from esker.support.errors import PermanentError
 
 # A listing that was slow to make is reused for this many times as long as it took.
 _SLOW_SECONDS, _REUSE = 0.5, 10
+# A dataset's page needs the listing only for its lineage, so on a hub of over this many it takes one this old.
+_MANY_DATASETS, _LINEAGE_SECONDS = 50, 60
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,18 @@ class Listing:
     unreadable: list[Dataset]
 
 
+@dataclass(frozen=True)
+class _KeptListing:
+    listing: Listing
+    started: float
+    ended: float
+
+
 class CatalogData:
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
-        self._listing: tuple[float, Listing] | None = None
+        self._kept: _KeptListing | None = None
+        self._changed_at = -math.inf
         self._read_schema = lru_cache(maxsize=2048)(self._schema)
         self._archived = lru_cache(maxsize=256)(self._archived_numbers)
         self.history = History(hub, self.schema)
@@ -77,16 +88,18 @@ class CatalogData:
     def schema(self, release: Release) -> Schema:
         return self._read_schema(release.entry.stored)
 
-    def listing(self) -> Listing:
-        if (kept := self._listing) and time.monotonic() < kept[0]:
-            return kept[1]
+    def listing(self, *, for_lineage: bool = False) -> Listing:
+        if (kept := self._kept) and kept.started > self._changed_at:
+            took, age = kept.ended - kept.started, time.monotonic() - kept.ended
+            is_large = len(kept.listing.datasets) > _MANY_DATASETS
+            if (took > _SLOW_SECONDS and age < took * _REUSE) or (for_lineage and is_large and age < _LINEAGE_SECONDS):
+                return kept.listing
         started, datasets = time.monotonic(), self.hub.datasets()
         with ThreadPoolExecutor(8) as pool:
             found = list(pool.map(self._card, datasets))
         cards = [card for card in found if isinstance(card, DatasetCard)]
         listing = Listing(datasets, cards, [damaged for damaged in found if isinstance(damaged, Dataset)])
-        if (took := time.monotonic() - started) > _SLOW_SECONDS:
-            self._listing = (time.monotonic() + took * _REUSE, listing)
+        self._kept = _KeptListing(listing, started, time.monotonic())
         return listing
 
     def checked_at(self, release: Release) -> datetime | None:
@@ -95,7 +108,8 @@ class CatalogData:
         return heartbeat.checked_at if heartbeat and heartbeat.changed_at == release.manifest.published_at else None
 
     def invalidate_listing(self) -> None:
-        self._listing = None
+        """A listing that is being made now may miss the change too."""
+        self._changed_at = time.monotonic()
 
     def _card(self, dataset: Dataset) -> DatasetCard | Dataset | None:
         """None if nothing is live, and the dataset itself if it is damaged, which must not hide the others."""

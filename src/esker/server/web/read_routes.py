@@ -122,5 +122,5 @@ def owner_page(request: Request, service: TheService, owner: str, q: str = "") -
 @read_route(router, "/{owner}/{name}", "/{owner}/{name}/", tag="catalog", response_class=HTMLResponse)
 def dataset_page(request: Request, service: TheService, owner: str, name: Name) -> str:
     """One release of a dataset: the latest, or the one that the name selects."""
-    reference = Reference.parse(f"{owner}/{name}")
-    return service.catalog.dataset_page(service.links(request), reference, service.catalog.data.listing())
+    reference, catalog = Reference.parse(f"{owner}/{name}"), service.catalog
+    return catalog.dataset_page(service.links(request), reference, catalog.data.listing(for_lineage=True))
