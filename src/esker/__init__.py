@@ -13,5 +13,5 @@ if TYPE_CHECKING:
     from esker.api import changes, get, path
 
 __all__ = ["EskerError", "__version__", "changes", "get", "path"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"api": ["changes", "get", "path"]})
