@@ -38,25 +38,29 @@ class _ColumnSum:
         self._figure: float = math.nan if figures.null_count else figures[0].as_py()
         self._sum = self._subtotals = 0.0
         self._least, self._most = math.inf, -math.inf
-        self.count = self._decimals = 0
+        self.count = self._subtotal_count = self._decimals = 0
 
     def add(self, cells: pa.Array, subtotals: pa.Array | None) -> None:
         numbers, decimals = _numbers(cells, self._notation)
         if count := len(numbers) - numbers.null_count:
             self.count, self._decimals = self.count + count, max(self._decimals, decimals)
             self._sum += pc.sum(numbers).as_py()
-            self._subtotals += 0 if subtotals is None else pc.sum(numbers.filter(subtotals), min_count=0).as_py()
+            if subtotals is not None:
+                self._subtotals += pc.sum(labelled := numbers.filter(subtotals), min_count=0).as_py()
+                self._subtotal_count += len(labelled) - labelled.null_count
             self._least = min(self._least, pc.min(numbers).as_py())
             self._most = max(self._most, pc.max(numbers).as_py())
 
-    @property
-    def _rounding(self) -> float:
+    def _rounding(self, count: int) -> float:
         """Each figure may be off by nearly half of its last place."""
-        return 0.499 * (self.count * 10.0**-self._decimals + 10.0**-self._own_decimals)
+        return 0.499 * (count * 10.0**-self._decimals + 10.0**-self._own_decimals)
 
     def is_sum(self, rounded: bool) -> bool:
-        sums, slack = (self._sum, self._sum - self._subtotals), self._rounding * rounded
-        return bool(self.count and self._figure) and any(math.isclose(self._figure, s, abs_tol=slack) for s in sums)
+        sums = (self._sum, self.count), (self._sum - self._subtotals, self.count - self._subtotal_count)
+        return bool(self._figure) and any(
+            count and math.isclose(self._figure, total, abs_tol=self._rounding(count) * rounded)
+            for total, count in sums
+        )
 
     @property
     def is_neutral(self) -> bool:
@@ -65,7 +69,7 @@ class _ColumnSum:
 
     @property
     def is_exceeded(self) -> bool:
-        return self._least >= 0 and not self._sum - self._subtotals <= self._figure + self._rounding
+        return self._least >= 0 and not self._sum - self._subtotals <= self._figure + self._rounding(self.count)
 
 
 def read_again(file: SourceFile, read: Reader) -> Iterator[Part]:
