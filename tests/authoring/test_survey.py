@@ -96,6 +96,8 @@ def roles(found):
         ("D1 N1   D2 N2\n2024-01-01   4\n2024-01-02   5  2024-01-09   7\n2024-01-03   6\n", "hddd"),
         ("Ann,Ayr,red\nBo,Uig,blue\nCy,Wick,red\n", "ddd"),
         ("who,Ferry,Bus\nAnn,Ferry,\nBo,,Tram\n", "hdd"),
+        ("Col1,Col2\nA11,A12\nA21,A22\nA31,A32\n", "hddd"),
+        ("series,month,n\n" + '"Ships, total",3,500\n' * 9, "h" + "d" * 9),
         ("town,n,m\nWest,,\nOban,8,1\nUig,2,2\nNorth,,\nWick,7,3\nThurso,1,1\n", "hsddsdd"),
     ],
 )
@@ -145,6 +147,7 @@ def test_the_options_of_a_csv_file(read, content, options):
         ("9425,2018,0\n" + "1,5,12\n" * 20, "row 1 may or may not be a record"),
         ("day,n\n2023-12-31,9\n\ndate,ships\n" + "2024-01-01,4\n" * 21, "has 2 tables"),
         (TABLE + "\npier,owner\n" + "".join(f"Pier {n},Town\n" for n in range(21)), "has 2 tables"),
+        ("port,kind,n\nAyr,a,4\nUig,b,5\nSee,,\n,the log,\n", "row 4 may or may not be a record"),
         ("Gauge,Oban\npier,rain\nJan,7\nFeb,8\nMar,9\n", "row 2 may or may not be a record"),
     ],
 )

@@ -272,6 +272,11 @@ def _top_of_words(rows: Sequence[GridRow], start: int, body: Body) -> TableTop:
     return TableTop(titles, [row, below[0]] if is_stacked else [row])
 
 
+def _has_other_stem(cell: str, below: Sequence[str]) -> bool:
+    own, *others = (re.sub(r"\d+", "", text) for text in (cell, *below))
+    return len(set(below)) > 2 and len(set(others)) == 1 and own not in others
+
+
 def _reads_like_record(row: GridRow, below: Sequence[GridRow]) -> bool:
     """Whether its cells recur in their columns, or one is a code or address of the same form as those below."""
 
@@ -281,6 +286,8 @@ def _reads_like_record(row: GridRow, below: Sequence[GridRow]) -> bool:
     columns = {place: [other.cell(place) for other in below if other.cells != row.cells] for place in row.filled}
     recurring = [place for place, cells in columns.items() if row.cells[place] in cells]
     coded = [place for place, cells in columns.items() if len(cells) > 1 and re.search(r"\d|@|://", row.cells[place])]
+    # `Col1` over `Data11` and `Data21` is no code like them.
+    coded = [place for place in coded if not _has_other_stem(row.cells[place], columns[place])]
     has_same_form = any(set(map(form, columns[place])) == {form(row.cells[place])} for place in coded)
     # A long code is unlikely to be a name, even if only some others have its form.
     for place in (place for place in coded if sum(map(str.isdigit, row.cells[place])) > 4):

@@ -174,6 +174,8 @@ def _readings(rows: list[GridRow], start: int, body: Body) -> Iterator[FoundTabl
             yield FoundTable(top, below, Body(below))
         elif end and (signed := _unexplained_signs(below[end:], rows[: top.size + end])):
             yield FoundTable(top, below[: end + signed], profile)
+        elif scattered := _scattered_words(below[:end], profile):
+            yield FoundTable(top, below[: end - scattered], profile)
         totals = below[end - 1 : end] if end > 1 and _is_total(below[end - 1], below[: end - 1], profile) else []
         if records := below[: end - len(totals)]:
             profile = Body(records)
@@ -197,6 +199,14 @@ def _unexplained_signs(rows: Sequence[GridRow], above: Sequence[GridRow]) -> int
         return sign is not None and not any(sign in cell for other in above for cell in other.cells)
 
     return len(list(takewhile(is_unexplained, rows)))
+
+
+def _scattered_words(rows: Sequence[GridRow], body: Body) -> int:
+    """How many of the last rows may be remarks: several without a figure, one of them without a label too."""
+    tail = list(takewhile(lambda row: not row.figures, reversed(rows)))
+    records = rows[: len(rows) - len(tail)]
+    are_full = bool(records) and all(row.figures and body.first in row.filled for row in records)
+    return len(tail) if are_full and len(tail) > 1 and any(body.first not in row.filled for row in tail) else 0
 
 
 def _is_total(row: GridRow, above: list[GridRow], body: Body) -> bool:
