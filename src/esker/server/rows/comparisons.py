@@ -3,8 +3,8 @@
 import hashlib
 import tempfile
 import threading
-import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,18 +16,17 @@ from esker.contract.references import Dataset
 from esker.contract.schema_json import parse_schema, shape_of
 from esker.hub.archive.archives import read_file
 from esker.hub.releases import Release
+from esker.server.background import BackgroundJobs
 from esker.server.rows.diff_worker import DiffJob
 from esker.server.rows.records import Comparison
 from esker.server.storage import ServerStorage
 from esker.server.uploads.inspector import Inspector, is_small
 from esker.server.uploads.processes import WorkerOutOfMemory, WorkerPool, WorkerTimedOut
-from esker.support.errors import explain
 from esker.support.events import Events
 from esker.support.files import replace_text
 
 _WORKERS = WorkerPool("esker.server.rows.diff_worker")
 _MOST_WAITING = 32
-_RETRY_SECONDS = 300
 
 
 class Comparisons:
@@ -37,23 +36,15 @@ class Comparisons:
         self._storage, self._inspector, self._events = storage, inspector, events
         self._limits = (limits.comparison_time.total_seconds(), limits.upload_memory_bytes)
         self._large_turn, self._small_turn = threading.Semaphore(1), threading.Semaphore(2)
-        self._lock = threading.Lock()
-        self._threads: dict[Path, threading.Thread] = {}
-        self._failed_at: dict[Path, float] = {}
+        self._jobs = BackgroundJobs(events, _MOST_WAITING)
 
     def get(self, old: Release, new: Release, seconds: float | None) -> Comparison:
         """A missing one is computed, which goes on in the background after `seconds`. Neither release may be purged."""
         path = self._path(old, new)
         if known := self._known(path):
             return known
-        with self._lock:
-            thread = self._threads.get(path)
-            if not thread and (seconds is None or len(self._threads) < _MOST_WAITING):
-                thread = self._threads[path] = threading.Thread(target=self._compute, args=(old, new), daemon=True)
-                thread.start()
-        if thread:
-            thread.join(seconds)
-        return self._known(path) or Comparison(missing="pending")
+        self._jobs.run(path, partial(self._compute, old, new), seconds, f"{new} is not compared with r{old.number}")
+        return self._known(path) or Comparison(missing="failed" if self._jobs.has_failed(path) else "pending")
 
     def forget_purged(self, dataset: Dataset, purged: set[int]) -> None:
         """A comparison holds rows of both its releases."""
@@ -65,23 +56,15 @@ class Comparisons:
         with suppress(OSError, ValidationError):
             if (kept := Comparison.model_validate_json(path.read_bytes())).rows or kept.limits == self._limits:
                 return kept
-        failed_at = self._failed_at.get(path)
-        return Comparison(missing="failed") if failed_at and time.monotonic() - failed_at < _RETRY_SECONDS else None
+        return None
 
     def _compute(self, old: Release, new: Release) -> None:
         path, small = self._path(old, new), is_small(old.manifest) and is_small(new.manifest)
-        try:
-            with self._small_turn if small else self._large_turn:
-                if not self._known(path):
-                    replace_text(path, self._compared(old, new, keep=small).model_dump_json())
-            # A purge may have come meanwhile.
-            self.forget_purged(new.dataset, summary_of(self._storage.hub.state(new.dataset)).purged)
-        except Exception as error:
-            self._failed_at[path] = time.monotonic()
-            self._events.warn(f"{new} is not compared with r{old.number}: {explain(error).message}")
-        finally:
-            with self._lock:
-                del self._threads[path]
+        with self._small_turn if small else self._large_turn:
+            if not self._known(path):
+                replace_text(path, self._compared(old, new, keep=small).model_dump_json())
+        # A purge may have come meanwhile.
+        self.forget_purged(new.dataset, summary_of(self._storage.hub.state(new.dataset)).purged)
 
     def _compared(self, old: Release, new: Release, *, keep: bool) -> Comparison:
         seconds, memory = self._limits

@@ -2,10 +2,9 @@
 
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from esker.config.limits import Limits
@@ -15,31 +14,28 @@ from esker.hub import layout
 from esker.hub.archive.archives import fetch_file
 from esker.hub.errors import DamagedHub
 from esker.hub.releases import Release
+from esker.server.background import BackgroundJobs
 from esker.server.errors import BadUpload
 from esker.server.storage import ServerStorage
 from esker.server.uploads.processes import ExaminationFailed, inspect_in_worker
 from esker.server.uploads.profile import Profile, ProfileCache
 from esker.server.uploads.worker import InspectionJob, InspectionResult
-from esker.support.errors import explain
 from esker.support.events import Events
 from esker.support.files import sha256_of
 
 _SMALL_BYTES, _SMALL_ROWS = 4 * 2**20, 200_000
 _MAX_WORKERS = 2
-_RETRY_SECONDS = 300
 
 
 class Inspector:
     """Small releases have workers of their own, so that they never wait for a large one."""
 
     def __init__(self, storage: ServerStorage, limits: Limits, events: Events) -> None:
-        self._storage, self._limits, self._events = storage, limits, events
+        self._storage, self._limits = storage, limits
         self.profiles = ProfileCache(storage.private_folder / "profiles")
         self._workers, self._small_workers = threading.Semaphore(_MAX_WORKERS), threading.Semaphore(_MAX_WORKERS)
         self._check_once = lru_cache(maxsize=32)(self._check)
-        self._lock = threading.Lock()
-        self._threads: dict[str, threading.Thread] = {}
-        self._failed_at: dict[str, float] = {}
+        self._profiling = BackgroundJobs(events)
 
     def check(self, dataset: Dataset, upload_id: str, manifest: Manifest) -> Profile | None:
         """Raises BadUpload unless the upload is what the manifest says. Returns its profile."""
@@ -60,35 +56,19 @@ class Inspector:
         manifest = release.manifest
         if cached := self.profiles.get(manifest):
             return cached
-        with self._lock:
-            failed_at = self._failed_at.get(release.upload_id)
-            if failed_at is not None and time.monotonic() - failed_at < _RETRY_SECONDS:
-                return None
-            if not (thread := self._threads.get(release.upload_id)):
-                thread = threading.Thread(target=self._compute, args=(release,), daemon=True)
-                self._threads[release.upload_id] = thread
-                thread.start()
-        if wait or is_small(manifest):
-            thread.join()
+        seconds = None if wait or is_small(manifest) else 0
+        self._profiling.run(release.upload_id, partial(self._compute, release), seconds, f"{release} has no profile")
         return self.profiles.get(manifest)
 
     def has_failed(self, release: Release) -> bool:
-        return release.upload_id in self._failed_at
+        return self._profiling.has_failed(release.upload_id)
 
     def _compute(self, release: Release) -> None:
-        manifest = release.manifest
-        try:
-            with self.release_folder(release) as folder:
-                result = self._run(folder, manifest, check=False)
-            if not result.profile:
-                raise ExaminationFailed(str(result.fault or result.profile_error))
-            self.profiles.put(manifest, result.profile)
-        except Exception as error:
-            self._failed_at[release.upload_id] = time.monotonic()
-            self._events.warn(f"{manifest.reference} has no profile: {explain(error).message}")
-        finally:
-            with self._lock:
-                del self._threads[release.upload_id]
+        with self.release_folder(release) as folder:
+            result = self._run(folder, release.manifest, check=False)
+        if not result.profile:
+            raise ExaminationFailed(str(result.fault or result.profile_error))
+        self.profiles.put(release.manifest, result.profile)
 
     def _run(self, folder: Path, manifest: Manifest, *, check: bool) -> InspectionResult:
         memory = self._limits.upload_memory_bytes
