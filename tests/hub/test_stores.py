@@ -81,3 +81,10 @@ def test_a_site_has_a_page_for_missing_paths(esker):
     publish(esker, 1)
     esker("hub.site", "site")
     assert "Not found" in (esker.root / "site/404.html").read_text()
+
+
+def test_reading_a_file_on_s3_takes_one_request(s3, bucket):
+    bucket.hub.store.replace("there", b"yes")
+    store = FsspecStore(type(s3.fs)(**bucket.settings["hub_options"]), bucket.hub.store.root)
+    assert (store.read("there"), store.read("absent")) == (b"yes", None)
+    assert [request.command for request in bucket.requests] == ["GET", "GET"]

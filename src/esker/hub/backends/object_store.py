@@ -1,6 +1,7 @@
 """A hub on any fsspec filesystem: S3, GCS, Azure and others."""
 
 import errno
+import inspect
 import re
 import shutil
 from collections.abc import Iterator
@@ -62,10 +63,11 @@ class FsspecStore(Store):
         self.retention = _VERSIONED + (_GCS_DEFAULT if protocols & _GCS else "")
         # gcsfs and adlfs can raise the same error for a missing bucket as for a missing file.
         self._bucket_is_in_doubt = bool(protocols & (_GCS | _AZURE))
+        self._read_options = _s3_read_options() if "s3" in protocols else {}
 
     def read(self, path: str) -> bytes | None:
         with self._absence_allowed():
-            content = cast(bytes, self.fs.cat_file(self._full(path)))
+            content = cast(bytes, self.fs.cat_file(self._full(path), **self._read_options))
             self._bucket_is_in_doubt = False
             return content
         return None
@@ -154,6 +156,13 @@ class FsspecStore(Store):
             # Credentials that may not list the bucket's top level can still be good for the hub.
             pass
         self._bucket_is_in_doubt = False
+
+
+def _s3_read_options() -> dict[str, int]:
+    """To fetch in parallel, newer versions of s3fs first ask for a file's size, and list a missing file as a folder."""
+    from s3fs import S3FileSystem
+
+    return {"max_concurrency": 1} if "max_concurrency" in inspect.signature(S3FileSystem._cat_file).parameters else {}
 
 
 @contextmanager
