@@ -3,6 +3,7 @@
 import compileall
 import os
 import tempfile
+from importlib import import_module
 
 import pytest
 from harness import ROOT, Workspace
@@ -60,6 +61,14 @@ def esker(tmp_path):
 @pytest.fixture
 def read(esker):
     return Reader(esker)
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    """A request to a hub is repeated as often as ever, but at once."""
+    for name in ("esker.hub.commit", "esker.hub.backends.server", "esker.hub.backends.static_site"):
+        module = import_module(name)
+        monkeypatch.setattr(module, "_PAUSES", (0,) * len(module._PAUSES))
 
 
 @pytest.fixture(scope="session")

@@ -197,7 +197,8 @@ def test_files_whose_rows_are_alike_get_a_column_from_their_names(esker):
 
 
 @pytest.mark.slow
-def test_a_long_file_is_judged_by_its_ends_and_watched_in_between(esker):
+def test_a_long_file_is_judged_by_its_ends_and_watched_in_between(esker, monkeypatch):
+    monkeypatch.setattr("esker.formats.tabular.survey._SAMPLED_CELLS", 3000)
     body = "".join(f"{n},{n % 7},{n % 9}\n" for n in range(80_000))
     file = esker.write("in.csv", f"Log\nid,a,b\n{body}Source: gauges\n")
     assert esker.json("new", "t.x", "--source", file)["records"] == 80_000

@@ -75,7 +75,8 @@ def test_new_writes_down_what_a_messy_file_proves(esker):
 
 
 @pytest.mark.slow
-def test_new_reads_the_whole_source(esker):
+def test_new_reads_the_whole_source(esker, monkeypatch):
+    monkeypatch.setattr("esker.formats.tabular.survey._SAMPLED_CELLS", 3000)
     rows = "".join(f"{n},{n},{n}\n" for n in range(200_000))
     fields = drafted(esker, "big.csv", f"a,b,c\n{rows}007,0.25,\n")["fields"]
     assert fields == {"a": "string", "b": "number", "c": {"type": "integer", "required": False}}

@@ -72,7 +72,7 @@ def value_read(hub):
         content = read_artifact(hub, resolve(hub, Reference(DATASET)), "data.parquet")
     except DamagedHub:
         return None
-    return pq.read_table(pa.BufferReader(content))["n"][0].as_py()
+    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)["n"][0].as_py()
 
 
 class Killed(BaseException):

@@ -65,12 +65,14 @@ class TestStaticSite(HubSuite):
         assert "acme/t.x@1.0.0" in backend.reader("search").out
 
     @pytest.mark.parametrize("status", [403, 410, 500])
+    @pytest.mark.usefixtures("no_pauses")
     def test_only_404_means_absent(self, backend, web, status):
         publish(backend.writer, 1)
         files = web.reply
         web.reply = lambda request: (status, {}, b"") if "00000002" in request.path else files(request)
         assert f"hub {status}: " in backend.reader("pull", "acme/t.x", code=1).err
 
+    @pytest.mark.usefixtures("no_pauses")
     def test_locked_and_exact_reads_need_no_network(self, backend, web):
         publish(backend.writer, 1)
         backend.reader("add", "acme/t.x")
@@ -83,6 +85,7 @@ class TestStaticSite(HubSuite):
         backend.reader("upgrade", "--check", code=1)
 
 
+@pytest.mark.usefixtures("no_pauses")
 def test_a_closed_port_or_a_missing_folder_is_not_an_empty_hub(esker):
     esker.dataset({"k": "string"})
     assert "there is no hub at" in esker("search", code=1).err

@@ -53,6 +53,7 @@ def lose(monkeypatch):
 
 
 @pytest.mark.parametrize("arrives", [False, True])
+@pytest.mark.usefixtures("no_pauses")
 def test_a_lost_request_or_answer_changes_the_hub_once(hub, esker, lose, arrives):
     for number, (ending, status) in enumerate([("/data.parquet", None), ("/commit", None), ("/commit", 504)], 1):
         lose(ending, arrives=arrives, status=status)
@@ -62,6 +63,7 @@ def test_a_lost_request_or_answer_changes_the_hub_once(hub, esker, lose, arrives
     assert hub.http.get("/acme/t.x/_log/head.json").json()["number"] == 4
 
 
+@pytest.mark.usefixtures("no_pauses")
 def test_a_change_that_is_never_confirmed_has_an_unknown_outcome(hub, esker, lose):
     publish(hub.connect(esker), 1)
     lose("/commit", arrives=False, times=99, status=504)
@@ -70,6 +72,7 @@ def test_a_change_that_is_never_confirmed_has_an_unknown_outcome(hub, esker, los
     assert "outcome is unknown" in esker("yank", "acme/t.x@1.0.0+r1", "--reason", "wrong", code=5).err
 
 
+@pytest.mark.usefixtures("no_pauses")
 def test_a_failing_store_is_a_failure_and_its_details_stay_in_the_log(hub, esker, monkeypatch):
     def full(*args):
         raise OSError("no space left on /secret/path")

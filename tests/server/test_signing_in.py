@@ -119,6 +119,7 @@ def test_no_token_travels_over_plain_http(esker, monkeypatch):
     assert not attempts
 
 
+@pytest.mark.usefixtures("no_pauses")
 def test_whoami_tells_what_was_saved_while_the_server_is_down(esker, web):
     web.reply = lambda request: (503, {}, b"")
     saved = {"token": "esk_secret", "email": "ana@example.org", "handle": "ana"}
