@@ -207,27 +207,28 @@ def test_the_names_of_a_short_header_are_placed_by_choice(esker, table, fields):
     assert list(esker.json("new", "t.x", "--source", file, "--table", table)["fields"]) == fields
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1250", ["Dolnośląskie", "Śląskie", "Małopolskie"]),
-        ("cp1250", ["Plzeň", "České Budějovice", "Přerov"]),
-        ("cp1254", ["İstanbul", "Muğla", "Eskişehir", "Diyarbakır"]),
-        ("utf-16-le", ["Москва", "Тверская область", "Курская область"]),
-        ("cp1251", ["Москва", "Тверская область", "Курская область"]),
-        ("cp1252", ["Besançon", "Größe in m³", "l’île"]),
-    ],
-)
-def test_the_encoding_is_one_that_does_not_garble_the_words(esker, encoding, words):
-    content = "name,n\n" + "".join(f"{word},{n}\n" for n, word in enumerate(words))
-    assert draft(esker, content.encode(encoding))["source"]["encoding"] == encoding
-    assert [row[0] for row in esker.build()] == words
+def test_a_guessed_encoding_is_written_down_and_shown(esker):
+    file = esker.write("in.csv", "name,n\nŁódź,1\nPłock,2\n".encode("cp1250"))
+    said = esker("new", "t.x", "--source", file).err
+    assert "read as Windows-1252, which gives '£ódŸ'; if that is misspelled, draft it again with --encoding" in said
+    assert "encoding: cp1252" in (esker.root / "pipelines/t.x/pipeline.yaml").read_text()
 
 
-def test_an_encoding_that_is_in_doubt_is_chosen(esker):
-    assert "cp1250 gives 'Hódmező'" in refusal(esker, "name,n\nHódmező,1\nvásárhely,2\n".encode("cp1250"))
-    esker("new", "t.x", "--source", "in.csv", "--encoding", "cp1250")
-    assert esker.build() == [("Hódmező", 1), ("vásárhely", 2)]
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le"])
+def test_an_encoding_is_chosen(esker, encoding):
+    esker(
+        "new",
+        "t.x",
+        "--source",
+        esker.write("in.csv", "name,n\nŁódź,1\nPłock,2\n".encode(encoding)),
+        "--encoding",
+        encoding,
+    )
+    assert esker.build() == [("Łódź", 1), ("Płock", 2)]
+
+
+def test_utf_16_without_a_mark_is_refused_by_name(esker):
+    assert re.search("encoding: utf-16-le.*--encoding", refusal(esker, "name,n\nOban,1\n".encode("utf-16-le")))
 
 
 def test_a_draft_explains_where_its_data_ends_and_points_out_a_sentinel(esker):

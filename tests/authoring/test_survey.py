@@ -114,7 +114,6 @@ def test_every_row_gets_its_role(read, content, expected):
         (BODY, {"header_rows": 0, "column_names": ["column_1", "column_2", "column_3"]}),
         ("Port,2023,,2024,\n,In,Out,In,Out\nOban,1,2,3,4\nWick,5,6,7,8\n", {"header_rows": 2}),
         ("port;depth\nObän;1,5\nWick;2,5\n".encode("cp1252"), {"encoding": "cp1252", "delimiter": ";"}),
-        (TABLE.encode("utf-16-le"), {"encoding": "utf-16-le"}),
         ("depth\n1,5\n2,5\n", {"delimiter": ";"}),
         ("'port','n'\n'Oban, pier',1\n'Wick',2\n", {"quote": "'"}),
         ("port^n\nOban^1\nWick^2\n", {"delimiter": "^"}),

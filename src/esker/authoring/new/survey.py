@@ -21,7 +21,6 @@ from esker.authoring.new.uneven import (
     with_prose_whole,
 )
 from esker.authoring.results import RowRange
-from esker.formats.code_pages import other_encoding
 from esker.formats.file import SourceFile
 from esker.formats.names import MOST_LISTED, shortened
 from esker.formats.spec import FormatSpec
@@ -30,7 +29,7 @@ from esker.formats.tabular.survey import GridSample, has_table, sampled
 from esker.formats.text import Text
 from esker.sources.chunks import Reading
 from esker.sources.inputs import Fetched, Input
-from esker.support.errors import PermanentError, UsageError
+from esker.support.errors import PermanentError, UnreadableSource, UsageError
 from esker.support.events import SILENT, Events
 from esker.support.masking import mask
 
@@ -153,16 +152,15 @@ def survey(reading: Reading, events: Events, fetched: Fetched, table: str | None
 def _encoding_option(file: SourceFile, events: Events) -> dict[str, Any]:
     """Decodes the whole file. Quietly, since a guess is about to be written down."""
     file.events = Events(lambda event: None if event.kind == "warning" else events.callback(event))
-    found = {}
-    if not file.options.encoding and (encoding := other_encoding(file)):
-        found["encoding"] = encoding
-        file.options = file.options.model_copy(update=found)
-    text = Text(file)
-    for _ in text:
-        pass
+    try:
+        for _ in (text := Text(file)):
+            pass
+    except UnreadableSource as error:
+        error.remedy = f"{error.remedy}. With `new`, give the encoding as --encoding"
+        raise
     if text.guess:
         events.note(f"{text.guess}; if that is misspelled, draft it again with --encoding")
-    return found | file.found
+    return file.found
 
 
 def _refuse_damaged_rows(file: SourceFile, rows: Sequence[GridRow]) -> None:
