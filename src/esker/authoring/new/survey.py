@@ -21,6 +21,7 @@ from esker.authoring.new.uneven import (
     with_prose_whole,
 )
 from esker.authoring.results import RowRange
+from esker.formats.errors import UnreadableSource
 from esker.formats.file import SourceFile
 from esker.formats.names import MOST_LISTED, shortened
 from esker.formats.spec import FormatSpec
@@ -29,7 +30,7 @@ from esker.formats.tabular.survey import GridSample, has_table, sampled
 from esker.formats.text import Text
 from esker.sources.chunks import Reading
 from esker.sources.inputs import Fetched, Input
-from esker.support.errors import PermanentError, UnreadableSource, UsageError
+from esker.support.errors import PermanentError, UsageError
 from esker.support.events import SILENT, Events
 from esker.support.masking import mask
 
