@@ -185,6 +185,9 @@ class CsvFile:
                     rows = list(islice(splitter.filled(), options.header_rows))
                     if len(rows) == options.header_rows and rows[0].line == 0:
                         yield Header(joined_names([row.cells for row in rows]), number, delimiter, splitter.position)
+                        # The other delimiters would give the same lone name, which may be very long.
+                        if not any(mark in row.text for row in rows for mark in delimiters):
+                            break
             number += 1
 
     def check_broken(self, splitter: Splitter) -> None:
