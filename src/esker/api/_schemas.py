@@ -1,6 +1,5 @@
 """Generates the files of schemas/ from the models."""
 
-import json
 import pkgutil
 from datetime import timedelta
 from importlib import import_module
@@ -20,7 +19,7 @@ from esker.contract.lineage import Lineage
 from esker.contract.log import Entry
 from esker.contract.manifest import Manifest
 from esker.contract.recipe import Recipe
-from esker.support.models import Written, as_list
+from esker.support.models import Written, as_list, json_text
 
 _BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n")
 
@@ -61,7 +60,7 @@ class _YamlGenerator(_Generator):
 def _text(model: type[BaseModel], mode: Literal["validation", "serialization"]) -> str:
     generator = _YamlGenerator if issubclass(model, Written) else _Generator
     schema = model.model_json_schema(mode=mode, schema_generator=generator)
-    return json.dumps({"$schema": generator.schema_dialect, **schema}, indent=2, ensure_ascii=False) + "\n"
+    return json_text({"$schema": generator.schema_dialect, **schema})
 
 
 def _documents(base: type[Document]) -> dict[str, type[Document]]:

@@ -1,6 +1,5 @@
 """manifest.json: what a release is, who made it, and the hashes of its other five files."""
 
-import json
 import re
 from datetime import date
 from typing import Annotated, Any, Self
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
 from esker.contract.names import DatasetId, Handle, VersionText, matching
-from esker.support.models import Record, key
+from esker.support.models import Record, json_text, key
 
 DATA, SCHEMA, ARROW_SCHEMA, TYPESCRIPT, LINEAGE, MANIFEST = ARTIFACTS = (
     "data.parquet",
@@ -105,7 +104,7 @@ class Manifest(Record):
         return f"{self.owner}/{self.domain_id}@{self.schema_version}+r{self.release}"
 
     def text(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n"
+        return json_text(self.model_dump(mode="json"))
 
     def repeats(self, other: "Manifest") -> bool:
         """Whether the two have the same data and the same descriptive metadata."""

@@ -13,6 +13,7 @@ from esker.fieldtypes.base import field_types, type_of
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.values import bounds, enum_values, literal
 from esker.support.errors import PermanentError
+from esker.support.models import json_text
 
 Schema = dict[str, Any]
 
@@ -47,7 +48,7 @@ def schema_json(shape: Shape) -> str:
     }
     if definitions:
         schema["$defs"] = _sorted(definitions)
-    return json.dumps(_sorted(schema), indent=2, ensure_ascii=False) + "\n"
+    return json_text(_sorted(schema))
 
 
 def _sorted(schema: Schema) -> Schema:

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from esker.contract.log import Entry, Yanked, number_of, summary_of
 from esker.contract.manifest import MANIFEST, Artifact, Manifest
@@ -16,6 +17,7 @@ from esker.hub.moments import entry_at
 from esker.hub.protocol import Hub
 from esker.support.errors import EskerError, did_you_mean
 from esker.support.events import SILENT, Events
+from esker.support.files import sha256_of
 
 
 @dataclass(frozen=True)
@@ -200,3 +202,8 @@ def read_artifact(hub: Hub, release: Release, name: str) -> bytes:
 def verify_artifact(hub: Hub, release: Release, name: str) -> None:
     for _ in verified_chunks(hub, release, name):
         pass
+
+
+def artifact_of(path: Path) -> Artifact:
+    """A local file's hash and size."""
+    return Artifact(sha256=sha256_of(path), bytes=path.stat().st_size)

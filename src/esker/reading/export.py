@@ -14,15 +14,17 @@ from esker.build.sql.engine import Connection, connect, parquet_scan, quoted
 from esker.config.project import Project
 from esker.contract.data_package import DATA_FILE, data_package
 from esker.contract.fields import Shape
-from esker.contract.manifest import DATA, Artifact
+from esker.contract.manifest import DATA
 from esker.fieldtypes.field import Field
 from esker.fieldtypes.text import json_form
 from esker.hub.client.cache import CachedRelease
-from esker.reading.metadata import croissant_text, json_text, odcs_text
+from esker.hub.releases import artifact_of
+from esker.reading.metadata import croissant_text, odcs_text
 from esker.support.batches import plain_type, read_batches
 from esker.support.errors import UsageError
 from esker.support.events import Events
-from esker.support.files import replace_text, replacing, sha256_of
+from esker.support.files import replace_text, replacing
+from esker.support.models import json_text
 from esker.support.sql import sql_text
 
 Exported = tuple[Path | None, int]
@@ -65,7 +67,7 @@ class ReleaseExport:
             _write(csv := folder / DATA_FILE, rows.csv(), self.events)
             guarded = rows.formulas()
             inexact = {*guarded, *rows.empty_texts()}
-        package = data_package(self.release.manifest, self.shape, self.columns, _artifact(csv), inexact)
+        package = data_package(self.release.manifest, self.shape, self.columns, artifact_of(csv), inexact)
         replace_text(folder / "datapackage.json", json_text(package))
         return folder, self._noted(guarded)
 
@@ -76,7 +78,7 @@ class ReleaseExport:
             return self._send([croissant_text(self.release, self.shape, self.columns, None)], "croissant.json"), 0
         with replacing(folder / DATA) as copy:
             _copy_columns(self.release.data(), list(self.columns), copy)
-        text = croissant_text(self.release, self.shape, self.columns, _artifact(folder / DATA))
+        text = croissant_text(self.release, self.shape, self.columns, artifact_of(folder / DATA))
         replace_text(folder / "croissant.json", text)
         return folder, 0
 
@@ -112,10 +114,6 @@ class ReleaseExport:
             columns = ", ".join(guarded)
             self.events.note(f"cells of {columns} that a spreadsheet would run start with '; --as jsonl is exact")
         return sum(guarded.values())
-
-
-def _artifact(path: Path) -> Artifact:
-    return Artifact(sha256=sha256_of(path), bytes=path.stat().st_size)
 
 
 def _copy_columns(data: Path, names: list[str], copy: Path) -> None:

@@ -1,9 +1,7 @@
 """A release's Croissant metadata and ODCS contract as text, with the address of its Parquet file filled in."""
 
-import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import yaml
 
@@ -15,6 +13,7 @@ from esker.fieldtypes.field import Field
 from esker.hub.archive.archives import is_archived
 from esker.hub.client.cache import CachedRelease
 from esker.support.errors import PermanentError
+from esker.support.models import json_text
 
 
 class NoAddress(PermanentError):
@@ -32,10 +31,6 @@ class _Yaml(yaml.SafeDumper):
 _Yaml.add_representer(str, _Yaml.represent_text)
 # A period is a subclass of str.
 _Yaml.add_multi_representer(str, _Yaml.represent_text)
-
-
-def json_text(document: Mapping[str, Any]) -> str:
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def croissant_text(release: CachedRelease, shape: Shape, columns: Mapping[str, Field], copy: Artifact | None) -> str:

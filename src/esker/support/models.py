@@ -1,5 +1,6 @@
 """The bases of all models, and the ways in which YAML lets a value be written short."""
 
+import json
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -84,3 +85,8 @@ Text = Annotated[str, WithJsonSchema(SCALAR)]
 Texts = Annotated[
     tuple[Text, ...], BeforeValidator(as_list), WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
 ]
+
+
+def json_text(document: object) -> str:
+    """A JSON file as Esker writes it. Published files are hashed, so these bytes must not change."""
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from esker.contract.archive import ARCHIVE_FILES, ArchiveRecord
 from esker.contract.log import Entry, compaction_entry
-from esker.contract.manifest import UPLOADED, Artifact
+from esker.contract.manifest import UPLOADED
 from esker.contract.references import Dataset
 from esker.hub import layout
 from esker.hub.archive.archives import Archive, Archives, archive_records, fetch_file, scratch_folder
@@ -18,9 +18,8 @@ from esker.hub.archive.sweeping import delete_archived_files, delete_dead_archiv
 from esker.hub.errors import DamagedHub, HubUnreachable, Overtaken
 from esker.hub.log import hint_text
 from esker.hub.protocol import Hub
-from esker.hub.releases import Release, entries_back, history, newest_entry
+from esker.hub.releases import Release, artifact_of, entries_back, history, newest_entry
 from esker.support.events import Events
-from esker.support.files import sha256_of
 
 _NOT_SMALLER = "it would not get smaller"
 
@@ -110,7 +109,7 @@ class Compaction:
             due = self._pack(new.folder, old, carried, due, afresh=bool(purged))
             if not (carried or due):
                 break
-            files = {name: _artifact(new.folder / name) for name in ARCHIVE_FILES}
+            files = {name: artifact_of(new.folder / name) for name in ARCHIVE_FILES}
             new = Archive(self.hub, self.dataset, new.record.model_copy(update={"files": files}), new.folder)
             exact: dict[int, bool] = {}
             with self.events.progress(f"proving {self.dataset}", len(carried) + len(due), "releases") as advance:
@@ -206,10 +205,6 @@ class Compaction:
             except (DamagedHub, HubUnreachable):
                 if not self._is_outdated(head, newest_entry(self.hub, self.dataset)):
                     raise
-
-
-def _artifact(path: Path) -> Artifact:
-    return Artifact(sha256=sha256_of(path), bytes=path.stat().st_size)
 
 
 def _whole_bytes(release: Release) -> int:

@@ -21,14 +21,22 @@ from esker.hub.errors import DamagedHub, Overtaken, Refused, UploadGone
 from esker.hub.kept_sources import missing_from, require_sources
 from esker.hub.log import VERIFY
 from esker.hub.protocol import Hub, Proposal
-from esker.hub.releases import Release, exact_release, finish_manifest, listed_release, newest_entry, read_artifact
+from esker.hub.releases import (
+    Release,
+    artifact_of,
+    exact_release,
+    finish_manifest,
+    listed_release,
+    newest_entry,
+    read_artifact,
+)
 from esker.hub.restore import restore_within, write_back
 from esker.hub.server_api import Restoration
 from esker.hub.soundness import is_sound
 from esker.hub.store import CHUNK_BYTES, Advance, Store
 from esker.support.errors import explain
 from esker.support.events import Events
-from esker.support.files import sha256_of, temporary_name
+from esker.support.files import temporary_name
 
 
 class StorageHub(Hub):
@@ -114,7 +122,7 @@ class StorageHub(Hub):
 
     def _holds(self, path: str, file: Path) -> bool:
         with suppress(Exception):
-            ours = Artifact(sha256=sha256_of(file), bytes=file.stat().st_size)
+            ours = artifact_of(file)
             return is_sound(self.store, path, ours.bytes, ours)
         return False
 

@@ -11,6 +11,7 @@ from esker.config.secrets import own_secrets, secrets_to_withhold
 from esker.contract.manifest import Artifact
 from esker.contract.recipe import RECIPE, KeptDay, KeptFile, Recipe
 from esker.contract.references import Dataset, Reference
+from esker.hub.releases import artifact_of
 from esker.publishing.job import Job
 from esker.publishing.keeping.pipeline_copy import PipelineCopy, options_reading_env
 from esker.publishing.keeping.withholding import withhold
@@ -18,7 +19,7 @@ from esker.sources.chunks import Reading
 from esker.sources.inputs import Fetched, unchanged
 from esker.sources.prefetch import SourceFiles
 from esker.support.events import Events
-from esker.support.files import replace_text, sha256_of
+from esker.support.files import replace_text
 from esker.support.masking import MASK, Secrets
 
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]{1,10}){0,2}$")
@@ -48,7 +49,7 @@ class KeptFolder:
         return Recipe.model_validate_json((self.path / RECIPE).read_bytes())
 
     def take_incoming(self) -> Artifact:
-        file = Artifact(sha256=sha256_of(self.incoming), bytes=self.incoming.stat().st_size)
+        file = artifact_of(self.incoming)
         self.incoming.replace(self.path / file.sha256)
         return file
 
